@@ -1,9 +1,26 @@
-"""Everything in ``monai.handlers``."""
+"""Ignite handlers. A name that is not defined here resolves to the object of that name in ``monai.handlers``."""
 
-from typing import Any
+import difflib as _difflib
+from typing import Any as _Any
 
-import monai.handlers
+import monai.handlers as _monai_handlers
+
+from monai_ext.handlers._classification_saver import ClassificationSaver
+from monai_ext.handlers._stats import StatsHandler
+from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
+from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
+
+__all__ = ["ClassificationSaver", "StatsHandler", "TensorBoardImageHandler", "TensorBoardStatsHandler"]
+__all__ += [name for name in vars(_monai_handlers) if not name.startswith("_") and name not in __all__]
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(monai.handlers, name)
+def __getattr__(name: str) -> _Any:
+    if name in __all__:
+        return getattr(_monai_handlers, name)
+    close = _difflib.get_close_matches(name, __all__)
+    hint = f"; did you mean {', '.join(close)}?" if close else ""
+    raise AttributeError(f"neither {__name__} nor monai.handlers has the name {name!r}{hint}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,113 @@
+"""Find the images, labels, predictions and names in what engines and loaders produce.
+
+A batch comes collated (a dict or a tuple of fields, each with a batch axis) or decollated (a list of samples).
+"""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+ARRAYS = (torch.Tensor, np.ndarray)
+_NAME_KEY = "filename_or_obj"
+_PREDICTION_KEYS = ("pred", "y_pred", "prediction", "logits", "output")
+
+
+def unchanged(value: Any) -> Any:
+    """Return the value as it is."""
+    return value
+
+
+def as_array(value: Any) -> np.ndarray:
+    """Return the values in a type that NumPy computes well with. The result may share memory with the input."""
+    if isinstance(value, torch.Tensor):
+        value = (value.as_tensor() if isinstance(value, MetaTensor) else value).detach().cpu()
+        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
+    return np.asarray(value)
+
+
+def is_list_of(value: Any, kind: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(item, kind) for item in value)
+
+
+def images_and_labels(batch: Any, output: Any = None) -> tuple[Any, Any]:
+    """Return two things to index by sample, either of which may be None.
+
+    MONAI's engines repeat the image and label in their output, which settles keys and layouts that say nothing.
+    """
+    if _is_keyed(batch) and "image" in _keys(batch):
+        return _field(batch, "image"), _field(batch, "label")
+    if _is_keyed(output) and "image" in _keys(output):
+        return _field(output, "image"), _field(output, "label")
+    if _is_keyed(batch):
+        sample = batch if isinstance(batch, Mapping) else batch[0]
+        batch = [_field(batch, key) for key, value in sample.items() if isinstance(value, ARRAYS)]
+    fields = [*batch, None, None] if isinstance(batch, list | tuple) else [batch, None]
+    return fields[0], fields[1]
+
+
+def predictions(output: Any) -> Any:
+    """Take the predictions out of a dict or a list of dicts, and return any other output as it is."""
+    if not _is_keyed(output):
+        return output
+    sample = output if isinstance(output, Mapping) else output[0]
+    known = [key for key in _PREDICTION_KEYS if key in sample]
+    others = [
+        key
+        for key, value in sample.items()
+        if key not in ("image", "label", "loss") and isinstance(value, ARRAYS) and value.ndim > 0
+    ]
+    return _field(output, (known or others)[0]) if known or others else None
+
+
+def first_field(fields: Any) -> Any:
+    """Return the first item of a tuple such as ``(y_pred, y)`` or ``(loss, y_pred)`` that has a batch axis."""
+    return next((item for item in fields if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0), None)
+
+
+def sample_names(batch: Any) -> list[str | None]:
+    """Return each sample's file name from metadata or a ``MetaTensor``, or an empty list if there are none."""
+    if is_list_of(batch, str | PurePath):
+        return [str(name) for name in batch]
+    return _names(batch)
+
+
+def _names(value: Any) -> list[str | None]:
+    if isinstance(value, MetaTensor):
+        return _names(value.meta)
+    if isinstance(value, Mapping):
+        if _NAME_KEY not in value:
+            return _first_names([value.get("image"), value.get("image_meta_dict"), *value.values()])
+        found = value[_NAME_KEY]
+        found = found.tolist() if isinstance(found, ARRAYS) else found
+        return [None if name is None else str(name) for name in (found if isinstance(found, list | tuple) else [found])]
+    if not isinstance(value, list | tuple):
+        return []
+    each = [_names(item) for item in value]
+    if not any(each):
+        return []
+    if is_list_of(value, Mapping) and len(value) == 1:
+        return each[0]
+    decollated = is_list_of(value, Mapping) or (isinstance(value, list) and is_list_of(value, list))
+    if decollated or (is_list_of(value, MetaTensor) and not value[0].is_batch and all(each)):
+        return [names[0] if names else None for names in each]
+    return next(filter(None, each))
+
+
+def _first_names(candidates: list[Any]) -> list[str | None]:
+    return next(filter(None, map(_names, candidates)), [])
+
+
+def _is_keyed(value: Any) -> bool:
+    return isinstance(value, Mapping) or is_list_of(value, Mapping)
+
+
+def _keys(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else value[0]
+
+
+def _field(value: Any, key: Any) -> Any:
+    return value.get(key) if isinstance(value, Mapping) else [sample.get(key) for sample in value]

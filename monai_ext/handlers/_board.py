@@ -1,0 +1,98 @@
+"""The one place in this process through which handlers write to a TensorBoard folder."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from tensorboard.compat import tf
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from torch.utils.tensorboard import SummaryWriter
+
+from monai_ext.errors import InputError
+from monai_ext.handlers._event_file import DirectWriter
+from monai_ext.handlers._guard import Guard
+from monai_ext.handlers._steps import Resumes
+
+
+class Board:
+    """A writer, and what the handlers that share it must agree on. A failed write costs one warning in all."""
+
+    def __init__(self, writer: Any) -> None:
+        self.writer = writer
+        self.resumes = Resumes()
+        self._guard = Guard()
+        self._task = f"write to TensorBoard's folder {getattr(writer, 'log_dir', writer)}"
+        self.handler_count = 0
+        self._last_writes: dict[str, tuple[int, int]] = {}
+        self._has_history: bool | None = None
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self._guard.attempt(self._task)
+
+    def scalar(self, tag: str, value: Any, step: int) -> None:
+        with self.writing():
+            self._make_room(tag, step)
+            self.writer.add_scalar(tag, value, step)
+
+    def image(self, tag: str, pixels: np.ndarray, step: int) -> None:
+        """Write bytes of shape (row, column) or (row, column, 3)."""
+        with self.writing():
+            self._make_room(tag, step)
+            self.writer.add_image(tag, pixels, step, dataformats="HWC"[: pixels.ndim])
+
+    def animation(self, tag: str, gif: bytes, height: int, width: int, step: int) -> None:
+        image = {"height": height, "width": width, "colorspace": 3, "encoded_image_string": gif}
+        with self.writing():
+            self._make_room(tag, step)
+            # As a dict, the summary suits tensorboardX's protocol buffers as well as TensorBoard's.
+            self.writer._get_file_writer().add_summary({"value": [{"tag": tag, "image": image}]}, step)
+
+    def flush(self) -> None:
+        with self.writing():
+            self.writer.flush()
+
+    def _make_room(self, tag: str, step: int) -> None:
+        """Have TensorBoard forget the tag's points from this step on, which a resumed run is about to write again.
+
+        Its fast loader does so unasked. Its Python loader offers two ways. ``purge_step`` cuts all tags at one step,
+        though some count epochs and others iterations. In a file of version 1, a point whose step is below the
+        previous event's cuts only its own tag, so we declare that version and put an empty summary one step ahead.
+        """
+        if isinstance(self.writer, SummaryWriter) and self._goes_back(tag, int(step)):
+            events = self.writer._get_file_writer()
+            events.add_event(Event(file_version="brain.Event:1"))
+            events.add_event(Event(summary=Summary()), step + 1)
+
+    def _goes_back(self, tag: str, step: int) -> bool:
+        if self._has_history is None:
+            own_files = 0 if isinstance(self.writer, DirectWriter) else 1
+            self._has_history = _count_event_files(str(self.writer.log_dir)) > own_files
+        # Within one run a trainer and an evaluator may share a tag and a step. That is no resume.
+        run = self.handler_count + self.resumes.count
+        last = self._last_writes.get(tag)
+        self._last_writes[tag] = (step, run)
+        return self._has_history if last is None else step < last[0] or (step == last[0] and run != last[1])
+
+
+_boards: WeakValueDictionary[str | int, Board] = WeakValueDictionary()
+
+
+def board_for(writer: Any, log_dir: str | os.PathLike[str] | None) -> Board:
+    """Return the board of the user's writer or, without one, of the folder."""
+    if writer is not None:
+        return _boards.setdefault(id(writer), Board(writer))
+    folder = str(DirectWriter(log_dir).log_dir)  # With no folder given, torch makes up a name.
+    if "://" not in folder:
+        folder = os.path.realpath(folder)
+    try:
+        tf.io.gfile.makedirs(folder)
+    except OSError as error:
+        raise InputError(f"cannot create the log folder {folder}: {error.strerror}") from error
+    return _boards.setdefault(folder, Board(DirectWriter(folder)))
+
+
+def _count_event_files(folder: str) -> int:
+    return sum("tfevents" in name for name in tf.io.gfile.listdir(folder)) if tf.io.gfile.isdir(folder) else 0

@@ -1,0 +1,70 @@
+"""Named rows of numbers in a CSV file with no header."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from monai_ext.io.cells import as_text_cell
+
+
+class Row(NamedTuple):
+    name: str | None
+    values: np.ndarray
+
+
+class RowFile:
+    """One pass's rows. Each call leaves them with the operating system, so they outlive the process.
+
+    Nothing is touched before the first rows come, so a run that fails at once spares the previous results.
+    """
+
+    def __init__(self, path: Path, delimiter: str, overwrite: bool) -> None:
+        self.path = path
+        self._delimiter = delimiter
+        self._kept = 0 if overwrite or not path.is_file() else path.stat().st_size
+        self._count = 0
+        self._size: int | None = None
+
+    def extend(self, rows: list[Row]) -> None:
+        """Bring the file up to date with all rows so far. After a failed call, the next one makes up for it."""
+        size, self._size = self._size, None
+        if size is None or not self.path.is_file() or self.path.stat().st_size < size:
+            self.replace(rows)
+            return
+        data = self._encode(rows[self._count :], self._count)
+        with self.path.open("ab") as file:
+            file.write(data)
+        self._count, self._size = len(rows), size + len(data)
+
+    def replace(self, rows: list[Row]) -> None:
+        """Swap this pass's rows for others in one step."""
+        data = self._earlier_rows() + self._encode(rows, 0)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        target = self.path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        try:
+            draft.write_bytes(data)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        self._count, self._size = len(rows), len(data)
+
+    def _earlier_rows(self) -> bytes:
+        data = self.path.read_bytes()[: self._kept] if self._kept and self.path.is_file() else b""
+        return data + b"\n" if data and not data.endswith(b"\n") else data
+
+    def _encode(self, rows: Iterable[Row], start: int) -> bytes:
+        lines = []
+        for number, (name, values) in enumerate(rows, start):
+            cells = [as_text_cell(str(number) if name is None else name), *map(str, values.astype(float).flat)]
+            lines.append(self._delimiter.join(map(self._quoted, cells)) + "\n")
+        return "".join(lines).encode("utf-8", "backslashreplace")
+
+    def _quoted(self, cell: str) -> str:
+        # Not the csv module, which refuses the delimiters of several characters that MONAI takes.
+        if self._delimiter in cell or any(mark in cell for mark in '"\r\n'):
+            return '"' + cell.replace('"', '""') + '"'
+        return cell

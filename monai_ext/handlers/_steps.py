@@ -1,0 +1,58 @@
+"""Steps that keep rising when an engine runs again, and go back when it resumes from a checkpoint."""
+
+from dataclasses import dataclass
+
+from ignite.engine import Engine, Events
+
+
+@dataclass
+class Resumes:
+    """How a trainer tells the evaluators that log beside it of a resume: their own counters are in no checkpoint."""
+
+    count: int = 0
+    epochs_done: int = 0
+
+
+class Steps:
+    """Follows one engine. Until that starts over, the steps are its own counters."""
+
+    def __init__(self, engine: Engine, resumes: Resumes) -> None:
+        self._resumes = resumes
+        self._resumes_seen = resumes.count
+        self._epoch_offset = self._iteration_offset = 0
+        self._last_epoch: int | None = None
+        self._last_iteration = 0
+        engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
+        engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
+
+    def epoch(self, engine: Engine) -> int:
+        self._last_epoch = engine.state.epoch + self._epoch_offset
+        return self._last_epoch
+
+    def iteration(self, engine: Engine) -> int:
+        self._last_iteration = engine.state.iteration + self._iteration_offset
+        return self._last_iteration
+
+    def _iteration_started(self, engine: Engine) -> None:
+        self.iteration(engine)
+
+    def _epoch_started(self, engine: Engine) -> None:
+        # Not on STARTED, where a checkpoint may be loaded after our turn.
+        state = engine.state
+        if state.iteration == 0:
+            self._start_over(state.epoch, state.epoch_length or 0)
+        elif state.iteration + self._iteration_offset != self._last_iteration:
+            self._resumes.count += 1
+            self._resumes.epochs_done = state.epoch - 1
+            self._resumes_seen = self._resumes.count
+        self.epoch(engine)
+
+    def _start_over(self, epoch: int, epoch_length: int) -> None:
+        if self._resumes_seen != self._resumes.count:
+            self._resumes_seen = self._resumes.count
+            self._last_epoch = self._resumes.epochs_done
+            self._last_iteration = self._resumes.epochs_done * epoch_length
+        elif self._last_epoch is not None and 1 < epoch < self._last_epoch - self._epoch_offset:
+            self._last_epoch = None  # A MONAI evaluator was given an earlier epoch, so its trainer went back.
+        self._epoch_offset = 0 if self._last_epoch is None else max(0, self._last_epoch + 1 - epoch)
+        self._iteration_offset = self._last_iteration

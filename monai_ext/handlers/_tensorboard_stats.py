@@ -1,0 +1,107 @@
+"""Losses and metrics as TensorBoard curves."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import monai.handlers
+from ignite.engine import Engine
+
+from monai_ext.handlers._batches import unchanged
+from monai_ext.handlers._board import board_for
+from monai_ext.handlers._event_file import SilentWriter
+from monai_ext.handlers._scalars import MOST_ELEMENTS, find_losses, is_number, named_losses, named_metrics
+from monai_ext.handlers._tensorboard import BoardMixin
+from monai_ext.registry import register
+
+
+@register
+class TensorBoardStatsHandler(BoardMixin, monai.handlers.TensorBoardStatsHandler):
+    """Write the loss after each iteration and the metrics after each epoch to TensorBoard.
+
+    It takes the arguments of `monai.handlers.TensorBoardStatsHandler`. The default ``output_transform`` finds the
+    loss in a number, a dict or a list of either. Nested metrics and vectors get tags such as ``dice/liver`` and
+    ``recall/0``. Steps keep rising when the engine runs again, and a resumed run continues its curves.
+
+    Args:
+        all_ranks: write in every process of a distributed run, not only on rank 0. Give each its own folder.
+
+    Example:
+        >>> trainer = Engine(lambda engine, batch: 0.25)
+        >>> TensorBoardStatsHandler(log_dir="runs/first").attach(trainer)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        summary_writer: Any = None,
+        log_dir: str = "./runs",
+        iteration_log: bool | Callable[[Engine, int], bool] | int = True,
+        epoch_log: bool | Callable[[Engine, int], bool] | int = True,
+        epoch_event_writer: Callable[[Engine, Any], Any] | None = None,
+        iteration_event_writer: Callable[[Engine, Any], Any] | None = None,
+        output_transform: Callable = find_losses,
+        global_epoch_transform: Callable = unchanged,
+        state_attributes: Sequence[str] | None = None,
+        tag_name: str = "Loss",
+        *,
+        all_ranks: bool = False,
+    ) -> None:
+        board = board_for(summary_writer, log_dir)
+        super().__init__(
+            board.writer,
+            log_dir,
+            iteration_log,
+            epoch_log,
+            epoch_event_writer,
+            iteration_event_writer,
+            output_transform,
+            global_epoch_transform,
+            state_attributes,
+            tag_name,
+        )
+        self._join(board, summary_writer, all_ranks)
+
+    def attach(self, engine: Engine) -> None:
+        self._steps(engine)
+        super().attach(engine)
+
+    def iteration_completed(self, engine: Engine) -> None:
+        self._write(engine, self.iteration_event_writer or self._default_iteration_writer, "the iteration's output")
+
+    def epoch_completed(self, engine: Engine) -> None:
+        self._write(engine, self.epoch_event_writer or self._default_epoch_writer, "the epoch's metrics")
+
+    def _write(self, engine: Engine, event_writer: Callable[[Engine, Any], Any], subject: str) -> None:
+        # The user's functions run on every rank, because they may reduce a value over the ranks.
+        with self._guard.attempt(f"write {subject} in TensorBoardStatsHandler"):
+            event_writer(engine, self._writer if self._writes() else SilentWriter())
+
+    def _default_iteration_writer(self, engine: Engine, writer: Any) -> None:
+        losses = named_losses(self.output_transform(engine.state.output), self.tag_name)
+        self._write_numbers(engine, writer, losses, self._steps(engine).iteration(engine), "one number")
+
+    def _default_epoch_writer(self, engine: Engine, writer: Any) -> None:
+        state = engine.state
+        step = self._steps(engine).epoch(engine)
+        if self.global_epoch_transform is not unchanged:
+            step = self.global_epoch_transform(state.epoch)
+        attributes = {name: getattr(state, name, None) for name in self.state_attributes or ()}
+        values = [*named_metrics(state.metrics), *named_metrics(attributes)]
+        self._write_numbers(engine, writer, values, step, f"a number or up to {MOST_ELEMENTS} of them")
+
+    def _write_numbers(
+        self, engine: Engine, writer: Any, values: Iterable[tuple[str, Any]], step: int, expected: str
+    ) -> None:
+        for tag, value in values:
+            if is_number(value):
+                self._write_scalar(engine, writer, tag, value, step)
+            else:
+                kind = type(value).__name__
+                self._guard.warn(tag, f"TensorBoardStatsHandler skips {tag!r}: a {kind} is not {expected}")
+        with self._board.writing():
+            writer.flush()
+
+    def _write_scalar(self, _engine: Engine, writer: Any, tag: str, value: Any, step: int) -> None:
+        if writer is self._board.writer:
+            self._board.scalar(tag, value, step)
+        else:
+            writer.add_scalar(tag, value, step)
