@@ -1,1 +1,5 @@
 """Scans and tables on disk."""
+
+from monai_ext.io.scans import read_scan
+
+__all__ = ["read_scan"]
