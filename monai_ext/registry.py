@@ -22,7 +22,7 @@ __all__ = ["ENTRY_POINT_GROUP", "KINDS", "build", "get", "kind_of", "names", "re
 KINDS = ("transform", "handler", "network")
 ENTRY_POINT_GROUP = "monai_ext.components"
 
-_OWN_MODULES = ("monai_ext.transforms", "monai_ext.handlers")
+_OWN_MODULES = ("monai_ext.transforms", "monai_ext.handlers", "monai_ext.classification.network")
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 

@@ -1,0 +1,37 @@
+"""Train a 3D classifier, or pack one you have, and run it over scans.
+
+>>> from monai_ext.classification import predict, train
+>>> train("labels.csv", "model")  # doctest: +SKIP
+>>> predict("model", ["scans"], "predictions.csv")  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monai_ext.classification.demonstration import demo
+    from monai_ext.classification.evaluation import evaluate
+    from monai_ext.classification.network import SmallConvNet
+    from monai_ext.classification.outcome import Outcome
+    from monai_ext.classification.packing import pack
+    from monai_ext.classification.prediction import predict
+    from monai_ext.classification.training import train
+
+__all__ = ["Outcome", "SmallConvNet", "demo", "evaluate", "pack", "predict", "train"]
+
+# Imported on first use, because the registry imports this package for its network alone.
+_MODULES = {
+    "Outcome": "outcome",
+    "SmallConvNet": "network",
+    "demo": "demonstration",
+    "evaluate": "evaluation",
+    "pack": "packing",
+    "predict": "prediction",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,120 @@
+"""A model's config: its sections, read and checked before anything is built."""
+
+import difflib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from monai_ext.errors import InputError
+from monai_ext.io.documents import read_document, yaml_round_trip
+
+FORMAT = 1
+
+ConfigSource = str | PathLike[str] | Mapping[str, Any]
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+def _with_target(value: Any) -> Any:
+    if not isinstance(value, Mapping) or "_target_" not in value:
+        raise ValueError(f"should be a mapping with a _target_, not {value!r}")
+    return value
+
+
+_Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+_Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+_Component = Annotated[dict[str, Any], BeforeValidator(_with_target)]
+
+
+class TrainingSettings(BaseModel):
+    """The ``training`` section. None stands for a value that `train` chooses from the data."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    epochs: _Count | None = None
+    batch_size: _Count | None = None
+    learning_rate: Annotated[_Amount, Field(gt=0)] | None = None
+    weight_decay: _Amount | None = None
+    balance_classes: bool | None = None
+    seed: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**63)] | None = None
+
+
+class ModelConfig(BaseModel):
+    """The whole file. None stands for a section that was left out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    format: int = FORMAT
+    classes: list[str] | None = None
+    network: _Component | None = None
+    preprocessing: list[_Component] | None = None
+    augmentation: list[_Component] | None = None
+    handlers: list[_Component] | None = None
+    training: TrainingSettings | None = None
+
+    @field_validator("preprocessing", "augmentation", "handlers", mode="before")
+    @classmethod
+    def _as_list(cls, steps: Any) -> Any:
+        """A heading with nothing under it asks for no steps, and one component is a list of one."""
+        return [] if steps is None else [steps] if isinstance(steps, Mapping) else steps
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct_names(cls, classes: list[str] | None) -> list[str] | None:
+        if classes is None:
+            return None
+        names = [name.strip() for name in classes]
+        if len(set(names)) < max(len(names), 2) or not all(names):
+            raise ValueError(f"should be two or more different names, not {classes}")
+        return names
+
+    def as_data(self) -> dict[str, Any]:
+        """Return the sections that are set, as plain data."""
+        data = {key: value for key, value in self.model_dump().items() if value is not None}
+        if self.training:
+            data["training"] = self.training.model_dump(exclude_none=True)
+        return data
+
+
+def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> ModelConfig:
+    """Read a YAML or JSON file, or take a mapping, and check all that can be checked without building it."""
+    if isinstance(source, Mapping):
+        name, data = "the config", yaml_round_trip(source)
+    else:
+        name, data = str(source), read_document(Path(source), text_lists=["classes"])
+    if not isinstance(data, Mapping):
+        found = "is empty" if data is None else "is not a mapping"
+        raise InputError(f"{name} {found}; a config has sections such as classes, network and preprocessing")
+    if str(data.get("format", FORMAT)) != str(FORMAT):
+        raise InputError(f"{name} has format {data['format']!r}, and this monai-ext reads format {FORMAT}; upgrade it")
+    try:
+        config = ModelConfig.model_validate(dict(data))
+    except ValidationError as error:
+        raise InputError(f"{name}: {_explain(error.errors()[0])}") from error
+    for section in required:
+        if getattr(config, section) is None:
+            raise InputError(f"{name} needs a {section} section")
+    return config
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+    if fault["type"] == "extra_forbidden":
+        known = list((TrainingSettings if len(fault["loc"]) > 1 else ModelConfig).model_fields)
+        wrong = fault["loc"][-1]
+        if wrong in TrainingSettings.model_fields:
+            return f"{wrong} belongs under training"
+        close = difflib.get_close_matches(wrong.casefold(), known, n=1)
+        return f"unknown key {key!r}; " + (f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}")
+    if fault["type"] == "value_error":
+        return f"{key} {fault['ctx']['error']}"
+    if fault["type"] == "model_type":
+        return f"{key} should be a mapping, not {fault['input']!r}"
+    return f"{key} {fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"

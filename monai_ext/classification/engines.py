@@ -1,0 +1,33 @@
+"""Ignite engines that leave errors to the caller, and their progress bars."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ignite.engine import Engine
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+# With no handler anywhere, logging would print each exception that the engine then raises.
+_LOGGER = logging.getLogger("monai_ext.classification")
+_LOGGER.addHandler(logging.NullHandler())
+
+
+def quiet_engine(step: Callable[[Engine, Any], Any]) -> Engine:
+    engine = Engine(step)
+    engine.logger = _LOGGER
+    return engine
+
+
+def progress_bars(shown: bool) -> Progress:
+    """Return a display on standard error, which prints nothing at all unless shown."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False, soft_wrap=True),
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not shown,
+    )

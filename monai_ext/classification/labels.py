@@ -1,0 +1,75 @@
+"""From the labels that people write to class numbers, and from unsplit data to a validation split."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from monai_ext.classification.samples import Sample
+from monai_ext.errors import InputError
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0*)?")
+_MISSING = ("nan", "n/a", "#n/a", "na", "null", "?")
+_VALIDATION_SHARE = 0.2
+
+
+def classes_of(samples: Sequence[Sample]) -> list[str]:
+    """Return the distinct labels, numbers first and by value. Two that look like one class are an error."""
+    first: dict[tuple[int, int, str], Sample] = {}
+    for sample in samples:
+        number = _number(sample.label)
+        key = (1, 0, sample.label.casefold()) if number is None else (0, number, "")
+        other = first.setdefault(key, sample)
+        if other.label != sample.label:
+            raise InputError(
+                f"the label is {other.label!r} in {other.where} and {sample.label!r} in {sample.where}; "
+                "spell them alike, or list both under classes in a config"
+            )
+        if sample.label.casefold() in _MISSING:
+            raise InputError(
+                f"{sample.where}: the label {sample.label!r} looks like a missing value; "
+                "remove the row, or list it under classes in a config"
+            )
+    classes = [first[key].label for key in sorted(first)]
+    if len(classes) < 2:
+        raise InputError(f"training needs two classes or more, and every label is {classes[0]!r}")
+    return classes
+
+
+def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sample, int]:
+    """Match labels to classes by name or, if every label is a number and no class is, by position from 0."""
+    numbered = all(_number(sample.label) is not None for sample in samples)
+    by_position = numbered and all(_number(name) is None for name in classes)
+    known: Sequence[int | str | None] = range(len(classes)) if by_position else classes
+    numbers = {}
+    for sample in samples:
+        label = _number(sample.label) if by_position else sample.label
+        if label not in known:
+            also = f", which count from 0 to {len(classes) - 1}" if by_position else ""
+            raise InputError(f"{sample.where}: the label {sample.label!r} is none of the classes {list(classes)}{also}")
+        numbers[sample] = known.index(label)
+    return numbers
+
+
+def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """Move a fifth of each label's scans to the validation split. A file that is listed twice moves as one."""
+    random = np.random.default_rng(seed)
+    files: dict[str, dict[object, None]] = {}
+    for sample in samples:
+        files.setdefault(sample.label, {})[_identity(sample)] = None
+    held = set()
+    for label in sorted(files):
+        members = list(files[label])
+        count = min(max(round(len(members) * _VALIDATION_SHARE), 1), len(members) - 1)
+        held |= {members[index] for index in random.permutation(len(members))[:count]}
+    return [replace(sample, split="val" if _identity(sample) in held else "train") for sample in samples]
+
+
+def _identity(sample: Sample) -> object:
+    return sample.name if isinstance(sample.source, np.ndarray) else sample.source.resolve()
+
+
+def _number(label: str) -> int | None:
+    match = _WHOLE_NUMBER.fullmatch(label)
+    return int(match[1]) if match else None

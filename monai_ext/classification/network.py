@@ -1,0 +1,51 @@
+"""The default network."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers import Conv, Norm
+from torch import nn
+
+from monai_ext.errors import InputError
+from monai_ext.registry import register
+
+
+@register
+class SmallConvNet(nn.Module):
+    """A classifier small enough to train on a CPU, for images of any size.
+
+    Each layer is a convolution of width 3, batch normalisation and a ReLU. The last layer's features are pooled by
+    both maximum and mean, so that a small finding and the look of the whole scan each reach the linear head.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_channels: the channels of a preprocessed image.
+        out_channels: the number of classes.
+        channels: the width of each layer.
+        strides: the stride of each layer, one number or one for each axis.
+    """
+
+    def __init__(
+        self,
+        *,
+        spatial_dims: int = 3,
+        in_channels: int = 1,
+        out_channels: int = 2,
+        channels: Sequence[int] = (16, 16, 32, 32, 64),
+        strides: Sequence[int | Sequence[int]] = (2, 1, 2, 1, 2),
+    ) -> None:
+        super().__init__()
+        if not channels or len(channels) != len(strides):
+            raise InputError(f"SmallConvNet needs a stride for each layer: channels is {channels}, strides {strides}")
+        layers: list[nn.Module] = []
+        for before, after, stride in zip((in_channels, *channels), channels, strides, strict=False):
+            convolution = Conv["conv", spatial_dims](before, after, 3, stride=stride, padding=1, bias=False)
+            layers += [convolution, Norm["batch", spatial_dims](after), nn.ReLU(inplace=True)]
+        self.features = nn.Sequential(*layers)
+        self.head = nn.Linear(2 * channels[-1], out_channels)
+        if spatial_dims == 3:  # oneDNN then skips a change of layout around every convolution.
+            self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features = self.features(images).flatten(2)
+        return self.head(torch.cat([features.amax(2), features.mean(2)], 1))

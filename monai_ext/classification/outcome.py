@@ -1,0 +1,24 @@
+"""What a job hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What `train`, `predict`, `evaluate` or `demo` did.
+
+    Attributes:
+        out: the file or folder that was written.
+        count: how many scans were trained on or scored.
+        failures: for each scan that could not be used, one line with its name and the cause.
+        metrics: as in ``metrics.json``. From `train`, those of the chosen epoch on the validation scans, with its
+            ``epoch``; from `predict`, nothing.
+    """
+
+    out: Path
+    count: int
+    failures: tuple[str, ...] = ()
+    metrics: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,55 @@
+"""A model folder from a checkpoint that was trained elsewhere."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from monai_ext.classification.config import ConfigSource, read_config
+from monai_ext.classification.model import NEEDED_SECTIONS, RESUME_STATE, ScanModel, check_free
+from monai_ext.classification.pipeline import ScanError
+from monai_ext.classification.weights import load_weights, read_checkpoint
+from monai_ext.io.scans import as_scan
+
+_TRIAL_SIZE = (64, 64, 64)
+
+
+def pack(
+    config: ConfigSource,
+    weights: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    key: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a model folder from a config and a checkpoint, and return its path.
+
+    Args:
+        config: a YAML or JSON file, or a mapping, with ``classes``, ``network`` and ``preprocessing``.
+        weights: a safetensors file, or one from ``torch.save`` that has the network's state dict anywhere in it.
+        out: the model folder.
+        key: which entry to take from a checkpoint that holds several networks, such as ``"ema"``.
+        overwrite: write into a folder that is not empty, replacing the model in it.
+    """
+    folder = Path(out)
+    check_free(folder, overwrite=overwrite)
+    model = ScanModel(read_config(config, required=NEEDED_SECTIONS), trust=True)
+    load_weights(model.network, read_checkpoint(Path(weights)), Path(weights), key)
+    _try_on_noise(model)
+    model.save(folder)
+    (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
+    return folder
+
+
+@torch.no_grad()
+def _try_on_noise(model: ScanModel) -> None:
+    """Find now, not at the first prediction, that the network's outputs are not the classes."""
+    noise = np.random.default_rng(0).random((model.channels or 1, *_TRIAL_SIZE), dtype=np.float32)
+    name = "a trial scan of noise"
+    try:
+        image = model.preprocessing(as_scan(noise, np.eye(4), name), name)[0]
+        model.logits(image.as_tensor().float()[None], name)
+    except ScanError as error:  # Real scans may differ from the noise in just the way that matters.
+        warnings.warn(f"could not check the model on {error}", stacklevel=4)

@@ -1,0 +1,156 @@
+"""Which scans a table, folder or MedMNIST file stands for."""
+
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from monai_ext.errors import InputError
+from monai_ext.io.formats import find_scans, format_of, is_hidden
+from monai_ext.io.tables import TABLE_SUFFIXES, path_from_cell, read_table
+
+SPLITS = ("train", "val", "test")
+_SPLIT_NAMES = {split: split for split in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    """What the predictions table and messages call the scan."""
+    source: Path | np.ndarray
+    label: str = ""
+    split: str | None = None
+    where: str = ""
+    """Where the label was read, for messages."""
+
+
+def labelled_samples(data: str | PathLike[str], splits: Collection[str]) -> list[Sample]:
+    """Return the scans of the wanted splits, or all of them if the data has no splits."""
+    path = _existing(data)
+    if path.is_dir():
+        samples = _from_folders(path)
+    elif path.suffix.lower() == ".npz":
+        samples = _from_medmnist(path, splits, labelled=True)
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        samples = _from_table(path)
+    else:
+        raise InputError(f"{path} is not a table (.csv, .tsv, .txt), a folder for each class or a MedMNIST .npz")
+    check_no_conflicts(samples)
+    wanted = [sample for sample in samples if sample.split is None or sample.split in splits]
+    if not wanted:
+        raise InputError(f"{path} has splits, but no {' or '.join(splits)} split")
+    return wanted
+
+
+def unlabelled_samples(inputs: Iterable[str | PathLike[str]]) -> list[Sample]:
+    """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
+    samples = []
+    for path in map(_existing, inputs):
+        if path.is_dir():
+            samples += [Sample(str(scan), scan) for scan in _scans_in(path)]
+        elif path.suffix.lower() == ".npz":
+            samples += _from_medmnist(path, SPLITS, labelled=False)
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            cells = [row.cells["image"] for row in read_table(path, ["image"])]
+            samples += [Sample(cell, path_from_cell(cell, path)) for cell in cells]
+        else:
+            samples.append(Sample(str(path), path))
+    if not samples:
+        raise InputError("there are no scans to classify: inputs is empty")
+    return samples
+
+
+def check_no_conflicts(samples: Iterable[Sample]) -> None:
+    """Refuse a file that has two labels or is in two splits."""
+    first: dict[Path, Sample] = {}
+    for sample in samples:
+        if isinstance(sample.source, Path):
+            other = first.setdefault(sample.source.resolve(), sample)
+            for what in ("split", "label"):
+                if getattr(other, what) != getattr(sample, what):
+                    raise InputError(
+                        f"{sample.name} has the {what} {getattr(other, what)!r} in {other.where} "
+                        f"and {getattr(sample, what)!r} in {sample.where}"
+                    )
+
+
+def _existing(given: str | PathLike[str]) -> Path:
+    if not str(given) or not Path(given).exists():
+        raise InputError(f"{str(given) or 'an empty path'} does not exist")
+    return Path(given)
+
+
+def _scans_in(folder: Path) -> list[Path]:
+    scans = find_scans(folder)
+    if not scans:
+        raise InputError(f"{folder} holds no scans (.nii or .nii.gz)")
+    return scans
+
+
+def _from_table(table: Path) -> list[Sample]:
+    samples = []
+    for where, cells in read_table(table, ["image", "label"], ["split"]):
+        split = _SPLIT_NAMES.get(cells.get("split", "").casefold())
+        if "split" in cells and split is None:
+            raise InputError(f"{where}: the split {cells['split']!r} is none of {', '.join(SPLITS)}")
+        samples.append(Sample(cells["image"], path_from_cell(cells["image"], table), cells["label"], split, where))
+    return samples
+
+
+def _from_folders(root: Path) -> list[Sample]:
+    folders = _subfolders(root)
+    splits = [_SPLIT_NAMES.get(folder.name.casefold()) for folder in folders]
+    if any(splits) and not all(splits):
+        raise InputError(f"{root} mixes folders for splits with others: {', '.join(f.name for f in folders)}")
+    return [
+        Sample(str(scan), scan, group.name.strip(), split, str(group))
+        for folder, split in zip(folders, splits, strict=True)
+        for group in (_subfolders(folder) if split else [folder])
+        for scan in _scans_in(group)
+    ]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    entries = sorted(entry for entry in folder.iterdir() if not is_hidden(entry))
+    for entry in entries:
+        if not entry.is_dir() and format_of(entry):
+            raise InputError(f"{entry} has no label; move it into a folder named after its class, or give a table")
+    folders = [entry for entry in entries if entry.is_dir()]
+    if not folders:
+        raise InputError(f"{folder} should hold a folder of scans for each class")
+    return folders
+
+
+def _from_medmnist(path: Path, splits: Collection[str], *, labelled: bool) -> list[Sample]:
+    """Read only the wanted splits, so that training never so much as unpacks the test scans."""
+    kinds = ("images", "labels") if labelled else ("images",)
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            held = archive.files
+            present = [split for split in splits if f"{split}_images" in held]
+            arrays = {split: [archive[f"{split}_{kind}"] for kind in kinds] for split in present}
+    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a readable MedMNIST file: {error}") from error
+    if not arrays:
+        raise InputError(f"{path} has no {' or '.join(f'{split}_images' for split in splits)}; it holds {held}")
+
+    samples = []
+    for split, (images, *labels) in arrays.items():
+        if images.ndim != 4 or images.shape[-1] == 3 or images.dtype.kind not in "biuf":
+            raise InputError(f"{path}: {split}_images is {images.dtype} {images.shape}, not a stack of 3D scans")
+        if labelled and labels[0].shape not in ((len(images),), (len(images), 1)):
+            raise InputError(f"{path}: {split}_labels has shape {labels[0].shape}, not one label for each scan")
+        names = map(str, labels[0].ravel().tolist()) if labelled else [""] * len(images)
+        for index, (image, label) in enumerate(zip(images, names, strict=True)):
+            name = f"{path}:{split}/{index}"
+            samples.append(Sample(name, image, label, split, name))
+    return samples

@@ -1,0 +1,130 @@
+"""From labelled scans to a model folder."""
+
+import warnings
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ignite.engine import Events
+from rich.progress import Progress
+
+from monai_ext.classification import defaults, resuming, watching
+from monai_ext.classification.config import ConfigSource, ModelConfig, TrainingSettings, read_config
+from monai_ext.classification.engines import progress_bars
+from monai_ext.classification.fitting import Fit, seeded
+from monai_ext.classification.labels import class_numbers, classes_of, hold_out
+from monai_ext.classification.model import LOGS, ScanModel, channels_of, check_free
+from monai_ext.classification.outcome import Outcome
+from monai_ext.classification.pipeline import Pipeline
+from monai_ext.classification.prepared import PreparedScans
+from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples
+
+
+def train(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    val: str | PathLike[str] | None = None,
+    config: ConfigSource | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    trust: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Outcome:
+    """Fit on the train split, keep the epoch with the best validation AUC, and write a model folder.
+
+    A scan that cannot be used is left out, with a warning. The test split is never read.
+
+    Args:
+        data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
+        out: the model folder. TensorBoard's logs go to ``logs`` in it.
+        val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
+        config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
+        epochs: overrides the config's.
+        seed: overrides the config's; 0 if neither gives one.
+        resume: continue the run in ``out`` after its last finished epoch, if there is one.
+        trust: when resuming, let the sections that come from the stored config import code and write files.
+        overwrite: write into a folder that is not empty, replacing the model and logs in it.
+        progress: show a progress bar and each epoch's scores on standard error.
+    """
+    folder = Path(out)
+    state = resuming.read_state(folder) if resume else None
+    if state is None:
+        check_free(folder, overwrite=overwrite, also="" if resume else " or --resume")
+    own = {} if config is None else read_config(config).as_data()
+    stored = resuming.stored_sections(state, own, trust=trust) if state else {}
+    flags = {name: value for name, value in (("epochs", epochs), ("seed", seed)) if value is not None}
+    settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
+    given = read_config({**stored, **own, "training": settings})
+    seed = int(settings["seed"])
+    samples = _split(data, val, seed)
+
+    with seeded(seed), progress_bars(progress) as bars:
+        full, scans = _complete(given, samples, bars)
+        if state is not None:
+            resuming.check_same_run(state, full, scans, folder)
+        model = ScanModel(full, trust=True, pretrained=state is None)
+        fit = Fit(model, scans, Pipeline("augmentation", full.augmentation or [], trust=True))
+        fit.rehearse()
+        handlers = watching.configured_handlers(full)
+        for failure in scans.failures:
+            warnings.warn(f"leaving out {failure}", stacklevel=2)
+
+        def save_state() -> None:
+            resuming.save_state(folder, full, scans, fit.state_dict())
+
+        if state is None:
+            save_state()
+            watching.clear_logs(folder / LOGS)
+        else:
+            fit.load_state_dict(state)
+        start = f"after epoch {state['epoch']}" if state else "from the start"
+        bars.console.print(f"Training {start} on {len(scans.train)} scans, validating on {len(scans.val)}")
+        watching.log_to_tensorboard(fit, folder / LOGS)
+        watching.show_progress(fit, bars)
+        fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
+        for handler in handlers:
+            handler.attach(fit.trainer)
+        fit.run()
+
+    model.save(folder)
+    return Outcome(out=folder, count=len(scans.train), failures=tuple(scans.failures), metrics=fit.best_metrics)
+
+
+def _split(data: str | PathLike[str], val: str | PathLike[str] | None, seed: int) -> list[Sample]:
+    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"])
+    if val is None:
+        return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, seed)
+    samples = [replace(sample, split="train") for sample in samples]
+    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"])]
+    check_no_conflicts(samples)
+    return samples
+
+
+def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tuple[ModelConfig, PreparedScans]:
+    """Preprocess the scans, and choose from them whatever the config leaves out."""
+    classes = given.classes or classes_of(samples)
+    labels = class_numbers(samples, classes)
+    # Built once here to meet a wrong name or argument before the scans are read.
+    Pipeline("augmentation", given.augmentation or [], trust=True)
+    channels = channels_of(given.network) if given.network else None
+    preprocessing = given.preprocessing
+    if preprocessing is None:
+        preprocessing = defaults.default_preprocessing([sample for sample in samples if sample.split == "train"])
+    scans = PreparedScans(labels, Pipeline("preprocessing", preprocessing, trust=True), channels, bars)
+    scans.check_enough(classes)
+
+    channels, *size = scans.train[0].shape
+    network = given.network or defaults.default_network(channels, size, len(classes))
+    counted = [scan.label for scan in scans.train]
+    full = ModelConfig(
+        classes=classes,
+        network=network,
+        preprocessing=preprocessing,
+        augmentation=defaults.default_augmentation(size) if given.augmentation is None else given.augmentation,
+        handlers=given.handlers or [],
+        training=defaults.completed_training(given.training or TrainingSettings(), counted, network),
+    )
+    return full, scans

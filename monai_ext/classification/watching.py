@@ -1,0 +1,46 @@
+"""What a user sees of a training run: TensorBoard's logs, a progress bar and the config's own handlers."""
+
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from rich.progress import Progress
+
+from monai_ext import registry
+from monai_ext.classification.config import ModelConfig
+from monai_ext.classification.fitting import Fit
+from monai_ext.errors import InputError
+
+_PICTURES_PER_RUN = 10  # TensorBoard keeps no more by default.
+
+
+def configured_handlers(config: ModelConfig) -> list[Any]:
+    handlers = registry.build(config.handlers or [])
+    for handler in handlers:
+        if not hasattr(handler, "attach"):
+            raise InputError(f"{type(handler).__name__} in handlers is not a handler: it has no attach method")
+    return handlers
+
+
+def clear_logs(logs: Path) -> None:
+    for events in logs.glob("events.out.tfevents.*"):
+        events.unlink()
+
+
+def log_to_tensorboard(fit: Fit, logs: Path) -> None:
+    interval = max(fit.epochs // _PICTURES_PER_RUN, 1)
+    registry.get("TensorBoardStatsHandler")(log_dir=str(logs)).attach(fit.trainer)
+    registry.get("TensorBoardImageHandler")(log_dir=str(logs), interval=interval, frame_dim=-1).attach(fit.trainer)
+
+
+def show_progress(fit: Fit, bars: Progress) -> None:
+    task = bars.add_task("Training", total=fit.epochs * fit.epoch_length)
+
+    @fit.trainer.on(Events.ITERATION_COMPLETED)
+    def advance(trainer: Engine) -> None:
+        bars.update(task, completed=trainer.state.iteration)
+
+    @fit.trainer.on(Events.EPOCH_COMPLETED)
+    def report(trainer: Engine) -> None:
+        scores = [f"{name} {value:.3f}" for name, value in trainer.state.metrics.items() if name.startswith("val_")]
+        bars.console.print(f"Epoch {trainer.state.epoch}/{fit.epochs}: {', '.join(scores)}")

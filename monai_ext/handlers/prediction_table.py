@@ -1,0 +1,135 @@
+"""The predictions table, written row by row."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+
+from monai_ext.errors import InputError
+from monai_ext.handlers._batches import first_field, is_list_of, predictions, sample_names
+from monai_ext.io.cells import as_text_cell
+from monai_ext.registry import register
+
+
+@register
+class PredictionTable:
+    """Write ``image,prediction,p_<class>...,error`` to a CSV file, each row as soon as its iteration ends.
+
+    The engine's output may be a list with a dict for each scan, as MONAI's evaluators give; a dict of batches; or a
+    batch of predictions, alone or first in a tuple. A dict has ``pred``, or else ``error``, the cause of a failure.
+    A row is named after the dict's ``image`` if that is text, or else after the file that the batch's image came from,
+    or else after its position. Each run of the engine starts the table anew.
+
+    Args:
+        path: the CSV file.
+        classes: the class names, in the order of the network's outputs.
+        logits: whether ``pred`` still needs a softmax; one logit for two classes is the second class's. Pass False
+            for probabilities.
+        output_transform: turns ``engine.state.output`` into one of the forms above.
+        overwrite: also replace a file that is not a table with these columns.
+
+    Example:
+        ``PredictionTable("predictions.csv", ["control", "patient"]).attach(evaluator)``
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        classes: Sequence[str],
+        *,
+        logits: bool = True,
+        output_transform: Callable[[Any], Any] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        self._path = Path(path)
+        self._classes = [str(name) for name in classes]
+        self._logits = logits
+        self._output_transform = output_transform
+        self._overwrite = overwrite
+        self._count = 0
+
+    def attach(self, engine: Engine) -> None:
+        """Start the table when the engine starts, and add to it after each iteration."""
+        if not engine.has_event_handler(self, Events.ITERATION_COMPLETED):
+            engine.add_event_handler(Events.STARTED, self._start)
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        output = engine.state.output
+        if self._output_transform is not None:
+            output = self._output_transform(output)
+        names = dict(enumerate(sample_names(engine.state.batch) or sample_names(output)))
+        rows = []
+        for index, item in enumerate(_items(output)):
+            name = item["image"] if isinstance(item.get("image"), str | PathLike) else names.get(index)
+            rows.append([as_text_cell(str(name or self._count + index)), *self._result(item)])
+        self._write("a", rows)
+        self._count += len(rows)
+
+    def _start(self) -> None:
+        if not self._overwrite:
+            next(rows_of_own_table(self._path, self._classes), None)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._write("w", [_header(self._classes)])
+        self._count = 0
+
+    def _result(self, item: Mapping[str, Any]) -> list[str]:
+        cause = item.get("error")
+        if not cause:
+            values = torch.as_tensor(item["pred"]).detach().cpu().double().flatten()
+            values = probabilities_of(values) if self._logits else values
+            if len(values) != len(self._classes):
+                raise InputError(f"a prediction has {len(values)} values, but there are {len(self._classes)} classes")
+            if values.isfinite().all():
+                return [as_text_cell(self._classes[int(values.argmax())]), *map(repr, values.tolist()), ""]
+            cause = "the prediction is not finite"
+        return [""] * (1 + len(self._classes)) + [as_text_cell(str(cause))]
+
+    def _write(self, mode: str, rows: Iterable[Sequence[str]]) -> None:
+        # No file stays open between iterations, so however the run ends, the finished rows are in it.
+        with self._path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+            csv.writer(file).writerows(rows)
+
+
+def probabilities_of(logits: torch.Tensor) -> torch.Tensor:
+    """Softmax over the last axis, in float64 so that confident scans keep their order. One logit gives two classes."""
+    return two_or_more_logits(logits).double().softmax(-1)
+
+
+def two_or_more_logits(logits: torch.Tensor) -> torch.Tensor:
+    return torch.cat([torch.zeros_like(logits), logits], -1) if logits.shape[-1] == 1 else logits
+
+
+def rows_of_own_table(path: Path, classes: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the rows of an earlier table at this path, if any, and refuse a file that is something else."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a CSV file")
+    if not path.is_file() or not path.stat().st_size:
+        return
+    refusal = f"{path} exists and is not a predictions table for these classes; choose another path or pass --overwrite"
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = csv.reader(file)
+        try:
+            if next(rows, None) != _header(classes):
+                raise InputError(refusal)
+            yield from rows
+        except csv.Error as error:
+            raise InputError(refusal) from error
+
+
+def _header(classes: Sequence[str]) -> list[str]:
+    return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
+
+
+def _items(output: Any) -> Sequence[Mapping[str, Any]]:
+    """Return one dict for each scan."""
+    if is_list_of(output, Mapping):
+        return output
+    rows = first_field(output) if isinstance(output, tuple) else predictions(output)
+    if rows is None:
+        raise InputError("PredictionTable finds no predictions in the engine's output; pass it an output_transform")
+    return [{"pred": row} for row in rows]
