@@ -38,13 +38,13 @@ def images_and_labels(batch: Any, output: Any = None) -> tuple[Any, Any]:
 
     MONAI's engines repeat the image and label in their output, which settles keys and layouts that say nothing.
     """
-    if _is_keyed(batch) and "image" in _keys(batch):
+    if _is_keyed(batch) and {"image", "label"} <= set(_first_sample(batch)):
         return _field(batch, "image"), _field(batch, "label")
-    if _is_keyed(output) and "image" in _keys(output):
+    if _is_keyed(output) and "image" in _first_sample(output):
         return _field(output, "image"), _field(output, "label")
     if _is_keyed(batch):
-        sample = batch if isinstance(batch, Mapping) else batch[0]
-        batch = [_field(batch, key) for key, value in sample.items() if isinstance(value, ARRAYS)]
+        keys = [key for key, value in _first_sample(batch).items() if isinstance(value, ARRAYS)]
+        batch = [_field(batch, key) for key in sorted(keys, key=lambda key: (key != "image", key == "label"))]
     fields = [*batch, None, None] if isinstance(batch, list | tuple) else [batch, None]
     return fields[0], fields[1]
 
@@ -53,7 +53,7 @@ def predictions(output: Any) -> Any:
     """Take the predictions out of a dict or a list of dicts, and return any other output as it is."""
     if not _is_keyed(output):
         return output
-    sample = output if isinstance(output, Mapping) else output[0]
+    sample = _first_sample(output)
     known = [key for key in _PREDICTION_KEYS if key in sample]
     others = [
         key
@@ -105,7 +105,7 @@ def _is_keyed(value: Any) -> bool:
     return isinstance(value, Mapping) or is_list_of(value, Mapping)
 
 
-def _keys(value: Any) -> Any:
+def _first_sample(value: Any) -> Any:
     return value if isinstance(value, Mapping) else value[0]
 
 

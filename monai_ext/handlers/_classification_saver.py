@@ -62,7 +62,8 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
     def _started(self, _engine: Engine) -> None:
         if self.save_rank not in range(world_size()):
             raise InputError(f"save_rank is {self.save_rank!r}, but the last rank is {world_size() - 1}")
-        members = self._teams[_engine].members
+        self._team = self._teams.get(_engine) or Team(None)
+        members = self._team.members
         self._saves = rank() == (self.save_rank if self.save_rank in members else min(members, default=0))
         self._file = self._open()
         self._shard: Shard | None = None
@@ -101,7 +102,7 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         rows = [Row(*pair) for pair in zip_longest(names[: len(outputs)], outputs)]
 
         # Not before the first batch: the sampler may be told the epoch after our turn on EPOCH_STARTED.
-        self._shard = self._shard or Shard(engine.state.dataloader)
+        self._shard = self._shard or Shard(engine.state.dataloader, engine.state.epoch_length)
         indices = self._shard.indices(self._batch_count, len(rows))
         if indices is None:
             return rows
@@ -129,15 +130,20 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         own_rows, self._rows = self._rows, None
         if own_rows is None:  # TERMINATE can follow EPOCH_COMPLETED.
             return
-        team = self._teams[_engine]
+        gather_task = "gather the ranks' predictions, so each rank's rows stay in its own file"
         rows = None
-        with self._guard.attempt("gather the ranks' predictions, so each rank's rows stay in its own file"):
-            rows = team.gather(own_rows)
-        if self._saves:
-            self._save(own_rows if rows is None else rows, gathered=len(team.members) > 1)
-        elif self._file and rows is not None and rank() in team.members:
-            with self._guard.attempt(f"remove {self._file.path}"):
-                self._file.path.unlink(missing_ok=True)
+        with self._guard.attempt(gather_task):
+            rows = self._team.gather(own_rows)
+        saved = False
+        try:
+            if self._saves:
+                self._save(own_rows if rows is None else rows, gathered=len(self._team.members) > 1)
+                saved = True
+        finally:
+            # The other ranks keep their own files until they hear that the rows are safe.
+            with self._guard.attempt(gather_task):
+                if rows is not None and any(self._team.gather([saved])) and self._file and not self._saves:
+                    self._file.path.unlink(missing_ok=True)
 
     def _save(self, rows: list[Row], gathered: bool) -> None:
         """A failure here raises, because the rows would otherwise be lost without a trace."""

@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 import time
+from typing import Any
 
 from tensorboard.compat import tf
 from tensorboard.compat.proto.event_pb2 import Event
@@ -56,6 +57,8 @@ class EventFile(FileWriter):
 class DirectWriter(SummaryWriter):
     """Writes to an `EventFile`."""
 
+    file_writer: Any
+    all_writers: Any
     _file: EventFile | None = None
 
     def _get_file_writer(self) -> FileWriter:

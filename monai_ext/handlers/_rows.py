@@ -24,24 +24,28 @@ class RowFile:
     def __init__(self, path: Path, delimiter: str, overwrite: bool) -> None:
         self.path = path
         self._delimiter = delimiter
-        self._kept = 0 if overwrite or not path.is_file() else path.stat().st_size
+        self._kept: int | None = 0 if overwrite else None  # How many bytes earlier passes left.
         self._count = 0
         self._size: int | None = None
 
     def extend(self, rows: list[Row]) -> None:
         """Bring the file up to date with all rows so far. After a failed call, the next one makes up for it."""
+        data = self._encode(rows[self._count :], self._count)
+        if self._kept is None:
+            data = self._take_over() + data
         size, self._size = self._size, None
         if size is None or not self.path.is_file() or self.path.stat().st_size < size:
             self.replace(rows)
             return
-        data = self._encode(rows[self._count :], self._count)
         with self.path.open("ab") as file:
             file.write(data)
         self._count, self._size = len(rows), size + len(data)
 
     def replace(self, rows: list[Row]) -> None:
         """Swap this pass's rows for others in one step."""
-        data = self._earlier_rows() + self._encode(rows, 0)
+        earlier = self._earlier_rows()
+        self._kept = len(earlier) if self._kept is None else self._kept
+        data = earlier + _missing_newline(earlier) + self._encode(rows, 0)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         target = self.path.resolve()
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
@@ -52,9 +56,14 @@ class RowFile:
             draft.unlink(missing_ok=True)
         self._count, self._size = len(rows), len(data)
 
+    def _take_over(self) -> bytes:
+        """Note where the earlier rows end, and return what must come before ours."""
+        earlier = self._earlier_rows()
+        self._kept = self._size = len(earlier)
+        return _missing_newline(earlier)
+
     def _earlier_rows(self) -> bytes:
-        data = self.path.read_bytes()[: self._kept] if self._kept and self.path.is_file() else b""
-        return data + b"\n" if data and not data.endswith(b"\n") else data
+        return self.path.read_bytes()[: self._kept] if self._kept != 0 and self.path.is_file() else b""
 
     def _encode(self, rows: Iterable[Row], start: int) -> bytes:
         lines = []
@@ -68,3 +77,7 @@ class RowFile:
         if self._delimiter in cell or any(mark in cell for mark in '"\r\n'):
             return '"' + cell.replace('"', '""') + '"'
         return cell
+
+
+def _missing_newline(data: bytes) -> bytes:
+    return b"\n" if data and not data.endswith(b"\n") else b""

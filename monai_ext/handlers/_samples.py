@@ -47,7 +47,12 @@ def _holds_batches(items: list | tuple, image: Sample | None) -> bool:
     first = first_field(items)
     if first is None or isinstance(first, list | tuple):
         return first is not None
-    return getattr(first, "is_batch", False) or (image is not None and first.ndim > max(image.values.ndim, 3))
+    if getattr(first, "is_batch", False):
+        return True
+    if image is None:
+        return False
+    is_scores = isinstance(items, tuple) and first.ndim == 2 and tuple(first.shape) != image.values.shape[-2:]
+    return is_scores or first.ndim > max(image.values.ndim, 3)
 
 
 def _affine(item: Any, shape: tuple[int, ...], image: Sample | None) -> np.ndarray | None:

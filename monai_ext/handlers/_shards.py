@@ -18,7 +18,7 @@ class Team:
     exchange. Its rank says so here, and the others go on without it.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine | None) -> None:
         self._idle: list[int] = []
         self._group: Any = None
         if isinstance(engine, Workflow) and world_size() > 1:
@@ -44,15 +44,15 @@ class Team:
 class Shard:
     """Which items of the data set a ``DistributedSampler`` gives this rank in the current epoch."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Any, epoch_length: int | None) -> None:
         batches = getattr(loader, "batch_sampler", None)
-        sampler: Any = getattr(batches or loader, "sampler", None)
-        self._batch_size = getattr(batches, "batch_size", None) if batches else 1
+        sampler: Any = getattr(loader if batches is None else batches, "sampler", None)
+        self._batch_size: int = 1 if batches is None else getattr(batches, "batch_size", 0)
         self._indices: list[int | None] = []
         # A subclass that draws in its own way, by weight for one, repeats items on purpose.
         draw = getattr(type(sampler), "__iter__", None)
-        if self._batch_size and draw in (DistributedSampler.__iter__, DistributedProxySampler.__iter__):
-            self._batch_count = len(loader)
+        deals = draw in (DistributedSampler.__iter__, DistributedProxySampler.__iter__)
+        if deals and self._batch_size and epoch_length == len(loader):
             # The sampler deals the items out in turn, and then starts again to even out the shards.
             turns = range(sampler.rank, len(sampler) * sampler.num_replicas, sampler.num_replicas)
             indices = list(sampler) if draw is DistributedSampler.__iter__ else turns
@@ -60,9 +60,9 @@ class Shard:
 
     def indices(self, batch_number: int, row_count: int) -> list[int | None] | None:
         """Return the data set's index for each row of a batch, with None for padding; or None if that is unknown."""
-        if not self._indices:
-            return None
-        start = batch_number % self._batch_count * self._batch_size
+        start = batch_number * self._batch_size
         items = self._indices[start : start + self._batch_size]
+        if not items:
+            return None
         rows_per_item, left_over = divmod(row_count, len(items))
         return None if left_over else [index for index in items for _ in range(rows_per_item)]

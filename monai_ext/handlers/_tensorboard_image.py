@@ -8,12 +8,12 @@ import numpy as np
 from ignite.engine import Engine, Events
 
 from monai_ext.errors import InputError
-from monai_ext.handlers._batches import images_and_labels, predictions, unchanged
+from monai_ext.handlers._batches import first_field, images_and_labels, predictions, unchanged
 from monai_ext.handlers._board import board_for
 from monai_ext.handlers._samples import Sample, pick
 from monai_ext.handlers._tensorboard import BoardMixin
 from monai_ext.registry import register
-from monai_ext.visualize._classes import PALETTE, classes_of, is_label_map, is_membership, palette_indices
+from monai_ext.visualize import _classes
 from monai_ext.visualize._gif import animation
 from monai_ext.visualize._planes import slices
 from monai_ext.visualize._window import grey_levels, rgb_levels
@@ -69,6 +69,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         )
         self._join(board, summary_writer, all_ranks)
         self._last_batch: Any = None
+        self._background_by_channel_count: dict[int, bool] = {}
 
     def attach(self, engine: Engine) -> None:
         if engine.has_event_handler(self._keep_batch):
@@ -90,6 +91,8 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
             fallback = output if self.batch_transform is unchanged else None
             images, labels = images_and_labels(self.batch_transform(batch), fallback)
             predicted = predictions(self.output_transform(output))
+            if self.output_transform is unchanged and isinstance(predicted, tuple):
+                predicted = first_field(predicted)
             if self._writes():
                 image = pick(images, self.index)
                 self._draw_all(image, pick(labels, self.index, image), pick(predicted, self.index, image), step)
@@ -105,14 +108,26 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
             self._guard.warn("empty", "TensorBoardImageHandler finds no 2D or 3D image; pass it a batch_transform")
         if image:
             self._draw("input_0", image, False, step)
-        label_is_classes = label is not None and _holds_classes(label, scores_are_classes=False)
+        segments = label is not None and _holds_classes(label)
         if label:
-            self._draw("input_1", label, label_is_classes, step)
+            if segments and output and not _has_channels(label.values):
+                self._background_by_channel_count.setdefault(len(output.values), True)
+            self._draw("input_1", label, segments, step)
         if output:
-            # With no label to go by, an output of the input's shape is taken for a reconstruction.
-            segments = label_is_classes if label else not (image and image.values.shape == output.values.shape)
-            self._draw("output", output, _holds_classes(output, scores_are_classes=segments), step)
+            if _has_channels(output.values):
+                # With no label to go by, an output of the input's shape is taken for a reconstruction.
+                segments = segments if label else not (image and image.values.shape == output.values.shape)
+            else:
+                segments = segments and _classes.is_whole(output.values)
+            self._draw("output", output, segments or _holds_classes(output), step)
         self._board.flush()
+
+    def _has_background(self, channels: np.ndarray) -> bool:
+        """Go by the first label, or else prediction, and never again: a change of mind would shift every colour."""
+        known = self._background_by_channel_count
+        if len(channels) not in known:
+            known[len(channels)] = _classes.has_background(channels)
+        return known[len(channels)]
 
     def _draw(self, name: str, sample: Sample, is_classes: bool, step: int) -> None:
         values = sample.values
@@ -121,24 +136,28 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
             return
         channels = values[None] if values.ndim == 2 else values
         if is_classes and len(channels) > 1 and self.max_channels == 1:
-            channels = classes_of(channels)[None]
+            channels = _classes.classes_of(channels, self._has_background(channels))[None]
         colored = is_classes and len(channels) == 1
         channels = channels[: self.max_channels]
         for number, channel in enumerate(channels):
-            levels = palette_indices(channel) if colored else grey_levels(channel)
+            levels = _classes.palette_indices(channel) if colored else grey_levels(channel)
             if channel.ndim == 2:
                 tag = f"{name}_HW" if values.ndim == 2 else f"{name}_HW_{number}"
-                self._board.image(tag, PALETTE[levels] if colored else levels, step)
+                self._board.image(tag, _classes.PALETTE[levels] if colored else levels, step)
             else:
                 tag = f"{name}_HWD/image" if len(channels) == 1 else f"{name}_HWD/image/{number}"
                 axis = self.frame_dim + 3 if self.frame_dim < 0 else max(self.frame_dim - 2, 0)
                 frames = slices(levels, sample.affine, axis, smooth=not colored)
-                gif = animation(frames, PALETTE if colored else None)
+                gif = animation(frames, _classes.PALETTE if colored else None)
                 self._board.animation(tag, gif, frames.shape[1], frames.shape[2], step)
 
 
-def _holds_classes(sample: Sample, scores_are_classes: bool) -> bool:
+def _has_channels(values: np.ndarray) -> bool:
+    return values.ndim > 2 and len(values) > 1
+
+
+def _holds_classes(sample: Sample) -> bool:
     values = sample.values
-    if values.ndim == 2 or len(values) == 1:
-        return is_label_map(values if values.ndim == 2 else values[0])
-    return scores_are_classes or is_membership(values)
+    if _has_channels(values):
+        return _classes.is_membership(values)
+    return _classes.is_label_map(values if values.ndim == 2 else values[0])

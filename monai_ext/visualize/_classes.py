@@ -30,11 +30,19 @@ def palette_indices(classes: np.ndarray) -> np.ndarray:
     return np.where(whole == 0, 0, (whole - 1) % 255 + 1).astype(np.uint8)
 
 
+def is_whole(values: np.ndarray) -> bool:
+    """Tell whether every finite value is a whole number."""
+    if values.dtype.kind != "f":
+        return True
+    finite = values[np.isfinite(values)]
+    return bool(np.all((finite == np.round(finite)) & (np.abs(finite) <= 2**53)))
+
+
 def is_label_map(values: np.ndarray) -> bool:
     """Tell classes from whole-numbered intensities: classes are few, or else they come in patches."""
-    values = np.where(np.isfinite(values), values, 0)
-    if values.dtype.kind == "f" and (np.any(values != np.round(values)) or np.abs(values).max() > 2**53):
+    if not is_whole(values):
         return False
+    values = np.where(np.isfinite(values), values, 0)
     if np.unique(values).size <= _FEW_VALUES:
         return True
     foreground = values != values.min()
@@ -48,32 +56,38 @@ def is_membership(channels: np.ndarray) -> bool:
     return bool(np.all((finite == 0) | (finite == 1))) or _adds_up_to_one(channels)
 
 
-def classes_of(channels: np.ndarray) -> np.ndarray:
+def has_background(channels: np.ndarray) -> bool:
+    """Tell classes that exclude each other, with background in channel 0, from masks that each stand alone."""
+    if _are_logits(channels) or _adds_up_to_one(channels):
+        return True
+    # Padding leaves voxels of a one-hot mask in no channel. Channel 0 still holds most of the others.
+    masks = channels >= 0.5
+    counts = masks.sum(axis=0)
+    claimed = np.count_nonzero(counts)
+    exclusive = np.count_nonzero(counts > 1) <= 0.05 * claimed
+    return bool(exclusive and claimed >= 0.25 * counts.size and np.count_nonzero(masks[0]) >= 0.5 * claimed)
+
+
+def classes_of(channels: np.ndarray, background: bool) -> np.ndarray:
     """Reduce channel-first masks, probabilities or logits to a label map.
 
-    Channels that exclude each other give the index of the largest. Masks and probabilities that do not add up to 1
-    have no background channel, so channel ``j`` becomes class ``j + 1``, and small regions lie on top of large ones.
+    With a background channel, the largest channel wins. Without one, channel ``j`` is class ``j + 1`` wherever it is
+    more likely than not, and small regions lie on top of large ones.
     """
-    scores = np.where(np.isnan(channels), 0, channels)
-    if scores.min() < 0 or scores.max() > 1 or _adds_up_to_one(channels) or _is_one_hot_with_background(scores):
-        return scores.argmax(axis=0)
-    masks = scores >= 0.5
+    if background:
+        return np.where(np.isnan(channels), -np.inf, channels).argmax(axis=0)
+    masks = channels > (0 if _are_logits(channels) else 0.5)
     classes = np.zeros(masks.shape[1:], dtype=np.int64)
-    for channel in sorted(range(len(masks)), key=lambda channel: -np.count_nonzero(masks[channel])):
+    for channel in np.argsort([-np.count_nonzero(mask) for mask in masks], kind="stable"):
         classes[masks[channel]] = channel + 1
     return classes
+
+
+def _are_logits(channels: np.ndarray) -> bool:
+    return bool(np.any((channels < -0.01) | (channels > 1.01)))
 
 
 def _adds_up_to_one(channels: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         totals = channels.sum(axis=0)
     return not np.any(channels < 0) and bool(np.all(np.abs(totals[np.isfinite(totals)] - 1) < 0.02))
-
-
-def _is_one_hot_with_background(scores: np.ndarray) -> bool:
-    """Padding and thresholds leave voxels in no channel. The colours must not shift by one when that happens."""
-    masks = scores >= 0.5
-    counts = masks.sum(axis=0)
-    claimed = np.count_nonzero(counts)
-    exclusive = np.count_nonzero(counts > 1) <= 0.05 * claimed
-    return bool(exclusive and claimed >= 0.25 * counts.size and np.count_nonzero(masks[0]) >= 0.5 * claimed)

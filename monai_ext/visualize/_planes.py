@@ -9,6 +9,7 @@ from scipy import ndimage
 # direction, which puts superior (or anterior) at the top and the patient's right (or anterior) on the left.
 _DOWN_AND_ACROSS = {0: (2, 1), 1: (2, 0), 2: (1, 0)}
 _LONGEST_SIDE = 512  # Thick slices are stretched to no more pixels than this, or than the volume's longest axis.
+_MOST_PIXELS = 2**22  # Stretching past this, or past the volume's own size, is paid for with fewer slices.
 _OBLIQUE = 1e-3  # The sine of the smallest tilt that is resampled.
 
 
@@ -40,10 +41,15 @@ def slices(levels: np.ndarray, affine: np.ndarray | None, axis: int, *, smooth: 
     step = np.full(3, max(min(spacing[down], spacing[across]), max(extent[down], extent[across]) / longest))
     step[axis] = max(spacing[axis], extent[axis] / longest)
     shape = np.maximum(np.round(extent / step).astype(int), 1)
+    affordable = max(1, max(_MOST_PIXELS, levels.size) // (shape[down] * shape[across]))
+    if shape[axis] > affordable:
+        shape[axis], step[axis] = affordable, extent[axis] / affordable
 
     if np.abs(matrix / spacing - np.eye(3)).max() > _OBLIQUE:
         levels = _on_world_grid(levels, matrix, step, shape, smooth)
     stack = levels.transpose(axis, down, across)[:, ::-1, ::-1]
+    if len(stack) > shape[axis]:
+        stack = stack[((np.arange(shape[axis]) + 0.5) * len(stack) / shape[axis]).astype(int)]
     size = (int(shape[across]), int(shape[down]))
     if stack.shape[:0:-1] == size:
         return stack

@@ -35,7 +35,7 @@ def grey_levels(values: np.ndarray) -> np.ndarray:
 
 def rgb_levels(values: np.ndarray) -> np.ndarray:
     """Keep colours that are bytes or lie between 0 and 1, and window any others with one range for all channels."""
-    if values.dtype == np.uint8:
+    if values.dtype == np.uint8 and values.max() > 1:
         return values
     low, high = robust_range(values)
     return _levels(values, 0.0, 1.0) if low >= 0 and high <= 1 else grey_levels(values)
