@@ -19,8 +19,8 @@ validation are from the left hemisphere and those for testing from the right, so
 template is symmetric, so the test crops are close to mirror images of training crops. One brain shows the workflow,
 not clinical accuracy.
 
-Template: ICBM 2009a Nonlinear Symmetric (Fonov et al., NeuroImage 2011), McConnell Brain Imaging Centre, Montreal
-Neurological Institute, McGill University, as distributed with nilearn.
+Template: ICBM 2009a Nonlinear Symmetric (Fonov et al. 2009 and 2011; Collins et al. 1999), from the Montreal
+Neurological Institute at McGill University, as distributed with nilearn.
 """
 
 _CONFIG = {

@@ -1,12 +1,15 @@
 """Ignite engines that leave errors to the caller, and their progress bars."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ignite.engine import Engine
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from monai_ext.errors import InputError
 
 # With no handler anywhere, logging would print each exception that the engine then raises.
 _LOGGER = logging.getLogger("monai_ext.classification")
@@ -19,9 +22,10 @@ def quiet_engine(step: Callable[[Engine, Any], Any]) -> Engine:
     return engine
 
 
-def progress_bars(shown: bool) -> Progress:
-    """Return a display on standard error, which prints nothing at all unless shown."""
-    return Progress(
+@contextmanager
+def progress_bars(shown: bool) -> Iterator[Progress]:
+    """Give a display on standard error, which prints nothing at all unless shown."""
+    bars = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
@@ -31,3 +35,10 @@ def progress_bars(shown: bool) -> Progress:
         redirect_stdout=False,
         disable=not shown,
     )
+    with bars:
+        try:
+            yield bars
+        except InputError:
+            bars.console.quiet = not bars.console.is_terminal  # A log then holds the one line and no stale bar.
+            bars.live.transient = True
+            raise

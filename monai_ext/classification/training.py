@@ -8,12 +8,13 @@ from pathlib import Path
 from ignite.engine import Events
 from rich.progress import Progress
 
+from monai_ext import registry
 from monai_ext.classification import defaults, resuming, watching
 from monai_ext.classification.config import ConfigSource, ModelConfig, TrainingSettings, read_config
 from monai_ext.classification.engines import progress_bars
 from monai_ext.classification.fitting import Fit, seeded
 from monai_ext.classification.labels import class_numbers, classes_of, hold_out
-from monai_ext.classification.model import LOGS, ScanModel, channels_of, check_free
+from monai_ext.classification.model import LOGS, ScanModel, channels_of, check_free, offline
 from monai_ext.classification.outcome import Outcome
 from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.prepared import PreparedScans
@@ -107,8 +108,9 @@ def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tupl
     """Preprocess the scans, and choose from them whatever the config leaves out."""
     classes = given.classes or classes_of(samples)
     labels = class_numbers(samples, classes)
-    # Built once here to meet a wrong name or argument before the scans are read.
-    Pipeline("augmentation", given.augmentation or [], trust=True)
+    with seeded(0):  # Built and dropped, to meet a wrong name or argument before the scans are read.
+        Pipeline("augmentation", given.augmentation or [], trust=True)
+        registry.build(offline(given.network))
     channels = channels_of(given.network) if given.network else None
     preprocessing = given.preprocessing
     if preprocessing is None:

@@ -1,0 +1,15 @@
+import pytest
+
+from monai_ext.classification import train
+from tests.classification.scans_for_tests import CONFIG, write_sides
+
+
+@pytest.fixture(scope="session")
+def sides(tmp_path_factory):
+    return write_sides(tmp_path_factory.mktemp("sides"), 10)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, sides):
+    config = {**CONFIG, "augmentation": [], "training": {"epochs": 20, "learning_rate": 0.02}}
+    return train(sides, tmp_path_factory.mktemp("model"), config=config).out

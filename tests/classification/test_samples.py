@@ -1,0 +1,120 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from monai_ext.classification.labels import class_numbers, classes_of, hold_out
+from monai_ext.classification.samples import SPLITS, Sample, labelled_samples, unlabelled_samples
+from monai_ext.errors import InputError
+
+
+def samples_with(*labels):
+    return [Sample(f"{i}.nii", Path(f"{i}.nii"), label, None, f"line {i}") for i, label in enumerate(labels)]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+def test_table_and_folders_agree(tmp_path):
+    touch(tmp_path, "d/Training/a/1.nii", "d/test/b/deep/2.nii", "d/validation/a/3.nii", "d/.cache/x", "d/README.md")
+    rows = "d/Training/a/1.nii,a,TRAIN\nd/test/b/deep/2.nii,b,test\nd/validation/a/3.nii,a,valid\n"
+    (tmp_path / "t.csv").write_text(f"image,label,split\n{rows}")
+    for data in ("d", "t.csv"):
+        found = [(s.source.name, s.label, s.split) for s in labelled_samples(tmp_path / data, SPLITS)]
+        assert found == [("1.nii", "a", "train"), ("2.nii", "b", "test"), ("3.nii", "a", "val")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a.nii,x,holdout", "line 2: the split 'holdout' is none of train, val, test"),
+        ("a.nii,x,train\n./a.nii,x,test", "has the split 'train' in .*line 2 and 'test' in .*line 3"),
+        ("a.nii,x,test\na.nii,y,test", "has the label 'x' in .*line 2 and 'y' in .*line 3"),
+        ("a.nii,x,train", "has splits, but no test split"),
+    ],
+)
+def test_table_refusals(tmp_path, rows, message):
+    (tmp_path / "t.csv").write_text(f"image,label,split\n{rows}")
+    with pytest.raises(InputError, match=message):
+        labelled_samples(tmp_path / "t.csv", ["test"])
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["a/1.nii", "2.nii"], r"2\.nii has no label"),
+        (["train/a/1.nii", "a/2.nii"], "mixes folders for splits with others: a, train"),
+        (["a/1.nii", "b/notes.txt"], "b holds no scans"),
+        ([], "a folder of scans for each class"),
+    ],
+)
+def test_folder_refusals(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        labelled_samples(touch(tmp_path, *files), SPLITS)
+
+
+def test_medmnist_reads_only_the_wanted_split_and_never_unpickles(tmp_path):
+    images = np.arange(2 * 64, dtype=np.uint8).reshape(2, 4, 4, 4)
+    path = tmp_path / "m.npz"
+    np.savez(path, train_images=images, train_labels=[[1], [0]], test_images=np.array([{}]), test_labels=[0])
+
+    samples = labelled_samples(path, ["train", "val"])
+
+    assert [(s.name, s.label) for s in samples] == [(f"{path}:train/0", "1"), (f"{path}:train/1", "0")]
+    np.testing.assert_array_equal([s.source for s in samples], images)
+    with pytest.raises(InputError, match=r"m\.npz is not a readable MedMNIST file.*allow_pickle"):
+        unlabelled_samples([path])
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "message"),
+    [((2, 8, 8), (2, 1), "not a stack of 3D"), ((2, 8, 8, 3), (2, 1), "3D"), ((2, 8, 8, 8), (2, 14), "one label")],
+)
+def test_medmnist_refusals(tmp_path, images, labels, message):
+    np.savez(tmp_path / "m.npz", test_images=np.zeros(images), test_labels=np.zeros(labels))
+    with pytest.raises(InputError, match=message):
+        labelled_samples(tmp_path / "m.npz", SPLITS)
+
+
+def test_numbered_classes_sort_by_value():
+    assert classes_of(samples_with("10", "b", "2", "A", "-1", "2")) == ["-1", "2", "10", "A", "b"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["Yes", "no", "yes"], "'Yes' in line 0 and 'yes' in line 2"),
+        (["1", "1.0"], "'1' in line 0 and '1.0' in line 1"),
+        (["a", "b", "N/A"], "line 2: the label 'N/A' looks like a missing value"),
+        (["a", "a"], "every label is 'a'"),
+    ],
+)
+def test_doubtful_classes(labels, message):
+    with pytest.raises(InputError, match=message):
+        classes_of(samples_with(*labels))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "numbers"),
+    [(["1", "0.0"], ["no", "yes"], [1, 0]), (["1", "0"], ["1", "0"], [0, 1]), (["01", "1"], ["1", "01"], [1, 0])],
+)
+def test_labels_match_by_name_before_position(labels, classes, numbers):
+    assert list(class_numbers(samples_with(*labels), classes).values()) == numbers
+
+
+@pytest.mark.parametrize(("labels", "classes"), [(["1", "2"], "ab"), (["1", "0"], "12"), (["a", "1"], "ab")])
+def test_label_that_is_no_class(labels, classes):
+    with pytest.raises(InputError, match=f"line 1: the label '{labels[1]}' is none of the classes"):
+        class_numbers(samples_with(*labels), list(classes))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_hold_out_is_stratified_and_keeps_a_repeated_file_together(seed):
+    samples = hold_out(samples_with(*"a" * 20, *"b" * 2, "c") * 2, seed)
+    assert Counter(s.label for s in samples if s.split == "val") == {"a": 8, "b": 2}
+    assert len({(s.name, s.split) for s in samples}) == 23
