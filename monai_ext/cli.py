@@ -1,6 +1,7 @@
 """The ``monai-ext`` program. Each command imports what it needs when it runs, so that ``--help`` is quick."""
 
 import inspect
+import io
 import shlex
 import shutil
 import sys
@@ -184,6 +185,8 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the program and exit: 0 done, 1 done but some scans failed, 2 wrong usage or input, 3 a fault of ours."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not fail a finished job.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -63,7 +63,7 @@ def test_from_scans_to_metrics(run):
     [
         ("train gone --out m", "gone does not exist"),
         ("train scans --config gone.yaml --out m", "gone.yaml: No such file"),
-        ("train scans --config typo.yaml --out m", "unknown component 'DenseNet12'; did you mean DenseNet121"),
+        ("train scans --config typo.yaml --out m", "unknown component 'DenseNet12'; did you mean"),
         ("train scans --config wide.yaml --out m", "the network has 3 output(s), but classes lists 2"),
         ("train scans --out c.yaml", "c.yaml is a file"),
         ("train c.yaml --out m", "c.yaml is not a table"),

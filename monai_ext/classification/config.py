@@ -92,7 +92,7 @@ def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> Mode
     if not isinstance(data, Mapping):
         found = "is empty" if data is None else "is not a mapping"
         raise InputError(f"{name} {found}; a config has sections such as classes, network and preprocessing")
-    if str(data.get("format", FORMAT)) != str(FORMAT):
+    if data.get("format", FORMAT) not in (FORMAT, str(FORMAT)):
         raise InputError(f"{name} has format {data['format']!r}, and this monai-ext reads format {FORMAT}; upgrade it")
     try:
         config = ModelConfig.model_validate(dict(data))

@@ -1,8 +1,11 @@
 """From the labels that people write to class numbers, and from unsplit data to a validation split."""
 
 import re
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0*)?")
-_MISSING = ("nan", "n/a", "#n/a", "na", "null", "?")
+_MISSING = re.compile(r"nan|#?n/?a|null|-?inf|\?|#.+[!?]|")
 _VALIDATION_SHARE = 0.2
 
 
@@ -18,15 +21,16 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     """Return the distinct labels, numbers first and by value. Two that look like one class are an error."""
     first: dict[tuple[int, int, str], Sample] = {}
     for sample in samples:
-        number = _number(sample.label)
-        key = (1, 0, sample.label.casefold()) if number is None else (0, number, "")
+        look = "".join(filter(str.isprintable, normalize("NFKC", sample.label))).casefold().strip(" .")
+        number = _number(look)
+        key = (1, 0, look) if number is None else (0, number, "")
         other = first.setdefault(key, sample)
-        if other.label != sample.label:
+        if _name(other.label) != _name(sample.label):
             raise InputError(
                 f"the label is {other.label!r} in {other.where} and {sample.label!r} in {sample.where}; "
                 "spell them alike, or list both under classes in a config"
             )
-        if sample.label.casefold() in _MISSING:
+        if _MISSING.fullmatch(look):
             raise InputError(
                 f"{sample.where}: the label {sample.label!r} looks like a missing value; "
                 "remove the row, or list it under classes in a config"
@@ -34,6 +38,10 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     classes = [first[key].label for key in sorted(first)]
     if len(classes) < 2:
         raise InputError(f"training needs two classes or more, and every label is {classes[0]!r}")
+    counts = Counter(_name(sample.label) for sample in samples)
+    for sample in first.values():
+        if counts[_name(sample.label)] == 1:
+            warnings.warn(f"{sample.where}: no other scan has the label {sample.label!r}; is it a typo?", stacklevel=2)
     return classes
 
 
@@ -41,10 +49,10 @@ def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sam
     """Match labels to classes by name or, if every label is a number and no class is, by position from 0."""
     numbered = all(_number(sample.label) is not None for sample in samples)
     by_position = numbered and all(_number(name) is None for name in classes)
-    known: Sequence[int | str | None] = range(len(classes)) if by_position else classes
+    known: Sequence[int | str | None] = range(len(classes)) if by_position else list(map(_name, classes))
     numbers = {}
     for sample in samples:
-        label = _number(sample.label) if by_position else sample.label
+        label = _number(sample.label) if by_position else _name(sample.label)
         if label not in known:
             also = f", which count from 0 to {len(classes) - 1}" if by_position else ""
             raise InputError(f"{sample.where}: the label {sample.label!r} is none of the classes {list(classes)}{also}")
@@ -57,17 +65,22 @@ def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
     random = np.random.default_rng(seed)
     files: dict[str, dict[object, None]] = {}
     for sample in samples:
-        files.setdefault(sample.label, {})[_identity(sample)] = None
+        files.setdefault(sample.label, {})[_file_of(sample)] = None
     held = set()
     for label in sorted(files):
         members = list(files[label])
         count = min(max(round(len(members) * _VALIDATION_SHARE), 1), len(members) - 1)
         held |= {members[index] for index in random.permutation(len(members))[:count]}
-    return [replace(sample, split="val" if _identity(sample) in held else "train") for sample in samples]
+    return [replace(sample, split="val" if _file_of(sample) in held else "train") for sample in samples]
 
 
-def _identity(sample: Sample) -> object:
+def _file_of(sample: Sample) -> object:
     return sample.name if isinstance(sample.source, np.ndarray) else sample.source.resolve()
+
+
+def _name(label: str) -> str:
+    """An accent may be stored as one character or two, and macOS folder names use two."""
+    return normalize("NFC", label)
 
 
 def _number(label: str) -> int | None:

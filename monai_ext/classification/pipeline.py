@@ -24,11 +24,7 @@ class Pipeline:
     """The ``preprocessing`` or ``augmentation`` section of a config, built and checked."""
 
     def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool) -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            built = registry.build(steps, trust=trust)
-        for warning in caught:  # MONAI announces changed defaults whenever one is used, as Orientationd's is.
-            if not issubclass(warning.category, FutureWarning):
-                warnings.warn(warning.message, stacklevel=2)
+        built = build_quietly(steps, trust=trust)
         leaves = list(_leaves(built))
         _check_steps(section, leaves)
         self._section = section
@@ -59,6 +55,12 @@ class Pipeline:
         if not voxels.numel() or not voxels.isfinite().all():
             raise ScanError(f"{sample.name}: preprocessing leaves it empty or not finite; is the scan blank?")
         return MetaTensor(voxels, affine=image.affine, meta={"filename_or_obj": sample.name})
+
+
+def build_quietly(config: Any, *, trust: bool) -> Any:
+    """MONAI announces a changed default whenever it is used, as that of every plain Orientationd is."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return registry.build(config, trust=trust)
 
 
 def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:

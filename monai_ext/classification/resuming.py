@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from monai_ext import registry
 from monai_ext.classification.config import FORMAT, ModelConfig
 from monai_ext.classification.model import RESUME_STATE, offline
+from monai_ext.classification.pipeline import build_quietly
 from monai_ext.classification.prepared import PreparedScans
 from monai_ext.classification.weights import read_torch_file
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 
 
-def save_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
+def write_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
     content = BytesIO()
     torch.save({"format": FORMAT, "config": config.as_data(), "scans": _fingerprint(scans), **fit}, content)
     write_files(folder, {RESUME_STATE: content.getvalue()})
@@ -35,7 +35,7 @@ def read_state(folder: Path) -> dict[str, Any] | None:
 def stored_sections(state: dict[str, Any], own: dict[str, Any], *, trust: bool) -> dict[str, Any]:
     """Return the stored config. What the user's own does not replace comes from a model folder, so it needs trust."""
     if not trust:
-        registry.build(offline({key: value for key, value in state["config"].items() if key not in own}), trust=False)
+        build_quietly(offline({key: value for key, value in state["config"].items() if key not in own}), trust=False)
     return state["config"]
 
 

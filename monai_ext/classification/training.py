@@ -19,6 +19,7 @@ from monai_ext.classification.outcome import Outcome
 from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.prepared import PreparedScans
 from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples
+from monai_ext.errors import InputError
 
 
 def train(
@@ -74,7 +75,7 @@ def train(
             warnings.warn(f"leaving out {failure}", stacklevel=2)
 
         def save_state() -> None:
-            resuming.save_state(folder, full, scans, fit.state_dict())
+            resuming.write_state(folder, full, scans, fit.state_dict())
 
         if state is None:
             save_state()
@@ -96,6 +97,8 @@ def train(
 
 def _split(data: str | PathLike[str], val: str | PathLike[str] | None, seed: int) -> list[Sample]:
     samples = labelled_samples(data, ["train", "val"] if val is None else ["train"])
+    if all(sample.split == "val" for sample in samples):
+        raise InputError(f"{data} has splits, but no train split")
     if val is None:
         return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, seed)
     samples = [replace(sample, split="train") for sample in samples]

@@ -22,7 +22,7 @@ class PredictionTable:
     The engine's output may be a list with a dict for each scan, as MONAI's evaluators give; a dict of batches; or a
     batch of predictions, alone or first in a tuple. A dict has ``pred``, or else ``error``, the cause of a failure.
     A row is named after the dict's ``image`` if that is text, or else after the file that the batch's image came from,
-    or else after its position. Each run of the engine starts the table anew.
+    or else after its position. Each run of the engine starts the table anew. Give each process its own file.
 
     Args:
         path: the CSV file.

@@ -11,6 +11,7 @@ import yaml
 from monai_ext.errors import InputError
 
 _TAG = "tag:yaml.org,2002:"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 
 
@@ -60,9 +61,12 @@ def read_document(path: Path, *, text_lists: Collection[str] = ()) -> Any:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {', '.join(filter(None, [error.context, error.problem]))}") from error
+        hint = "the file has a no-break space, which YAML takes for a letter" if _NO_BREAK_SPACE in content else None
+        raise InputError(f"{path}{line}: {'; '.join(filter(None, [error.context, error.problem, hint]))}") from error
     except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -81,8 +81,15 @@ def test_medmnist_refusals(tmp_path, images, labels, message):
         labelled_samples(tmp_path / "m.npz", SPLITS)
 
 
+def test_a_label_used_once_is_queried_and_accents_match_in_either_form():
+    samples = samples_with("l\u00e9sion", "le\u0301sion", "sain", "sain", "sian")
+    with pytest.warns(UserWarning, match="line 4: no other scan has the label 'sian'"):
+        classes = classes_of(samples)
+    assert list(class_numbers(samples, classes).values()) == [0, 0, 1, 1, 2]
+
+
 def test_numbered_classes_sort_by_value():
-    assert classes_of(samples_with("10", "b", "2", "A", "-1", "2")) == ["-1", "2", "10", "A", "b"]
+    assert classes_of(samples_with("10", "b", "2", "A", "-1") * 2) == ["-1", "2", "10", "A", "b"]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +98,8 @@ def test_numbered_classes_sort_by_value():
         (["Yes", "no", "yes"], "'Yes' in line 0 and 'yes' in line 2"),
         (["1", "1.0"], "'1' in line 0 and '1.0' in line 1"),
         (["a", "b", "N/A"], "line 2: the label 'N/A' looks like a missing value"),
+        (["yes", "yes."], "'yes' in line 0 and 'yes.' in line 1"),
+        (["0", "1", "#DIV/0!"], "line 2: the label '#DIV/0!' looks like a missing value"),
         (["a", "a"], "every label is 'a'"),
     ],
 )

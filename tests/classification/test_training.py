@@ -176,6 +176,12 @@ def test_validating_on_training_scans_is_refused(tmp_path, sides):
         train(sides, tmp_path / "m", val=sides)
 
 
+def test_data_with_no_train_split(tmp_path):
+    write_sides(tmp_path / "data" / "val", 2)
+    with pytest.raises(InputError, match="data has splits, but no train split"):
+        train(tmp_path / "data", tmp_path / "m")
+
+
 def test_divergence_names_the_remedy(tmp_path, sides):
     with pytest.raises(InputError, match=r"diverged in epoch \d+.*learning_rate"):
         train(sides, tmp_path / "m", config={**CONFIG, "training": {"learning_rate": 1e30, "epochs": 3}})

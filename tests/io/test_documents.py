@@ -39,6 +39,7 @@ def test_what_is_written_reads_back(tmp_path):
         ("c.yaml", "a: 1\nb:\n  c: 1\n  c: 2\n", "line 4: the key 'c' appears twice"),
         ("c.json", '{"a": 1, "a": 2}', "the key 'a' appears twice"),
         ("c.json", '{"a": 1,}', "line 1"),
+        ("c.yaml", "a:\u00a01\nb: 2\n", "no-break space"),
         ("c.yaml", "a:\n\tb: 1\n", "line 2"),
         ("c.yaml", "a: !!python/name:os.getcwd\n", "python/name"),
         ("c.yaml", "a: é\n".encode("cp1252"), "not UTF-8"),
