@@ -1,0 +1,168 @@
+"""Read a source at a block of coordinates that are known to be inside it.
+
+Every function takes the flat source of one channel, its shape and strides, the block, and a row of output.
+The time goes in waiting for memory, so the loops that load do nothing else, which lets many loads be in flight,
+and they prefetch ``ahead``: the offset at which the blocks soon to come will read.
+"""
+
+import numpy as np
+from numba import float32, uint64
+
+from monai_ext.kernels._coordinates import BLOCK
+from monai_ext.kernels._jit import copy_pair, inner, prefetch
+
+# Rows of a buffer lie a cache line more than a power of two apart, so that they do not compete for cache sets.
+PAIRS_ROW = 2 * BLOCK + 64
+
+
+@inner
+def _as_offset(whole: float) -> int:
+    """AVX2 cannot convert float64 to int64, but adding 2**52 leaves a whole number in the low bits."""
+    return np.float64(whole + 2.0**52).view(np.uint64) & uint64(2**52 - 1)
+
+
+@inner
+def locate_nearest(points: np.ndarray, count: int, strides: np.ndarray, offsets: np.ndarray) -> None:
+    """The offset of each point's nearest voxel. A tie goes to the even index, as in torch."""
+    plane, row = float(strides[1]), float(strides[2])
+    for p in range(uint64(count)):
+        offsets[p] = _as_offset(np.rint(points[0, p]) * plane + np.rint(points[1, p]) * row + np.rint(points[2, p]))
+
+
+@inner
+def locate_cells(
+    points: np.ndarray, count: int, shape: np.ndarray, strides: np.ndarray, offsets: np.ndarray, fractions: np.ndarray
+) -> None:
+    """The offset of the first of the eight voxels around each point, and how far into that cell the point lies."""
+    plane, row = float(strides[1]), float(strides[2])
+    last_i, last_j, last_k = max(shape[0] - 2.0, 0.0), max(shape[1] - 2.0, 0.0), max(shape[2] - 2.0, 0.0)
+    for p in range(uint64(count)):
+        x, y, z = points[0, p], points[1, p], points[2, p]
+        i = np.floor(x if x < last_i else last_i)
+        j = np.floor(y if y < last_j else last_j)
+        k = np.floor(z if z < last_k else last_k)
+        fractions[0, p], fractions[1, p], fractions[2, p] = x - i, y - j, z - k
+        offsets[p] = _as_offset(i * plane + j * row + k)
+
+
+@inner
+def read_nearest(source: np.ndarray, offsets: np.ndarray, ahead: int, out: np.ndarray) -> None:
+    for p in range(uint64(len(out))):
+        out[p] = source[offsets[p]]
+        prefetch(source, offsets[p] + uint64(ahead))
+
+
+@inner
+def read_cells(
+    source: np.ndarray, strides: np.ndarray, offsets: np.ndarray, count: int, ahead: int, pairs: np.ndarray
+) -> None:
+    """Copy each cell's eight values into four rows of neighbouring pairs."""
+    plane, row = uint64(strides[1]), uint64(strides[2])
+    for p in range(uint64(count)):
+        first, at = offsets[p], uint64(2) * p
+        copy_pair(pairs, at, source, first)
+        copy_pair(pairs, at + uint64(PAIRS_ROW), source, first + row)
+        copy_pair(pairs, at + uint64(2 * PAIRS_ROW), source, first + plane)
+        copy_pair(pairs, at + uint64(3 * PAIRS_ROW), source, first + plane + row)
+        prefetch(source, first + uint64(ahead))
+
+
+@inner
+def _between(low: float, high: float, fraction: float) -> float:
+    """This form, unlike a weighted sum, returns a constant exactly: a mask's 1 does not become 0.99999994."""
+    return float32(low) + fraction * (float32(high) - float32(low))
+
+
+@inner
+def _along_pair(pairs: np.ndarray, row: int, p: int, fraction: float) -> float:
+    at = row * uint64(PAIRS_ROW) + uint64(2) * p
+    return _between(pairs[at], pairs[at + uint64(1)], fraction)
+
+
+@inner
+def mix_linear(pairs: np.ndarray, fractions: np.ndarray, out: np.ndarray) -> None:
+    for p in range(uint64(len(out))):
+        x, y, z = fractions[0, p], fractions[1, p], fractions[2, p]
+        near = _between(_along_pair(pairs, uint64(0), p, z), _along_pair(pairs, uint64(1), p, z), y)
+        far = _between(_along_pair(pairs, uint64(2), p, z), _along_pair(pairs, uint64(3), p, z), y)
+        out[p] = _between(near, far, x)
+
+
+@inner
+def mix_vote(pairs: np.ndarray, fractions: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Choose the class with the largest linear weight in each cell, as would the argmax of interpolated one-hot maps.
+
+    Nearly all cells of a label map hold one class, so that is tested first. A tie goes to the smaller value.
+    """
+    for p in range(uint64(len(out))):
+        best = _corner(pairs, p, uint64(0))
+        mixed = False
+        for corner in range(uint64(1), uint64(8)):
+            mixed |= _corner(pairs, p, corner) != best
+        if mixed:
+            x, y, z = fractions[0, p], fractions[1, p], fractions[2, p]
+            for n in range(8):
+                weights[n] = (x if n & 4 else 1 - x) * (y if n & 2 else 1 - y) * (z if n & 1 else 1 - z)
+            most = 0.0
+            for corner in range(uint64(8)):
+                value, votes = _corner(pairs, p, corner), 0.0
+                for other in range(uint64(8)):
+                    votes += weights[other] if _corner(pairs, p, other) == value else 0.0
+                if votes > most or (votes == most and value < best):
+                    best, most = value, votes
+        out[p] = best
+
+
+@inner
+def _corner(pairs: np.ndarray, p: int, corner: int) -> float:
+    return pairs[(corner >> uint64(1)) * uint64(PAIRS_ROW) + uint64(2) * p + (corner & uint64(1))]
+
+
+@inner
+def read_cubic(
+    source: np.ndarray, shape: np.ndarray, strides: np.ndarray, points: np.ndarray, ahead: int, out: np.ndarray
+) -> None:
+    """Catmull-Rom over 4×4×4 voxels. It passes through the samples, so it needs no filtering of the whole source."""
+    for p in range(uint64(len(out))):
+        planes, plane_weights = _cubic_taps(points[0, p], shape[0], strides[1])
+        rows, row_weights = _cubic_taps(points[1, p], shape[1], strides[2])
+        (k0, k1, k2, k3), (w0, w1, w2, w3) = _cubic_taps(points[2, p], shape[2], strides[3])
+        prefetch(source, planes[3] + rows[3] + k1 + uint64(ahead))
+        s0 = s1 = s2 = s3 = float32(0)
+        for i in range(4):
+            for j in range(4):
+                row, weight = planes[i] + rows[j], plane_weights[i] * row_weights[j]
+                s0 += weight * float32(source[row + k0])
+                s1 += weight * float32(source[row + k1])
+                s2 += weight * float32(source[row + k2])
+                s3 += weight * float32(source[row + k3])
+        out[p] = w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3
+
+
+@inner
+def _cubic_taps(point: float, size: int, stride: int) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    index = int(point)
+    t, half, last = float32(point - index), float32(0.5), size - 1
+    u = float32(1) - t
+    before, after = -half * t * u * u, -half * t * t * u
+    offsets = (
+        uint64(max(index - 1, 0) * stride),
+        uint64(index * stride),
+        uint64(min(index + 1, last) * stride),
+        uint64(min(index + 2, last) * stride),
+    )
+    return offsets, (before, u - before - before + after, t - after - after + before, after)
+
+
+@inner
+def blend_fill(blend: np.ndarray, out: np.ndarray) -> None:
+    for p in range(uint64(len(out))):
+        out[p] = blend[0, p] * out[p] + blend[1, p] if blend[0, p] > 0.0 else blend[1, p]
+
+
+@inner
+def put_fill(blend: np.ndarray, out: np.ndarray) -> None:
+    """The sharp twin of `blend_fill`. Kept values see no arithmetic, so labels of any size stay exact."""
+    for p in range(uint64(len(out))):
+        if blend[0, p] == 0.0:
+            out[p] = blend[1, p]

@@ -1,0 +1,100 @@
+"""Visit the output block by block. There is one loop for each mode, so that only those in use are compiled.
+
+A rotated row crosses many source rows and uses a few voxels of each cache line. Taking the same block from `SLAB`
+successive planes uses the rest of those lines while they are still cached. Threads share out the visits.
+"""
+
+import numpy as np
+
+from monai_ext.kernels import _interpolation as interpolation
+from monai_ext.kernels._coordinates import BLOCK, place_block
+from monai_ext.kernels._interpolation import PAIRS_ROW
+from monai_ext.kernels._jit import compiled, inner
+
+SLAB = 32
+_ROW = BLOCK + 16
+
+Arrays = tuple[np.ndarray, ...]
+
+
+def count_visits(planes: int, plane_size: int) -> int:
+    return planes * -(-plane_size // BLOCK)
+
+
+@inner
+def _block_of(visit: int, planes: int, plane_size: int) -> tuple[int, int, int]:
+    """The plane, the start within it and the number of voxels."""
+    slab, rest = divmod(visit, SLAB * -(-plane_size // BLOCK))
+    block, plane = divmod(rest, min(SLAB, planes - slab * SLAB))
+    return slab * SLAB + plane, block * BLOCK, min(BLOCK, plane_size - block * BLOCK)
+
+
+@compiled
+def nearest_loop(
+    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+) -> None:
+    flat, _, strides = source
+    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
+    for visit in range(first, stop):
+        plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
+        filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
+        interpolation.locate_nearest(points, count, strides, offsets)
+        for channel in range(len(out)):
+            values = out[channel, plane, start : start + count]
+            interpolation.read_nearest(flat[channel * strides[0] :], offsets, ahead, values)
+            if filled:
+                interpolation.put_fill(blend, values)
+
+
+@compiled
+def linear_loop(
+    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+) -> None:
+    flat, shape, strides = source
+    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
+    fractions, pairs = np.empty((3, _ROW), np.float32), np.empty(4 * PAIRS_ROW, flat.dtype)
+    for visit in range(first, stop):
+        plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
+        filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)
+        interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
+        for channel in range(len(out)):
+            values = out[channel, plane, start : start + count]
+            interpolation.read_cells(flat[channel * strides[0] :], strides, offsets, count, ahead, pairs)
+            interpolation.mix_linear(pairs, fractions, values)
+            if filled:
+                interpolation.blend_fill(blend, values)
+
+
+@compiled
+def vote_loop(
+    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+) -> None:
+    flat, shape, strides = source
+    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
+    fractions, pairs, weights = np.empty((3, _ROW), np.float32), np.empty(4 * PAIRS_ROW, flat.dtype), np.empty(8)
+    for visit in range(first, stop):
+        plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
+        filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
+        interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
+        for channel in range(len(out)):
+            values = out[channel, plane, start : start + count]
+            interpolation.read_cells(flat[channel * strides[0] :], strides, offsets, count, ahead, pairs)
+            interpolation.mix_vote(pairs, fractions, weights, values)
+            if filled:
+                interpolation.put_fill(blend, values)
+
+
+@compiled
+def cubic_loop(
+    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+) -> None:
+    flat, shape, strides = source
+    points, blend = np.empty((3, _ROW)), np.empty((2, _ROW))
+    for visit in range(first, stop):
+        plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
+        filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)
+        for channel in range(len(out)):
+            values = out[channel, plane, start : start + count]
+            interpolation.read_cubic(flat[channel * strides[0] :], shape, strides, points, ahead, values)
+            if filled:
+                interpolation.blend_fill(blend, values)

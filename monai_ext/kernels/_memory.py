@@ -1,0 +1,44 @@
+"""A source array as the loops read it: flat, in its own dtype and memory order."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+
+class Source(NamedTuple):
+    """Three spatial axes, reordered so that the last one is contiguous."""
+
+    flat: np.ndarray
+    order: list[int]  # Which of the array's spatial axes each of the three is.
+    shape: np.ndarray
+    strides: np.ndarray  # In elements: the channel's, then the three axes'. 0 along an axis of length 1.
+
+
+def flatten_source(array: np.ndarray) -> Source:
+    """Describe a (C, I, J, K) array. It is copied only if no loop can read it: see `_readable`."""
+    if array.dtype == np.bool_:
+        array = array.view(np.uint8)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"cannot sample an array of {array.dtype}: it must hold booleans, integers or floats")
+    if array.dtype.kind == "f" and array.itemsize not in (4, 8):
+        array = array.astype(np.float32)
+    if array.shape[1:] == (1, 1, 1):  # Values are loaded in pairs, so a lone voxel needs a neighbour in memory.
+        array = np.repeat(array, 2, axis=3).astype(array.dtype.newbyteorder("="))[..., :1]
+    elif not _readable(array):
+        array = np.array(array, array.dtype.newbyteorder("="), order="C")
+
+    strides = [step // array.itemsize if size > 1 else 0 for size, step in zip(array.shape, array.strides, strict=True)]
+    order = sorted(range(3), key=lambda axis: (strides[axis + 1] == 1, -strides[axis + 1]))
+    length = sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True))
+    length += 1 if any(strides[1:]) else 2
+    flat = as_strided(array, (length,), (array.itemsize,), writeable=False)
+    shape = np.array([array.shape[axis + 1] for axis in order])
+    return Source(flat, order, shape, np.array([strides[0], *(strides[axis + 1] for axis in order)]))
+
+
+def _readable(array: np.ndarray) -> bool:
+    """Whether it is aligned, in native byte order, stored forwards, and contiguous along one spatial axis."""
+    steps = [step for size, step in zip(array.shape[1:], array.strides[1:], strict=True) if size > 1]
+    whole_steps_forwards = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+    return array.flags.aligned and array.dtype.isnative and whole_steps_forwards and array.itemsize in steps

@@ -1,0 +1,32 @@
+"""Split a loop over threads. Numba's own parallel pools are not safe across both fork and threads."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+# Waking a thread costs about as much as sampling this many voxels.
+_VOXELS_PER_THREAD = 50_000
+
+
+def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, voxels: int, threads: int) -> None:
+    """Call ``loop(*arguments, start, stop)`` on shares of ``range(count)``, one of them on the calling thread."""
+    threads = max(1, min(threads, count, voxels // _VOXELS_PER_THREAD))
+    edges = [count * share // threads for share in range(threads + 1)]
+    others = [_pool().submit(loop, *arguments, edges[share], edges[share + 1]) for share in range(1, threads)]
+    try:
+        loop(*arguments, edges[0], edges[1])
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="monai_ext")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,145 @@
+"""Sample a 2D or 3D array through a matrix."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from monai_ext.kernels import _loops
+from monai_ext.kernels._coordinates import PADDINGS
+from monai_ext.kernels._memory import flatten_source
+from monai_ext.kernels._threads import run_split
+
+_LOOPS = {
+    "nearest": _loops.nearest_loop,
+    "linear": _loops.linear_loop,
+    "cubic": _loops.cubic_loop,
+    "vote": _loops.vote_loop,
+}
+_NO_FIELD = (np.empty((0, 0, 0), np.float32), np.empty(0, np.int64), np.empty((0, 0)))
+
+
+class Window(NamedTuple):
+    """A grid on the way from output to source, which pads by its own rule but is never computed."""
+
+    matrix: ArrayLike  # Into this grid, from the one before it.
+    shape: Sequence[int]
+    padding: str = "zeros"
+    fill: float = 0.0
+
+
+class Displacement(NamedTuple):
+    """How far to move each output index, in output voxels, before the matrix applies.
+
+    ``values`` is (rank, *shape). A smooth 3D field may hold fewer planes than the output: plane ``i`` is then
+    ``sum(weights[i, t] * values[:, first[i] + t])`` over ``t``.
+    """
+
+    values: np.ndarray
+    first: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    def dense(self) -> np.ndarray:
+        """The whole field, (rank, *shape)."""
+        if self.first is None or self.weights is None:
+            return self.values
+        mixing = np.zeros((len(self.first), self.values.shape[1]), np.float32)
+        np.put_along_axis(mixing, self.first[:, None] + np.arange(self.weights.shape[1]), self.weights, axis=1)
+        flat = self.values.reshape(*self.values.shape[:2], -1)
+        return (mixing @ flat).reshape(3, len(self.first), *self.values.shape[2:])
+
+
+def sample(
+    source: np.ndarray,
+    matrix: ArrayLike,
+    shape: Sequence[int],
+    *,
+    mode: str = "linear",
+    padding: str = "zeros",
+    fill: float = 0.0,
+    dtype: DTypeLike = np.float32,
+    through: Sequence[Window] = (),
+    displacement: Displacement | None = None,
+    threads: int = 1,
+) -> np.ndarray:
+    """Return ``out[c, index] = source[c, matrix @ index]`` as a new C-ordered array.
+
+    No matrix, be it singular, huge or NaN, makes it read outside ``source``.
+
+    >>> shift = [[1, 0, 0], [0, 1, 0.5], [0, 0, 1]]
+    >>> sample(np.array([[[0, 2, 4]]]), shift, (1, 3), padding="border")
+    array([[[1., 3., 4.]]], dtype=float32)
+
+    Args:
+        source: (C, I, J) or (C, I, J, K), of any real dtype and memory order.
+        matrix: 3×3 or 4×4.
+        shape: the output's spatial shape.
+        mode: "linear", "cubic" (Catmull-Rom), "nearest", or "vote": the value with most linear weight, for labels.
+        padding: what lies outside the source. "zeros" is the constant ``fill``, "border" repeats the edge,
+            "reflection" reflects about the outer face of the edge voxel and "mirror" about its centre.
+        fill: the constant of "zeros" padding.
+        dtype: of the output. "nearest" and "vote" can keep the source's; interpolation is done in float32.
+        through: grids that an output index passes first, in that order. ``matrix`` then starts from the last one.
+        displacement: added to each output index first.
+        threads: at most this many share the work. The result does not depend on it.
+    """
+    rank = source.ndim - 1
+    if rank not in (2, 3) or 0 in source.shape[1:]:
+        raise ValueError(f"source must have a channel axis and 2 or 3 non-empty spatial axes, not shape {source.shape}")
+    if len(shape) != rank:
+        raise ValueError(f"shape {tuple(shape)} does not have the source's {rank} spatial axes")
+    if mode not in _LOOPS:
+        raise ValueError(f"mode must be one of {', '.join(_LOOPS)}, not {mode!r}")
+    if mode in ("linear", "cubic") and np.dtype(dtype).kind != "f":
+        raise ValueError(f"mode {mode!r} needs a float dtype, not {np.dtype(dtype)}")
+
+    out = np.empty((len(source), *shape), dtype)
+    if out.size == 0:
+        return out
+    flat, order, sizes, strides = flatten_source(source if rank == 3 else source[:, None])
+    route = _route([*through, Window(matrix, source.shape[1:], padding, fill)], rank, order)
+    planes = (out.view(np.uint8) if out.dtype == bool else out).reshape(len(out), shape[0] if rank == 3 else 1, -1)
+    field = _NO_FIELD if displacement is None else _field(displacement, out.shape[1:])
+    arguments = ((flat, sizes, strides), route, field, int(shape[-1]), _lookahead(route[0], strides), planes)
+    run_split(_LOOPS[mode], arguments, _loops.count_visits(*planes.shape[1:]), out.size, threads)
+    return out
+
+
+def _route(grids: Sequence[Window], rank: int, order: list[int]) -> tuple[np.ndarray, ...]:
+    """Pack the grids into arrays, in 3D, with the source's axes in their memory order."""
+    matrices, sizes = np.zeros((len(grids), 4, 4)), np.ones((len(grids), 3))
+    for index, grid in enumerate(grids):
+        if np.shape(grid.matrix) != (rank + 1, rank + 1):
+            raise ValueError(f"a {rank}D matrix must be {rank + 1}×{rank + 1}, not of shape {np.shape(grid.matrix)}")
+        if grid.padding not in PADDINGS:
+            raise ValueError(f"padding must be one of {', '.join(PADDINGS)}, not {grid.padding!r}")
+        matrices[index, 3 - rank :, 3 - rank :] = grid.matrix
+        sizes[index, 3 - rank :] = grid.shape
+    matrices[-1, :3], sizes[-1] = matrices[-1, order], sizes[-1, order]
+    paddings = np.array([PADDINGS[grid.padding] for grid in grids])
+    return matrices, sizes, paddings, np.array([grid.fill for grid in grids], np.float64)
+
+
+def _field(displacement: Displacement, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    values, first, weights = displacement
+    if len(shape) == 2:
+        values, shape = values[:, None], (1, *shape)
+    if first is None or weights is None:
+        first, weights = np.arange(values.shape[1]), np.ones((values.shape[1], 1))
+    fits = values.shape[2:] == shape[1:] and len(first) == len(weights) == shape[0]
+    within = first.min() >= 0 and first.max() + weights.shape[1] <= values.shape[1]
+    if not (fits and within and len(values) == displacement.values.ndim - 1):
+        raise ValueError(f"a displacement of shape {displacement.values.shape} does not fit the output's {shape}")
+    values = np.require(values, np.float32, "CW").reshape(*values.shape[:2], -1)
+    return values, np.array(first, np.int64), np.array(weights, np.float64, order="C")
+
+
+def _lookahead(matrices: np.ndarray, strides: np.ndarray) -> int:
+    """How far in memory the source of the output two planes and four rows on lies."""
+    step = np.array([2.0, 4.0, 0.0])
+    with np.errstate(all="ignore"):
+        for matrix in matrices:
+            step = matrix[:3, :3] @ step
+        ahead = np.rint(step + 0.5) @ strides[1:]
+    return int(ahead) if abs(ahead) < 2**40 else 0

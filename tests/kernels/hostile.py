@@ -1,0 +1,69 @@
+"""Run by test_bounds.py in a process of its own, in which Numba checks every index."""
+
+import itertools
+import sys
+
+import numpy as np
+import pytest
+
+from monai_ext.kernels import Displacement, Window, _interpolation, sample
+from monai_ext.kernels._jit import compiled
+from monai_ext.kernels.separable import sample_separable
+from monai_ext.kernels.smoothing import smooth
+from monai_ext.kernels.taps import point_taps
+
+PADDINGS = ("zeros", "border", "reflection", "mirror")
+VALUES = [np.nan, np.inf, -np.inf, 1e308, -1e308, 2.0**63, 2.0**31, -(2.0**52), 1e-300, 0, 0, 1, -1, 0.5, 3]
+
+
+@compiled
+def read_one_past_the_end(source):
+    offsets, pairs = np.full(1, len(source) - 1, np.uint64), np.empty(4 * _interpolation.PAIRS_ROW, source.dtype)
+    _interpolation.read_cells(source, np.zeros(4, np.int64), offsets, 1, 0, pairs)
+
+
+def the_checks_are_on():
+    with pytest.raises(IndexError):
+        read_one_past_the_end(np.zeros(8, np.uint8)[:4])
+
+
+def any_matrix_on_any_shape():
+    rng = np.random.default_rng(0)
+    for size in [*itertools.product([1, 2, 5], repeat=3), *itertools.product([1, 2, 5], repeat=2)]:
+        rank, source = len(size), np.full((2, *size), 7, np.uint8)
+        for mode, padding, trial in itertools.product(("linear", "nearest", "cubic", "vote"), PADDINGS, range(8)):
+            shape = tuple(rng.integers(1, 12, rank))
+            matrix, other = rng.choice(VALUES if trial else [0], (2, rank + 1, rank + 1))
+            more = {}
+            if trial == 6:
+                more["through"] = [Window(other, shape, padding, 7)]
+            if trial == 7:
+                more["displacement"] = Displacement(rng.choice([np.nan, np.inf, -3e38, 1], (rank, *shape)))
+            result = sample(source, matrix, shape, mode=mode, padding=padding, fill=7, **more)
+            np.testing.assert_allclose(result, 7, atol=1e-5)
+        for mode, padding in itertools.product(("linear", "nearest"), PADDINGS):
+            taps = [point_taps(rng.choice(VALUES, 6), length, mode, padding) for length in size]
+            np.testing.assert_allclose(sample_separable(source, taps, fill=7), 7, atol=1e-5)
+        constant = np.full((2, *size), 7, np.float32)
+        smooth(constant, [np.ones(11) / 11] * rank, repeat_edge=True)
+        np.testing.assert_allclose(constant, 7, atol=1e-5)
+
+
+def past_two_to_the_31_voxels():
+    """Pages of zeros that nobody writes take no memory."""
+    source = np.zeros((1, 1700, 1650, 1600), np.uint8)
+    assert source.size > 2**32
+    source[0, -2:, -2:, -2:] = corner = np.arange(1, 9).reshape(2, 2, 2)
+    matrix = np.eye(4)
+    matrix[:3, 3] = np.array(source.shape[1:]) - 2
+    for mode in ("linear", "nearest", "cubic", "vote"):
+        np.testing.assert_array_equal(sample(source, matrix, (3, 3, 3), mode=mode)[0], np.pad(corner, (0, 1)))
+    taps = [point_taps(np.array([length - 1.5]), length, "linear", "border") for length in source.shape[1:]]
+    assert sample_separable(source, taps).item() == corner.mean()
+
+
+if __name__ == "__main__":
+    for check in (the_checks_are_on, any_matrix_on_any_shape, past_two_to_the_31_voxels):
+        check()
+    assert not {"torch", "monai"} & set(sys.modules)
+    print("all within bounds")
