@@ -144,10 +144,12 @@ def _check_argument_names(name: str, factory: Callable[..., Any], arguments: Map
 
 def _find(name: str) -> _Entry:
     _load_components()
-    entry = _registered.get(name) or _monai_components().get(name)
+    if name in _registered:
+        return _registered[name]
+    entry = _monai_components().get(name)
     if entry is None:
         raise InputError(f"unknown component {name!r}{_suggest(name, names(include_monai=True))}")
-    return entry
+    return _registered.get(entry.factory.__name__, entry)  # An alias, such as RandAffineD, follows its class.
 
 
 def _suggest(wrong: str, known: Iterable[str]) -> str:

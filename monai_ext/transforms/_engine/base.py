@@ -1,0 +1,180 @@
+"""The mixin that makes a MONAI dict transform ours: it draws as MONAI's does, and the engine does the rest."""
+
+import contextvars
+import functools
+import inspect
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from monai.data import MetaTensor, get_track_meta
+from monai.transforms import InvertibleTransform, LazyTrait, MapTransform
+from monai.utils import TraceKeys
+
+from monai_ext.registry import register
+from monai_ext.transforms._engine.advice import advise
+from monai_ext.transforms._engine.alignment import check_alignment
+from monai_ext.transforms._engine.modes import plain
+from monai_ext.transforms._engine.randomness import drawing
+from monai_ext.transforms._engine.resolve import run_steps
+from monai_ext.transforms._engine.step import Step, is_ours, recorded_step
+from monai_ext.transforms._engine.volume import Record, Volume
+from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
+
+Sample = dict[Hashable, Any]
+Volumes = dict[Hashable, Volume]
+Steps = dict[Hashable, Step]
+
+# True while our Compose runs, whose resolver can finish what MONAI's cannot.
+resolver_is_ours = contextvars.ContextVar("resolver_is_ours", default=False)
+
+if TYPE_CHECKING:
+
+    class _Monai(MapTransform, InvertibleTransform):
+        lazy: Any
+else:
+    _Monai = object
+
+
+class Planned(_Monai):
+    """Put this before the MONAI class among the bases, write `_plan`, and decorate the class with `drop_in`."""
+
+    check_alignment = False
+    _moves_keys: ClassVar[bool] = True  # False where keys on different grids are the point, or come to no harm.
+    _rotates: ClassVar[bool] = False
+    _resizes: ClassVar[bool] = False
+    _examined: frozenset[Hashable] = frozenset()
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
+        raise NotImplementedError
+
+    def _can_plan(self, volumes: Volumes) -> bool:
+        """False for the rare arguments that are left to MONAI's own code."""
+        return True
+
+    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:  # type: ignore[override]
+        sample = dict(data)
+        volumes = self._volumes(sample)
+        if volumes is None:
+            return self._leave_to_monai(sample)
+        with drawing(self):
+            steps = self._plan(volumes, sample)
+        return self._carry_out(sample, volumes, steps, lazy)
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> Any:
+        sample = resolve_sample(dict(data), self.keys)
+        for key in self.key_iterator(sample):
+            index = self._find_record(sample[key])
+            if index is None:
+                sample[key] = self._monai_inverse(sample, key)
+                continue
+            volume = Volume(sample[key])
+            applied = list(volume.applied)
+            try:
+                steps = recorded_step(applied.pop(index)).inverse(volume.shape, volume.affine)
+            except ValueError as error:
+                raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
+            affine = volume.moved_affine([step.matrix for step in steps])
+            sample[key] = volume.replaced(run_steps(volume.tensor, steps), affine, applied)
+        return sample
+
+    def _settings(self, key: Hashable) -> dict[str, Any]:
+        """The key's mode, padding and corner alignment, as far as the transform has them."""
+        index = self.keys.index(key)
+        names = ("mode", "padding_mode", "align_corners")
+        settings = {name: plain(getattr(self, name)[index]) for name in names if hasattr(self, name)}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def _volumes(self, sample: Sample) -> Volumes | None:
+        values = {key: sample[key] for key in self.key_iterator(sample)}
+        if not values or not all(isinstance(value, torch.Tensor | np.ndarray) for value in values.values()):
+            return None
+        volumes = {key: Volume(value) for key, value in values.items()}
+        return volumes if all(volume.is_image for volume in volumes.values()) and self._can_plan(volumes) else None
+
+    def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
+        name, tracing = type(self).__name__, self.tracing
+        lazy = isinstance(self, LazyTrait) and (self.lazy if lazy is None else lazy)
+        if self.check_alignment:
+            check_alignment(name, volumes, steps)
+        for key, step in steps.items():
+            volume = volumes[key]
+            self._advise(key, volume, step)
+            record = self._record(step, tracing)
+            if lazy and (resolver_is_ours.get() or (get_track_meta() and step.fill == 0)):
+                sample[key] = volume.deferring(pending_record(record, step, volume))
+            else:
+                sample[key] = resolve_volume(volume, last=(step, record))
+        return sample
+
+    def _advise(self, key: Hashable, volume: Volume, step: Step) -> None:
+        if step.mode is not None and key not in self._examined:
+            self._examined |= {key}
+            advise(type(self).__name__, key, volume, step, self._rotates, self._resizes)
+
+    def _record(self, step: Step, tracing: bool) -> Record:
+        return {
+            TraceKeys.CLASS_NAME: type(self).__name__,
+            TraceKeys.ID: id(self),
+            TraceKeys.TRACING: tracing,
+            TraceKeys.DO_TRANSFORM: not step.skipped,
+            TraceKeys.ORIG_SIZE: step.source_shape,
+            TraceKeys.LAZY: False,
+            TraceKeys.EXTRA_INFO: step.describe(),
+        }
+
+    def _find_record(self, value: Any) -> int | None:
+        """The latest record by this object; or the very last, by this class, since a spawned worker has other ids."""
+        history = value.applied_operations if isinstance(value, MetaTensor) else []
+        for index in reversed(range(len(history))):
+            if is_ours(history[index]) and history[index][TraceKeys.ID] == id(self):
+                return index
+        if not history or not is_ours(history[-1]):
+            return None
+        if history[-1][TraceKeys.CLASS_NAME] != type(self).__name__:
+            latest = history[-1][TraceKeys.CLASS_NAME]
+            raise RuntimeError(f"{type(self).__name__} cannot invert data whose latest transform was {latest}")
+        return len(history) - 1
+
+    def _leave_to_monai(self, sample: Sample) -> Any:
+        """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
+        sample = resolve_sample(sample, self.keys)
+        sample.update({key: _rewrapped(sample[key]) for key in self.key_iterator(sample)})
+        with drawing(self):
+            return super().__call__(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
+
+    def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
+        """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
+        with drawing(self):
+            strict, self.allow_missing_keys = self.allow_missing_keys, True
+            try:
+                return super().inverse({key: _rewrapped(sample[key])})[key]
+            finally:
+                self.allow_missing_keys = strict
+
+
+def _rewrapped(value: Any) -> Any:
+    return value.as_subclass(MetaTensor).copy_meta_from(value) if isinstance(value, MetaTensor) else value
+
+
+Class = TypeVar("Class", bound=type[Planned])
+
+
+def drop_in(cls: Class) -> Class:
+    """Register the class and, if it moves its keys together, give it the keyword ``check_alignment``."""
+    if cls._moves_keys:
+        construct = cls.__init__
+
+        @functools.wraps(construct)
+        def __init__(self: Planned, *args: Any, check_alignment: bool = True, **kwargs: Any) -> None:
+            construct(self, *args, **kwargs)
+            self.check_alignment = check_alignment
+
+        signature = inspect.signature(construct)
+        added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
+        parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
+        __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        cls.__init__ = __init__  # type: ignore[method-assign]
+    return register(cls)

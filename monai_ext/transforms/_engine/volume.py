@@ -1,0 +1,82 @@
+"""One key's value, taken apart into voxels, affine and history, and put together again.
+
+Every operation on a MetaTensor copies its metadata, which at 32³ costs more than the resampling. So the work is
+done on the plain tensor, and the result gets a new wrapper, which also leaves the caller's own untouched.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaObj, MetaTensor, get_track_meta
+from monai.utils import LazyAttr, MetaKeys, SpaceKeys, convert_to_tensor
+
+from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, voxel_sizes, with_rank
+
+Record = dict[str, Any]
+
+_PLAIN = MetaObj()
+
+
+class Volume:
+    """A channel-first array. `shape` and `affine` are what they will be once the pending operations have run."""
+
+    def __init__(self, value: torch.Tensor | np.ndarray) -> None:
+        self.origin: MetaObj = value if isinstance(value, MetaTensor) else _PLAIN
+        self.meta: dict[str, Any] = self.origin.meta
+        self.applied: list[Record] = self.origin.applied_operations
+        self.pending: list[Record] = self.origin.pending_operations
+        if isinstance(value, np.ndarray):
+            value = convert_to_tensor(value.astype(value.dtype.newbyteorder("="), copy=False))
+        self.tensor: torch.Tensor = value.as_subclass(torch.Tensor)  # type: ignore[union-attr]
+        self.rank = self.tensor.ndim - 1
+        self.stored_affine = as_numbers(self.meta[MetaKeys.AFFINE]) if MetaKeys.AFFINE in self.meta else np.eye(4)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is one real-valued 2D or 3D image, which is what the kernel takes."""
+        fits_affine = self.stored_affine.ndim == 2 and len(self.stored_affine) > self.rank
+        is_real = not self.tensor.is_complex() and self.tensor.numel() > 0
+        return self.rank in (2, 3) and fits_affine and is_real and not self.origin.is_batch
+
+    @property
+    def has_meta(self) -> bool:
+        return self.origin is not _PLAIN
+
+    @property
+    def shape(self) -> Shape:
+        return as_shape(self.pending[-1][LazyAttr.SHAPE]) if self.pending else tuple(self.tensor.shape[1:])
+
+    @property
+    def affine(self) -> np.ndarray:
+        return self.moved_affine([as_numbers(record[LazyAttr.AFFINE]) for record in self.pending])
+
+    def moved_affine(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
+        affine = self.stored_affine
+        for matrix in matrices:
+            affine = affine @ with_rank(matrix, len(affine) - 1)
+        return affine
+
+    def deferring(self, record: Record) -> MetaTensor:
+        """The same voxels with one more pending operation."""
+        return self._wrap(self.tensor, self.stored_affine, self.applied, [*self.pending, record])
+
+    def replaced(self, tensor: torch.Tensor, affine: np.ndarray, applied: list[Record]) -> torch.Tensor:
+        """New voxels with nothing pending. As in MONAI, they are a plain tensor when metadata is not tracked."""
+        return self._wrap(tensor, affine, applied, []) if get_track_meta() else tensor
+
+    def _wrap(self, tensor: torch.Tensor, affine: np.ndarray, applied: list[Record], pending: list[Record]) -> Any:
+        result = tensor.as_subclass(MetaTensor)
+        vars(result).update(vars(self.origin))
+        result.meta = meta = dict(self.meta or {MetaKeys.SPACE: SpaceKeys.RAS})
+        meta[MetaKeys.AFFINE] = torch.from_numpy(affine.copy())
+        if np.ndim(pixdim := meta.get(MetaKeys.PIXDIM)) == 1 and len(pixdim) >= len(affine):  # NIfTI's header field.
+            meta[MetaKeys.PIXDIM] = pixdim = MetaObj.copy_items(pixdim)
+            for axis, size in enumerate(voxel_sizes(affine, len(affine) - 1), start=1):
+                pixdim[axis] = size
+        result.applied_operations = list(applied)
+        result.clear_pending_operations()
+        result.pending_operations.extend(pending)
+        result.spatial_ndim = self.rank
+        return result

@@ -1,0 +1,155 @@
+"""Compose and its random relatives, with pending operations resolved on the kernel."""
+
+import copy
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from monai import transforms as monai
+from monai.data import MetaTensor, get_track_meta
+from monai.utils import MAX_SEED
+
+from monai_ext.registry import register
+from monai_ext.transforms._engine.base import Planned, resolver_is_ours
+from monai_ext.transforms._engine.randomness import Drawing, drawing
+from monai_ext.transforms.pending import resolve_sample
+
+
+@register
+class Compose(Drawing, monai.Compose):
+    """Chain transforms. With ``lazy=True``, each run of spatial transforms resamples once.
+
+    >>> Compose([Spacingd(keys, 1.5), RandAffined(keys, (96, 96, 96), prob=0.5)], lazy=True)  # doctest: +SKIP
+    """
+
+    def __call__(
+        self, input_: Any, start: int = 0, end: int | None = None, threading: bool = False, lazy: bool | None = None
+    ) -> Any:
+        stop = len(self.transforms) if end is None else end
+        if start is None or not 0 <= start <= stop <= len(self.transforms):
+            raise ValueError(f"start={start} and end={end} are no range within the {len(self.transforms)} transforms")
+        return input_ if start == end else self._run(input_, self.transforms[start:stop], threading, lazy)
+
+    def flatten(self) -> "Compose":
+        """Return a Compose without nested ones. Unlike MONAI's, this leaves every random state as it is."""
+        flat = copy.copy(self)
+        flat.transforms = tuple(self._unnested(self))
+        return flat
+
+    def _unnested(self, compose: monai.Compose) -> list[Callable]:
+        transforms = []
+        for transform in compose.transforms:
+            merges = type(transform) in (Compose, monai.Compose) and transform.map_items == self.map_items
+            transforms += self._unnested(transform) if merges else [transform]
+        return transforms
+
+    def _run(self, data: Any, transforms: Sequence[Callable], threading: bool, lazy: bool | None) -> Any:
+        lazy = self._lazy if lazy is None else lazy
+        lock = drawing(self)
+        for transform in transforms:
+            is_ours = isinstance(transform, Planned | Compose)
+            if threading and isinstance(transform, monai.ThreadUnsafe) and not is_ours:
+                with lock:  # A copy would repeat the original's next draw on every call.
+                    transform = copy.deepcopy(transform)
+                    if isinstance(transform, monai.Randomizable):
+                        transform.set_random_state(int(self.R.randint(MAX_SEED, dtype="uint32")))
+            # With no metadata or no tracing, MONAI's own lazy transforms would lose the image or the operation.
+            can_defer = is_ours or (get_track_meta() and getattr(transform, "tracing", True))
+            data = self._apply(transform, data, threading, lazy if can_defer else False)
+        return self._resolve(data, None)
+
+    def _apply(self, transform: Any, data: Any, threading: bool, lazy: bool | None) -> Any:
+        joins_run = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
+        if not (joins_run and (transform.lazy if lazy is None else lazy)):
+            data = self._resolve(data, transform.keys if isinstance(transform, monai.ApplyPendingd) else None)
+        if threading and isinstance(transform, Compose):
+            return transform(data, threading=True, lazy=lazy)
+        token = resolver_is_ours.set(not isinstance(transform, monai.Compose))
+        try:
+            settings = (self.map_items, self.unpack_items, self.log_stats, lazy, self.overrides)
+            return monai.apply_transform(transform, data, *settings)
+        finally:
+            resolver_is_ours.reset(token)
+
+    def _resolve(self, data: Any, keys: tuple | None) -> Any:
+        resolved = resolve_sample(data, keys, self.overrides)
+        if self.log_stats and resolved is not data:
+            name = self.log_stats if isinstance(self.log_stats, str) else "apply_pending_transforms"
+            logging.getLogger(name).info("Pending transforms applied")
+        return resolved
+
+
+class _Choosing(Compose):
+    """Runs a random selection of its transforms, and notes the selection in the history for MONAI's inverse."""
+
+    def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
+        raise NotImplementedError
+
+    def __call__(
+        self, data: Any, start: int = 0, end: int | None = None, threading: bool = False, lazy: bool | None = None
+    ) -> Any:
+        if start != 0 or end is not None:
+            raise ValueError(f"{type(self).__name__} cannot run in part, as start={start} and end={end} ask")
+        if not self.transforms:
+            return data
+        with drawing(self):
+            chosen, note = self._choose()
+        data = self._run(data, [self.transforms[index] for index in chosen], threading, lazy)
+        noted = functools.partial(self._noted, note)
+        return {key: noted(value) for key, value in data.items()} if isinstance(data, Mapping) else noted(data)
+
+    def _noted(self, note: dict[str, Any], value: Any) -> Any:
+        if not isinstance(value, MetaTensor):
+            return value
+        return self.push_transform(value.as_subclass(MetaTensor).copy_meta_from(value), extra_info=dict(note))
+
+
+@register
+class OneOf(_Choosing, monai.OneOf):
+    """Run one of the transforms, chosen at random by ``weights``.
+
+    >>> OneOf([RandRotated(keys, 0.3, prob=1), RandZoomd(keys, prob=1)], weights=(2, 1))  # doctest: +SKIP
+    """
+
+    def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
+        index = int(self.R.multinomial(1, self.weights).argmax())
+        return [index], {"index": index}
+
+    def flatten(self) -> "OneOf":
+        """Return a OneOf with the choices of nested ones among its own, at the same odds."""
+        choices = []
+        for transform, weight in zip(self.transforms, self.weights, strict=True):
+            if isinstance(transform, monai.OneOf):
+                nested = transform.flatten()
+                choices += [(t, weight * share) for t, share in zip(nested.transforms, nested.weights, strict=True)]
+            else:
+                choices.append((transform, weight))
+        flat = copy.copy(self)
+        flat.transforms, flat.weights = tuple(t for t, _ in choices), tuple(weight for _, weight in choices)
+        return flat
+
+
+@register
+class SomeOf(_Choosing, monai.SomeOf):
+    """Run ``num_transforms`` of the transforms, chosen at random.
+
+    >>> SomeOf([Flipd(keys, 0), Flipd(keys, 1), Rotate90d(keys)], num_transforms=(0, 2))  # doctest: +SKIP
+    """
+
+    def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
+        count = self.R.randint(self.min_num_transforms, self.max_num_transforms + 1)
+        order = self.R.choice(len(self.transforms), count, self.replace, self.weights).tolist()
+        return order, {"applied_order": order}
+
+
+@register
+class RandomOrder(_Choosing, monai.RandomOrder):
+    """Run all the transforms in a random order.
+
+    >>> RandomOrder([Flipd(keys, 0), Rotate90d(keys)])  # doctest: +SKIP
+    """
+
+    def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
+        order = self.R.permutation(len(self.transforms)).tolist()
+        return order, {"applied_order": order}

@@ -1,0 +1,124 @@
+"""Crops that give one sample. An eager crop is a view; a lazy one shrinks the resampling before it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from monai import transforms as monai
+from monai.utils import ensure_tuple_rep
+
+from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.geometry import Shape
+from monai_ext.transforms._engine.randomness import Drawing
+from monai_ext.transforms._engine.step import Step, box
+from monai_ext.transforms.pad import Padding
+from monai_ext.transforms.pending import resolve_sample
+
+
+def crop_step(source: Shape, slices: Sequence[slice]) -> Step:
+    """Axes without a slice stay whole."""
+    spans = [range(size)[part] for size, part in zip(source, [*slices, *[slice(None)] * len(source)], strict=False)]
+    cropped = [margin for span, size in zip(spans, source, strict=True) for margin in (span.start, size - span.stop)]
+    return box(source, [span.start for span in spans], map(len, spans), notes={"cropped": cropped})
+
+
+def centre_crop_step(source: Shape, size: Any) -> Step:
+    return crop_step(source, monai.CenterSpatialCrop(size).compute_slices(source))
+
+
+def drawn_crop_step(source: Shape, cropper: Any) -> Step:
+    """The latest draw of one of MONAI's ``RandSpatialCrop``."""
+    return crop_step(source, cropper._slices) if cropper.random_center else centre_crop_step(source, cropper._size)
+
+
+@drop_in
+class SpatialCropd(Planned, monai.SpatialCropd):
+    """Crop a box that is given by its centre and size, its corners or slices, or by keys that hold those.
+
+    >>> SpatialCropd(["image", "label"], roi_start=(0, 0, 10), roi_end=(96, 96, 74))  # doctest: +SKIP
+    """
+
+    _moves_keys = False
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        slices = self.cropper.slices
+        if self.requires_current_data:
+            given = (self._roi_center, self._roi_size, self._roi_start, self._roi_end)
+            slices = monai.Crop.compute_slices(*(self._resolve_roi_param(v, sample) for v in given), self._roi_slices)
+        return {key: crop_step(volume.shape, slices) for key, volume in volumes.items()}
+
+
+@drop_in
+class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
+    """Crop a box of ``roi_size`` about the middle.
+
+    >>> CenterSpatialCropd(["image", "label"], roi_size=(96, 96, 96))  # doctest: +SKIP
+    """
+
+    _moves_keys = False
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        return {key: crop_step(v.shape, self.cropper.compute_slices(v.shape)) for key, v in volumes.items()}
+
+
+@drop_in
+class CenterScaleCropd(Planned, monai.CenterScaleCropd):
+    """Crop the share ``roi_scale`` of each side about the middle.
+
+    >>> CenterScaleCropd(["image", "label"], roi_scale=0.8)  # doctest: +SKIP
+    """
+
+    _moves_keys = False
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        steps = {}
+        for key, volume in volumes.items():
+            shares = zip(ensure_tuple_rep(self.cropper.roi_scale, volume.rank), volume.shape, strict=True)
+            steps[key] = centre_crop_step(volume.shape, [math.ceil(share * size) for share, size in shares])
+        return steps
+
+
+class _RandomCrop(Planned, Drawing):
+    cropper: Any
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        self.randomize(next(iter(volumes.values())).shape)
+        return {key: drawn_crop_step(volume.shape, self.cropper) for key, volume in volumes.items()}
+
+
+@drop_in
+class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
+    """Crop a box at a random place, and of a random size if asked.
+
+    >>> RandSpatialCropd(["image", "label"], roi_size=(96, 96, 96))  # doctest: +SKIP
+    """
+
+
+@drop_in
+class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
+    """Crop the share ``roi_scale`` of each side at a random place.
+
+    >>> RandScaleCropd(["image", "label"], roi_scale=0.8)  # doctest: +SKIP
+    """
+
+
+@drop_in
+class CropForegroundd(Padding, monai.CropForegroundd):
+    """Crop to the bounding box of the foreground in ``source_key``.
+
+    >>> CropForegroundd(["image", "label"], source_key="image", margin=4)  # doctest: +SKIP
+    """
+
+    _moves_keys = True
+
+    @property
+    def _array_padder(self) -> Any:
+        return self.cropper.padder
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        source = resolve_sample(sample[self.source_key], None)
+        start, end = self.cropper.compute_bounding_box(source.as_tensor() if hasattr(source, "as_tensor") else source)
+        for name, corner in ((self.start_coord_key, start), (self.end_coord_key, end)):
+            if name is not None:
+                sample[name] = corner
+        return {key: box(v.shape, start, end - start, **self._padding(key) or {}) for key, v in volumes.items()}

@@ -1,0 +1,119 @@
+"""Crops that give a list of samples from each input."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import torch
+from monai import transforms as monai
+from monai.data import MetaTensor
+from monai.utils import ImageMetaKey, fall_back_tuple
+
+from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.geometry import Shape
+from monai_ext.transforms._engine.randomness import Drawing, drawing
+from monai_ext.transforms._engine.step import Step
+from monai_ext.transforms.crop import crop_step, drawn_crop_step
+from monai_ext.transforms.pending import resolve_sample
+
+
+class _Patches(Planned, Drawing, monai.InvertibleTransform):
+    cropper: Any
+
+    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+        """For each patch, its steps and what to add to its metadata."""
+        raise NotImplementedError
+
+    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:  # type: ignore[override]
+        sample = dict(data)
+        volumes = self._volumes(sample)
+        if volumes is None:
+            return self._leave_to_monai(sample)
+        with drawing(self):
+            patches = self._plan_patches(volumes, sample)
+        results = []
+        for index, (steps, meta) in enumerate(patches):
+            patch = {key: None if key in volumes else copy.deepcopy(value) for key, value in sample.items()}
+            results.append(self._carry_out(patch, volumes, steps, lazy))
+            for key in volumes:
+                if isinstance(patch[key], MetaTensor):
+                    patch[key].meta.update({ImageMetaKey.PATCH_INDEX: index, **meta})
+        return results
+
+    def _around_centres(self, volumes: Volumes) -> list[tuple[Steps, dict[str, Any]]]:
+        patches = []
+        for centre in self.cropper.centers:
+            steps = {}
+            for key, volume in volumes.items():
+                size = fall_back_tuple(self.cropper.spatial_size, volume.shape)
+                steps[key] = crop_step(volume.shape, monai.Crop.compute_slices(centre, size))
+            patches.append((steps, {"crop_center": centre}))
+        return patches
+
+
+def _voxels(value: Any) -> Any:
+    """What a search for centres reads: up to date, and without the metadata that every operation would copy."""
+    value = resolve_sample(value, None)
+    return value.as_subclass(torch.Tensor) if isinstance(value, MetaTensor) else value
+
+
+@drop_in
+class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
+    """Crop ``num_samples`` boxes at random places.
+
+    >>> RandSpatialCropSamplesd(["image", "label"], roi_size=(96, 96, 96), num_samples=4)  # doctest: +SKIP
+    """
+
+    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+        self.randomize()
+        by_shape: dict[Shape, list[Step]] = {}
+        for shape in {volume.shape for volume in volumes.values()}:
+            cropper = self.cropper.cropper.set_random_state(int(self.sub_seed))
+            by_shape[shape] = []
+            for _ in range(self.cropper.num_samples):
+                cropper.randomize(shape)
+                by_shape[shape].append(drawn_crop_step(shape, cropper))
+        patches = range(self.cropper.num_samples)
+        return [({key: by_shape[volume.shape][index] for key, volume in volumes.items()}, {}) for index in patches]
+
+
+@drop_in
+class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
+    """Crop ``num_samples`` boxes whose centres are drawn by the weight map in ``w_key``.
+
+    >>> RandWeightedCropd(["image", "label"], "weights", spatial_size=(96, 96, 96), num_samples=4)  # doctest: +SKIP
+    """
+
+    @property
+    def requires_current_data(self) -> bool:
+        return True
+
+    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+        self.randomize(_voxels(sample[self.w_key]))
+        return self._around_centres(volumes)
+
+
+@drop_in
+class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
+    """Crop ``num_samples`` boxes, centred on foreground or background at the odds ``pos`` to ``neg``.
+
+    >>> RandCropByPosNegLabeld(["image", "label"], "label", (96, 96, 96), num_samples=4)  # doctest: +SKIP
+    """
+
+    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+        indices = sample.pop(self.fg_indices_key, None), sample.pop(self.bg_indices_key, None)
+        self.randomize(_voxels(sample.get(self.label_key)), *indices, _voxels(sample.get(self.image_key)))
+        return self._around_centres(volumes)
+
+
+@drop_in
+class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
+    """Crop ``num_samples`` boxes, centred on each class at the odds ``ratios``.
+
+    >>> RandCropByLabelClassesd(["image", "label"], "label", (96, 96, 96), num_classes=3)  # doctest: +SKIP
+    """
+
+    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+        indices = sample.pop(self.indices_key, None)
+        self.randomize(_voxels(sample.get(self.label_key)), indices, _voxels(sample.get(self.image_key)))
+        return self._around_centres(volumes)

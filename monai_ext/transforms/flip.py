@@ -1,0 +1,132 @@
+"""Flips, quarter turns and reorientation: whole voxels move, and keep their dtype."""
+
+import warnings
+from typing import Any
+
+import nibabel
+import numpy as np
+from monai import transforms as monai
+from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
+
+from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.geometry import Shape, with_rank
+from monai_ext.transforms._engine.randomness import Drawing
+from monai_ext.transforms._engine.step import Step, permutation, skip
+
+
+def _axes(given: Any, rank: int) -> list[int]:
+    axes = range(rank) if given is None else ensure_tuple(given)
+    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+        raise ValueError(f"{given!r} are not distinct spatial axes of a {rank}D image")
+    return [int(axis) % rank for axis in axes]
+
+
+def _flip(shape: Shape, spatial_axis: Any) -> Step:
+    flipped = _axes(spatial_axis, len(shape))
+    return permutation(shape, list(range(len(shape))), [axis in flipped for axis in range(len(shape))])
+
+
+def _quarter_turns(shape: Shape, k: int, spatial_axes: Any) -> Step:
+    """Turn from the first of the two axes towards the second, as ``np.rot90`` does."""
+    first, second = _axes(spatial_axes, len(shape))
+    axes = list(range(len(shape)))
+    if k % 2:
+        axes[first], axes[second] = second, first
+    flipped = [(), (first,), (first, second), (second,)][k % 4]
+    return permutation(shape, axes, [axis in flipped for axis in range(len(shape))])
+
+
+@drop_in
+class Flipd(Planned, monai.Flipd):
+    """Reverse the given spatial axes.
+
+    >>> Flipd(["image", "label"], spatial_axis=0)  # doctest: +SKIP
+    """
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        return {key: _flip(volume.shape, self.flipper.spatial_axis) for key, volume in volumes.items()}
+
+
+@drop_in
+class RandFlipd(Planned, Drawing, monai.RandFlipd):
+    """Reverse the given spatial axes, with probability ``prob``.
+
+    >>> RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)  # doctest: +SKIP
+    """
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        self.randomize(None)
+        axes = self.flipper.spatial_axis
+        return {key: _flip(v.shape, axes) if self._do_transform else skip(v.shape) for key, v in volumes.items()}
+
+
+@drop_in
+class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
+    """Reverse one spatial axis, chosen at random, with probability ``prob``.
+
+    >>> RandAxisFlipd(["image", "label"], prob=0.5)  # doctest: +SKIP
+    """
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        self.randomize(None)
+        self.flipper.randomize(next(iter(volumes.values())).tensor)
+        axis = self.flipper._axis
+        return {key: _flip(v.shape, axis) if self._do_transform else skip(v.shape) for key, v in volumes.items()}
+
+
+@drop_in
+class Rotate90d(Planned, monai.Rotate90d):
+    """Rotate by ``k`` quarter turns in the plane of two spatial axes.
+
+    >>> Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))  # doctest: +SKIP
+    """
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        return {key: _quarter_turns(v.shape, self.rotator.k, self.rotator.spatial_axes) for key, v in volumes.items()}
+
+
+@drop_in
+class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
+    """Rotate by 1 to ``max_k`` quarter turns, with probability ``prob``.
+
+    >>> RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 1))  # doctest: +SKIP
+    """
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        self.randomize()
+        if not self._do_transform:
+            return {key: skip(volume.shape) for key, volume in volumes.items()}
+        return {key: _quarter_turns(volume.shape, self._rand_k, self.spatial_axes) for key, volume in volumes.items()}
+
+
+@drop_in
+class Orientationd(Planned, monai.Orientationd):
+    """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
+
+    >>> Orientationd(["image", "label"], axcodes="RAS")  # doctest: +SKIP
+    """
+
+    _moves_keys = False
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        given, steps = self.ornt_transform, {}
+        for key, volume in volumes.items():
+            if not volume.has_meta:
+                warnings.warn(f"{key!r} is no MetaTensor, so Orientationd takes it for RAS", stacklevel=2)
+            change = nibabel.io_orientation(with_rank(volume.affine, volume.rank))
+            if np.isnan(change).any():
+                raise ValueError(f"the affine of {key!r} gives an axis no direction: {volume.affine.tolist()}")
+            if not given.as_closest_canonical:
+                if len(given.axcodes) < volume.rank:
+                    raise ValueError(f"axcodes {given.axcodes!r} are too few for the {volume.rank}D {key!r}")
+                if len(given.axcodes) > volume.rank:
+                    warnings.warn(
+                        f"{key!r} is {volume.rank}D for axcodes {given.axcodes!r}: is it channel first?", stacklevel=2
+                    )
+                is_lps = volume.meta.get(MetaKeys.SPACE) == SpaceKeys.LPS
+                labels = given.labels or (("RL", "AP", "IS") if is_lps else None)
+                wanted = nibabel.orientations.axcodes2ornt(given.axcodes[: volume.rank], labels)
+                change = nibabel.orientations.ornt_transform(change, wanted)
+            axes = np.argsort(change[:, 0]).tolist()
+            steps[key] = permutation(volume.shape, axes, change[axes, 1] < 0)
+        return steps
