@@ -38,7 +38,7 @@ def progress_bars(shown: bool) -> Iterator[Progress]:
     with bars:
         try:
             yield bars
-        except InputError:
+        except (InputError, OSError):
             bars.console.quiet = not bars.console.is_terminal  # A log then holds the one line and no stale bar.
             bars.live.transient = True
             raise

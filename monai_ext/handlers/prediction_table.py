@@ -11,6 +11,7 @@ from ignite.engine import Engine, Events
 
 from monai_ext.errors import InputError
 from monai_ext.handlers._batches import first_field, is_list_of, predictions, sample_names
+from monai_ext.io.atomic import naming
 from monai_ext.io.cells import as_text_cell
 from monai_ext.registry import register
 
@@ -91,7 +92,7 @@ class PredictionTable:
 
     def _write(self, mode: str, rows: Iterable[Sequence[str]]) -> None:
         # No file stays open between iterations, so however the run ends, the finished rows are in it.
-        with self._path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with naming(self._path), self._path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
             csv.writer(file).writerows(rows)
 
 

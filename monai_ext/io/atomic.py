@@ -1,7 +1,8 @@
 """Files that appear whole or not at all."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -14,7 +15,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     drafts = {name: folder / f".{name}.{os.getpid()}.partial" for name in contents}
     try:
         for name, draft in drafts.items():
-            with draft.open("wb") as file:
+            with naming(folder / name), draft.open("wb") as file:
                 file.write(contents[name])
                 file.flush()
                 os.fsync(file.fileno())
@@ -26,3 +27,13 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Name the file in an error from writing it; a full disk's names none."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise

@@ -1,3 +1,6 @@
+import errno
+from unittest.mock import Mock
+
 import pytest
 import yaml
 
@@ -50,8 +53,9 @@ def test_refusals(tmp_path, name, text, message):
         read(tmp_path, text, name)
 
 
-def test_a_failed_write_leaves_the_earlier_files(tmp_path):
+def test_a_failed_write_leaves_the_earlier_files(tmp_path, monkeypatch):
     write_files(tmp_path, {"a": b"1", "b": b"1"})
-    with pytest.raises(TypeError, match="bytes-like"):
-        write_files(tmp_path, {"a": b"2", "b": None})
+    monkeypatch.setattr("os.fsync", Mock(side_effect=[None, OSError(errno.ENOSPC, "No space left")]))
+    with pytest.raises(OSError, match=r"No space left: .*b'"):
+        write_files(tmp_path, {"a": b"2", "b": b"2"})
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"1", "b": b"1"}
