@@ -33,7 +33,13 @@ class Sample:
     """Where the label was read, for messages."""
 
 
-def labelled_samples(data: str | PathLike[str], splits: Collection[str]) -> list[Sample]:
+def labelled_samples(
+    data: str | PathLike[str],
+    splits: Collection[str],
+    *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
     path = _existing(data)
     if path.is_dir():
@@ -41,7 +47,7 @@ def labelled_samples(data: str | PathLike[str], splits: Collection[str]) -> list
     elif path.suffix.lower() == ".npz":
         samples = _from_medmnist(path, splits, labelled=True)
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        samples = _from_table(path)
+        samples = _from_table(path, image_column, label_column)
     else:
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt), a folder for each class or a MedMNIST .npz")
     check_no_conflicts(samples)
@@ -51,7 +57,9 @@ def labelled_samples(data: str | PathLike[str], splits: Collection[str]) -> list
     return wanted
 
 
-def unlabelled_samples(inputs: Iterable[str | PathLike[str]]) -> list[Sample]:
+def unlabelled_samples(
+    inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, label_column: str | None = None
+) -> list[Sample]:
     """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
     samples = []
     for path in map(_existing, inputs):
@@ -60,7 +68,8 @@ def unlabelled_samples(inputs: Iterable[str | PathLike[str]]) -> list[Sample]:
         elif path.suffix.lower() == ".npz":
             samples += _from_medmnist(path, SPLITS, labelled=False)
         elif path.suffix.lower() in TABLE_SUFFIXES:
-            cells = [row.cells["image"] for row in read_table(path, ["image"])]
+            image = (image_column or "image").casefold()
+            cells = [row.cells[image] for row in read_table(path, [image])]
             samples += [Sample(cell, path_from_cell(cell, path)) for cell in cells]
         else:
             samples.append(Sample(str(path), path))
@@ -96,13 +105,14 @@ def _scans_in(folder: Path) -> list[Path]:
     return scans
 
 
-def _from_table(table: Path) -> list[Sample]:
+def _from_table(table: Path, image_column: str | None, label_column: str | None) -> list[Sample]:
+    image, label = (image_column or "image").casefold(), (label_column or "label").casefold()
     samples = []
-    for where, cells in read_table(table, ["image", "label"], ["split"]):
+    for where, cells in read_table(table, [image, label], ["split"]):
         split = _SPLIT_NAMES.get(cells.get("split", "").casefold())
         if "split" in cells and split is None:
             raise InputError(f"{where}: the split {cells['split']!r} is none of {', '.join(SPLITS)}")
-        samples.append(Sample(cells["image"], path_from_cell(cells["image"], table), cells["label"], split, where))
+        samples.append(Sample(cells[image], path_from_cell(cells[image], table), cells[label], split, where))
     return samples
 
 
