@@ -5,12 +5,33 @@ from typing import Any as _Any
 
 import monai.handlers as _monai_handlers
 
+from monai_ext.handlers._classification_report import ClassificationReportHandler
 from monai_ext.handlers._classification_saver import ClassificationSaver
+from monai_ext.handlers._gradient_stats import GradientStatsHandler
+from monai_ext.handlers._loop_logger import LoopLogger
+from monai_ext.handlers._monitor import monitor
+from monai_ext.handlers._nan_guard import NanGuardHandler
 from monai_ext.handlers._stats import StatsHandler
 from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
 from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
+from monai_ext.handlers._throughput import ThroughputHandler
+from monai_ext.handlers._worst_cases import WorstCasesHandler
+from monai_ext.handlers.prediction_table import PredictionTable
 
-__all__ = ["ClassificationSaver", "StatsHandler", "TensorBoardImageHandler", "TensorBoardStatsHandler"]
+__all__ = [
+    "ClassificationReportHandler",
+    "ClassificationSaver",
+    "GradientStatsHandler",
+    "LoopLogger",
+    "NanGuardHandler",
+    "PredictionTable",
+    "StatsHandler",
+    "TensorBoardImageHandler",
+    "TensorBoardStatsHandler",
+    "ThroughputHandler",
+    "WorstCasesHandler",
+    "monitor",
+]
 __all__ += [name for name in vars(_monai_handlers) if not name.startswith("_") and name not in __all__]
 
 

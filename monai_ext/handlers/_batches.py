@@ -21,14 +21,6 @@ def unchanged(value: Any) -> Any:
     return value
 
 
-def as_array(value: Any) -> np.ndarray:
-    """Return the values in a type that NumPy computes well with. The result may share memory with the input."""
-    if isinstance(value, torch.Tensor):
-        value = (value.as_tensor() if isinstance(value, MetaTensor) else value).detach().cpu()
-        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
-    return np.asarray(value)
-
-
 def is_list_of(value: Any, kind: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(item, kind) for item in value)
 
@@ -66,6 +58,18 @@ def predictions(output: Any) -> Any:
 def first_field(fields: Any) -> Any:
     """Return the first item of a tuple such as ``(y_pred, y)`` or ``(loss, y_pred)`` that has a batch axis."""
     return next((item for item in fields if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0), None)
+
+
+def batch_size(batch: Any) -> int:
+    """Count the samples of a batch as a loader gives it, by its first array. Anything without one is one sample."""
+    if isinstance(batch, ARRAYS):
+        return batch.shape[0] if batch.ndim else 1
+    if is_list_of(batch, Mapping):
+        return len(batch)
+    fields = [batch.get("image"), *batch.values()] if isinstance(batch, Mapping) else batch
+    if not isinstance(fields, list | tuple):
+        return 1
+    return batch_size(next((f for f in fields if isinstance(f, (Mapping, *ARRAYS)) or is_list_of(f, ARRAYS)), None))
 
 
 def sample_names(batch: Any) -> list[str | None]:

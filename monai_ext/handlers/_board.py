@@ -1,11 +1,15 @@
 """The one place in this process through which handlers write to a TensorBoard folder."""
 
 import os
+import threading
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
+from ignite.engine import Engine
 from tensorboard.compat import tf
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -14,7 +18,12 @@ from torch.utils.tensorboard import SummaryWriter
 from monai_ext.errors import InputError
 from monai_ext.handlers._event_file import DirectWriter
 from monai_ext.handlers._guard import Guard
-from monai_ext.handlers._steps import Resumes
+from monai_ext.handlers._painter import painter
+from monai_ext.handlers._steps import Resumes, Steps
+from monai_ext.visualize._summaries import add_picture
+from monai_ext.visualize._text import one_line
+
+_BINS = 64
 
 
 class Board:
@@ -27,28 +36,41 @@ class Board:
         self._task = f"write to TensorBoard's folder {getattr(writer, 'log_dir', writer)}"
         self.handler_count = 0
         self._last_writes: dict[str, tuple[int, int]] = {}
+        self._steps: WeakKeyDictionary[Engine, Steps] = WeakKeyDictionary()
+        self._lock = threading.Lock()
         self._has_history: bool | None = None
 
     def writing(self) -> AbstractContextManager[None]:
         return self._guard.attempt(self._task)
 
+    def steps(self, engine: Engine) -> Steps:
+        """Return the engine's steps, and from the first call on follow its runs."""
+        if engine not in self._steps:
+            self._steps[engine] = Steps(engine, self.resumes)
+            painter.finish_with(engine)
+        return self._steps[engine]
+
     def scalar(self, tag: str, value: Any, step: int) -> None:
-        with self.writing():
-            self._make_room(tag, step)
-            self.writer.add_scalar(tag, value, step)
+        self._add(self.writer.add_scalar, tag, value, step)
 
-    def image(self, tag: str, pixels: np.ndarray, step: int) -> None:
-        """Write bytes of shape (row, column) or (row, column, 3)."""
-        with self.writing():
-            self._make_room(tag, step)
-            self.writer.add_image(tag, pixels, step, dataformats="HWC"[: pixels.ndim])
+    def picture(self, tag: str, picture: np.ndarray | bytes, step: int) -> None:
+        self._add(partial(add_picture, self.writer), tag, picture, step)
 
-    def animation(self, tag: str, gif: bytes, height: int, width: int, step: int) -> None:
-        image = {"height": height, "width": width, "colorspace": 3, "encoded_image_string": gif}
-        with self.writing():
-            self._make_room(tag, step)
-            # As a dict, the summary suits tensorboardX's protocol buffers as well as TensorBoard's.
-            self.writer._get_file_writer().add_summary({"value": [{"tag": tag, "image": image}]}, step)
+    def histogram(self, tag: str, values: np.ndarray, step: int) -> None:
+        self._add(partial(self.writer.add_histogram, bins=_BINS), tag, values, step)
+
+    def text(self, tag: str, lines: Iterable[str], step: int) -> None:
+        """Write lines as a block of code, which TensorBoard does not read as Markdown or HTML."""
+        block = "\n".join(f"    {one_line(line)}" for line in lines)
+        self._add(self.writer.add_text, tag, block, step)
+
+    def _add(self, add: Callable[[str, Any, int], None], tag: str, value: Any, step: int) -> None:
+        try:
+            with self._lock:  # The painter's events must not come between those that make room and this one.
+                self._make_room(tag, step)
+                add(tag, value, step)
+        except Exception as error:
+            self._guard.failed(self._task, error)
 
     def flush(self) -> None:
         with self.writing():

@@ -1,6 +1,5 @@
 """Each sample's name and prediction as a row of a CSV file."""
 
-from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,14 @@ from ignite.engine import Engine, Events
 from monai.data import CSVSaver
 
 from monai_ext.errors import InputError
-from monai_ext.handlers._batches import as_array, first_field, predictions, sample_names, unchanged
+from monai_ext.handlers._batches import first_field, predictions, sample_names, unchanged
 from monai_ext.handlers._guard import Guard
+from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._ranks import rank, world_size
 from monai_ext.handlers._rows import Row, RowFile
 from monai_ext.handlers._shards import Shard, Team
 from monai_ext.registry import register
+from monai_ext.visualize._arrays import as_array
 
 
 @register
@@ -40,12 +41,13 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         filename: str = "predictions.csv",
         delimiter: str = ",",
         overwrite: bool = True,
-        batch_transform: Callable = unchanged,
-        output_transform: Callable = unchanged,
+        batch_transform: Picker = unchanged,
+        output_transform: Picker = unchanged,
         name: str | None = None,
         save_rank: int = 0,
         saver: CSVSaver | None = None,
     ) -> None:
+        batch_transform, output_transform = field_picker(batch_transform), field_picker(output_transform)
         super().__init__(
             output_dir, filename, delimiter, overwrite, batch_transform, output_transform, name, save_rank, saver
         )

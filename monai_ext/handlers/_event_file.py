@@ -6,13 +6,14 @@ raises where it is called, has nothing in flight when the process is killed, and
 
 import os
 import socket
+import struct
 import threading
 import time
 from typing import Any
 
+import google_crc32c
 from tensorboard.compat import tf
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 
 
@@ -21,7 +22,7 @@ class EventFile(FileWriter):
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._records: RecordWriter | None = None
+        self._file: Any = None
         self._lock = threading.Lock()
 
     def get_logdir(self) -> str:
@@ -33,10 +34,10 @@ class EventFile(FileWriter):
             event.step = int(step)
         with self._lock:
             # A failed write may leave half a record, past which nothing can be read: the next one starts a new file.
-            records, self._records = self._records or self._create(), None
-            records.write(event.SerializeToString())
-            records.flush()
-            self._records = records
+            file, self._file = self._file or self._create(), None
+            file.write(_record(event))
+            file.flush()
+            self._file = file
 
     def flush(self) -> None:
         """Every event is flushed as it is added."""
@@ -44,14 +45,26 @@ class EventFile(FileWriter):
     def close(self) -> None:
         """Other handlers may share the file, so it ends only when none refers to it."""
 
-    def _create(self) -> RecordWriter:
+    def _create(self) -> Any:
         # TensorBoard reads a folder's files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         name = f"events.out.tfevents.{seconds:010d}.{nanoseconds:09d}.{socket.gethostname()}.{os.getpid()}"
         tf.io.gfile.makedirs(self._folder)
-        records = RecordWriter(tf.io.gfile.GFile(os.path.join(self._folder, name), "wb"))
-        records.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-        return records
+        file = tf.io.gfile.GFile(os.path.join(self._folder, name), "wb")
+        file.write(_record(Event(wall_time=time.time(), file_version="brain.Event:2")))
+        return file
+
+
+def _record(event: Event) -> bytes:
+    """Frame an event as a TFRecord. TensorBoard's own writer sums byte by byte in Python, which stalls every thread."""
+    data = event.SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return b"".join([length, _checksum(length), data, _checksum(data)])
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 class DirectWriter(SummaryWriter):

@@ -22,4 +22,8 @@ class Guard:
         try:
             yield
         except Exception as error:
-            self.warn(task, f"cannot {task} ({type(error).__name__}: {error}); the run goes on")
+            self.failed(task, error)
+
+    def failed(self, task: str, error: Exception) -> None:
+        """For an ``except`` clause on a path that is too hot for `attempt`."""
+        self.warn(task, f"cannot {task} ({type(error).__name__}: {error}); the run goes on")

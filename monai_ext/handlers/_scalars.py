@@ -8,36 +8,66 @@ import numpy as np
 import torch
 
 _ARRAYS = (torch.Tensor, np.ndarray)
+_NUMBERS = (Real, np.bool_)
+_CONTAINERS = (dict, list, tuple)
 _SAMPLE_KEYS = ("image", "label", "pred")
 MOST_ELEMENTS = 1024  # A larger array is a curve or an image, and a tag for each element would swamp TensorBoard.
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real | np.bool_) or (isinstance(value, _ARRAYS) and value.ndim == 0)
+    kind = type(value)
+    if kind is float or kind in _CONTAINERS:
+        return kind is float
+    return value.ndim == 0 if isinstance(value, _ARRAYS) else isinstance(value, _NUMBERS)
 
 
 def find_losses(output: Any) -> Any:
     """Return the number in a step's output, or its named numbers, or None. Of several, the first counts."""
     if is_number(output):
         return output
-    if isinstance(output, Mapping):
-        found = {key: _named_loss(key, value) for key, value in output.items() if key not in _SAMPLE_KEYS}
-        return {key: value for key, value in found.items() if value is not None} or None
-    if isinstance(output, _ARRAYS):
-        return output[0] if output.ndim == 1 and len(output) else None
-    if isinstance(output, list | tuple):
-        return next((find_losses(item) for item in output if is_number(item) or isinstance(item, Mapping)), None)
+    if isinstance(output, (list, tuple)):
+        for item in output:
+            if is_number(item):
+                return item
+            if isinstance(item, (dict, Mapping)):
+                return find_losses(item)
+    elif isinstance(output, (dict, Mapping)):
+        found = {}
+        for key, value in output.items():
+            if key not in _SAMPLE_KEYS and (loss := value if is_number(value) else _named_loss(key, value)) is not None:
+                found[key] = loss
+        return found or None
+    elif isinstance(output, _ARRAYS) and output.ndim == 1 and len(output):
+        return output[0]
     return None
 
 
 def _named_loss(key: Any, value: Any) -> Any:
     if isinstance(value, Mapping):
         return None if str(key).endswith("meta_dict") else find_losses(value)
-    return value if is_number(value) or (key == "loss" and is_number(_unwrapped(value))) else None
+    return value if key == "loss" and is_number(_unwrapped(value)) else None
 
 
-def named_losses(losses: Any, default_name: str) -> Iterator[tuple[str, Any]]:
+def named_losses(losses: Any, default_name: str) -> list[tuple[str, Any]]:
     """Name the leaves of what an ``output_transform`` returned. Arrays of several elements stay whole."""
+    # The usual outputs first: this runs in every iteration, and tests against abstract classes are slow.
+    kind = type(losses)
+    if kind is float:
+        return [(default_name, losses)]
+    if isinstance(losses, _ARRAYS) and losses.ndim == 0:
+        return [(default_name, losses.item())]
+    if kind is dict:
+        pairs = []
+        for key, value in losses.items():
+            if type(key) is not str or not is_number(value):
+                break
+            pairs.append((key, value if type(value) is float else _plain(value)))
+        else:
+            return sorted(pairs)
+    return list(_named_losses(losses, default_name))
+
+
+def _named_losses(losses: Any, default_name: str) -> Iterator[tuple[str, Any]]:
     losses = _unwrapped(losses)
     if isinstance(losses, Mapping):
         for key in sorted(losses, key=str):

@@ -1,6 +1,7 @@
 """Losses and metrics as log lines."""
 
 import copy
+import logging
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,7 @@ from ignite.engine import Engine
 
 from monai_ext.handlers._batches import unchanged
 from monai_ext.handlers._guard import Guard
+from monai_ext.handlers._keys import Picker, loss_picker
 from monai_ext.handlers._ranks import rank
 from monai_ext.handlers._scalars import find_losses, is_number, named_losses, named_metrics
 from monai_ext.registry import register
@@ -20,7 +22,8 @@ class StatsHandler(monai.handlers.StatsHandler):
     """Log the loss after each iteration and the metrics after each epoch.
 
     It takes the arguments of `monai.handlers.StatsHandler`. The default ``output_transform`` finds the loss in a
-    number, a dict or a list of either. Nested metrics and vectors are logged as ``dice/liver`` and ``recall/0``.
+    number, a dict or a list of either; a key or a list of keys also serves.
+    Nested metrics and vectors are logged as ``dice/liver`` and ``recall/0``.
 
     Args:
         all_ranks: log in every process of a distributed run, not only on rank 0.
@@ -36,7 +39,7 @@ class StatsHandler(monai.handlers.StatsHandler):
         epoch_log: bool | Callable[[Engine, int], bool] = True,
         epoch_print_logger: Callable[[Engine], Any] | None = None,
         iteration_print_logger: Callable[[Engine], Any] | None = None,
-        output_transform: Callable = find_losses,
+        output_transform: Picker = find_losses,
         global_epoch_transform: Callable = unchanged,
         state_attributes: Sequence[str] | None = None,
         name: str | None = "monai.handlers.StatsHandler",
@@ -50,7 +53,7 @@ class StatsHandler(monai.handlers.StatsHandler):
             epoch_log,
             epoch_print_logger,
             iteration_print_logger,
-            output_transform,
+            loss_picker(output_transform),
             global_epoch_transform,
             state_attributes,
             name,
@@ -61,8 +64,10 @@ class StatsHandler(monai.handlers.StatsHandler):
         self._guard = Guard()
 
     def iteration_completed(self, engine: Engine) -> None:
-        with self._guard.attempt("log the iteration's output in StatsHandler"):
-            super().iteration_completed(engine)
+        try:
+            (self.iteration_print_logger or self._default_iteration_print)(engine)
+        except Exception as error:
+            self._guard.failed("log the iteration's output in StatsHandler", error)
 
     def epoch_completed(self, engine: Engine) -> None:
         with self._guard.attempt("log the epoch's metrics in StatsHandler"):
@@ -73,14 +78,20 @@ class StatsHandler(monai.handlers.StatsHandler):
         entries = ""
         # The transform runs on every rank, because it may reduce the loss over them.
         for name, value in named_losses(self.output_transform(state.output), self.tag_name):
-            if is_number(value) or isinstance(value, str):
+            if type(value) is float:
+                entries += self.key_var_format.format(name, value)
+            elif is_number(value) or isinstance(value, str):
                 entries += self._entry(name, value)
             else:
                 self._guard.warn(name, f"StatsHandler skips {name!r}: a {type(value).__name__} is not one number")
-        if entries and self._speaks():
+        logger = self.logger
+        if entries and self._speaks() and logger.isEnabledFor(logging.INFO):
             position = (state.iteration - 1) % state.epoch_length + 1 if state.epoch_length else state.iteration
-            progress = f"Epoch: {state.epoch}/{state.max_epochs}, Iter: {position}/{state.epoch_length}"
-            self.logger.info(f"{progress} -- {entries}")
+            line = f"Epoch: {state.epoch}/{state.max_epochs}, Iter: {position}/{state.epoch_length} -- {entries}"
+            # What `logger.info` does, less its walk up the stack to find this file.
+            logger.handle(
+                logger.makeRecord(logger.name, logging.INFO, __file__, 0, line, (), None, "iteration_completed")
+            )
 
     def _default_epoch_print(self, engine: Engine) -> None:
         if not self._speaks():

@@ -22,8 +22,13 @@ class Steps:
         self._epoch_offset = self._iteration_offset = 0
         self._last_epoch: int | None = None
         self._last_iteration = 0
+        self._leader: Steps | None = None
         engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
         engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
+
+    def follow(self, trainer: "Steps") -> None:
+        """Count an evaluator's runs in its trainer's epochs, wherever the two write."""
+        self._leader, self._resumes, self._resumes_seen = trainer, trainer._resumes, trainer._resumes_seen
 
     def epoch(self, engine: Engine) -> int:
         self._last_epoch = engine.state.epoch + self._epoch_offset
@@ -52,7 +57,12 @@ class Steps:
             self._resumes_seen = self._resumes.count
             self._last_epoch = self._resumes.epochs_done
             self._last_iteration = self._resumes.epochs_done * epoch_length
-        elif self._last_epoch is not None and 1 < epoch < self._last_epoch - self._epoch_offset:
+        elif (
+            self._leader is None and self._last_epoch is not None and 1 < epoch < self._last_epoch - self._epoch_offset
+        ):
             self._last_epoch = None  # A MONAI evaluator was given an earlier epoch, so its trainer went back.
         self._epoch_offset = 0 if self._last_epoch is None else max(0, self._last_epoch + 1 - epoch)
+        if self._leader and self._leader._last_epoch is not None:
+            earliest = 0 if self._last_epoch is None else self._last_epoch + 1
+            self._epoch_offset = max(self._leader._last_epoch, earliest) - epoch
         self._iteration_offset = self._last_iteration

@@ -1,14 +1,21 @@
 """What the TensorBoard handlers share."""
 
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
+import numpy as np
 from ignite.engine import Engine
 
-from monai_ext.handlers._board import Board
+from monai_ext.handlers._board import Board, board_for
 from monai_ext.handlers._guard import Guard
+from monai_ext.handlers._painter import painter
 from monai_ext.handlers._ranks import rank
 from monai_ext.handlers._steps import Steps
+
+Folder = str | os.PathLike[str]
+Pictures = Callable[[], Iterable[tuple[str, np.ndarray | bytes]]]
 
 
 class BoardMixin:
@@ -20,13 +27,30 @@ class BoardMixin:
         self._board = board
         board.handler_count += 1
         self._guard = Guard()
-        self._steps_by_engine: WeakKeyDictionary[Engine, Steps] = WeakKeyDictionary()
 
     def _steps(self, engine: Engine) -> Steps:
-        if engine not in self._steps_by_engine:
-            self._steps_by_engine[engine] = Steps(engine, self._board.resumes)
-        return self._steps_by_engine[engine]
+        return self._board.steps(engine)
 
     def _writes(self) -> bool:
         # Asked at each write, because the process group may start after the handler is built.
         return self.all_ranks or rank() == 0
+
+    def _paint(self, pictures: Pictures, step: int, subject: str) -> None:
+        """Have the painter's thread draw and write pictures from data that nothing else will change."""
+        job = partial(_write_pictures, self._board, pictures, step)
+        painter.submit(job, self._guard, f"draw {subject} in {type(self).__name__}")
+
+
+class BoardHandler(BoardMixin):
+    """The base of the handlers that MONAI lacks."""
+
+    def __init__(self, summary_writer: Any, log_dir: Folder) -> None:
+        self._join(board_for(summary_writer, log_dir), summary_writer, all_ranks=False)
+
+
+def _write_pictures(board: Board, pictures: Pictures, step: int) -> None:
+    try:
+        for tag, picture in pictures():
+            board.picture(tag, picture, step)
+    finally:
+        board.flush()

@@ -9,6 +9,7 @@ from ignite.engine import Engine
 from monai_ext.handlers._batches import unchanged
 from monai_ext.handlers._board import board_for
 from monai_ext.handlers._event_file import SilentWriter
+from monai_ext.handlers._keys import Picker, loss_picker
 from monai_ext.handlers._scalars import MOST_ELEMENTS, find_losses, is_number, named_losses, named_metrics
 from monai_ext.handlers._tensorboard import BoardMixin
 from monai_ext.registry import register
@@ -38,7 +39,7 @@ class TensorBoardStatsHandler(BoardMixin, monai.handlers.TensorBoardStatsHandler
         epoch_log: bool | Callable[[Engine, int], bool] | int = True,
         epoch_event_writer: Callable[[Engine, Any], Any] | None = None,
         iteration_event_writer: Callable[[Engine, Any], Any] | None = None,
-        output_transform: Callable = find_losses,
+        output_transform: Picker = find_losses,
         global_epoch_transform: Callable = unchanged,
         state_attributes: Sequence[str] | None = None,
         tag_name: str = "Loss",
@@ -53,7 +54,7 @@ class TensorBoardStatsHandler(BoardMixin, monai.handlers.TensorBoardStatsHandler
             epoch_log,
             epoch_event_writer,
             iteration_event_writer,
-            output_transform,
+            loss_picker(output_transform),
             global_epoch_transform,
             state_attributes,
             tag_name,

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 # For slices across each RAS axis, the axes that run down and across the picture. Both run against their RAS
 # direction, which puts superior (or anterior) at the top and the patient's right (or anterior) on the left.
-_DOWN_AND_ACROSS = {0: (2, 1), 1: (2, 0), 2: (1, 0)}
+DOWN_AND_ACROSS = {0: (2, 1), 1: (2, 0), 2: (1, 0)}
 _LONGEST_SIDE = 512  # Thick slices are stretched to no more pixels than this, or than the volume's longest axis.
 _MOST_PIXELS = 2**22  # Stretching past this, or past the volume's own size, is paid for with fewer slices.
 _OBLIQUE = 1e-3  # The sine of the smallest tilt that is resampled.
@@ -34,7 +34,7 @@ def slices(levels: np.ndarray, affine: np.ndarray | None, axis: int, *, smooth: 
     matrix = (affine @ inv_ornt_aff(orientation, levels.shape))[:3, :3]
     levels = apply_orientation(levels, orientation)
 
-    down, across = _DOWN_AND_ACROSS[axis]
+    down, across = DOWN_AND_ACROSS[axis]
     spacing = np.linalg.norm(matrix, axis=0)
     extent = np.abs(matrix) @ levels.shape
     longest = max(_LONGEST_SIDE, *levels.shape)

@@ -12,6 +12,9 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+# The views that MONAI's handler has too.
+PLAIN = ("input", "label", "output")
+
 
 def read(folder):
     return EventAccumulator(str(folder), size_guidance={"scalars": 0, "images": 0}).Reload()

@@ -10,7 +10,7 @@ from monai.data import MetaTensor, list_data_collate
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import TensorBoardImageHandler, from_engine
-from tests.handlers.support import evaluator, network, pictures, run, steps, trainer, written
+from tests.handlers.support import PLAIN, evaluator, network, pictures, run, steps, trainer, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -23,7 +23,7 @@ IMAGE = np.random.default_rng(1).random((1, 4, 5, 6), dtype=np.float32)
 def draw(folder, image, label=None, output=None, **options):
     """Draw a batch of one sample."""
     batch = ([image], [label])
-    run([TensorBoardImageHandler(log_dir=folder, **options)], [output], [batch])
+    run([TensorBoardImageHandler(log_dir=folder, views=PLAIN, **options)], [output], [batch])
     return pictures(folder)
 
 
@@ -44,7 +44,8 @@ def test_random_settings_give_monais_tags_steps_and_pixels(tmp_path, seed):
     theirs = monai.handlers.TensorBoardImageHandler(log_dir=str(tmp_path / "monai"), **options)
     run([theirs, TensorBoardImageHandler(log_dir=tmp_path / "ours", **options)], output, [(image, label)] * 2, 2)
     theirs.close()
-    assert written(tmp_path / "ours") == written(tmp_path / "monai") != []
+    assert [entry for entry in written(tmp_path / "ours") if entry[0] != "overlay"] == written(tmp_path / "monai") != []
+    assert steps(tmp_path / "ours")["overlay"] == next(iter(steps(tmp_path / "monai").values()))
     ours = pictures(tmp_path / "ours")
     for tag, expected in pictures(tmp_path / "monai").items():
         assert ours[tag].shape == expected.shape
@@ -62,7 +63,7 @@ def test_monais_engines_need_no_transform(tmp_path, task, shape, decollate, buil
     image, label, output = ["input_0_HWD/image", "input_1_HWD/image", "output_HWD/image"]
     if len(shape) == 2:
         image, label, output = ["input_0_HW_0", "input_1_HW", "output_HW_0"]
-    assert list(drawn) == ([image, label, output] if task == "segmentation" else [image])
+    assert list(drawn) == ([image, label, output, "overlay"] if task == "segmentation" else [image, "overlay"])
     if task == "segmentation":
         last = engine.state.output[0] if decollate else {key: engine.state.output[key][0] for key in ("pred", "label")}
         for tag, classes in ((label, last["label"]), (output, last["pred"].argmax(0))):
@@ -77,7 +78,7 @@ def test_ignites_own_evaluator_needs_no_transform(tmp_path, task):
     TensorBoardImageHandler(log_dir=tmp_path, index=1).attach(engine)
     engine.run([(torch.rand(2, 1, 6, 7, 8), label)])
     drawn = pictures(tmp_path)
-    assert len(drawn) == (3 if task == "segmentation" else 1)
+    assert len(drawn) == (4 if task == "segmentation" else 2)
     if task == "segmentation":
         np.testing.assert_array_equal(drawn["output_HWD/image"], COLORS[engine.state.output[0][1].argmax(0)])
 
@@ -118,13 +119,13 @@ def test_other_layouts(tmp_path, batch, output):
 @pytest.mark.parametrize("output", [None, 0.5, torch.tensor(0.5), {"loss": 0.5}, torch.ones(1, 2, 1, 1, 1), ["text"]])
 def test_an_output_that_is_no_picture_is_passed_over(tmp_path, output):
     run([TensorBoardImageHandler(log_dir=tmp_path)], output, [IMAGE[None]])
-    assert steps(tmp_path) == {"input_0_HWD/image": [1]}
+    assert steps(tmp_path) == {"input_0_HWD/image": [1], "overlay": [1]}
 
 
 def test_a_short_last_batch_of_a_loader_of_unknown_length_is_drawn_once(tmp_path):
     handler = TensorBoardImageHandler(log_dir=tmp_path, index=3)
     run([handler, handler], None, iter([IMAGE[None]]))
-    assert written(tmp_path) == [("input_0_HWD/image", 1)]
+    assert written(tmp_path) == [("input_0_HWD/image", 1), ("overlay", 1)]
 
 
 def test_a_batch_with_no_picture_costs_one_warning(tmp_path):
@@ -208,7 +209,7 @@ def test_one_head_in_any_axis_order_gives_one_picture_with_plain_labels_and_outp
     for one, other in itertools.pairwise(drawn):
         np.testing.assert_equal(one, other)
     expected = {-3: (4, 12, 5, 3), -2: (5, 12, 4, 3), -1: (6, 5, 4, 3)}[frame_dim]
-    assert [picture.shape for picture in drawn[0].values()] == [expected] * 3
+    assert [picture.shape for tag, picture in drawn[0].items() if tag != "overlay"] == [expected] * 3
 
 
 def ornt(codes):

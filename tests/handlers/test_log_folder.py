@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import CheckpointLoader, TensorBoardImageHandler, TensorBoardStatsHandler, ValidationHandler
-from tests.handlers.support import curves, evaluator, event_files, read, run, steps, trainer, written
+from tests.handlers.support import PLAIN, curves, evaluator, event_files, read, run, steps, trainer, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -19,7 +19,10 @@ BATCH = (torch.arange(16.0).reshape(1, 1, 4, 4), torch.zeros(1))
 
 
 def handlers(folder, **options):
-    return [TensorBoardStatsHandler(log_dir=folder, **options), TensorBoardImageHandler(log_dir=folder, **options)]
+    return [
+        TensorBoardStatsHandler(log_dir=folder, **options),
+        TensorBoardImageHandler(log_dir=folder, views=PLAIN, **options),
+    ]
 
 
 def engine_with(attached, metric, value=None):
@@ -58,7 +61,7 @@ def test_the_users_own_step_is_left_alone(tmp_path):
     engine = engine_with([stats, images], "auc")
     engine.run([BATCH])
     engine.run([BATCH])
-    assert written(tmp_path) == [("auc", 7), ("input_0_HW_0", 8)] * 2
+    assert written(tmp_path) == [("auc", 7), ("input_0_HW_0", 8), ("overlay", 8)] * 2
 
 
 @pytest.mark.parametrize("last_epoch", [3, 5])

@@ -27,7 +27,7 @@ def scan_names(*numbers):
 
 
 def test_each_step_is_written_once_and_transforms_can_reduce_over_the_ranks(root):
-    assert written(root / "logs") == [("Loss", 1), ("Loss", 2), ("auc", 1), ("input_0_HW_0", 1)]
+    assert written(root / "logs") == [("Loss", 1), ("Loss", 2), ("auc", 1), ("input_0_HW_0", 1), ("overlay", 1)]
     assert curves(root / "logs")["Loss"] == [(1, 3.0), (2, 3.0)]
     assert len(event_files(root / "logs")) == 1
     assert written(root / "own") == [("Loss", 1), ("Loss", 2), ("own", 1)]

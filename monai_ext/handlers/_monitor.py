@@ -1,0 +1,101 @@
+"""The usual set of handlers in one call."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Engine
+from torch.nn import Module
+
+from monai_ext._bundles import hide_from_bundles
+from monai_ext.errors import InputError
+from monai_ext.handlers._classification_report import ClassificationReportHandler
+from monai_ext.handlers._gradient_stats import GradientStatsHandler
+from monai_ext.handlers._nan_guard import NanGuardHandler
+from monai_ext.handlers._stats import StatsHandler
+from monai_ext.handlers._tensorboard import Folder
+from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
+from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
+from monai_ext.handlers._throughput import ThroughputHandler
+from monai_ext.handlers._worst_cases import WorstCasesHandler
+from monai_ext.visualize._overlay import at_least, one_of
+from monai_ext.visualize._scene import ClassNames
+
+_ITERATIONS_PER_LINE = 50
+
+
+@hide_from_bundles
+def monitor(
+    trainer: Engine | None,
+    evaluator: Engine | None = None,
+    *,
+    log_dir: Folder = "./runs",
+    network: Module | None = None,
+    class_names: ClassNames = None,
+    drawing: Mapping[str, Any] | None = None,
+    interval: int = 1,
+    on_nan: str | None = "stop",
+    console: bool = True,
+) -> dict[str, Any]:
+    """Attach curves, pictures, worst cases, throughput, gradients, a NaN guard and, for a classifier, a report.
+
+    The trainer's go to ``<log_dir>/train`` and the evaluator's, counted in the trainer's epochs, to ``<log_dir>/val``.
+    It does not make the trainer run the evaluator. In a distributed run, call it on every rank.
+
+    Args:
+        network: needed on a plain ignite engine for gradient statistics and to name a layer that turns NaN.
+        class_names: by class number.
+        drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
+        interval: draw after every so many of an engine's epochs.
+        on_nan: ``stop``, ``skip``, or None for no guard.
+        console: whether to log losses and metrics as lines too.
+
+    Returns:
+        The handlers, by the names ``train_curves``, ``train_images``, ``train_lines``, ``throughput``, ``gradients``,
+        ``nan_guard``, ``val_curves``, ``val_images``, ``val_lines``, ``worst_cases`` and ``report``.
+
+    Example:
+        >>> monitor(trainer, evaluator, log_dir="runs/first")  # doctest: +SKIP
+    """
+    for name, engine in (("trainer", trainer), ("evaluator", evaluator)):
+        if engine is not None and not isinstance(engine, Engine):
+            raise InputError(f"{name} must be an ignite or MONAI engine, not a {type(engine).__name__}")
+    if trainer is evaluator:
+        raise InputError(f"monitor needs a trainer, an evaluator or one of each, but both are {trainer!r}")
+    one_of("on_nan", on_nan, ("stop", "skip", None))
+    pictures: dict[str, Any] = {"class_names": class_names, "interval": at_least("interval", interval, 1)}
+    train: dict[str, Any] = {}
+    val: dict[str, Any] = {}
+    if trainer is not None:
+        folder = os.path.join(log_dir, "train")
+        train["train_curves"] = TensorBoardStatsHandler(log_dir=folder)
+        train["train_images"] = TensorBoardImageHandler(log_dir=folder, views="overlay", drawing=drawing, **pictures)
+        train["throughput"] = ThroughputHandler(log_dir=folder)
+        train["gradients"] = GradientStatsHandler(network, log_dir=folder)
+        train["gradients"]._expects_network = False
+        if on_nan:
+            train["nan_guard"] = NanGuardHandler(network, action=on_nan, log_dir=folder)
+        if console:
+            train["train_lines"] = StatsHandler(iteration_log=_deserves_a_line)
+    if evaluator is not None:
+        folder = os.path.join(log_dir, "val")
+        val["val_curves"] = TensorBoardStatsHandler(log_dir=folder, iteration_log=False)
+        val["val_images"] = TensorBoardImageHandler(log_dir=folder, views="overlay", drawing=drawing, **pictures)
+        val["val_images"]._counts_own_epochs = True
+        val["worst_cases"] = WorstCasesHandler(log_dir=folder, drawing=drawing, **pictures)
+        val["report"] = ClassificationReportHandler(log_dir=folder, **pictures)
+        val["report"]._expects_classes = False
+        if console:
+            val["val_lines"] = StatsHandler(iteration_log=False)
+    for engine, handlers in ((trainer, train), (evaluator, val)):
+        for handler in handlers.values():
+            handler.attach(engine)
+    if train and val:
+        val["val_curves"]._steps(evaluator).follow(train["train_curves"]._steps(trainer))
+    return train | val
+
+
+def _deserves_a_line(engine: Engine, iteration: int) -> bool:
+    length = engine.state.epoch_length
+    position = (iteration - 1) % length + 1 if length else iteration
+    return position == length or position % _ITERATIONS_PER_LINE == 0

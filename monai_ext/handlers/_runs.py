@@ -1,0 +1,72 @@
+"""Hooks that ignite lacks: going first, the end of a run however it comes, and the optimizer's step."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.hooks import RemovableHandle
+
+
+def add_first(engine: Engine, event: Any, handler: Callable[..., None], *args: Any) -> None:
+    """Add an event handler ahead of those that the engine has."""
+    engine.add_event_handler(event, handler, *args)
+    handlers = engine._event_handlers[event]
+    handlers.insert(0, handlers.pop())
+
+
+def on_run_end(engine: Engine, callback: Callable[[Engine], None]) -> None:
+    """Call back at least once before ``run`` returns or raises, and leave the fate of an exception as it was."""
+    for event in (Events.COMPLETED, Events.TERMINATE, Events.INTERRUPT):
+        engine.add_event_handler(event, callback)
+    # First, because a handler that re-raises, as MONAI's do, keeps the later ones from running.
+    add_first(engine, Events.EXCEPTION_RAISED, _on_exception, callback)
+
+
+def _on_exception(engine: Engine, error: BaseException, callback: Callable[[Engine], None]) -> None:
+    callback(engine)
+    # Ignite raises only if there is no handler at all.
+    handlers = [handler for handler, _, _ in engine._event_handlers[Events.EXCEPTION_RAISED]]
+    if all(handler is _on_exception for handler in handlers):
+        for _, arguments, _ in engine._event_handlers[Events.EXCEPTION_RAISED][1:]:
+            arguments[-1](engine)
+        raise error
+
+
+class BeforeStep:
+    """Calls back just before any optimizer steps within one of the engine's iterations.
+
+    PyTorch's global hook serves, because a plain engine does not say which optimizers it has. A gradient scaler has
+    unscaled the gradients by then, and does not step at all after an overflow, unless the optimizer is fused.
+    """
+
+    def __init__(self, engine: Engine, callback: Callable[[Optimizer], None]) -> None:
+        self._callback = callback
+        self._hook: RemovableHandle | None = None
+        self._thread: int | None = None
+        engine.add_event_handler(Events.ITERATION_STARTED, self._open)
+        add_first(engine, Events.ITERATION_COMPLETED, self._close)
+        on_run_end(engine, self._remove)
+
+    def _open(self, _engine: Engine) -> None:
+        self._thread = threading.get_ident()
+        self._hook = self._hook or register_optimizer_step_pre_hook(self._before_step)
+
+    def _close(self, _engine: Engine) -> None:
+        self._thread = None
+
+    def _remove(self, _engine: Engine) -> None:
+        if self._hook:
+            self._hook.remove()
+        self._hook = self._thread = None
+
+    def _before_step(self, optimizer: Optimizer, _args: Any, _kwargs: Any) -> None:
+        if self._thread == threading.get_ident():
+            self._callback(optimizer)
+
+
+def overflowed(optimizer: Optimizer) -> bool:
+    """Tell whether a gradient scaler has told this fused optimizer to pass over its step."""
+    return bool(getattr(optimizer, "found_inf", False))

@@ -1,0 +1,177 @@
+"""The validation cases with the worst scores, by name and as pictures."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from ignite.engine import Engine
+from monai.metrics import Cumulative
+
+from monai_ext.errors import InputError
+from monai_ext.handlers._batches import unchanged
+from monai_ext.handlers._case_scores import class_of, class_probabilities, look_like_logits, mean_dice
+from monai_ext.handlers._keys import Picker, field_picker
+from monai_ext.handlers._ranks import rank
+from monai_ext.handlers._results import Result, ResultsHandler
+from monai_ext.handlers._samples import as_picture, short_name
+from monai_ext.handlers._shards import Team
+from monai_ext.handlers._tensorboard import Folder
+from monai_ext.handlers._views import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
+from monai_ext.registry import register
+from monai_ext.visualize import _classes
+from monai_ext.visualize._arrays import Located, as_array
+from monai_ext.visualize._overlay import at_least
+from monai_ext.visualize._scene import ClassNames, class_name
+from monai_ext.visualize._summaries import png, with_channels
+
+
+class _Kept(NamedTuple):
+    """Ordered worst first; ``place`` breaks ties and is unique over the ranks."""
+
+    merit: float
+    place: tuple[int, int]
+    name: str
+    score: float
+    note: str
+
+
+@register
+class WorstCasesHandler(ResultsHandler):
+    """List and draw the k worst cases of each validation epoch. It never holds more than k of them.
+
+    Args:
+        k: how many.
+        score: by default the mean Dice of a segmentation, the probability that a classifier gives the true class,
+            or for a continuous image the negated mean absolute error. Otherwise a key of the output that holds a
+            score for each case, or a function of ``(prediction, label)``, such as a MONAI metric or loss, which gets
+            each case as a batch of one. Its values are averaged, and NaN counts as worst.
+        higher_is_better: pass False for a loss or a distance.
+        class_names: by class number.
+        drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
+        interval: draw after every so many of the engine's epochs. The list is written after each.
+        tag: the list goes under ``<tag>/list``, and the pictures under ``<tag>/1``, ``<tag>/2`` and so on.
+        batch_transform: a function or keys that give ``(images, labels)``.
+        output_transform: a function or keys that give the predictions, or ``(predictions, labels)``.
+
+    Attributes:
+        cases: the last epoch's (name, score) pairs over all ranks, worst first.
+
+    Example:
+        >>> WorstCasesHandler(k=3, log_dir="runs/first").attach(evaluator)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        k: int = 4,
+        *,
+        score: str | Callable[[torch.Tensor, torch.Tensor], Any] | None = None,
+        higher_is_better: bool = True,
+        log_dir: Folder = "./runs",
+        summary_writer: Any = None,
+        class_names: ClassNames = None,
+        drawing: Mapping[str, Any] | None = None,
+        interval: int = 1,
+        tag: str = "worst",
+        batch_transform: Picker = unchanged,
+        output_transform: Picker = unchanged,
+    ) -> None:
+        if not (score is None or isinstance(score, str) or callable(score)):
+            raise InputError(f"score must be a key or a function of (prediction, label), not {score!r}")
+        self.cases: list[tuple[str, float]] = []
+        self._k = at_least("k", k, 1)
+        # A cumulative metric remembers every case, and the engine may be using the original.
+        self._score = copy.deepcopy(score) if isinstance(score, Cumulative) else score
+        self._sign = 1 if higher_is_better else -1
+        self._drawing = checked_drawing(drawing, class_names)
+        self._backgrounds = Backgrounds(self._drawing.get("background"))
+        self._tag = tag
+        self._seen_logits = False
+        super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._kept: dict[_Kept, Case] = {}
+        self._scored = 0
+
+    def _take(self, engine: Engine, results: list[Result]) -> None:
+        given = field_picker(self._score)(engine.state.output) if isinstance(self._score, str) else None
+        for result in results:
+            image = as_picture(result.image)
+            case = Case("", image, as_picture(result.label, image), as_picture(result.prediction, image))
+            score, note = self._judge(result, case, given)
+            self._scored += 1
+            merit = -math.inf if math.isnan(score) else self._sign * score
+            entry = _Kept(merit, (self._scored, rank()), result.name, score, note)
+            if len(self._kept) == self._k:
+                if entry > max(self._kept):
+                    continue
+                del self._kept[max(self._kept)]
+            self._kept[entry] = self._copy(case, f"{short_name(result.name)}   {note}")
+
+    def _judge(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
+        if given is not None:
+            score = _mean(given[result.row])
+            return score, f"{self._score} {score:.4g}"
+        if callable(self._score):
+            score = _mean(self._score(torch.as_tensor(result.prediction)[None], torch.as_tensor(result.label)[None]))
+            if isinstance(self._score, Cumulative):
+                self._score.reset()
+            return score, f"score {score:.4g}"
+        if case.label and case.output:
+            truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
+            if not _classes.is_segmentation(truth):
+                error = float(np.abs(np.subtract(predicted, truth, dtype=np.float32)).mean())
+                return -error, f"mean absolute error {error:.4g}"
+            score = mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
+            return score, f"Dice {score:.3f}"
+        scores = as_array(result.prediction).astype(np.float64).reshape(1, -1)
+        self._seen_logits = self._seen_logits or look_like_logits(scores)
+        chances, true = class_probabilities(scores, self._seen_logits)[0], class_of(as_array(result.label))
+        if true not in range(len(chances)):
+            raise InputError(f"the label is {true}, but the prediction has {len(chances)} classes")
+        true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
+        return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
+
+    def _copy(self, case: Case, title: str) -> Case:
+        """Keep label maps, which are a small part of the size of their scores."""
+        if not (
+            case.image and case.label and case.output and _classes.is_segmentation(with_channels(case.label.values))
+        ):
+            return Case(title, *(sample and sample.copy() for sample in case[1:]))
+        background = self._backgrounds.of(with_channels(case.label.values), with_channels(case.output.values))
+
+        def reduced(sample: Located) -> Located:
+            classes = _classes.label_map(with_channels(sample.values), background, predicted=sample is case.output)
+            return sample._replace(values=classes[None]).copy()
+
+        return Case(title, case.image.copy(), reduced(case.label), reduced(case.output))
+
+    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
+        worst = sorted(team.gather(list(self._kept)))[: self._k]
+        self.cases = [(entry.name, entry.score) for entry in worst]
+        # Scores travel first, so that only k cases' voxels do.
+        places = [entry.place for entry in worst]
+        own = [(entry.place, case) for entry, case in self._kept.items() if entry.place in places]
+        cases = dict(team.gather(own if self._epochs_done % self._interval == 0 else []))
+        if writes and worst:
+            lines = (f"{number}. {entry.name}   {entry.note}" for number, entry in enumerate(worst, 1))
+            self._board.text(f"{self._tag}/list", lines, step)
+            self._board.flush()
+        if draws and worst:
+            self._paint(partial(self._pictures, [cases[place] for place in places]), step, "the worst cases")
+
+    def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:
+        for number, case in enumerate(cases, 1):
+            if case.image:
+                picture = overlay_of(case, self._drawing).planes(through="error", size=PANEL_SIZE)
+                yield f"{self._tag}/{number}", png(picture)
+
+
+def _mean(values: Any) -> float:
+    values = as_array(values).astype(np.float64)
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else math.nan
