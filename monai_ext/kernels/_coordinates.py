@@ -5,14 +5,14 @@ whatever CPU it meets. Coordinates are float64, so that they stay exact along an
 """
 
 import numpy as np
-from numba import uint64
 
-from monai_ext.kernels._jit import inner
+from monai_ext.kernels._jit import inner, uint64
 
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
 
 BLOCK = 512
+BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
 _RAMP = np.arange(BLOCK, dtype=np.float64)
 
 
@@ -35,40 +35,51 @@ def place_block(
     is then ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly filled voxels.
     """
     matrices, sizes, paddings, fills = route
-    _walk(matrices[0], plane, start, count, row_length, points)
-    _displace(field, matrices[0], plane, start, count, points)
+    straight, filled = len(field[0]) == 0, False
+    row, column = divmod(start, row_length)
+    _walk(matrices[0], plane, row, column, count, row_length, points)
+    if not straight:
+        _displace(field, matrices[0], plane, start, count, points)
 
-    filled = False
     for grid in range(len(matrices)):
         if grid > 0:
             _multiply(matrices[grid], count, points)
         for axis in range(3):
-            line, top = points[axis, :count], sizes[grid, axis] - 1.0
-            if _within(line, top):
-                continue
-            if paddings[grid] == ZEROS:
-                if not filled:
-                    for p in range(uint64(count)):
-                        blend[0, p], blend[1, p] = 1.0, 0.0
-                    filled = True
-                _fade(line, top, fills[grid], sharp, blend[0], blend[1])
-            elif paddings[grid] == BORDER or top == 0:
-                _clamp(line, top)
-            else:
-                _reflect(line, top, 0.5 if paddings[grid] == REFLECTION else 0.0)
+            line, top, padding = points[axis], sizes[grid, axis] - 1.0, paddings[grid]
+            # Along a straight row a coordinate only rises or only falls, rounding included, so only the row's two
+            # ends can lie outside. After a displacement or a padding, any point can.
+            by_rows = straight and grid == 0
+            begin, end = 0, min(row_length - column, count) if by_rows else count
+            while begin < count:
+                low, high = _inside(line, begin, end, top) if by_rows else _all_or_none_inside(line, end, top)
+                for first, stop in ((begin, low), (high, end)):
+                    if first == stop:
+                        continue
+                    if padding == ZEROS:
+                        if not filled:
+                            for p in range(uint64(count)):
+                                blend[0, p], blend[1, p] = 1.0, 0.0
+                            filled = True
+                        _fade(line, uint64(first), uint64(stop), top, fills[grid], sharp, blend)
+                    elif padding == BORDER or top == 0:
+                        _clamp(line, uint64(first), uint64(stop), top)
+                    else:
+                        _reflect(line, uint64(first), uint64(stop), top, 0.5 if padding == REFLECTION else 0.0)
+                begin, end = end, min(end + row_length, count)
     return filled
 
 
 @inner
-def _walk(matrix: np.ndarray, plane: int, start: int, count: int, row_length: int, points: np.ndarray) -> None:
-    row, column = divmod(start, row_length)
+def _walk(
+    matrix: np.ndarray, plane: int, row: int, column: int, count: int, row_length: int, points: np.ndarray
+) -> None:
     done = 0
     while done < count:
         run = min(row_length - column, count - done)
         for axis in range(3):
             step = matrix[axis, 2]
             origin = matrix[axis, 0] * plane + matrix[axis, 1] * row + step * column + matrix[axis, 3]
-            for p in range(uint64(run)):
+            for p in range(uint64((run + 15) & ~15)):  # Rounded up to whole vectors. The next row overwrites the rest.
                 points[axis, uint64(done) + p] = origin + step * _RAMP[p]
         done, row, column = done + run, row + 1, 0
 
@@ -105,11 +116,21 @@ def _multiply(matrix: np.ndarray, count: int, points: np.ndarray) -> None:
 
 
 @inner
-def _within(line: np.ndarray, top: float) -> bool:
+def _inside(line: np.ndarray, begin: int, end: int, top: float) -> tuple[int, int]:
+    """A span whose first and last points are inside, found in steps of whole vectors. NaN counts as outside."""
+    while begin < end and not 0.0 <= line[uint64(begin)] <= top:
+        begin = min(begin + 16, end)
+    while begin < end and not 0.0 <= line[uint64(end - 1)] <= top:
+        end = max(end - 16, begin)
+    return begin, end
+
+
+@inner
+def _all_or_none_inside(line: np.ndarray, count: int, top: float) -> tuple[int, int]:
     inside = 0
-    for p in range(uint64(len(line))):
+    for p in range(uint64(count)):
         inside += (line[p] >= 0.0) & (line[p] <= top)
-    return inside == len(line)
+    return 0 if inside == count else count, count
 
 
 @inner
@@ -119,28 +140,35 @@ def _clamped(value: float, top: float) -> float:
 
 
 @inner
-def _clamp(line: np.ndarray, top: float) -> None:
-    for p in range(uint64(len(line))):
+def _clamp(line: np.ndarray, first: int, stop: int, top: float) -> None:
+    for p in range(first, stop):
         line[p] = _clamped(line[p], top)
 
 
 @inner
-def _reflect(line: np.ndarray, top: float, margin: float) -> None:
+def _reflect(line: np.ndarray, first: int, stop: int, top: float, margin: float) -> None:
     period = 2.0 * (top + 2.0 * margin)
     frequency = 1.0 / period
-    for p in range(uint64(len(line))):
+    for p in range(first, stop):
         distance = line[p] + margin
         line[p] = _clamped(abs(distance - period * np.rint(distance * frequency)) - margin, top)
 
 
 @inner
-def _fade(line: np.ndarray, top: float, fill: float, sharp: bool, share: np.ndarray, rest: np.ndarray) -> None:
+def _fade(line: np.ndarray, first: int, stop: int, top: float, fill: float, sharp: bool, blend: np.ndarray) -> None:
     """Interpolating towards a constant equals sampling the edge and blending, so the loads need no bounds tests."""
-    for p in range(uint64(len(line))):
-        point = np.rint(line[p]) if sharp else line[p]
-        edge = _clamped(point, top)
-        kept = _clamped(1.0 - abs(point - edge), 1.0)
-        line[p] = _clamped(line[p], top)
-        lost = share[p] * (1.0 - kept)
-        rest[p] += lost * fill if lost > 0.0 else 0.0  # A fill of NaN must not reach the voxels inside.
-        share[p] *= kept
+    if fill != 0:
+        for p in range(first, stop):
+            lost = blend[0, p] * (1.0 - _kept(line[p], top, sharp))
+            blend[1, p] += lost * fill if lost > 0.0 else 0.0  # A fill of NaN must not reach the voxels inside.
+    for p in range(first, stop):
+        point = line[p]
+        blend[0, p] *= _kept(point, top, sharp)
+        line[p] = _clamped(point, top)
+
+
+@inner
+def _kept(point: float, top: float, sharp: bool) -> float:
+    point = np.rint(point) if sharp else point
+    kept = 1.0 - abs(point - _clamped(point, top))
+    return kept if kept > 0.0 else 0.0

@@ -1,22 +1,17 @@
 """Read a source at a block of coordinates that are known to be inside it.
 
-Every function takes the flat source of one channel, its shape and strides, the block, and a row of output.
-The time goes in waiting for memory, so the loops that load do nothing else, which lets many loads be in flight,
-and they prefetch ``ahead``: the offset at which the blocks soon to come will read.
+The time goes in waiting for memory. So offsets are worked out first, which lets many loads be in flight, and the
+loops that load prefetch ``ahead``: the offset at which the blocks soon to come will read.
 """
 
 import numpy as np
-from numba import float32, uint64
 
-from monai_ext.kernels._coordinates import BLOCK
-from monai_ext.kernels._jit import copy_pair, inner, prefetch
-
-# Rows of a buffer lie a cache line more than a power of two apart, so that they do not compete for cache sets.
-PAIRS_ROW = 2 * BLOCK + 64
+from monai_ext.kernels._instructions import LANES, mix_cells, prefetch
+from monai_ext.kernels._jit import float32, inner, uint64
 
 
 @inner
-def _as_offset(whole: float) -> int:
+def _as_offset(whole: float) -> np.uint64:
     """AVX2 cannot convert float64 to int64, but adding 2**52 leaves a whole number in the low bits."""
     return np.float64(whole + 2.0**52).view(np.uint64) & uint64(2**52 - 1)
 
@@ -53,69 +48,51 @@ def read_nearest(source: np.ndarray, offsets: np.ndarray, ahead: int, out: np.nd
 
 
 @inner
-def read_cells(
-    source: np.ndarray, strides: np.ndarray, offsets: np.ndarray, count: int, ahead: int, pairs: np.ndarray
+def read_linear(
+    source: np.ndarray,
+    strides: np.ndarray,
+    offsets: np.ndarray,
+    fractions: np.ndarray,
+    ahead: int,
+    out: np.ndarray,
+    spare: np.ndarray,
 ) -> None:
-    """Copy each cell's eight values into four rows of neighbouring pairs."""
-    plane, row = uint64(strides[1]), uint64(strides[2])
-    for p in range(uint64(count)):
-        first, at = offsets[p], uint64(2) * p
-        copy_pair(pairs, at, source, first)
-        copy_pair(pairs, at + uint64(PAIRS_ROW), source, first + row)
-        copy_pair(pairs, at + uint64(2 * PAIRS_ROW), source, first + plane)
-        copy_pair(pairs, at + uint64(3 * PAIRS_ROW), source, first + plane + row)
-        prefetch(source, first + uint64(ahead))
+    """The last few points go through ``spare``, with whatever offsets follow theirs: those are valid too."""
+    whole = len(out) - len(out) % LANES
+    for start in range(0, whole, LANES):
+        mix_cells(source, offsets, strides[1], strides[2], fractions, out, start)
+        for lane in range(0, LANES, 2):
+            prefetch(source, offsets[uint64(start + lane)] + uint64(ahead))
+    if whole < len(out):
+        mix_cells(source, offsets, strides[1], strides[2], fractions, spare, whole)
+        for p in range(whole, len(out)):
+            out[p] = spare[p]
 
 
 @inner
-def _between(low: float, high: float, fraction: float) -> float:
-    """This form, unlike a weighted sum, returns a constant exactly: a mask's 1 does not become 0.99999994."""
-    return float32(low) + fraction * (float32(high) - float32(low))
-
-
-@inner
-def _along_pair(pairs: np.ndarray, row: int, p: int, fraction: float) -> float:
-    at = row * uint64(PAIRS_ROW) + uint64(2) * p
-    return _between(pairs[at], pairs[at + uint64(1)], fraction)
-
-
-@inner
-def mix_linear(pairs: np.ndarray, fractions: np.ndarray, out: np.ndarray) -> None:
-    for p in range(uint64(len(out))):
-        x, y, z = fractions[0, p], fractions[1, p], fractions[2, p]
-        near = _between(_along_pair(pairs, uint64(0), p, z), _along_pair(pairs, uint64(1), p, z), y)
-        far = _between(_along_pair(pairs, uint64(2), p, z), _along_pair(pairs, uint64(3), p, z), y)
-        out[p] = _between(near, far, x)
-
-
-@inner
-def mix_vote(pairs: np.ndarray, fractions: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def read_vote(
+    source: np.ndarray, corners: np.ndarray, offsets: np.ndarray, fractions: np.ndarray, ahead: int, out: np.ndarray
+) -> None:
     """Choose the class with the largest linear weight in each cell, as would the argmax of interpolated one-hot maps.
 
     Nearly all cells of a label map hold one class, so that is tested first. A tie goes to the smaller value.
     """
     for p in range(uint64(len(out))):
-        best = _corner(pairs, p, uint64(0))
-        mixed = False
-        for corner in range(uint64(1), uint64(8)):
-            mixed |= _corner(pairs, p, corner) != best
+        first = offsets[p]
+        prefetch(source, first + uint64(ahead))
+        best, mixed = source[first], False
+        for corner in range(1, 8):
+            mixed |= source[first + corners[corner]] != best
         if mixed:
-            x, y, z = fractions[0, p], fractions[1, p], fractions[2, p]
-            for n in range(8):
-                weights[n] = (x if n & 4 else 1 - x) * (y if n & 2 else 1 - y) * (z if n & 1 else 1 - z)
-            most = 0.0
-            for corner in range(uint64(8)):
-                value, votes = _corner(pairs, p, corner), 0.0
-                for other in range(uint64(8)):
-                    votes += weights[other] if _corner(pairs, p, other) == value else 0.0
+            x, y, z, most = fractions[0, p], fractions[1, p], fractions[2, p], 0.0
+            for corner in range(8):
+                value, votes = source[first + corners[corner]], 0.0
+                for n in range(8):
+                    if source[first + corners[n]] == value:
+                        votes += (x if n & 4 else 1 - x) * (y if n & 2 else 1 - y) * (z if n & 1 else 1 - z)
                 if votes > most or (votes == most and value < best):
                     best, most = value, votes
         out[p] = best
-
-
-@inner
-def _corner(pairs: np.ndarray, p: int, corner: int) -> float:
-    return pairs[(corner >> uint64(1)) * uint64(PAIRS_ROW) + uint64(2) * p + (corner & uint64(1))]
 
 
 @inner
@@ -157,12 +134,13 @@ def _cubic_taps(point: float, size: int, stride: int) -> tuple[tuple[int, ...], 
 @inner
 def blend_fill(blend: np.ndarray, out: np.ndarray) -> None:
     for p in range(uint64(len(out))):
-        out[p] = blend[0, p] * out[p] + blend[1, p] if blend[0, p] > 0.0 else blend[1, p]
+        share, value = blend[0, p], out[p]
+        out[p] = share * (value if share > 0.0 else float32(0)) + blend[1, p]
 
 
 @inner
 def put_fill(blend: np.ndarray, out: np.ndarray) -> None:
     """The sharp twin of `blend_fill`. Kept values see no arithmetic, so labels of any size stay exact."""
     for p in range(uint64(len(out))):
-        if blend[0, p] == 0.0:
-            out[p] = blend[1, p]
+        value, fill = out[p], out.dtype.type(blend[1, p])
+        out[p] = value if blend[0, p] > 0.0 else fill

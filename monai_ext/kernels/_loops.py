@@ -7,12 +7,10 @@ successive planes uses the rest of those lines while they are still cached. Thre
 import numpy as np
 
 from monai_ext.kernels import _interpolation as interpolation
-from monai_ext.kernels._coordinates import BLOCK, place_block
-from monai_ext.kernels._interpolation import PAIRS_ROW
+from monai_ext.kernels._coordinates import BLOCK, BUFFER, place_block
 from monai_ext.kernels._jit import compiled, inner
 
 SLAB = 32
-_ROW = BLOCK + 16
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -34,7 +32,7 @@ def nearest_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, _, strides = source
-    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.empty(BLOCK, np.uint64)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
@@ -51,16 +49,15 @@ def linear_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
-    fractions, pairs = np.empty((3, _ROW), np.float32), np.empty(4 * PAIRS_ROW, flat.dtype)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.zeros(BLOCK, np.uint64)
+    fractions, spare = np.zeros((3, BUFFER), np.float32), np.empty(BLOCK, np.float32)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)
         interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
-            interpolation.read_cells(flat[channel * strides[0] :], strides, offsets, count, ahead, pairs)
-            interpolation.mix_linear(pairs, fractions, values)
+            interpolation.read_linear(flat[channel * strides[0] :], strides, offsets, fractions, ahead, values, spare)
             if filled:
                 interpolation.blend_fill(blend, values)
 
@@ -70,16 +67,17 @@ def vote_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend, offsets = np.empty((3, _ROW)), np.empty((2, _ROW)), np.empty(BLOCK, np.uint64)
-    fractions, pairs, weights = np.empty((3, _ROW), np.float32), np.empty(4 * PAIRS_ROW, flat.dtype), np.empty(8)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.empty(BLOCK, np.uint64)
+    fractions, corners = np.empty((3, BUFFER), np.float32), np.empty(8, np.uint64)
+    for n in range(8):
+        corners[n] = (n >> 2) * strides[1] + (n >> 1 & 1) * strides[2] + (n & 1)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
         interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
-            interpolation.read_cells(flat[channel * strides[0] :], strides, offsets, count, ahead, pairs)
-            interpolation.mix_vote(pairs, fractions, weights, values)
+            interpolation.read_vote(flat[channel * strides[0] :], corners, offsets, fractions, ahead, values)
             if filled:
                 interpolation.put_fill(blend, values)
 
@@ -89,7 +87,7 @@ def cubic_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend = np.empty((3, _ROW)), np.empty((2, _ROW))
+    points, blend = np.empty((3, BUFFER)), np.empty((2, BUFFER))
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)

@@ -13,6 +13,9 @@ _VOXELS_PER_THREAD = 50_000
 def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, voxels: int, threads: int) -> None:
     """Call ``loop(*arguments, start, stop)`` on shares of ``range(count)``, one of them on the calling thread."""
     threads = max(1, min(threads, count, voxels // _VOXELS_PER_THREAD))
+    if threads == 1:
+        loop(*arguments, 0, count)
+        return
     edges = [count * share // threads for share in range(threads + 1)]
     others = [_pool().submit(loop, *arguments, edges[share], edges[share + 1]) for share in range(1, threads)]
     try:

@@ -79,7 +79,7 @@ def sample(
         padding: what lies outside the source. "zeros" is the constant ``fill``, "border" repeats the edge,
             "reflection" reflects about the outer face of the edge voxel and "mirror" about its centre.
         fill: the constant of "zeros" padding.
-        dtype: of the output. "nearest" and "vote" can keep the source's; interpolation is done in float32.
+        dtype: of the output. "nearest" and "vote" can keep the source's; the other modes give float32.
         through: grids that an output index passes first, in that order. ``matrix`` then starts from the last one.
         displacement: added to each output index first.
         threads: at most this many share the work. The result does not depend on it.
@@ -91,8 +91,8 @@ def sample(
         raise ValueError(f"shape {tuple(shape)} does not have the source's {rank} spatial axes")
     if mode not in _LOOPS:
         raise ValueError(f"mode must be one of {', '.join(_LOOPS)}, not {mode!r}")
-    if mode in ("linear", "cubic") and np.dtype(dtype).kind != "f":
-        raise ValueError(f"mode {mode!r} needs a float dtype, not {np.dtype(dtype)}")
+    if mode in ("linear", "cubic") and np.dtype(dtype) != np.float32:
+        raise ValueError(f"mode {mode!r} gives float32, not {np.dtype(dtype)}")
 
     out = np.empty((len(source), *shape), dtype)
     if out.size == 0:
@@ -131,13 +131,13 @@ def _field(displacement: Displacement, shape: tuple[int, ...]) -> tuple[np.ndarr
     within = first.min() >= 0 and first.max() + weights.shape[1] <= values.shape[1]
     if not (fits and within and len(values) == displacement.values.ndim - 1):
         raise ValueError(f"a displacement of shape {displacement.values.shape} does not fit the output's {shape}")
-    values = np.require(values, np.float32, "CW").reshape(*values.shape[:2], -1)
+    values = np.require(values, np.float32, ["C", "W"]).reshape(*values.shape[:2], -1)
     return values, np.array(first, np.int64), np.array(weights, np.float64, order="C")
 
 
 def _lookahead(matrices: np.ndarray, strides: np.ndarray) -> int:
-    """How far in memory the source of the output two planes and four rows on lies."""
-    step = np.array([2.0, 4.0, 0.0])
+    """How far in memory the source of the output one plane and four rows on lies."""
+    step = np.array([1.0, 4.0, 0.0])
     with np.errstate(all="ignore"):
         for matrix in matrices:
             step = matrix[:3, :3] @ step

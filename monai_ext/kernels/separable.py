@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import float32, uint64
 from numpy.typing import DTypeLike
 
-from monai_ext.kernels._jit import compiled, inner
+from monai_ext.kernels._jit import compiled, float32, inner, uint64
 from monai_ext.kernels._memory import flatten_source
 from monai_ext.kernels._threads import run_split
 from monai_ext.kernels.taps import Taps, fill_margins
@@ -23,21 +22,21 @@ def sample_separable(
     if len(taps) not in (2, 3) or len(taps) != source.ndim - 1:
         raise ValueError(f"{len(taps)} tables of taps do not fit a source of shape {source.shape}")
     for axis, (table, size) in enumerate(zip(taps, source.shape[1:], strict=True)):
-        if table.index.shape != table.weight.shape or table.index.min() < 0 or table.index.max() >= size:
+        if table.voxel.shape != table.weight.shape or table.voxel.min() < 0 or table.voxel.max() >= size:
             raise ValueError(f"the taps of axis {axis} do not fit its {size} voxels")
 
     volume, tables = (source, list(taps)) if len(taps) == 3 else (source[:, None], [_SINGLE, *taps])
     flat, order, _, strides = flatten_source(volume)
     tables = [tables[axis] for axis in order]
-    out = np.empty((len(source), *(table.index.shape[1] for table in tables)), dtype)
-    indices = tuple(np.array(table.index, np.uint64, order="C") for table in tables)
+    out = np.empty((len(source), *(table.voxel.shape[1] for table in tables)), dtype)
+    indices = tuple(np.array(table.voxel, np.uint64, order="C") for table in tables)
     rows = out.shape[0] * out.shape[1] * out.shape[2]
     if all(len(index) == 1 for index in indices):
         target = out.view(np.uint8) if out.dtype == bool else out
         run_split(_pick_loop, (flat, strides, indices, target), rows, out.size, threads)
     else:
         weights = tuple(np.array(table.weight, np.float32, order="C") for table in tables)
-        spans = np.array([[table.index.min(), table.index.max() + 1] for table in tables])
+        spans = np.array([[table.voxel.min(), table.voxel.max() + 1] for table in tables])
         run_split(_mix_loop, (flat, strides, indices, weights, spans, out), rows, max(out.size, source.size), threads)
 
     if order != [0, 1, 2]:

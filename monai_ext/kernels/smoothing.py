@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import uint64
 
-from monai_ext.kernels._jit import compiled, inner
+from monai_ext.kernels._jit import compiled, inner, uint64
 from monai_ext.kernels._threads import run_split
 
 # Lines filtered side by side. With up to 64 taps, their values fit in the L1 cache.

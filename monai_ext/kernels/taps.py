@@ -6,19 +6,19 @@ import numpy as np
 
 
 class Taps(NamedTuple):
-    """Position ``p`` is ``sum(weight[t, p] * line[index[t, p]])`` over ``t``, with weights that add up to 1.
+    """Position ``p`` is ``sum(weight[t, p] * line[voxel[t, p]])`` over ``t``, with weights that add up to 1.
 
     Where ``share`` is given, only that share of the value is kept, and the rest is the fill.
     """
 
-    index: np.ndarray
+    voxel: np.ndarray
     weight: np.ndarray
     share: np.ndarray | None = None
 
     def pick(self, positions: "Taps") -> "Taps":
         """These taps at the whole positions that single-tap ``positions`` reads, as a crop or pad after them."""
-        chosen = positions.index[0]
-        return Taps(self.index[:, chosen], self.weight[:, chosen], positions.share)
+        chosen = positions.voxel[0]
+        return Taps(self.voxel[:, chosen], self.weight[:, chosen], positions.share)
 
 
 def confine(points: Any, size: int, padding: str, sharp: bool) -> tuple[Any, Any]:
@@ -41,7 +41,8 @@ def point_taps(points: np.ndarray, size: int, mode: str, padding: str) -> Taps:
     """Read a line of ``size`` voxels at these coordinates, by "nearest" or "linear"."""
     share = None
     if not (points.min() >= 0 and points.max() <= size - 1):
-        points, share = confine(np.nan_to_num(points, nan=-1.0).clip(-1e18, 1e18), size, padding, mode == "nearest")
+        finite = np.fmin(np.fmax(points, -1e18), 1e18)  # These two drop NaN.
+        points, share = confine(finite, size, padding, mode == "nearest")
     nearest = np.rint(points)
     offset = points - nearest
     if mode == "nearest" or not offset.any():

@@ -1,9 +1,8 @@
 """Move a NumPy ``RandomState`` past numbers that nobody needs, much faster than drawing them."""
 
 import numpy as np
-from numba import uint32
 
-from monai_ext.kernels._jit import compiled, inner
+from monai_ext.kernels._jit import compiled, inner, uint32
 
 _WORDS, _SHIFT = 624, 397  # MT19937, from Matsumoto and Nishimura (1998).
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from monai_ext.kernels import Displacement, Window, _interpolation, sample
+from monai_ext.kernels import Displacement, Window, _instructions, sample
 from monai_ext.kernels._jit import compiled
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
@@ -18,8 +18,12 @@ VALUES = [np.nan, np.inf, -np.inf, 1e308, -1e308, 2.0**63, 2.0**31, -(2.0**52), 
 
 @compiled
 def read_one_past_the_end(source):
-    offsets, pairs = np.full(1, len(source) - 1, np.uint64), np.empty(4 * _interpolation.PAIRS_ROW, source.dtype)
-    _interpolation.read_cells(source, np.zeros(4, np.int64), offsets, 1, 0, pairs)
+    offsets, fractions, out = (
+        np.full(8, len(source) - 1, np.uint64),
+        np.zeros((3, 8), "float32"),
+        np.empty(8, "float32"),
+    )
+    _instructions.mix_cells(source, offsets, len(out) - 8, len(out) - 8, fractions, out, len(out) - 8)
 
 
 def the_checks_are_on():

@@ -155,7 +155,7 @@ def test_threads_change_nothing_even_after_a_fork():
         ({"matrix": np.eye(4)}, "must be 3×3"),
         ({"mode": "sinc"}, "not 'sinc'"),
         ({"padding": "wrap"}, "not 'wrap'"),
-        ({"dtype": np.uint8}, "needs a float dtype"),
+        ({"dtype": np.uint8}, "gives float32, not uint8"),
         ({"displacement": Displacement(np.zeros((2, 3, 3)))}, "does not fit"),
     ],
 )

@@ -1,0 +1,129 @@
+"""Two operations that Numba cannot express. Each is a plain function, and LLVM code that replaces it when compiled.
+
+The vectors are LLVM's own, which it lowers to whatever the CPU has.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+LANES = 8
+
+_emitter: Any = intrinsic  # Compiled code calls one without its first argument, which its type does not say.
+
+
+def prefetch(array: np.ndarray, index: Any) -> None:
+    """Ask for an element's cache line. It is a hint that reads nothing, and so allows any index."""
+
+
+def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any) -> None:
+    """Interpolate `LANES` points from ``start``, each in the 2×2×2 cell of ``source`` that begins at its offset.
+
+    The form ``low + fraction * (high - low)`` returns a constant exactly: a mask's 1 does not become 0.99999994.
+    """
+    lanes = slice(start, start + LANES)
+    corners = np.array([[[0, 1], [row, row + 1]], [[plane, plane + 1], [plane + row, plane + row + 1]]], np.uint64)
+    values = source[corners[..., None] + offsets[lanes]].astype(np.float32)
+    for fraction in fractions[::-1, lanes]:
+        values = values[..., 0, :] + fraction * (values[..., 1, :] - values[..., 0, :])
+    out[lanes] = values
+
+
+@overload(prefetch, strict=False)
+def _compile_prefetch(array: Any, index: Any) -> Any:
+    return lambda array, index: _prefetch(array, index)
+
+
+@overload(mix_cells, strict=False)
+def _compile_mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any) -> Any:
+    return lambda source, offsets, plane, row, fractions, out, start: _mix_cells(
+        source, offsets, plane, row, fractions, out, start
+    )
+
+
+@_emitter
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address, number = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        for_reading, into_l2, as_data = number(0), number(2), number(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, for_reading, into_l2, as_data])
+        return context.get_dummy_value()
+
+    return numba.none(array, index), generate
+
+
+@_emitter
+def _mix_cells(
+    context: Any, source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any
+) -> Any:
+    """Neighbours along the last axis load as one pair: half the loads of a gather, straight into vector registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code = _VectorCode(context, builder, signature.args, values)
+        plane, row, start = values[2], values[3], values[6]
+        firsts = [code.load(1, builder.add(start, start.type(lane)), 1) for lane in range(LANES)]
+        firsts = [builder.extract_element(first, start.type(0)) for first in firsts]
+        width = builder.extract_value(code.array(4).shape, 1)
+        x, y, z = (code.load(4, builder.add(start, builder.mul(width, width.type(axis))), LANES) for axis in range(3))
+
+        def along_last_axis(step: Any) -> Any:
+            pairs = code.joined([code.load(0, builder.add(first, step), 2) for first in firsts])
+            low, high = (code.as_floats(code.pick(pairs, side), source.dtype) for side in (0, 1))
+            return code.between(low, high, z)
+
+        near = code.between(along_last_axis(row.type(0)), along_last_axis(row), y)
+        far = code.between(along_last_axis(plane), along_last_axis(builder.add(plane, row)), y)
+        builder.store(code.between(near, far, x), code.address(5, start, LANES), align=1)
+        return context.get_dummy_value()
+
+    return numba.none(source, offsets, plane, row, fractions, out, start), generate
+
+
+class _VectorCode:
+    """Emits vector operations on an intrinsic's C-ordered array arguments, which go by their position."""
+
+    def __init__(self, context: Any, builder: Any, types: Any, values: Any) -> None:
+        self.context, self.builder, self.types, self.values = context, builder, types, values
+
+    def array(self, position: int) -> Any:
+        return self.context.make_array(self.types[position])(self.context, self.builder, self.values[position])
+
+    def address(self, position: int, start: Any, count: int) -> Any:
+        array = self.array(position)
+        if self.context.enable_boundscheck:
+            for index in (start, self.builder.add(start, start.type(count - 1))):
+                cgutils.do_boundscheck(self.context, self.builder, index, array.nitems)
+        vector = ir.VectorType(self.context.get_data_type(self.types[position].dtype), count)
+        return self.builder.bitcast(self.builder.gep(array.data, [start]), vector.as_pointer())
+
+    def load(self, position: int, start: Any, count: int) -> Any:
+        return self.builder.load(self.address(position, start, count), align=1)
+
+    def joined(self, vectors: list[Any]) -> Any:
+        if len(vectors) == 1:
+            return vectors[0]
+        left, right = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
+        return self._shuffle(left, right, range(2 * left.type.count))
+
+    def pick(self, pairs: Any, side: int) -> Any:
+        return self._shuffle(pairs, pairs, range(side, pairs.type.count, 2))
+
+    def as_floats(self, vector: Any, dtype: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), LANES)
+        if dtype in numba.types.integer_domain:
+            return (self.builder.sitofp if dtype.signed else self.builder.uitofp)(vector, floats)
+        return self.builder.fptrunc(vector, floats)
+
+    def between(self, low: Any, high: Any, fraction: Any) -> Any:
+        step = self.builder.fmul(fraction, self.builder.fsub(high, low), flags=["contract"])
+        return self.builder.fadd(low, step, flags=["contract"])
+
+    def _shuffle(self, left: Any, right: Any, lanes: range) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
