@@ -15,7 +15,7 @@ from monai_ext.transforms._engine.step import Step, skip
 
 def motion_of(grid: Any, rank: int) -> np.ndarray:
     """The matrix of an ``AffineGrid``, or of a ``RandAffineGrid``'s latest draw, between positions from the middle."""
-    motion = np.eye(rank + 1)
+    motion: Any = np.eye(rank + 1)
     if grid.rotate_params:
         motion = monai.create_rotate(rank, grid.rotate_params, rotate_order=getattr(grid, "rotate_order", "XYZ"))
     for create, values in (
@@ -32,7 +32,7 @@ def motion_of(grid: Any, rank: int) -> np.ndarray:
 class Affined(Planned, monai.Affined):
     """Rotate, shear, translate and scale by fixed amounts, or apply a given matrix.
 
-    >>> Affined(["image", "label"], rotate_params=0.3, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> Affined(["image", "label"], rotate_params=0.3, mode=("bilinear", "nearest"))
     """
 
     _rotates = True
@@ -47,7 +47,7 @@ class Affined(Planned, monai.Affined):
                 inward, outward = np.array(source), np.maximum(shape, 2)
                 motion = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
                 motion = motion @ scale_shift(outward / (outward - 1), [0] * rank)
-            settings = self._settings(key) | {"align_corners": bool(grid.align_corners)}
+            settings: dict[str, Any] = self._settings(key) | {"align_corners": bool(grid.align_corners)}
             steps[key] = Step(about_middles(motion, source, shape), source, shape, **settings)
         return steps
 
@@ -59,7 +59,7 @@ class Affined(Planned, monai.Affined):
 class RandAffined(Planned, Drawing, monai.RandAffined):
     """Rotate, shear, translate and scale by random amounts, all keys alike.
 
-    >>> RandAffined(["image", "label"], prob=0.5, rotate_range=0.3, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> RandAffined(["image", "label"], prob=0.5, rotate_range=0.3, mode=("bilinear", "nearest"))
     """
 
     _rotates = True

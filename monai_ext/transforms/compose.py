@@ -20,7 +20,7 @@ from monai_ext.transforms.pending import resolve_sample
 class Compose(Drawing, monai.Compose):
     """Chain transforms. With ``lazy=True``, each run of spatial transforms resamples once.
 
-    >>> Compose([Spacingd(keys, 1.5), RandAffined(keys, (96, 96, 96), prob=0.5)], lazy=True)  # doctest: +SKIP
+    >>> Compose([Spacingd(keys, 1.5), RandAffined(keys, (96, 96, 96), prob=0.5)], lazy=True)
     """
 
     def __call__(
@@ -38,7 +38,7 @@ class Compose(Drawing, monai.Compose):
         return flat
 
     def _unnested(self, compose: monai.Compose) -> list[Callable]:
-        transforms = []
+        transforms: list[Callable] = []
         for transform in compose.transforms:
             merges = type(transform) in (Compose, monai.Compose) and transform.map_items == self.map_items
             transforms += self._unnested(transform) if merges else [transform]
@@ -109,7 +109,7 @@ class _Choosing(Compose):
 class OneOf(_Choosing, monai.OneOf):
     """Run one of the transforms, chosen at random by ``weights``.
 
-    >>> OneOf([RandRotated(keys, 0.3, prob=1), RandZoomd(keys, prob=1)], weights=(2, 1))  # doctest: +SKIP
+    >>> OneOf([RandRotated(keys, 0.3, prob=1), RandZoomd(keys, prob=1)], weights=(2, 1))
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
@@ -134,7 +134,7 @@ class OneOf(_Choosing, monai.OneOf):
 class SomeOf(_Choosing, monai.SomeOf):
     """Run ``num_transforms`` of the transforms, chosen at random.
 
-    >>> SomeOf([Flipd(keys, 0), Flipd(keys, 1), Rotate90d(keys)], num_transforms=(0, 2))  # doctest: +SKIP
+    >>> SomeOf([Flipd(keys, 0), Flipd(keys, 1), Rotate90d(keys)], num_transforms=(0, 2))
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
@@ -147,7 +147,7 @@ class SomeOf(_Choosing, monai.SomeOf):
 class RandomOrder(_Choosing, monai.RandomOrder):
     """Run all the transforms in a random order.
 
-    >>> RandomOrder([Flipd(keys, 0), Rotate90d(keys)])  # doctest: +SKIP
+    >>> RandomOrder([Flipd(keys, 0), Rotate90d(keys)])
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:

@@ -35,16 +35,17 @@ def drawn_crop_step(source: Shape, cropper: Any) -> Step:
 class SpatialCropd(Planned, monai.SpatialCropd):
     """Crop a box that is given by its centre and size, its corners or slices, or by keys that hold those.
 
-    >>> SpatialCropd(["image", "label"], roi_start=(0, 0, 10), roi_end=(96, 96, 74))  # doctest: +SKIP
+    >>> SpatialCropd(["image", "label"], roi_start=(0, 0, 10), roi_end=(96, 96, 74))
     """
 
     _moves_keys = False
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        slices = self.cropper.slices
+        cropper: Any = self.cropper
+        slices = cropper.slices
         if self.requires_current_data:
             given = (self._roi_center, self._roi_size, self._roi_start, self._roi_end)
-            slices = monai.Crop.compute_slices(*(self._resolve_roi_param(v, sample) for v in given), self._roi_slices)
+            slices = cropper.compute_slices(*(self._resolve_roi_param(v, sample) for v in given), self._roi_slices)
         return {key: crop_step(volume.shape, slices) for key, volume in volumes.items()}
 
 
@@ -52,7 +53,7 @@ class SpatialCropd(Planned, monai.SpatialCropd):
 class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
     """Crop a box of ``roi_size`` about the middle.
 
-    >>> CenterSpatialCropd(["image", "label"], roi_size=(96, 96, 96))  # doctest: +SKIP
+    >>> CenterSpatialCropd(["image", "label"], roi_size=(96, 96, 96))
     """
 
     _moves_keys = False
@@ -65,15 +66,16 @@ class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
 class CenterScaleCropd(Planned, monai.CenterScaleCropd):
     """Crop the share ``roi_scale`` of each side about the middle.
 
-    >>> CenterScaleCropd(["image", "label"], roi_scale=0.8)  # doctest: +SKIP
+    >>> CenterScaleCropd(["image", "label"], roi_scale=0.8)
     """
 
     _moves_keys = False
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        cropper: Any = self.cropper
         steps = {}
         for key, volume in volumes.items():
-            shares = zip(ensure_tuple_rep(self.cropper.roi_scale, volume.rank), volume.shape, strict=True)
+            shares = zip(ensure_tuple_rep(cropper.roi_scale, volume.rank), volume.shape, strict=True)
             steps[key] = centre_crop_step(volume.shape, [math.ceil(share * size) for share, size in shares])
         return steps
 
@@ -90,7 +92,7 @@ class _RandomCrop(Planned, Drawing):
 class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
     """Crop a box at a random place, and of a random size if asked.
 
-    >>> RandSpatialCropd(["image", "label"], roi_size=(96, 96, 96))  # doctest: +SKIP
+    >>> RandSpatialCropd(["image", "label"], roi_size=(96, 96, 96))
     """
 
 
@@ -98,7 +100,7 @@ class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
 class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
     """Crop the share ``roi_scale`` of each side at a random place.
 
-    >>> RandScaleCropd(["image", "label"], roi_scale=0.8)  # doctest: +SKIP
+    >>> RandScaleCropd(["image", "label"], roi_scale=0.8)
     """
 
 
@@ -106,7 +108,7 @@ class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
 class CropForegroundd(Padding, monai.CropForegroundd):
     """Crop to the bounding box of the foreground in ``source_key``.
 
-    >>> CropForegroundd(["image", "label"], source_key="image", margin=4)  # doctest: +SKIP
+    >>> CropForegroundd(["image", "label"], source_key="image", margin=4)
     """
 
     _moves_keys = True

@@ -24,7 +24,7 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
         """For each patch, its steps and what to add to its metadata."""
         raise NotImplementedError
 
-    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:  # type: ignore[override]
+    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
         sample = dict(data)
         volumes = self._volumes(sample)
         if volumes is None:
@@ -33,7 +33,7 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
             patches = self._plan_patches(volumes, sample)
         results = []
         for index, (steps, meta) in enumerate(patches):
-            patch = {key: None if key in volumes else copy.deepcopy(value) for key, value in sample.items()}
+            patch: Sample = {key: None if key in volumes else copy.deepcopy(value) for key, value in sample.items()}
             results.append(self._carry_out(patch, volumes, steps, lazy))
             for key in volumes:
                 if isinstance(patch[key], MetaTensor):
@@ -61,7 +61,7 @@ def _voxels(value: Any) -> Any:
 class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
     """Crop ``num_samples`` boxes at random places.
 
-    >>> RandSpatialCropSamplesd(["image", "label"], roi_size=(96, 96, 96), num_samples=4)  # doctest: +SKIP
+    >>> RandSpatialCropSamplesd(["image", "label"], roi_size=(96, 96, 96), num_samples=4)
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
@@ -81,12 +81,8 @@ class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
 class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
     """Crop ``num_samples`` boxes whose centres are drawn by the weight map in ``w_key``.
 
-    >>> RandWeightedCropd(["image", "label"], "weights", spatial_size=(96, 96, 96), num_samples=4)  # doctest: +SKIP
+    >>> RandWeightedCropd(["image", "label"], "weights", spatial_size=(96, 96, 96), num_samples=4)
     """
-
-    @property
-    def requires_current_data(self) -> bool:
-        return True
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
         self.randomize(_voxels(sample[self.w_key]))
@@ -97,7 +93,7 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
 class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     """Crop ``num_samples`` boxes, centred on foreground or background at the odds ``pos`` to ``neg``.
 
-    >>> RandCropByPosNegLabeld(["image", "label"], "label", (96, 96, 96), num_samples=4)  # doctest: +SKIP
+    >>> RandCropByPosNegLabeld(["image", "label"], "label", (96, 96, 96), num_samples=4)
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
@@ -110,7 +106,7 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
 class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
     """Crop ``num_samples`` boxes, centred on each class at the odds ``ratios``.
 
-    >>> RandCropByLabelClassesd(["image", "label"], "label", (96, 96, 96), num_classes=3)  # doctest: +SKIP
+    >>> RandCropByLabelClassesd(["image", "label"], "label", (96, 96, 96), num_classes=3)
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:

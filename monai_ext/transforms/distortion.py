@@ -63,7 +63,7 @@ class _Distorting(Planned, monai.InvertibleTransform):
 class GridDistortiond(_Distorting, monai.GridDistortiond):
     """Stretch the cells of each axis by the factors ``distort_steps``.
 
-    >>> GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)  # doctest: +SKIP
+    >>> GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -74,7 +74,7 @@ class GridDistortiond(_Distorting, monai.GridDistortiond):
 class RandGridDistortiond(_Distorting, Drawing, monai.RandGridDistortiond):
     """Stretch the cells of each axis by random factors, all keys alike.
 
-    >>> RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:

@@ -91,7 +91,7 @@ class _Elastic(Planned, Drawing, monai.InvertibleTransform):
 class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
     """Deform by smoothed random noise, followed by a random affine motion.
 
-    >>> Rand3DElasticd(["image", "label"], (5, 8), (100, 200), prob=0.5, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> Rand3DElasticd(["image", "label"], (5, 8), (100, 200), prob=0.5, mode=("bilinear", "nearest"))
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -116,7 +116,7 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
 class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
     """Deform by moving a grid of control points at random, followed by a random affine motion.
 
-    >>> Rand2DElasticd(["image", "label"], (20, 20), (1, 2), prob=0.5, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> Rand2DElasticd(["image", "label"], (20, 20), (1, 2), prob=0.5, mode=("bilinear", "nearest"))
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:

@@ -40,7 +40,7 @@ def _quarter_turns(shape: Shape, k: int, spatial_axes: Any) -> Step:
 class Flipd(Planned, monai.Flipd):
     """Reverse the given spatial axes.
 
-    >>> Flipd(["image", "label"], spatial_axis=0)  # doctest: +SKIP
+    >>> Flipd(["image", "label"], spatial_axis=0)
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -51,7 +51,7 @@ class Flipd(Planned, monai.Flipd):
 class RandFlipd(Planned, Drawing, monai.RandFlipd):
     """Reverse the given spatial axes, with probability ``prob``.
 
-    >>> RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)  # doctest: +SKIP
+    >>> RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -64,7 +64,7 @@ class RandFlipd(Planned, Drawing, monai.RandFlipd):
 class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
     """Reverse one spatial axis, chosen at random, with probability ``prob``.
 
-    >>> RandAxisFlipd(["image", "label"], prob=0.5)  # doctest: +SKIP
+    >>> RandAxisFlipd(["image", "label"], prob=0.5)
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -78,7 +78,7 @@ class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
 class Rotate90d(Planned, monai.Rotate90d):
     """Rotate by ``k`` quarter turns in the plane of two spatial axes.
 
-    >>> Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))  # doctest: +SKIP
+    >>> Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -89,7 +89,7 @@ class Rotate90d(Planned, monai.Rotate90d):
 class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
     """Rotate by 1 to ``max_k`` quarter turns, with probability ``prob``.
 
-    >>> RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 1))  # doctest: +SKIP
+    >>> RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 1))
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -103,13 +103,14 @@ class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
 class Orientationd(Planned, monai.Orientationd):
     """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
 
-    >>> Orientationd(["image", "label"], axcodes="RAS")  # doctest: +SKIP
+    >>> Orientationd(["image", "label"], axcodes="RAS")
     """
 
     _moves_keys = False
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        given, steps = self.ornt_transform, {}
+        given: Any = self.ornt_transform
+        steps = {}
         for key, volume in volumes.items():
             if not volume.has_meta:
                 warnings.warn(f"{key!r} is no MetaTensor, so Orientationd takes it for RAS", stacklevel=2)

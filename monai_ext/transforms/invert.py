@@ -1,5 +1,6 @@
 """Carry a prediction back to the grid of the scan that it was made from."""
 
+import contextlib
 import copy
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from monai import transforms as monai
 from monai.data import MetaTensor
-from monai.transforms.utils import reset_ops_id
+from monai.transforms.utils import allow_missing_keys_mode, reset_ops_id
 from monai.utils import TraceKeys
 
 from monai_ext.registry import register
@@ -18,7 +19,7 @@ from monai_ext.registry import register
 class Invertd(monai.Invertd):
     """Undo ``transform`` on ``keys``, by the history of ``orig_keys``. Plain tensors and spawned workers work too.
 
-    >>> Invertd("pred", transform=preprocessing, orig_keys="image", nearest_interp=False)  # doctest: +SKIP
+    >>> Invertd("pred", transform=preprocessing, orig_keys="image", nearest_interp=False)
     """
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -33,7 +34,12 @@ class Invertd(monai.Invertd):
                 lent[orig_key] = original
                 sample[orig_key] = original.as_subclass(MetaTensor).copy_meta_from(original)
                 sample[orig_key].applied_operations = reset_ops_id(copy.deepcopy(original.applied_operations))
-        return super().__call__(sample) | {key: value for key, value in lent.items() if key not in self.keys}
+        with contextlib.ExitStack() as stack:  # MONAI does this too, but does not look inside OneOf and its kin.
+            for part in _parts(self.transform):
+                if isinstance(part, monai.MapTransform):
+                    stack.enter_context(allow_missing_keys_mode(part))
+            inverted = super().__call__(sample)
+        return inverted | {key: value for key, value in lent.items() if key not in self.keys}
 
     def _came_from_another_process(self, history: list[dict]) -> bool:
         """A history names its transforms by ``id()``, and a spawned worker's copies have other ids."""

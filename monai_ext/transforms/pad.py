@@ -41,7 +41,7 @@ class Padding(Planned):
 class SpatialPadd(Padding, monai.SpatialPadd):
     """Pad up to at least ``spatial_size``.
 
-    >>> SpatialPadd(["image", "label"], spatial_size=(96, 96, 96))  # doctest: +SKIP
+    >>> SpatialPadd(["image", "label"], spatial_size=(96, 96, 96))
     """
 
 
@@ -49,7 +49,7 @@ class SpatialPadd(Padding, monai.SpatialPadd):
 class BorderPadd(Padding, monai.BorderPadd):
     """Add a border of a given width.
 
-    >>> BorderPadd(["image", "label"], spatial_border=4)  # doctest: +SKIP
+    >>> BorderPadd(["image", "label"], spatial_border=4)
     """
 
 
@@ -57,7 +57,7 @@ class BorderPadd(Padding, monai.BorderPadd):
 class DivisiblePadd(Padding, monai.DivisiblePadd):
     """Pad each side's length up to a multiple of ``k``.
 
-    >>> DivisiblePadd(["image", "label"], k=16)  # doctest: +SKIP
+    >>> DivisiblePadd(["image", "label"], k=16)
     """
 
 
@@ -65,7 +65,7 @@ class DivisiblePadd(Padding, monai.DivisiblePadd):
 class ResizeWithPadOrCropd(Padding, monai.ResizeWithPadOrCropd):
     """Reach exactly ``spatial_size`` by cropping about the middle or by padding.
 
-    >>> ResizeWithPadOrCropd(["image", "label"], spatial_size=(96, 96, 96))  # doctest: +SKIP
+    >>> ResizeWithPadOrCropd(["image", "label"], spatial_size=(96, 96, 96))
     """
 
     @property

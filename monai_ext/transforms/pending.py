@@ -27,7 +27,7 @@ def apply_pending(
 
     Each step keeps its own mode and padding, and ``data`` is left as it was.
 
-    >>> result, _ = apply_pending(Rotated("image", 0.3, lazy=True)(sample)["image"])  # doctest: +SKIP
+    >>> result, _ = apply_pending(Rotated("image", 0.3, lazy=True)(sample)["image"])
 
     Args:
         data: a MetaTensor, usually.
@@ -67,7 +67,7 @@ def resolve_volume(volume: Volume, overrides: Mapping | None = None, last: tuple
     if last:
         steps.append(last[0])
         records.append(last[1])
-    affine = volume.moved_affine([step.matrix for step in steps])
+    affine = volume.moved_affine([step.matrix for step in steps if not step.skipped])
     applied = [*volume.applied, *(_as_history(record) for record in records if record.get(TraceKeys.TRACING, True))]
 
     tensor = volume.tensor

@@ -16,11 +16,11 @@ from monai_ext.transforms._engine.step import Step, skip
 
 def _rotation(source: Shape, angle: Any, keep_size: bool, settings: dict[str, Any], order: str = "XYZ") -> Step:
     rank = len(source)
-    motion = monai.create_rotate(rank, ensure_tuple_rep(angle, 1 if rank == 2 else 3), rotate_order=order)
+    motion: Any = monai.create_rotate(rank, ensure_tuple_rep(angle, 1 if rank == 2 else 3), rotate_order=order)
     shape = source if keep_size else as_shape(np.abs(motion[:-1, :-1]) @ source + 0.5)
     if isinstance(settings.get("mode"), int):  # Here MONAI reads a spline order as the torch mode of that order.
         settings["mode"] = plain(resolves_modes(settings["mode"])[1])
-    defaults = {"mode": "bilinear", "padding_mode": "border"}
+    defaults: dict[str, Any] = {"mode": "bilinear", "padding_mode": "border"}
     return Step(about_middles(motion, source, shape), source, shape, **defaults | settings)
 
 
@@ -28,7 +28,7 @@ def _rotation(source: Shape, angle: Any, keep_size: bool, settings: dict[str, An
 class Rotated(Planned, monai.Rotated):
     """Rotate by fixed angles, in radians.
 
-    >>> Rotated(["image", "label"], angle=(0.3, 0, 0), mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> Rotated(["image", "label"], angle=(0.3, 0, 0), mode=("bilinear", "nearest"))
     """
 
     _rotates = True
@@ -45,7 +45,7 @@ class Rotated(Planned, monai.Rotated):
 class RandRotated(Planned, Drawing, monai.RandRotated):
     """Rotate by random angles, in radians, all keys alike.
 
-    >>> RandRotated(["image", "label"], range_z=0.3, prob=0.5, mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> RandRotated(["image", "label"], range_z=0.3, prob=0.5, mode=("bilinear", "nearest"))
     """
 
     _rotates = True

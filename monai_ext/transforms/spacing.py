@@ -56,7 +56,7 @@ def _per_axis(values: np.ndarray, rank: int) -> np.ndarray:
 class Spacingd(Planned, monai.Spacingd):
     """Resample to a voxel size, in the units of the affine.
 
-    >>> Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))  # doctest: +SKIP
+    >>> Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))
     """
 
     _moves_keys = False
@@ -114,7 +114,7 @@ class Spacingd(Planned, monai.Spacingd):
 class SpatialResampled(Planned, monai.SpatialResampled):
     """Resample onto the affine that the sample holds under ``dst_keys``.
 
-    >>> SpatialResampled("image", dst_keys="target_affine")  # doctest: +SKIP
+    >>> SpatialResampled("image", dst_keys="target_affine")
     """
 
     _moves_keys = False
@@ -133,7 +133,7 @@ class SpatialResampled(Planned, monai.SpatialResampled):
 class ResampleToMatchd(Planned, monai.ResampleToMatchd):
     """Resample onto the grid of the key ``key_dst``, and take over its metadata but for the file name.
 
-    >>> ResampleToMatchd("label", key_dst="image", mode="nearest")  # doctest: +SKIP
+    >>> ResampleToMatchd("label", key_dst="image", mode="nearest")
     """
 
     _moves_keys = False

@@ -13,8 +13,9 @@ from monai_ext.registry import register
 from monai_ext.transforms._engine.alignment import lacks_geometry
 from monai_ext.transforms._engine.anti_aliasing import AntiAliasedStep
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes
-from monai_ext.transforms._engine.foreground import foreground_voxel
 from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
+from monai_ext.transforms._engine.modes import plain
+from monai_ext.transforms._engine.patch_choice import foreground_voxel, middle_near, placed_middle
 from monai_ext.transforms._engine.randomness import Drawing, drawing
 from monai_ext.transforms._engine.spline_field import SplineStep
 from monai_ext.transforms._engine.step import recorded_step
@@ -24,6 +25,9 @@ from monai_ext.transforms.pending import resolve_sample
 
 Numbers = Sequence[float] | float
 
+# A history holds MONAI's names, which are those that ``Invertd(nearest_interp=True)`` knows to replace.
+_MODES = {"linear": "bilinear", "bilinear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
+
 
 @register
 class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform):
@@ -32,14 +36,14 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
     Lengths are in millimetres, angles in radians, and axes are the world's: x, y, z point right, anterior, superior.
     Every key comes out on one grid, whose axes lie as the first key's do, whatever grid it was on.
 
-    >>> RandWarpd(["image", "label"], (128, 128, 128), pixdim=1.0, label_keys="label", rotate_range=0.5)  # doctest: +SKIP
+    >>> RandWarpd(["image", "label"], 128, pixdim=1.0, label_keys="label", rotate_range=0.5)
 
     Args:
         keys: the images and label maps.
         spatial_size: the patch in voxels. None, or -1 for one axis, covers the first key's whole extent.
         pixdim: the patch's voxel size. None keeps the first key's.
         label_keys: those of ``keys`` that keep their dtype and exact values.
-        mode: "linear" or "cubic", for all other keys, or one for each key.
+        mode: "linear", "cubic" or "nearest", for all other keys; or one for each key.
         label_mode: "nearest", or "vote" for the class with most linear weight, which gives smoother outlines.
         anti_aliasing: blur images along the axes that shrink.
         padding_mode: "zeros" for the constant ``fill``, "border" or "reflection"; or one for each key.
@@ -110,10 +114,9 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         per_key = (ensure_tuple_rep(value, len(self.keys)) for value in (mode, padding_mode, fill))
         for key, key_mode, padding, key_fill in zip(self.keys, *per_key, strict=True):
             is_label = key in self.label_keys
+            image_mode = _MODES[_one_of("mode", key_mode, *_MODES)]
             self._key_settings[key] = {
-                "mode": _one_of("label_mode", label_mode, "nearest", "vote")
-                if is_label
-                else _one_of("mode", key_mode, "linear", "bilinear", "trilinear", "cubic", "nearest"),
+                "mode": _one_of("label_mode", label_mode, "nearest", "vote") if is_label else image_mode,
                 "padding_mode": _one_of("padding_mode", padding, "zeros", "border", "reflection"),
                 "fill": 0.0 if is_label and np.ndim(fill) == 0 else float(key_fill),
                 "keeps_dtype": is_label,
@@ -176,22 +179,14 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         affine = _affine(first, first)
         with drawing(self):
             motion = self._motions.draw(self.R, affine)
-            wants_foreground, choice, *place = self.R.rand(2 + first.rank)
+            (wants_foreground, choice), shares = self.R.rand(2), self.R.rand(first.rank)
 
-        # The patch's first voxel lies on a source voxel, so an unmoved patch at the source's spacing is a plain crop.
         half = middle(shape) * np.linalg.norm(grid, axis=0) / voxel_sizes(affine, first.rank)
-        room = np.round(np.array(first.shape) - 1 - 2 * half, 6)
-        whole_steps = np.isclose(half, middle(shape))
-        start = room / 2 if self.center == "center" else np.array(place) * room
-        if self.center == "random":
-            start = np.where(whole_steps, np.floor(np.array(place) * (abs(room) + 1)) * np.sign(room), start)
-        index = np.where(whole_steps, np.floor(start), start) + half
+        index = placed_middle(first.shape, shape, half, shares if self.center == "random" else None)
         if wants_foreground < self.foreground_prob and (self.foreground_key in sample or not self.allow_missing_keys):
             labels = _image(sample, self.foreground_key)
-            voxel = foreground_voxel(labels.tensor, choice)
-            if voxel is not None:
-                index = np.linalg.solve(affine, _affine(labels, first) @ [*voxel, 1])[:-1]
-                index = np.where(whole_steps, np.round(index - half % 1 + 1e-6) + half % 1, index)
+            if (voxel := foreground_voxel(labels.tensor, choice)) is not None:
+                index = middle_near(np.linalg.solve(affine, _affine(labels, first) @ [*voxel, 1])[:-1], shape, half)
         return {"center": (affine @ [*index, 1])[:-1], **motion}
 
     def _steps(self, volumes: Volumes, grid: np.ndarray, shape: Shape, draw: Mapping[str, Any]) -> Steps:
@@ -217,7 +212,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             matrix = np.linalg.solve(_affine(volume, first), to_world)
             # Rounding dust would otherwise turn a plain crop or flip into an interpolation.
             matrix = np.where(abs(matrix - matrix.round()) < 1e-9, matrix.round(), matrix)
-            steps[key] = kind(matrix, volume.shape, shape, **settings, **deformation)  # type: ignore[arg-type]
+            steps[key] = kind(matrix, volume.shape, shape, **settings, **deformation)
         return steps
 
     def _move_points(self, sample: Sample, move: Any, rank: int, strict: bool) -> None:
@@ -239,7 +234,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
 def _one_of(name: str, value: Any, *allowed: str) -> str:
     if value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
-    return str(value)
+    return plain(value)
 
 
 def _image(sample: Sample, key: Hashable) -> Volume:

@@ -103,7 +103,7 @@ def _interpolation(settings: dict[str, Any], rank: int) -> tuple[str, bool]:
 class Resized(Planned, monai.Resized):
     """Resize to a shape, or to a length of the longest side.
 
-    >>> Resized(["image", "label"], spatial_size=(96, 96, 96), mode=("area", "nearest-exact"))  # doctest: +SKIP
+    >>> Resized(["image", "label"], spatial_size=(96, 96, 96), mode=("area", "nearest-exact"))
     """
 
     _moves_keys = False
@@ -116,7 +116,8 @@ class Resized(Planned, monai.Resized):
         return all(len(ensure_tuple(size)) == volume.rank for volume in volumes.values())
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        steps, size = {}, self.resizer.spatial_size
+        steps: Steps = {}
+        size: Any = self.resizer.spatial_size
         for key, volume in volumes.items():
             source = volume.shape
             if self.resizer.size_mode == "longest":
@@ -169,7 +170,7 @@ class _Zooming(Planned):
 class Zoomd(_Zooming, monai.Zoomd):
     """Zoom by a fixed factor, and crop or pad to the old shape unless ``keep_size`` is off.
 
-    >>> Zoomd(["image", "label"], zoom=1.2, mode=("trilinear", "nearest-exact"))  # doctest: +SKIP
+    >>> Zoomd(["image", "label"], zoom=1.2, mode=("trilinear", "nearest-exact"))
     """
 
     @property
@@ -184,7 +185,7 @@ class Zoomd(_Zooming, monai.Zoomd):
 class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
     """Zoom by a random factor, all keys alike.
 
-    >>> RandZoomd(["image", "label"], prob=0.5, mode=("trilinear", "nearest-exact"))  # doctest: +SKIP
+    >>> RandZoomd(["image", "label"], prob=0.5, mode=("trilinear", "nearest-exact"))
     """
 
     @property

@@ -1,6 +1,7 @@
 """Each class against MONAI's of the same name."""
 
 import copy
+import doctest
 import inspect
 import pickle
 import re
@@ -178,7 +179,7 @@ def test_other_ranks_are_left_to_monai(name, arguments, shape):
 
 
 def test_the_calls_cover_every_drop_in():
-    composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd"}
+    composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged"}
     assert {name for rank in (2, 3) for name, _ in calls(rank)} == set(REPLACED) - composing
 
 
@@ -209,3 +210,10 @@ def test_missing_keys():
     transform = ours("Rotated", {"angle": 0.3, "allow_missing_keys": True})
     assert list(transform(sample)) == ["image"]
     assert transform({"other": 1}) == {"other": 1}
+
+
+@pytest.mark.parametrize("name", [name for name in registry.names("transform") if name != "LoadImaged"])
+def test_the_docstrings_example_builds(name):
+    (example,) = doctest.DocTestParser().get_examples(getattr(monai_ext.transforms, name).__doc__)
+    names = vars(monai_ext.transforms) | {"keys": KEYS, "preprocessing": monai_ext.transforms.Compose()}
+    assert type(eval(example.source, names)) is registry.get(name)

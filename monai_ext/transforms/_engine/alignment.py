@@ -11,11 +11,11 @@ from monai_ext.transforms._engine.volume import Volume
 
 
 def check_alignment(name: str, volumes: Mapping[Hashable, Volume], steps: Mapping[Hashable, Step]) -> None:
-    """Raise if keys that have a place in the world end up over half a voxel apart."""
+    """Raise if keys that have a place in the world would be moved differently."""
     placed = [key for key, volume in volumes.items() if volume.has_meta]
     for key in placed[1:]:
         first, other = volumes[placed[0]], volumes[key]
-        if steps[key].skipped or _same_grid(first, other) or lacks_geometry(other, first):
+        if _same_grid(first, other) or lacks_geometry(other, first):
             continue
         if (
             first.rank != other.rank
@@ -52,7 +52,7 @@ def _same_motion(first: Volume, first_step: Step, other: Volume, other_step: Ste
         refill = _from_unit_cube(step.shape) @ np.linalg.inv(_from_unit_cube(step.source_shape))
         motions.append(affine @ step.matrix @ refill @ np.linalg.pinv(affine))
     finest = min(voxel_sizes(affine, first.rank).min() for affine in affines)
-    return _largest((motions[0] - motions[1]) @ affines[0], first.shape) <= finest / 2
+    return _largest((motions[0] - motions[1]) @ affines[0], first.shape) <= finest / 10
 
 
 def _from_unit_cube(shape: Shape) -> np.ndarray:

@@ -4,12 +4,13 @@ import contextvars
 import functools
 import inspect
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
 from monai.data import MetaTensor, get_track_meta
-from monai.transforms import InvertibleTransform, LazyTrait, MapTransform
+from monai.transforms import LazyTrait
+from monai.transforms.utils import allow_missing_keys_mode
 from monai.utils import TraceKeys
 
 from monai_ext.registry import register
@@ -29,15 +30,10 @@ Steps = dict[Hashable, Step]
 # True while our Compose runs, whose resolver can finish what MONAI's cannot.
 resolver_is_ours = contextvars.ContextVar("resolver_is_ours", default=False)
 
-if TYPE_CHECKING:
-
-    class _Monai(MapTransform, InvertibleTransform):
-        lazy: Any
-else:
-    _Monai = object
+_MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
 
 
-class Planned(_Monai):
+class Planned(_MonaiTransform):
     """Put this before the MONAI class among the bases, write `_plan`, and decorate the class with `drop_in`."""
 
     check_alignment = False
@@ -54,7 +50,7 @@ class Planned(_Monai):
         """False for the rare arguments that are left to MONAI's own code."""
         return True
 
-    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:  # type: ignore[override]
+    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
         sample = dict(data)
         volumes = self._volumes(sample)
         if volumes is None:
@@ -97,7 +93,7 @@ class Planned(_Monai):
     def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
         name, tracing = type(self).__name__, self.tracing
         lazy = isinstance(self, LazyTrait) and (self.lazy if lazy is None else lazy)
-        if self.check_alignment:
+        if self.check_alignment and not all(step.skipped for step in steps.values()):
             check_alignment(name, volumes, steps)
         for key, step in steps.items():
             volume = volumes[key]
@@ -147,12 +143,8 @@ class Planned(_Monai):
 
     def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
         """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
-        with drawing(self):
-            strict, self.allow_missing_keys = self.allow_missing_keys, True
-            try:
-                return super().inverse({key: _rewrapped(sample[key])})[key]
-            finally:
-                self.allow_missing_keys = strict
+        with drawing(self), allow_missing_keys_mode(self):
+            return super().inverse({key: _rewrapped(sample[key])})[key]
 
 
 def _rewrapped(value: Any) -> Any:
@@ -176,5 +168,5 @@ def drop_in(cls: Class) -> Class:
         added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
         parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
         __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        cls.__init__ = __init__  # type: ignore[method-assign]
+        cls.__init__ = __init__  # type: ignore[assignment]
     return register(cls)

@@ -46,7 +46,10 @@ class DeformStep(Step):
         self.check_result(shape)
         matrix, forward = np.linalg.inv(self.matrix), self.displacement
         back = None if forward is None else Displacement(_undoing(forward.dense(), self.matrix, self.source_shape))
-        settings = (self.mode, self.padding_mode, self.align_corners, self.fill)
+        settings = (
+            self.sampling[0],
+            self.padding_mode,
+        )  # With a fill of 0, since a prediction may be what is inverted.
         return [DeformStep(matrix, shape, self.source_shape, *settings, keeps_dtype=self.keeps_dtype, _shared=[back])]
 
 

@@ -17,7 +17,7 @@ def as_shape(sizes: Any) -> Shape:
 def as_numbers(values: Any) -> np.ndarray:
     """A float64 array from a tensor on any device, an array or nested lists."""
     if isinstance(values, torch.Tensor):
-        values = values.detach().cpu().numpy()
+        values = values.numpy(force=True)
     return np.asarray(values, np.float64)
 
 

@@ -12,7 +12,7 @@ _KERNEL_MODES = {"bilinear": "linear", "nearest": "nearest", "nearest-exact": "n
 
 
 def plain(setting: Any) -> Any:
-    """An enum's value, so that histories hold only what ``torch.load(weights_only=True)`` accepts."""
+    """An enum's value, or else the setting as it is."""
     return setting.value if isinstance(setting, Enum) else setting
 
 

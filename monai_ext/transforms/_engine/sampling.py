@@ -76,27 +76,23 @@ def move_voxels(tensor: torch.Tensor, window: Window, shape: Shape) -> torch.Ten
     """Permute, flip, crop and pad, on any device and in the tensor's dtype. What can be a view is one."""
     columns = as_numbers(window.matrix).T.round().astype(int).tolist()
     axes = [next(axis for axis, entry in enumerate(column) if entry) for column in columns[:-1]]
-    if axes != sorted(axes):
-        tensor = tensor.permute(0, *(axis + 1 for axis in axes))
+    moved = tensor if axes == sorted(axes) else tensor.permute(0, *(axis + 1 for axis in axes))
 
-    flips, margins = [], []
+    flips: list[int] = []
+    margins: list[int] = []
     for dim, (axis, count) in enumerate(zip(axes, shape, strict=True), start=1):
-        size, first, direction = tensor.shape[dim], columns[-1][axis], columns[dim - 1][axis]
-        start = first if direction > 0 else first - count + 1
+        size, forwards = moved.shape[dim], columns[dim - 1][axis] > 0
+        start = columns[-1][axis] - (0 if forwards else count - 1)
         before = min(max(-start, 0), count)
         after = min(max(start + count - size, 0), count - before)
-        if (before or after) and window.padding != "zeros":
-            index = point_taps(np.arange(count) * direction + first, size, "nearest", window.padding).index[0]
-            tensor = tensor[(slice(None),) * dim + (torch.from_numpy(index).to(tensor.device),)]
-            before = after = 0
-        else:
-            if (kept := count - before - after) != size:
-                tensor = tensor.narrow(dim, min(max(start, 0), size - kept), kept)
-            flips += [dim] * (direction < 0)
-        margins = ([before, after] if direction > 0 else [after, before]) + margins
-    if flips:
-        tensor = tensor.flip(flips)
-    return torch.nn.functional.pad(tensor, margins, value=window.fill) if any(margins) else tensor
+        if (kept := count - before - after) != size:
+            moved = moved.narrow(dim, min(max(start, 0), size - kept), kept)
+        flips += [] if forwards else [dim]
+        margins = ([before, after] if forwards else [after, before]) + margins
+    if any(margins) and window.padding != "zeros":
+        return sample_route(tensor, [window], shape, "nearest", keep_dtype=True)
+    moved = moved.flip(flips) if flips else moved
+    return torch.nn.functional.pad(moved, margins, value=window.fill) if any(margins) else moved
 
 
 def _as_array(tensor: torch.Tensor) -> np.ndarray | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from monai_ext.kernels import Displacement
 from monai_ext.transforms._engine.deformation import DeformStep
+from monai_ext.transforms._engine.modes import Mode
 
 # Choi and Lee (2000): the map is one-to-one if no knot moves further, along any axis, than 1 / 2.48 of their spacing.
 FOLD_LIMIT = 0.4
@@ -19,6 +20,10 @@ class SplineStep(DeformStep):
     knot_spacing: Any = ()
     strength: float = 0.0
     seed: int = 0
+
+    @property
+    def sampling(self) -> tuple[Mode, str]:
+        return ("cubic", self.padding_mode) if self.mode == "bicubic" else super().sampling
 
     def make_displacement(self) -> Displacement | None:
         if self.strength == 0:

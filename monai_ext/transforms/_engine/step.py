@@ -12,6 +12,7 @@ from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, r
 from monai_ext.transforms._engine.modes import Mode, plain, sampling
 
 _KINDS: dict[str, type["Step"]] = {}
+_IDENTITIES = {2: np.eye(3), 3: np.eye(4)}
 _PAD_MODES = {"constant": "zeros", "edge": "border", "replicate": "border", "reflect": "reflection"}
 
 
@@ -55,7 +56,12 @@ class Step:
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list["Step"]:
         """The steps that take a result back. It has this shape and affine, which may have changed since."""
-        if shape != self.shape and self.mode is None and sorted(self.shape) == sorted(self.source_shape):
+        if (
+            shape != self.shape
+            and self.mode is None
+            and sorted(self.shape) == sorted(self.source_shape)
+            and not self.pads
+        ):
             axes = self.matrix[:-1, :-1].round()
             back = permutation(shape, abs(axes).argmax(axis=1).tolist(), axes.sum(axis=1) < 0)
             return [back]
@@ -83,7 +89,7 @@ _KINDS["Step"] = Step
 
 
 def skip(shape: Shape, to_float: bool = False) -> Step:
-    return Step(np.eye(len(shape) + 1), shape, shape, to_float=to_float, skipped=True)
+    return Step(_IDENTITIES[len(shape)].copy(), shape, shape, to_float=to_float, skipped=True)
 
 
 def permutation(shape: Shape, axes: list[int], flips: Any) -> Step:

@@ -29,7 +29,7 @@ class Volume:
         self.pending: list[Record] = self.origin.pending_operations
         if isinstance(value, np.ndarray):
             value = convert_to_tensor(value.astype(value.dtype.newbyteorder("="), copy=False))
-        self.tensor: torch.Tensor = value.as_subclass(torch.Tensor)  # type: ignore[union-attr]
+        self.tensor: torch.Tensor = value.as_subclass(torch.Tensor)
         self.rank = self.tensor.ndim - 1
         self.stored_affine = as_numbers(self.meta[MetaKeys.AFFINE]) if MetaKeys.AFFINE in self.meta else np.eye(4)
 
@@ -71,7 +71,7 @@ class Volume:
         vars(result).update(vars(self.origin))
         result.meta = meta = dict(self.meta or {MetaKeys.SPACE: SpaceKeys.RAS})
         meta[MetaKeys.AFFINE] = torch.from_numpy(affine.copy())
-        if np.ndim(pixdim := meta.get(MetaKeys.PIXDIM)) == 1 and len(pixdim) >= len(affine):  # NIfTI's header field.
+        if getattr(pixdim := meta.get(MetaKeys.PIXDIM), "shape", None) == (8,):  # NIfTI's header field.
             meta[MetaKeys.PIXDIM] = pixdim = MetaObj.copy_items(pixdim)
             for axis, size in enumerate(voxel_sizes(affine, len(affine) - 1), start=1):
                 pixdim[axis] = size

@@ -55,7 +55,8 @@ class Motions:
             raise ValueError(f"with in_plane=True, rotate_range is one angle, not {self.rotate_range!r}")
         if np.shape(self.deform_range) != (2,) or np.min(self.deform_range) < 0 or not self.deform_spacing > 0:
             raise ValueError(
-                f"deform_range must be (low, high) in mm and deform_spacing positive, not {self.deform_range!r} and {self.deform_spacing!r}"
+                f"deform_range must be (low, high) in mm and deform_spacing positive, "
+                f"not {self.deform_range!r} and {self.deform_spacing!r}"
             )
         if max(self.deform_range) > FOLD_LIMIT * self.deform_spacing:
             raise ValueError(
