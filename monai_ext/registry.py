@@ -8,6 +8,7 @@ import difflib
 import functools
 import inspect
 import pkgutil
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module, metadata
@@ -103,7 +104,7 @@ def build(config: Any, *, trust: bool = True) -> Any:
     name = config["_target_"]
     arguments = {key: value for key, value in config.items() if key not in ("_target_", "_disabled_", "_desc_")}
     factory = _target(name, arguments, trust)
-    _check_argument_names(name, factory, arguments)
+    _check_arguments(name, factory, arguments)
     arguments = build(arguments, trust=trust)
     try:
         return factory(**arguments)
@@ -129,17 +130,29 @@ def _target(name: Any, arguments: Mapping[str, Any], trust: bool) -> Callable[..
         raise InputError(f"cannot import {name}: {error}") from error
 
 
-def _check_argument_names(name: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+def _check_arguments(name: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
     try:
         parameters = inspect.signature(factory).parameters
     except (TypeError, ValueError):  # Some builtins have no signature; calling them reports a wrong argument.
         return
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return
-    for argument in arguments:
-        if argument not in parameters:
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for argument, value in arguments.items():
+        # Text would fail much later, or in silence: "false" is true.
+        if _is_text(value) and argument in parameters and _takes_no_text(parameters[argument]):
+            raise InputError(f"{name}: {argument} is given as text, {value!r}; write numbers, true or false, unquoted")
+        if argument not in parameters and not takes_any:
             hint = _suggest(str(argument), parameters) or f"; it takes {', '.join(parameters) or 'none'}"
             raise InputError(f"{name} has no argument {argument!r}{hint}")
+
+
+def _is_text(value: Any) -> bool:
+    return any(map(_is_text, value)) if isinstance(value, list) else isinstance(value, str) and value[:1] != "$"
+
+
+def _takes_no_text(parameter: inspect.Parameter) -> bool:
+    words = set(re.findall(r"\w+", inspect.formatannotation(parameter.annotation)))
+    numbers = {"bool", "int", "float"}
+    return bool(words & numbers) and words <= numbers | {"None", "Sequence", "tuple", "list"}
 
 
 def _find(name: str) -> _Entry:
@@ -153,9 +166,13 @@ def _find(name: str) -> _Entry:
 
 
 def _suggest(wrong: str, known: Iterable[str]) -> str:
-    by_folded = {name.casefold(): name for name in sorted(known)}
+    by_folded = {name.casefold(): name for name in sorted(known, key=lambda name: _likeness(name, wrong))}
     close = [by_folded[match] for match in difflib.get_close_matches(wrong.casefold(), by_folded)]
     return f"; did you mean {', '.join(close)}?" if close else ""
+
+
+def _likeness(name: str, other: str) -> float:
+    return difflib.SequenceMatcher(None, name, other).ratio()
 
 
 def _is_disabled(config: Any) -> bool:
