@@ -1,0 +1,50 @@
+"""Run benchmarks and print Markdown tables. Nothing else should run on the machine meanwhile."""
+
+import argparse
+import warnings
+from importlib import import_module
+
+import torch
+
+from benchmarks import harness
+
+SECTIONS = {
+    "transforms": "spatial transforms against MONAI's, on a head and its mask",
+    "small": "every drop-in against MONAI's at 28³, 32³ and 64³, and in 2D",
+    "peers": "against TorchIO, SimpleITK and batchgeneratorsv2 (needs the bench extra)",
+    "parallel": "two threads, and a DataLoader with two workers",
+    "scaling": "time and peak memory up to a 512×512×600 CT",
+    "startup": "the first call, with and without compiled kernels on disk",
+    "handlers": "what logging costs a training loop",
+}
+ON_THE_HEAD = ("transforms", "peers", "parallel")
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:12}{summary}" for name, summary in SECTIONS.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help="from the list below, or 'all' (default: transforms)"
+    )
+    parser.add_argument(
+        "--head", nargs=2, metavar=("SCAN", "MASK"), help="1 mm NIfTI files (default: the MNI152 template)"
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="alternating runs, of which the best counts (default: 5)")
+    options = parser.parse_args()
+    sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["transforms"]
+    if unknown := [name for name in sections if name not in SECTIONS]:
+        parser.error(f"unknown section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
+
+    warnings.simplefilter("ignore")
+    print(harness.describe_machine())
+    for name in sections:
+        torch.set_num_threads(1)
+        print(f"\n## {SECTIONS[name]}\n", flush=True)
+        arguments = (harness.load_head(options.head), options.rounds) if name in ON_THE_HEAD else ()
+        import_module(f"benchmarks.{name}").run(*arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Inputs, timing and printing."""
+
+import platform
+import re
+import time
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+KEYS = ["image", "label"]
+MODES = ("bilinear", "nearest")
+
+
+def describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    versions = ", ".join(f"{package} {version(package)}" for package in ("monai", "torch", "numba", "numpy"))
+    cpu = f"{name[1] if name else platform.processor()} ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{cpu}, Python {platform.python_version()}, {versions}"
+
+
+def as_sample(image: np.ndarray, label: np.ndarray, affine: np.ndarray) -> dict:
+    arrays = np.ascontiguousarray(image, np.float32), np.ascontiguousarray(label, np.uint8)
+    return {key: MetaTensor(array[None], affine=affine.copy()) for key, array in zip(KEYS, arrays, strict=True)}
+
+
+def load_head(files: Sequence[str] | None) -> dict:
+    """A float32 image and a uint8 mask."""
+    if files:
+        image, mask = map(nibabel.load, files)
+    else:
+        from nilearn import datasets
+
+        image, mask = datasets.load_mni152_template(resolution=1), datasets.load_mni152_wm_mask(resolution=1)
+    print(f"Head: {Path(files[0]).name if files else 'MNI152'}, {'×'.join(map(str, image.shape))}\n")
+    return as_sample(np.asarray(image.dataobj), np.asarray(mask.dataobj), image.affine)
+
+
+def noise(shape: Sequence[int]) -> dict:
+    image = np.random.default_rng(0).random(shape, np.float32)
+    return as_sample(image, image > 0.7, np.eye(4))
+
+
+def best_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """The shortest time of each, in seconds. They take turns, so that a slow spell of the machine hits them all."""
+    times = np.empty((rounds, len(runs)))
+    for turn in range(rounds):
+        for index, run in enumerate(runs):
+            start = time.perf_counter()
+            run()
+            times[turn, index] = time.perf_counter() - start
+    return times.min(axis=0).tolist()
+
+
+def same_draw(transform: Callable, sample: dict) -> Callable[[], dict]:
+    """A run that makes the same draw every time, or the best time would be that of the luckiest draw."""
+
+    def run() -> dict:
+        if hasattr(transform, "set_random_state"):
+            transform.set_random_state(1)
+        return transform(sample)
+
+    return run
+
+
+def header(*titles: str) -> None:
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def ms(seconds: float) -> str:
+    return (
+        f"{seconds * 1e3:.0f}"
+        if seconds >= 0.1
+        else f"{seconds * 1e3:.1f}"
+        if seconds >= 0.003
+        else f"{seconds * 1e3:.2f}"
+    )
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{target:g}×" + ("" if ratio >= target else ", MISSED")
