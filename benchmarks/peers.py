@@ -29,16 +29,18 @@ def by_batchgenerators(head: dict):
 def by_torchio(head: dict, *transforms):
     image, label = (head[key].as_tensor() for key in KEYS)
     affine = head["image"].affine.numpy()
-    subject = torchio.Subject(
-        image=torchio.ScalarImage(tensor=image, affine=affine), label=torchio.LabelMap(tensor=label, affine=affine)
-    )
-    return lambda: torchio.Compose(transforms, copy=False)(subject.__copy__())
+
+    def run() -> torchio.Subject:
+        scan, mask = torchio.ScalarImage(tensor=image, affine=affine), torchio.LabelMap(tensor=label, affine=affine)
+        return torchio.Compose(transforms, copy=False)(torchio.Subject(image=scan, label=mask))
+
+    return run
 
 
 def by_simpleitk(head: dict, mine, deforms: bool):
     """Resample by the matrix that ours drew. Its images are made beforehand, and stay images."""
     result = same_draw(mine, head)()["image"]
-    matrix = np.linalg.solve(head["image"].affine, result.affine)
+    matrix = np.linalg.solve(head["image"].affine.numpy(), result.affine.numpy())
     size = result.shape[:0:-1]  # SimpleITK counts axes from the last.
     transform = sitk.AffineTransform(matrix[2::-1, 2::-1].ravel().tolist(), matrix[2::-1, 3].tolist())
     if deforms:

@@ -201,6 +201,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             "knot_spacing": (spacing / np.linalg.norm(grid, axis=0)).tolist(),
             "strength": float(draw["deform_mm"]) / spacing,
             "seed": int(draw["deform_seed"]),
+            "notes": {"pixdim": np.linalg.norm(grid, axis=0).tolist()},
             "_shared": [],
         }
         steps: Steps = {}

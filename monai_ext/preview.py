@@ -1,0 +1,130 @@
+"""See what a pipeline does to a scan before training on it."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monai.data import MetaTensor
+from monai.utils import TraceKeys
+from PIL import Image
+
+from monai_ext import registry
+from monai_ext.classification.config import read_config
+from monai_ext.classification.pipeline import build_quietly, one_line, root_cause
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.io.documents import read_document
+from monai_ext.io.scans import read_scan
+from monai_ext.visualize import Overlay, picture_grid
+
+__all__ = ["preview_pipeline"]
+
+File = str | PathLike[str]
+
+_MOST_SAMPLES = 64
+_PANEL_SIZE = 190
+# These choose the grid that the network works on. Every other step moves the anatomy within that grid.
+_REGRIDDING = ("Orientationd", "Spacingd", "Resized", "SpatialResampled", "ResampleToMatchd")
+
+
+def preview_pipeline(
+    scan: File, out: File, *, label: File | None = None, config: File | None = None, count: int = 5, seed: int = 0
+) -> Image.Image:
+    """Draw the scan and ``count`` transformed samples of it, write the picture to ``out`` as PNG, and return it.
+
+    Args:
+        scan: goes through the pipeline under the key ``image``, loaded and channel first.
+        out: a file name that ends in ``.png``.
+        label: a mask to outline, under the key ``label``.
+        config: a YAML or JSON list of transforms, or a model's config, whose preprocessing and augmentation run.
+            By default, a mild `RandWarpd`.
+        count: how many samples.
+        seed: of the random transforms.
+    """
+    out = Path(out)
+    if out.suffix.lower() != ".png":
+        raise InputError(f"{out}: the picture is a PNG, so its name must end in .png")
+    if not 1 <= count <= _MOST_SAMPLES:
+        raise InputError(f"count must lie between 1 and {_MOST_SAMPLES}, not {count}")
+    keys = ["image"] if label is None else ["image", "label"]
+    source = {key: read_scan(file) for key, file in zip(keys, (scan, label), strict=False) if file is not None}
+    steps = _default_steps(keys, source["image"]) if config is None else _configured_steps(config, keys)
+    pipeline = registry.get("Compose")(build_quietly(steps, trust=True)).set_random_state(seed)
+
+    pictures = [Overlay(*source.values(), title=Path(scan).name, channels=[0]).planes(size=_PANEL_SIZE)]
+    for number, sample in enumerate(itertools.islice(_samples(pipeline, source, config), count), start=1):
+        pictures.append(_picture(sample, source["image"], f"Sample {number}"))
+    picture, encoded = picture_grid(pictures), io.BytesIO()
+    picture.save(encoded, "PNG")
+    write_files(out.parent, {out.name: encoded.getvalue()})
+    return picture
+
+
+def _default_steps(keys: list[str], scan: MetaTensor) -> list[Any]:
+    motion = {"rotate_range": 0.3, "scale_range": [0.85, 1.15], "deform_range": [2, 8]}
+    return [
+        {
+            "_target_": "RandWarpd",
+            "keys": keys,
+            "label_keys": keys[1:],
+            "fill": float(np.nanmin(scan.numpy())),
+            **motion,
+        }
+    ]
+
+
+def _configured_steps(config: File, keys: list[str]) -> list[Any]:
+    steps = read_document(Path(config))
+    sections = read_config({"augmentation": steps} if isinstance(steps, list) else config)
+    steps = [*(sections.preprocessing or []), *(sections.augmentation or [])]
+    if not steps:
+        raise InputError(f"{config} has no transforms under preprocessing or augmentation")
+    if "label" in keys and not _mentions_label(steps):
+        raise InputError(
+            f"{config} never names the key label, so the mask would not follow: write keys: [image, label]"
+        )
+    return steps
+
+
+def _mentions_label(value: Any) -> bool:
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else None
+    return value == "label" if items is None else any(map(_mentions_label, items))
+
+
+def _samples(pipeline: Any, source: dict[str, MetaTensor], config: File | None) -> Iterator[dict[str, Any]]:
+    while True:
+        try:
+            result = pipeline({key: value.clone() for key, value in source.items()})
+        except Exception as error:
+            raise InputError(f"{config or 'the default pipeline'} failed: {one_line(root_cause(error))}") from error
+        yield from result if isinstance(result, list) else [result]
+
+
+def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.Image:
+    """Draw the arrays as a network gets them. Drawing each by its own true affine would undo its rotation."""
+    arrays = [np.asarray(sample[key]) for key in ("image", "label") if key in sample]
+    if arrays[0].shape[1:] != arrays[-1].shape[1:]:
+        shapes = " and ".join(str(array.shape[1:]) for array in arrays)
+        raise InputError(f"the image and label come out with the shapes {shapes}; does every spatial step name both?")
+    affines = [np.asarray(getattr(sample[key], "affine", np.eye(4))) for key in ("image", "label") if key in sample]
+    if not np.allclose(affines[0], affines[-1], atol=0.01):
+        warnings.warn(
+            "the image and label come out on different grids; does every spatial step name both?", stacklevel=2
+        )
+    grid = _working_grid(scan.affine.numpy(), getattr(sample["image"], "applied_operations", []))
+    return Overlay(*arrays, affine=grid, title=title, channels=[0]).planes(size=_PANEL_SIZE)
+
+
+def _working_grid(affine: np.ndarray, history: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    for record in history:
+        details = record.get(TraceKeys.EXTRA_INFO, {})
+        if "pixdim" in details:
+            affine = affine * [*(details["pixdim"] / np.linalg.norm(affine[:3, :3], axis=0)), 1]
+        elif record[TraceKeys.CLASS_NAME] in _REGRIDDING and "matrix" in details:
+            affine = affine @ details["matrix"]
+    return affine

@@ -1,0 +1,90 @@
+import nibabel
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from monai_ext.cli import main
+from monai_ext.errors import InputError
+from monai_ext.preview import preview_pipeline
+
+ORANGE = (0xE6, 0x9F, 0x00)
+BOTH = ["image", "label"]
+
+
+@pytest.fixture
+def case(tmp_path):
+    """A ball of 6 mm radius, 10 mm to the patient's left of the middle, on slices of 2 mm."""
+    x, y, z = np.indices((48, 48, 24)) * np.reshape([1, 1, 2], (3, 1, 1, 1))
+    ball = (x - 13.5) ** 2 + (y - 23.5) ** 2 + (z - 23) ** 2 < 36
+    for name, values in (("scan", 50.0 + 100 * ball), ("mask", ball.astype(np.uint8))):
+        nibabel.save(nibabel.Nifti1Image(values, np.diag([1, 1, 2, 1])), tmp_path / f"{name}.nii.gz")
+    return tmp_path
+
+
+def preview(case, steps, **settings):
+    (case / "steps.yaml").write_text(yaml.safe_dump(steps))
+    settings = {"label": case / "mask.nii.gz", "config": case / "steps.yaml", "count": 1} | settings
+    return np.asarray(preview_pipeline(case / "scan.nii.gz", case / "out.png", **settings))
+
+
+def axial_outlines(picture):
+    """The (row, column) of the outline's pixels in the axial panel, for the scan and for the sample below it."""
+    halves = np.array_split(picture[:, : picture.shape[1] // 3], 2)
+    return [np.argwhere((half[: len(half) * 3 // 4] == ORANGE).all(axis=-1)) for half in halves]
+
+
+def test_a_flip_is_shown_and_not_undone_by_its_affine(case):
+    before, after = axial_outlines(preview(case, [{"_target_": "Flipd", "keys": BOTH, "spatial_axis": 0}]))
+    pixels_per_mm = 190 / 48
+    assert before[:, 1].mean() - after[:, 1].mean() == pytest.approx(20 * pixels_per_mm, abs=3)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"_target_": "Orientationd", "keys": BOTH, "axcodes": "SPL"},
+        {"_target_": "Resized", "keys": BOTH, "spatial_size": [96, 48, 48], "mode": ["area", "nearest-exact"]},
+        {"_target_": "RandWarpd", "keys": BOTH, "label_keys": "label", "pixdim": [0.5, 1, 1]},
+    ],
+)
+def test_a_new_grid_leaves_the_anatomy_where_it_was(case, step):
+    before, after = axial_outlines(preview(case, {"preprocessing": [step]}))
+    np.testing.assert_allclose([after.min(axis=0), after.max(axis=0)], [before.min(axis=0), before.max(axis=0)], atol=3)
+
+
+def test_the_command_writes_a_picture_that_the_seed_repeats(case, capsys):
+    def run(seed):
+        with pytest.raises(SystemExit) as stop:
+            main(["preview", str(case / "scan.nii.gz"), "--out", str(case / "a.png"), "--count", "2", "--seed", seed])
+        assert stop.value.code == 0
+        return Image.open(case / "a.png").tobytes()
+
+    assert run("1") == run("1") != run("2")
+    assert "a.png" in capsys.readouterr().out
+
+
+def test_a_step_that_forgets_the_label_is_reported(case):
+    steps = [{"_target_": "Flipd", "keys": BOTH}, {"_target_": "Rotate90d", "keys": "image"}]
+    with pytest.warns(UserWarning, match="does every spatial step name both"):
+        preview(case, steps)
+
+
+@pytest.mark.parametrize(
+    ("steps", "settings", "message"),
+    [
+        ([{"_target_": "Flipd", "keys": "image"}], {}, "never names the key label"),
+        ([{"_target_": "Flipd", "keys": BOTH}], {"label": None}, "steps.yaml failed: .*label"),
+        ({"classes": ["a", "b"]}, {}, "has no transforms"),
+        ([{"_target_": "Flipd", "keys": BOTH}], {"count": 65}, "between 1 and 64, not 65"),
+    ],
+)
+def test_wrong_input_is_named_and_nothing_is_written(case, steps, settings, message):
+    with pytest.raises(InputError, match=message):
+        preview(case, steps, **settings)
+    assert not (case / "out.png").exists()
+
+
+def test_only_a_png_is_ever_replaced(case):
+    with pytest.raises(InputError, match=r"must end in \.png"):
+        preview_pipeline(case / "scan.nii.gz", case / "mask.nii.gz")
