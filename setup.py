@@ -10,7 +10,7 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["monai_ext", "monai_ext.*"]),
-    package_data={"monai_ext": ["py.typed"]},
+    package_data={"monai_ext.viewer": ["static/*"], "monai_ext": ["py.typed"]},
     python_requires=">=3.11",
     install_requires=[
         "deflate>=0.9,<1",
@@ -32,7 +32,10 @@ setup(
     ],
     extras_require={
         "demo": ["nilearn>=0.14,<1"],
-        "dev": ["build", "mypy", "pytest", "pytest-cov", "ruff", "types-PyYAML"],
+        "dev": ["build", "mypy", "playwright", "pytest", "pytest-cov", "ruff", "types-PyYAML"],
     },
-    entry_points={"console_scripts": ["monai-ext = monai_ext.cli:main"]},
+    entry_points={
+        "console_scripts": ["monai-ext = monai_ext.cli:main"],
+        "tensorboard_plugins": ["monai_volumes = monai_ext.viewer._plugin:VolumesPlugin"],
+    },
 )

@@ -1,0 +1,41 @@
+// The position and the values at a point, as a line of text.
+
+import { box, rounded, signed, swatch, text } from "./dom.js";
+import { AXES } from "./geometry.js";
+import { coordinate } from "./pane.js";
+import { codeAt } from "./sampling.js";
+
+const NOTHING = "–";
+
+export function readout(record, image, point) {
+  const items = [item("position", ...position(record, point)), item("value", image.name, valueAt(image, point))];
+  if (record.label) items.push(item("label", "Label", ...classAt(record, record.label, point)));
+  if (record.prediction) items.push(item("prediction", "Prediction", ...classAt(record, record.prediction, point)));
+  if (record.heatmap) items.push(item("heat", "Heat", valueAt(record.heatmap, point)));
+  return items;
+}
+
+const item = (kind, name, ...value) => box(`reading ${kind}`, text("muted", name), text("figure", ...value));
+
+function position(record, point) {
+  if (record.convention === "stored") return ["Voxel", point.map((index) => signed(Math.round(index) + 0)).join(", ")];
+  const place = AXES.map((axis) => coordinate(record, axis, point[axis])).join(", ");
+  return record.anatomical ? ["RAS", `${place} mm`] : ["Position", place];
+}
+
+function valueAt(layer, point) {
+  const code = codeAt(layer, point);
+  if (code === undefined) return NOTHING;
+  const value = layer.table[code];
+  if (Number.isNaN(value)) return "not finite";
+  return layer.exact ? signed(value) : `≈ ${signed(rounded(value, layer.bytes + 2))}`;
+}
+
+function classAt(record, layer, point) {
+  const row = codeAt(layer, point);
+  if (row === undefined) return [NOTHING];
+  const entry = record.classes[row];
+  return row === 0 ? [classTitle(entry)] : [swatch(entry.color), classTitle(entry)];
+}
+
+export const classTitle = ({ number, name }) => (name === `class ${number}` ? name : `${name} (${number})`);

@@ -1,0 +1,42 @@
+// What TensorBoard holds, by addresses relative to the plugin's own, which keeps any path prefix.
+
+import { readRecord } from "./record.js";
+
+const MOST_MEMORY = 2 ** 29;
+const records = new Map(); // The most recently used comes last.
+
+async function get(route) {
+  const response = await fetch(new URL(`../${route}`, import.meta.url)).catch(() => {
+    throw new Error("TensorBoard does not answer.");
+  });
+  if (response.ok) return response;
+  const isExplained = response.headers.get("Content-Type")?.startsWith("text/plain");
+  throw new Error(isExplained ? await response.text() : `TensorBoard cannot read this (status ${response.status}).`);
+}
+
+/** Each run and tag with its steps, sorted as a person would: "worst/2" before "worst/10". */
+export async function listSeries() {
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const series = await (await get("index")).json();
+  for (const { steps } of series) steps.sort((a, b) => a.step - b.step);
+  return series.sort((a, b) => compare(a.run, b.run) || compare(a.tag, b.tag));
+}
+
+/** A resumed run writes a step again, so the time is part of a record's identity. */
+export const recordKey = ({ run, tag, step, time }) => JSON.stringify([run, tag, step, time]);
+
+export async function loadRecord(wanted) {
+  const { run, tag, step } = wanted;
+  const key = recordKey(wanted);
+  const fetched = async () => (await get(`record?${new URLSearchParams({ run, tag, step })}`)).arrayBuffer();
+  const record = records.get(key) ?? (await readRecord(await fetched()));
+  records.delete(key);
+  records.set(key, record);
+  let memory = [...records.values()].reduce((sum, each) => sum + each.memory, 0);
+  for (const [oldest, each] of records) {
+    if (memory <= MOST_MEMORY) break;
+    records.delete(oldest);
+    memory -= each.memory;
+  }
+  return record;
+}
