@@ -44,6 +44,7 @@ class LoopLogger:
         self._started = False
         self._in_epoch: list[Engine] = []  # The trainer's epoch stays open around its validation.
         self._in_iteration: list[Engine] = []
+        self._left: set[Engine] = set()
 
     def epochs(self, count: int, *, start: int = 0) -> Iterator[int]:
         """Like ``range(start, count)``, but end early if a handler stops the run. ``start`` resumes the curves."""
@@ -70,6 +71,8 @@ class LoopLogger:
     def validate(self, loader: Iterable[Any]) -> Iterator[Any]:
         """Yield the validation batches."""
         self._close(self.evaluator)
+        if self.trainer in self._left:
+            self._close_iteration(self.trainer)
         state = self.evaluator.state
         state.max_epochs = max(self.trainer.state.epoch, 1)
         state.epoch, state.iteration, state.metrics = state.max_epochs - 1, 0, {}
@@ -127,7 +130,11 @@ class LoopLogger:
             state.iteration += 1
             self._in_iteration.append(engine)
             engine.fire_event(Events.ITERATION_STARTED)
-            yield batch
+            try:
+                yield batch
+            except GeneratorExit:  # A `break` or an exception; only what comes next tells which.
+                self._left.add(engine)
+                raise
             if engine is self.trainer:
                 self._close(self.evaluator)
             self._close_iteration(engine)
@@ -136,6 +143,7 @@ class LoopLogger:
             engine.fire_event(Events.GET_BATCH_STARTED)
 
     def _close_iteration(self, engine: Engine) -> None:
+        self._left.discard(engine)
         if engine in self._in_iteration:
             self._in_iteration.remove(engine)
             engine.fire_event(Events.ITERATION_COMPLETED)

@@ -27,6 +27,7 @@ from monai_ext.registry import register
 from monai_ext.visualize._overlay import one_of
 
 _LOGGER = logging.getLogger("monai_ext.handlers")
+_MOST_CALLS = 16
 _MOST_DIAGNOSES = 5  # Later alarms only name their files, so that a bad data set fills no disk.
 
 
@@ -39,12 +40,17 @@ class _Iteration:
         self.calls: list[_diagnosis.Call] = []
         self.loss: str | None = None
         self.gradient: tuple[torch.Tensor, str] | None = None
-        self.stepped = False
+        self.stepped = self._training = False
         buffers = [] if network is None else network.buffers()
         self._buffers = [(buffer, buffer.clone()) for buffer in buffers if not torch.nn.parameter.is_lazy(buffer)]
 
     def note_call(self, network: Module, args: tuple, kwargs: dict[str, Any]) -> None:
-        self.calls.append(_diagnosis.Call.now(network, args, kwargs))
+        if torch.compiler.is_compiling():  # Noting the call would break the compiled graph.
+            return
+        # A hand-written loop may validate within an iteration.
+        if not self.calls or (network.training == self._training and len(self.calls) < _MOST_CALLS):
+            self._training = network.training
+            self.calls.append(_diagnosis.Call.now(network, args, kwargs))
 
     @torch.no_grad()
     def restore_buffers(self) -> None:
@@ -196,11 +202,13 @@ class NanGuardHandler(BoardHandler):
             return None if explained else "The batch is finite. Pass the network to have the layer named."
         network = unwrapped(now.network)
         now.restore_buffers()
-        layer, output = _diagnosis.bad_layer(network, now.calls) if now.calls else (None, "not seen")
+        layer, output = _diagnosis.bad_layer(network, now.calls) if now.calls else (None, None)
         if explained:
             return None
         if cause := _diagnosis.bad_weight(network) or layer:
             return cause
+        if output is None:
+            return "The batch and the weights are finite. No layer can be named, since the network's call was not seen."
         if now.loss:
             return f"The batch and the network's output are finite ({output}), so look at the loss function."
         if now.gradient:

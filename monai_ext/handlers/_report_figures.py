@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from monai_ext.visualize._charts import Curve, confusion_chart, curve_chart
-from monai_ext.visualize._summaries import png
+from monai_ext.visualize._png import png
 
 _BINS = 10
 

@@ -1,6 +1,7 @@
 """Hooks that ignite lacks: going first, the end of a run however it comes, and the optimizer's step."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.hooks import RemovableHandle
 
 
-def add_first(engine: Engine, event: Any, handler: Callable[..., None], *args: Any) -> None:
+def add_first(engine: Engine, event: Any, handler: Callable[..., None]) -> None:
     """Add an event handler ahead of those that the engine has."""
-    engine.add_event_handler(event, handler, *args)
+    engine.add_event_handler(event, handler)
     handlers = engine._event_handlers[event]
     handlers.insert(0, handlers.pop())
 
@@ -22,17 +23,23 @@ def on_run_end(engine: Engine, callback: Callable[[Engine], None]) -> None:
     for event in (Events.COMPLETED, Events.TERMINATE, Events.INTERRUPT):
         engine.add_event_handler(event, callback)
     # First, because a handler that re-raises, as MONAI's do, keeps the later ones from running.
-    add_first(engine, Events.EXCEPTION_RAISED, _on_exception, callback)
+    add_first(engine, Events.EXCEPTION_RAISED, _OnException(engine, callback))
 
 
-def _on_exception(engine: Engine, error: BaseException, callback: Callable[[Engine], None]) -> None:
-    callback(engine)
-    # Ignite raises only if there is no handler at all.
-    handlers = [handler for handler, _, _ in engine._event_handlers[Events.EXCEPTION_RAISED]]
-    if all(handler is _on_exception for handler in handlers):
-        for _, arguments, _ in engine._event_handlers[Events.EXCEPTION_RAISED][1:]:
-            arguments[-1](engine)
-        raise error
+class _OnException:
+    """Has its own weak reference, since ignite fires the event even while it discards an interrupted engine."""
+
+    def __init__(self, engine: Engine, callback: Callable[[Engine], None]) -> None:
+        self._engine = weakref.ref(engine)
+        self._callback = callback
+
+    def __call__(self, error: BaseException) -> None:
+        if (engine := self._engine()) is None:
+            return
+        self._callback(engine)
+        # Ignite raises only if there is no handler at all. Ours come first, so this tells whether there are others.
+        if engine._event_handlers[Events.EXCEPTION_RAISED][-1][0] is self:
+            raise error
 
 
 class BeforeStep:

@@ -44,6 +44,15 @@ def covering_affine(sample: Located, image: Located | None) -> np.ndarray | None
     return image.affine * np.append(np.divide(image.values.shape[1:], sample.values.shape[1:]), 1)
 
 
+def disagree(image: Located | None, label: Located | None, output: Located | None) -> bool:
+    """Tell whether a label that a loss pairs with its image voxel by voxel lies elsewhere in the patient."""
+    if not (image and label and image.anatomical and label.anatomical) or image.values.ndim != 4:
+        return False
+    partners = [each.affine for each in (image, output) if each and each.affine is not None]
+    same_shape = image.values.shape[1:] == label.values.shape[1:]
+    return same_shape and not any(np.allclose(np.asarray(label.affine), each, atol=0.01) for each in partners)
+
+
 def short_name(name: str) -> str:
     """Keep a path's last folder too, since many data sets give all their files one name."""
     return "/".join(PurePath(name).parts[-2:]).removeprefix("/")

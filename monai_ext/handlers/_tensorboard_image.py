@@ -12,7 +12,7 @@ from monai_ext.handlers._batches import first_field, images_and_labels, predicti
 from monai_ext.handlers._board import board_for
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
-from monai_ext.handlers._samples import as_picture, item_of, short_name
+from monai_ext.handlers._samples import as_picture, disagree, item_of, short_name
 from monai_ext.handlers._tensorboard import BoardMixin
 from monai_ext.handlers._views import DEFAULT_VIEWS, Case, Views, checked_drawing, checked_views
 from monai_ext.registry import register
@@ -120,9 +120,20 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         return steps.epoch(engine) if self.epoch_level else steps.iteration(engine)
 
     def _copy(self, names: list[str | None], images: Any, labels: Any, predicted: Any) -> Case | None:
-        image = as_picture(item_of(images, self.index))
-        samples = [image, *(as_picture(item_of(field, self.index, image), image) for field in (labels, predicted))]
+        given = item_of(images, self.index)
+        image = as_picture(given)
+        output = item_of(predicted, self.index, image)
+        if getattr(given, "ndim", 0) == 4 and getattr(output, "ndim", 0) == 5:
+            output = output[0]  # Deep supervision stacks its heads, the finest first.
+        samples = [image, as_picture(item_of(labels, self.index, image), image), as_picture(output, image)]
+        name = short_name(item_of(names, self.index) or "")
+        if disagree(*samples):
+            self._guard.warn(
+                "affines",
+                f"the image and the label of {name or 'a case'} have different affines: the overlay follows them, "
+                "but a loss pairs their voxels as stored; bring both to one grid",
+            )
         if not any(samples):
             self._guard.warn("empty", "TensorBoardImageHandler finds no 2D or 3D image; pass it a batch_transform")
             return None
-        return Case(short_name(item_of(names, self.index) or ""), *(sample and sample.copy() for sample in samples))
+        return Case(name, *(sample and sample.copy() for sample in samples))

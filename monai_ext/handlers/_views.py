@@ -10,7 +10,8 @@ from monai_ext.handlers._samples import covering_affine
 from monai_ext.visualize import Overlay, _classes
 from monai_ext.visualize._arrays import Located
 from monai_ext.visualize._overlay import CONVENTIONS, PLANES, STYLES, one_of
-from monai_ext.visualize._summaries import plain_pictures, png, with_channels
+from monai_ext.visualize._png import png
+from monai_ext.visualize._summaries import plain_pictures, with_channels
 from monai_ext.visualize._window import checked_window
 
 VIEWS = ("input", "label", "output", "overlay", "montage", "animation")
@@ -74,6 +75,7 @@ class Views:
         self._backgrounds = Backgrounds(drawing.get("background"))
 
     def pictures(self, case: Case, max_channels: int, axis: int) -> Iterator[tuple[str, np.ndarray | bytes]]:
+        case = Case(case.title, case.image, *(sample and _compact(sample) for sample in case[2:]))
         image, label, output = (None if sample is None else with_channels(sample.values) for sample in case[1:])
         label_segments = label is not None and _classes.holds_classes(label)
         output_segments = output is not None and _output_segments(image, label, label_segments, output)
@@ -106,6 +108,10 @@ class Views:
             yield "montage", png(overlay.montage(plane=PLANES[axis]))
         if "animation" in self.names:
             yield "animation", overlay.animation(plane=PLANES[axis])
+
+
+def _compact(sample: Located) -> Located:
+    return sample._replace(values=_classes.compact(with_channels(sample.values)).reshape(sample.values.shape))
 
 
 def _output_segments(

@@ -25,8 +25,9 @@ from monai_ext.registry import register
 from monai_ext.visualize import _classes
 from monai_ext.visualize._arrays import Located, as_array
 from monai_ext.visualize._overlay import at_least
+from monai_ext.visualize._png import png
 from monai_ext.visualize._scene import ClassNames, class_name
-from monai_ext.visualize._summaries import png, with_channels
+from monai_ext.visualize._summaries import with_channels
 
 
 class _Kept(NamedTuple):

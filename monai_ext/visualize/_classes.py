@@ -43,6 +43,15 @@ def is_whole(values: np.ndarray) -> bool:
     return not any(np.any(part > np.floor(part)) for part in np.array_split(values, 8, _slowest_axis(values)))
 
 
+def compact(channels: np.ndarray) -> np.ndarray:
+    """Return one channel of floats as bytes if that changes no value. Every later question is then cheap."""
+    if channels.dtype.kind != "f" or len(channels) > 1 or not is_whole(thinned(channels, channels.ndim)):
+        return channels
+    with np.errstate(invalid="ignore"):
+        small = channels.astype(np.uint8)
+    return small if np.array_equal(small, channels) else channels
+
+
 def is_label_map(values: np.ndarray) -> bool:
     """Tell classes from whole-numbered intensities: classes are few, or else they come in patches."""
     if not is_whole(values):
@@ -122,16 +131,15 @@ def label_map(channels: np.ndarray, background: bool, *, predicted: bool) -> np.
     """
     if len(channels) > 1:
         return classes_of(channels, background)
-    values = channels[0]
+    values = compact(channels)[0]
     if values.dtype.kind != "f":
         return values
     if not is_whole(values):
         if predicted:
             return masks_of(values).view(np.uint8)
         values = np.rint(values)
-    if values.min() >= 0 and values.max() <= 255:
-        return values.astype(np.uint8)
-    return np.where(np.isfinite(values), values, 0).astype(np.int64)
+    values = np.where(np.isfinite(values), values, 0)
+    return values.astype(np.uint8 if values.min() >= 0 and values.max() <= 255 else np.int64)
 
 
 def first_is_background(label: np.ndarray | None, prediction: np.ndarray | None) -> bool:

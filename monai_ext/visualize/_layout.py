@@ -36,7 +36,7 @@ class Legend:
 
 def sheet(rows: Sequence[tuple[str, Sequence[Panel]]], title: str, legend: Legend, size: int) -> Image.Image:
     """Draw named rows of panels. A column's panels are equally wide."""
-    font = max(10, round(size / 22))
+    font = max(10, round(size / 19))
     line = round(font * 1.5)
     margin = round(1.2 * line) if rows[0][1][0].letters else font // 2
     left = font // 2 + (line if any(name for name, _ in rows) else 0)

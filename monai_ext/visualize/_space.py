@@ -1,6 +1,7 @@
 """Planes through the patient's space, and what a volume shows on them."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -126,10 +127,12 @@ def _sample(volume: Volume, plane: Plane, order: int, outside: float) -> np.ndar
     whole = np.round(edges)
     borders = np.delete(corner, plane.axis) + 0.5
     is_slice = np.count_nonzero(whole) == 2 and not whole[plane.axis].any() and np.abs(edges - whole).max() < _ON_GRID
+    shape = np.array(plane.shape)
     if is_slice and np.abs(borders - np.round(borders)).max() < _ON_GRID:
         shape, order = np.abs(whole).sum(axis=0).astype(int), 0
-    else:
-        shape = np.array(plane.shape)
+        index = math.floor(corner[plane.axis] + 0.5)
+        if (stored := _whole_slice(volume.values, plane.axis, index, np.round(borders), whole)) is not None:
+            return stored
     steps = edges / shape
     matrix, offset = np.column_stack([steps, np.zeros(3)]), corner + steps.sum(axis=1) / 2
     if order == 0:
@@ -142,3 +145,16 @@ def _sample(volume: Volume, plane: Plane, order: int, outside: float) -> np.ndar
     for start, (per_row, per_column), side in zip(offset, steps, volume.values.shape, strict=True):
         values[np.abs(start - (side - 1) / 2 + rows * per_row + columns * per_column) > side / 2] = outside
     return values
+
+
+def _whole_slice(values: np.ndarray, axis: int, index: int, start: np.ndarray, edges: np.ndarray) -> np.ndarray | None:
+    """Return a view if the plane covers exactly one slice. ``start`` and ``edges`` count voxel borders."""
+    lengths, sides = np.delete(edges.sum(axis=1), axis), np.delete(values.shape, axis)
+    if (
+        index not in range(values.shape[axis])
+        or np.any(np.abs(lengths) != sides)
+        or np.any(start != sides * (lengths < 0))
+    ):
+        return None
+    stored = np.flip(np.moveaxis(values, axis, 0)[index], tuple(np.flatnonzero(lengths < 0)))
+    return stored if np.delete(edges, axis, axis=0)[0, 0] else stored.T

@@ -58,12 +58,6 @@ def plain_pictures(
             yield tag, animation(frames, _classes.PALETTE if colored else None)
 
 
-def png(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=1)
-    return file.getvalue()
-
-
 def add_picture(writer: Any, tag: str, picture: np.ndarray | bytes, step: int) -> None:
     """Write the bytes of a PNG or GIF, or pixels of shape (row, column) or (row, column, 3)."""
     if isinstance(picture, np.ndarray):

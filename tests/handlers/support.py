@@ -95,3 +95,14 @@ def trainer(task, handlers, shape=(6, 7, 8), epochs=2, **options):
 def evaluator(task, handlers, shape=(6, 7, 8), **options):
     loader = DataLoader(scans(task, shape), batch_size=2)
     return SupervisedEvaluator("cpu", loader, network(task, shape), val_handlers=handlers, **options)
+
+
+def texts(folder):
+    """For each tag, its last text."""
+    events = read(folder)
+    found = {tag: events.Tensors(tag)[-1].tensor_proto.string_val[0].decode() for tag in events.Tags()["tensors"]}
+    return {tag.removesuffix("/text_summary"): text for tag, text in found.items()}
+
+
+def count_of(pixels, color):
+    return int((np.asarray(pixels) == color).all(axis=-1).sum())

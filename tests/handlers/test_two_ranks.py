@@ -2,9 +2,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from sklearn.metrics import roc_auc_score
 
-from tests.handlers.support import curves, event_files, written
+from monai_ext.handlers import WorstCasesHandler
+from tests.handlers.support import curves, event_files, network, pictures, run, scans, texts, written
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +64,28 @@ def test_a_killed_ranks_rows_stay_in_its_own_file(root):
     expected = {"predictions.csv": scan_names(0, 1, 2, 3, 4), "predictions.csv.rank1": scan_names(0, 1)}
     assert names(root / "killed") == expected
     assert (root / "stderr").read_text().count("cannot gather the ranks' predictions") == 1
+
+
+@pytest.mark.parametrize("folder", ["monitored", "monitored_empty"])
+def test_worst_cases_and_the_report_cover_all_ranks_without_the_padding(root, tmp_path, folder):
+    data, val = scans("classification", count=5), root / folder / "val"
+    images, labels = torch.stack([scan["image"].as_tensor() for scan in data]), torch.arange(5) % 2
+    logits = network("classification")(images).detach()
+    assert curves(val)["report/count"] == [(1, 5)]
+    assert curves(val)["report/auc"] == [(1, pytest.approx(roc_auc_score(labels, logits.softmax(1)[:, 1])))]
+    worst = logits.softmax(1)[range(5), labels].argsort()[:4]
+    assert [line.split()[1] for line in texts(val)["worst/list"].splitlines()] == scan_names(*worst)
+    batch = {"image": images, "label": labels, "filename_or_obj": scan_names(*range(5))}
+    run([WorstCasesHandler(log_dir=tmp_path)], logits, [batch])
+    for tag, expected in pictures(tmp_path).items():
+        np.testing.assert_array_equal(pictures(val)[tag], expected)
+    assert len(event_files(val)) == 1
+
+
+@pytest.mark.parametrize(("action", "iterations"), [("stop", 2), ("skip", 5)])
+def test_a_nan_on_one_rank_is_met_by_both_alike(root, action, iterations):
+    first, second = (torch.load(root / f"{action}{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)  # NaN equals nothing.
+    assert first[0] == iterations
+    assert "At iteration 2 on rank 1, loss is nan." in texts(root / action / "train")["nan_guard"]
+    assert torch.load(root / action / "train" / "nan_batch_2_rank1.pt")["batch"][0].isnan().all()

@@ -10,12 +10,18 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from ignite.engine import Engine, Events
+from ignite.engine import Engine, Events, create_supervised_trainer
 from monai.data import DataLoader, DistributedSampler
 from monai.engines import SupervisedEvaluator
 from torch.utils.tensorboard import SummaryWriter
 
-from monai_ext.handlers import ClassificationSaver, StatsHandler, TensorBoardImageHandler, TensorBoardStatsHandler
+from monai_ext.handlers import (
+    ClassificationSaver,
+    StatsHandler,
+    TensorBoardImageHandler,
+    TensorBoardStatsHandler,
+    monitor,
+)
 from tests.handlers.support import network, run, scans
 
 
@@ -67,11 +73,34 @@ def save(rank, root):
     engine.run()
 
 
+def watch(rank, root):
+    data = scans("classification", count=5)
+    loaders = {
+        "monitored": DataLoader(data, batch_size=2, sampler=DistributedSampler(data, shuffle=False)),
+        "monitored_empty": DataLoader(data if rank else [], batch_size=2),
+    }
+    for name, loader in loaders.items():
+        engine = SupervisedEvaluator("cpu", loader, network("classification"))
+        monitor(None, engine, log_dir=root / name)
+        engine.run()
+
+    for action in ("stop", "skip"):
+        net = torch.nn.parallel.DistributedDataParallel(network("classification"))
+        batches = [(scan["image"].as_tensor()[None].clone(), torch.tensor([rank])) for scan in data]
+        if rank == 1:
+            batches[1][0].fill_(torch.nan)
+        engine = create_supervised_trainer(net, torch.optim.Adam(net.parameters()), torch.nn.CrossEntropyLoss())
+        monitor(engine, log_dir=root / action, network=net, on_nan=action)
+        engine.run(batches)
+        torch.save((engine.state.iteration, net.state_dict()), root / f"{action}{rank}.pt")
+
+
 def main(rank, root):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     timeout = datetime.timedelta(seconds=60)
     dist.init_process_group("gloo", init_method=(root / "store").as_uri(), rank=rank, world_size=2, timeout=timeout)
     log(rank, root)
+    watch(rank, root)
     save(rank, root)
 
 
