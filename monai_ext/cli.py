@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import os
 import shlex
 import shutil
 import sys
@@ -9,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -34,6 +35,14 @@ _Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder fr
 _NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
 _Trust = Annotated[bool, typer.Option("--trust", help="Let the model folder's config import code and write files.")]
 _Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+_ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image.")]
+_LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
+_Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where there is any.")]
+_Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in fp32 on hardware that lacks it.")]
+_Backend = Annotated[
+    Literal["auto", "torch", "openvino"], typer.Option(help="auto takes OpenVINO if it is installed and saves time.")
+]
+_Tta = Annotated[int, typer.Option(metavar="N", min=1, help="Average the scan and N-1 seeded augmentations of it.")]
 
 
 @_app.command("demo")
@@ -60,12 +69,18 @@ def _train(
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Overrides the config's.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Overrides the config's, or 0.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out, if there is one.")] = False,
+    image_column: _ImageColumn = None,
+    label_column: _LabelColumn = None,
+    device: _Device = "auto",
+    precision: _Precision = "fp32",
     trust: _Trust = False,
     overwrite: _Overwrite = False,
 ) -> None:
     """Train a classifier and write a model folder."""
     settings: dict[str, Any] = {"val": val, "config": config, "epochs": epochs, "seed": seed, "resume": resume}
+    settings |= {"image_column": image_column, "label_column": label_column, "device": device, "precision": precision}
     done = classification.train(data, out, **settings, trust=trust, overwrite=overwrite, progress=True)
+    _leave_the_rest_to_rank_0()
     print(f"Kept epoch {done.metrics['epoch']}: {_scores(done)} on {done.metrics['count']} validation scans.")
     print(f"Wrote the model to {out}.")
     _say_how_to_watch(out)
@@ -80,10 +95,19 @@ def _pack(
     key: Annotated[
         str | None, typer.Option(help="Which entry to take, if the checkpoint has several networks.")
     ] = None,
+    trained_on: Annotated[
+        Path | None, typer.Option(metavar="INPUT", help="Training scans, so that scans unlike them get a warning.")
+    ] = None,
+    image_column: _ImageColumn = None,
     overwrite: _Overwrite = False,
 ) -> None:
     """Turn a checkpoint that you have into a model folder."""
-    print(f"Wrote the model to {classification.pack(config, weights, out, key=key, overwrite=overwrite)}.")
+    classification.pack(
+        config, weights, out, key=key, trained_on=trained_on, image_column=image_column, overwrite=overwrite
+    )
+    print(f"Wrote the model to {out}.")
+    if trained_on is None:
+        print("Without --trained-on, it cannot warn of scans whose spacing or intensities are unlike its training's.")
 
 
 @_app.command("predict")
@@ -93,12 +117,26 @@ def _predict(
         list[Path], typer.Argument(metavar="INPUT...", help="Scans, folders, tables or a MedMNIST .npz.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV table to write.")],
+    explain: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each scan's Grad-CAM map and its picture here.")
+    ] = None,
+    tta: _Tta = 1,
+    image_column: _ImageColumn = None,
+    device: _Device = "auto",
+    precision: _Precision = "fp32",
+    backend: _Backend = "auto",
     trust: _Trust = False,
     overwrite: _Overwrite = False,
 ) -> None:
-    """Classify scans, and write a row for each."""
-    done = classification.predict(model, inputs, out, trust=trust, overwrite=overwrite, progress=True)
+    """Classify scans, and write a row for each. The same command resumes a job that did not finish."""
+    settings: dict[str, Any] = {"tta": tta, "device": device, "precision": precision, "backend": backend}
+    settings |= {"explain": explain, "image_column": image_column}
+    done = classification.predict(model, inputs, out, **settings, trust=trust, overwrite=overwrite, progress=True)
+    _leave_the_rest_to_rank_0()
     print(f"Classified {done.count} of {done.count + len(done.failures)} scans. Wrote {out}.")
+    if explain:
+        print(f"The Grad-CAM maps are in {explain}.")
+    _say_how_it_ran(done, out)
     _finish(done.failures)
 
 
@@ -106,16 +144,46 @@ def _predict(
 def _evaluate(
     model: _Model,
     data: _Data,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write metrics.json and predictions.csv.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write report.html, metrics.json and predictions.csv.")
+    ],
+    tta: _Tta = 1,
+    image_column: _ImageColumn = None,
+    label_column: _LabelColumn = None,
+    device: _Device = "auto",
+    precision: _Precision = "fp32",
+    backend: _Backend = "auto",
     trust: _Trust = False,
     overwrite: _Overwrite = False,
 ) -> None:
     """Score a model on the test split, or on all of data that has no splits."""
-    done = classification.evaluate(model, data, out, trust=trust, overwrite=overwrite, progress=True)
+    settings: dict[str, Any] = {"tta": tta, "device": device, "precision": precision, "backend": backend}
+    settings |= {"image_column": image_column, "label_column": label_column}
+    done = classification.evaluate(model, data, out, **settings, trust=trust, overwrite=overwrite, progress=True)
+    _leave_the_rest_to_rank_0()
     scans = "scans of the test split" if done.metrics["split"] else "scans; the data has no splits"
     print(f"{_scores(done)} on {done.count} {scans}.")
-    print(f"Wrote {out / 'metrics.json'} and {out / 'predictions.csv'}.")
+    print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {out / 'predictions.csv'}.")
+    _say_how_it_ran(done, out / "predictions.csv")
     _finish(done.failures)
+
+
+@_app.command("preview")
+def _preview(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="It goes under the key image.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The PNG picture to write.")],
+    label: Annotated[Path | None, typer.Option(metavar="MASK", help="A mask to outline, under the key label.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A list of transforms or a model's config. Default: RandWarpd.")
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="How many samples to draw.")] = 5,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For the random transforms.")] = 0,
+) -> None:
+    """Draw a scan and augmented samples of it."""
+    from monai_ext.preview import preview_pipeline
+
+    preview_pipeline(scan, out, label=label, config=config, count=count, seed=seed)
+    print(f"Wrote {out}.")
 
 
 @_app.command("list")
@@ -156,6 +224,20 @@ def _summary(factory: Any) -> str:
 def _scores(done: "classification.Outcome") -> str:
     values = {"AUC": done.metrics["auc"], "accuracy": done.metrics["accuracy"]}
     return ", ".join(f"{name} {'undefined' if value is None else f'{value:.3f}'}" for name, value in values.items())
+
+
+def _say_how_it_ran(done: "classification.Outcome", table: Path) -> None:
+    from monai_ext.classification.job_tables import details_beside
+
+    if details_beside(table).exists():
+        print(f"Each scan's spread, map and warnings, as far as it has any, are in {details_beside(table)}.")
+    print(f"Back end: {done.backend}." if done.backend else "No scan was scored in this run.")
+
+
+def _leave_the_rest_to_rank_0() -> None:
+    """Under torchrun one process speaks and sets the status, since torchrun ends all at the first that is not 0."""
+    if os.environ.get("RANK", "0") != "0" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise typer.Exit(0)
 
 
 def _say_how_to_watch(model: Path) -> None:

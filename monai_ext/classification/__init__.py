@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from monai_ext.classification.classifier import Classifier, Prediction
     from monai_ext.classification.demonstration import demo
     from monai_ext.classification.evaluation import evaluate
     from monai_ext.classification.network import SmallConvNet
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
     from monai_ext.classification.prediction import predict
     from monai_ext.classification.training import train
 
-__all__ = ["Outcome", "SmallConvNet", "demo", "evaluate", "pack", "predict", "train"]
+__all__ = ["Classifier", "Outcome", "Prediction", "SmallConvNet", "demo", "evaluate", "pack", "predict", "train"]
 
 # Imported on first use, because the registry imports this package for its network alone.
 _MODULES = {
+    "Classifier": "classifier",
     "Outcome": "outcome",
+    "Prediction": "classifier",
     "SmallConvNet": "network",
     "demo": "demonstration",
     "evaluate": "evaluation",

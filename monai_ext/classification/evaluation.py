@@ -1,25 +1,33 @@
 """A model against labels."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
+from monai_ext.classification import ranks
+from monai_ext.classification.backends import check_backend
 from monai_ext.classification.config import FORMAT
+from monai_ext.classification.hardware import Hardware
+from monai_ext.classification.intervals import with_intervals
+from monai_ext.classification.job import Job
 from monai_ext.classification.labels import class_numbers
 from monai_ext.classification.metrics import measure
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.prediction import check_replaceable, score_into_table
+from monai_ext.classification.report import SIGNATURE, report_of
 from monai_ext.classification.samples import Sample, labelled_samples
+from monai_ext.classification.scoring import checked_tta
 from monai_ext.errors import InputError
-from monai_ext.handlers.prediction_table import probabilities_of
 from monai_ext.io.atomic import write_files
 
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
+REPORT = "report.html"
 
 
 def evaluate(
@@ -27,54 +35,83 @@ def evaluate(
     data: str | PathLike[str],
     out: str | PathLike[str],
     *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    tta: int = 1,
+    device: str = "auto",
+    precision: str = "fp32",
+    backend: str = "auto",
     trust: bool = False,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Outcome:
-    """Score the test split, or every scan of data that has no splits; write ``metrics.json`` and ``predictions.csv``.
+    """Score the test split, or every scan of data that has no splits.
+
+    It writes ``metrics.json``, ``report.html`` and ``predictions.csv``. It resumes and shards as `predict` does.
 
     Args:
         model: a model folder from `train` or `pack`.
         data: a table with ``image`` and ``label``, a folder for each class, or a MedMNIST file.
-        out: the folder to write to. An earlier evaluation of the same scans is replaced.
+        out: the folder to write to.
+        image_column: the header of the table's column of scans, if not ``image``.
+        label_column: the header of its column of labels, if not ``label``.
+        tta: average this many passes: the scan itself, and seeded augmentations of it.
+        device: as for `predict`.
+        precision: as for `predict`.
+        backend: as for `predict`.
         trust: let the model's config import code and write files.
-        overwrite: replace whatever files have those two names.
+        overwrite: start anew, and replace whatever files have those names.
         progress: show a progress bar on standard error.
     """
-    folder = Path(out)
-    samples = labelled_samples(data, ["test"])
-    opened = ScanModel.open(model, trust=trust)
+    folder, hardware, tta = Path(out), Hardware.choose(device, precision), checked_tta(tta)
+    check_backend(backend, hardware)
+    ranks.join(hardware.device)
+    samples = labelled_samples(data, ["test"], image_column=image_column, label_column=label_column)
+    opened = ScanModel.open(model, trust=trust, hardware=hardware)
     numbers = class_numbers(samples, opened.classes)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a folder")
-    if not overwrite:
-        check_replaceable(folder / PREDICTIONS, opened.classes, samples)
-        _check_own_metrics(folder / METRICS)
-    (folder / METRICS).unlink(missing_ok=True)  # It must never describe another table than the one beside it.
+    ranks.on_first(lambda: _check_folder(folder, overwrite))
+    job = Job(opened, samples, folder / PREDICTIONS, precision=precision, tta=tta)
+    job.open(overwrite=overwrite)
+    for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
+        (folder / name).unlink(missing_ok=True)
+    done = replace(job.run(backend, progress=progress), out=folder)
+    facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
+    facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
+    return ranks.on_first(lambda: _summarise(job, numbers, done, tta, facts))
 
-    labels: list[int] = []
-    probabilities: list[list[float]] = []
 
-    def keep(sample: Sample, logits: torch.Tensor) -> None:
-        labels.append(numbers[sample])
-        probabilities.append(probabilities_of(logits).tolist())
-
-    failures = score_into_table(opened, samples, folder / PREDICTIONS, progress=progress, on_result=keep)
+def _summarise(job: Job, numbers: Mapping[Sample, int], done: Outcome, tta: int, facts: Mapping[str, Any]) -> Outcome:
+    classes = job.scorer.model.classes
+    scored = [(sample, result) for sample, result in job.results() if not result.error]
+    labels = np.array([numbers[sample] for sample, _ in scored], dtype=int)
+    probabilities = np.reshape([result.probabilities for _, result in scored], (-1, len(classes)))
     metrics = {
         "format": FORMAT,
-        **measure(np.array(labels, dtype=int), np.reshape(probabilities, (-1, len(opened.classes)))),
-        "classes": opened.classes,
-        "split": samples[0].split,
-        "failed": len(failures),
+        **with_intervals(labels, probabilities, [s.group_key() or s.identity() for s, _ in scored], classes),
+        **measure(labels, probabilities),
+        "classes": classes,
+        "split": next(iter(numbers)).split,
+        "failed": len(done.failures),
+        "warned": len(done.warnings),
+        "tta": tta,
+        "spread": float(np.mean([result.spread for _, result in scored])) if tta > 1 and scored else None,
     }
-    write_files(folder, {METRICS: f"{json.dumps(metrics, indent=2)}\n".encode()})
-    return Outcome(out=folder, count=len(labels), failures=failures, metrics=metrics)
+    done = replace(done, metrics=metrics)
+    report = report_of(job.scorer, scored, labels, probabilities, done, facts)
+    write_files(done.out, {REPORT: report, METRICS: f"{json.dumps(metrics, indent=2)}\n".encode()})
+    return done
 
 
-def _check_own_metrics(path: Path) -> None:
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder")
+    for path, is_own in ((folder / METRICS, _is_own_metrics), (folder / REPORT, lambda page: SIGNATURE in page[:200])):
+        if not overwrite and path.exists() and not is_own(path.read_bytes()):
+            raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")
+
+
+def _is_own_metrics(content: bytes) -> bool:
     try:
-        own = not path.exists() or {"format", "auc", "confusion"} <= set(json.loads(path.read_bytes()))
+        return {"format", "auc", "confusion"} <= set(json.loads(content))
     except (ValueError, TypeError):
-        own = False
-    if not own:
-        raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")
+        return False

@@ -12,12 +12,15 @@ import torch
 from ignite.engine import Engine, Events
 from torch.nn.functional import cross_entropy
 
+from monai_ext.classification import ranks
 from monai_ext.classification.engines import quiet_engine
+from monai_ext.classification.lockstep import Lockstep
 from monai_ext.classification.metrics import measure
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.prepared import Batch, PreparedScans
 from monai_ext.errors import InputError
+from monai_ext.handlers._ranks import rank
 from monai_ext.handlers.prediction_table import probabilities_of
 
 _WARM_UP_SHARE = 0.1
@@ -38,6 +41,7 @@ class Fit:
         self._model = model
         self._scans = scans
         self._augmentation = augmentation
+        self._lockstep = Lockstep(model.network)
         self._optimizer = torch.optim.AdamW(model.network.parameters(), weight_decay=settings["weight_decay"])
         self.trainer = quiet_engine(self._step)
         self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
@@ -56,7 +60,8 @@ class Fit:
         if self._epochs_done < self.epochs:
             position = {"epoch": self._epochs_done, "epoch_length": self.epoch_length, "max_epochs": self.epochs}
             self.trainer.load_state_dict(position)
-            self.trainer.run(self._batches())
+            with self._model.hardware.repeatable():
+                self.trainer.run(self._batches())
         if not self._best_weights:
             raise InputError("a handler ended training before its first epoch was done")
         self._model.network.load_state_dict(self._best_weights)
@@ -79,35 +84,34 @@ class Fit:
     def _batches(self) -> Iterator[Batch]:
         for epoch in range(self._epochs_done, self.epochs):
             generator = np.random.default_rng([self._settings["seed"], epoch])
-            _seed_globals(int(generator.integers(2**32)))
-            self._augmentation.seed(int(generator.integers(2**32)))
+            _seed_globals(int(generator.integers(2**32)) ^ rank())
+            self._augmentation.seed(int(generator.integers(2**32)) ^ rank())
             order = self._scans.epoch_order(self._settings["batch_size"], self._settings["balance_classes"], generator)
-            yield from (self._scans.batch(scans, self._augmentation) for scans in order)
+            yield from (self._scans.batch(self._lockstep.share_of(scans), self._augmentation) for scans in order)
 
-    def _logits(self, batch: Batch) -> torch.Tensor:
-        return self._model.logits(
-            batch["image"].as_tensor(), f"the batch of {batch['image'].meta['filename_or_obj'][0]}"
-        )
+    def _logits(self, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
+        name = f"the batch of {batch['image'].meta['filename_or_obj'][0]}"
+        return self._model.logits(batch["image"].as_tensor(), name, network).cpu()
 
     def _step(self, engine: Engine, batch: Batch) -> dict[str, Any]:
         share = rate_share(engine.state.iteration, self.epochs * self.epoch_length)
         for group in self._optimizer.param_groups:
             group["lr"] = self._settings["learning_rate"] * share
         self._model.network.train()
-        logits = self._logits(batch)
-        loss = cross_entropy(logits, batch["label"])
-        self._check_finite(loss)
+        logits = self._logits(batch, self._lockstep.network)
         self._optimizer.zero_grad()
-        loss.backward()
+        loss = self._lockstep.backward(cross_entropy(logits, batch["label"]), self._settings["batch_size"])
+        self._check_finite(loss)
         self._optimizer.step()
         return {"loss": loss.item(), "pred": logits.detach()}
 
     @torch.no_grad()
     def _validate(self, trainer: Engine) -> None:
-        results = []
+        self._lockstep.align_buffers()
         self._model.network.eval()
-        evaluator = quiet_engine(lambda _, batch: results.append((self._logits(batch), batch["label"])))
-        evaluator.run(self._scans.validation_batches(self._settings["batch_size"]))
+        batches = self._scans.validation_batches(self._settings["batch_size"])
+        shards = ranks.on_each(lambda: [(self._logits(batch), batch["label"]) for batch in batches])
+        results = [result for shard in shards for result in shard]
         logits, labels = (torch.cat(part) for part in zip(*results, strict=True))
         self._check_finite(logits)
         metrics = measure(labels.numpy(), probabilities_of(logits).numpy())
@@ -137,7 +141,7 @@ def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators that networks and users' transforms draw from, and put them back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
             _seed_globals(seed)
             yield
     finally:
@@ -149,6 +153,8 @@ def _seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
 
 
 def _merit(metrics: dict[str, Any]) -> tuple[float, float]:

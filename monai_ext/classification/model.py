@@ -1,19 +1,22 @@
 """A network with its classes and preprocessing, and the folder that stores them."""
 
+import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import safetensors
 import safetensors.torch
 import torch
 
 from monai_ext import registry
 from monai_ext._trust import _FETCHING_ARGUMENTS
 from monai_ext.classification.config import ModelConfig, read_config
+from monai_ext.classification.familiarity import Familiar
+from monai_ext.classification.hardware import PLAIN_CPU, Hardware
 from monai_ext.classification.pipeline import Pipeline, ScanError, one_line
-from monai_ext.classification.samples import Sample
 from monai_ext.classification.weights import load_weights, read_checkpoint
 from monai_ext.errors import InputError
 from monai_ext.handlers.prediction_table import two_or_more_logits
@@ -26,6 +29,7 @@ RESUME_STATE = "resume.pt"
 LOGS = "logs"
 
 NEEDED_SECTIONS = ("classes", "network", "preprocessing")
+_FAMILIAR = "training_scans"
 
 
 class ScanModel:
@@ -43,9 +47,14 @@ class ScanModel:
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
         self.network.eval()
         self.channels = channels_of(config.network)
+        self.trusted = trust
+        self.hardware = PLAIN_CPU
+        self.familiar: Familiar | None = None
+        self.digest = ""
+        """Of an opened folder: it differs between any two models that could give different results."""
 
     @classmethod
-    def open(cls, folder: str | PathLike[str], *, trust: bool) -> "ScanModel":
+    def open(cls, folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU) -> "ScanModel":
         folder = Path(folder)
         if not folder.exists():
             raise InputError(f"the model folder {folder} does not exist")
@@ -61,43 +70,61 @@ class ScanModel:
         except InputError as error:
             raise InputError(f"{folder / CONFIG}: {error}") from error
         load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
+        model.familiar = stored_familiar(folder / WEIGHTS)
+        with (folder / WEIGHTS).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
+        model.digest = digest.hexdigest()
+        model.move_to(hardware)
         return model
+
+    def move_to(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        hardware.place(self.network)
 
     def save(self, folder: Path) -> None:
         # Copies, because safetensors takes neither shared nor channels-last tensors.
         state = self.network.state_dict()
         weights = {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()}
-        write_files(folder, {WEIGHTS: safetensors.torch.save(weights), CONFIG: as_yaml(self.config.as_data()).encode()})
+        metadata = {_FAMILIAR: self.familiar.model_dump_json()} if self.familiar else None
+        content = safetensors.torch.save(weights, metadata)
+        write_files(folder, {WEIGHTS: content, CONFIG: as_yaml(self.config.as_data()).encode()})
 
-    def logits(self, images: torch.Tensor, name: str) -> torch.Tensor:
-        """Run the network on a batch of plain tensors, and return one logit for each class and image."""
+    def logits(self, images: torch.Tensor, name: str, run: Callable[[torch.Tensor], Any] | None = None) -> torch.Tensor:
+        """Run the network, or what stands in for it, on plain tensors; return one logit for each class and image."""
         if self.channels is not None and images.shape[1] != self.channels:
             raise ScanError(f"{name}: it has {images.shape[1]} channel(s), and the network takes {self.channels}")
         try:
-            output = self.network(images)
+            with self.hardware.autocast():
+                output = (self.network if run is None else run)(images.to(self.hardware.device))
         except Exception as error:
             shape = tuple(images.shape[1:])
             raise ScanError(f"{name}: the network fails on its shape {shape}: {one_line(error)}") from error
         if not isinstance(output, torch.Tensor) or output.ndim < 2 or output.shape[2:].numel() != 1:
             gives = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else type(output).__name__
             raise InputError(f"the network is no classifier: its output is {gives}, not (batch, classes)")
-        logits = two_or_more_logits(output.flatten(1))
+        logits = two_or_more_logits(output.flatten(1).float())
         if logits.shape[1] != len(self.classes):
             raise InputError(f"the network has {output.shape[1]} output(s), but classes lists {len(self.classes)}")
         return logits
 
-    @torch.no_grad()
-    def score(self, sample: Sample) -> torch.Tensor:
-        """Return the logits of one scan, or raise `ScanError`."""
-        logits = self.logits(self.preprocessing.prepare(sample).as_tensor()[None], sample.name)[0]
-        if not logits.isfinite().all():
-            raise ScanError(f"{sample.name}: the network's output is not finite")
-        return logits
+
+def stored_familiar(weights: Path) -> Familiar | None:
+    """Return what a safetensors file says of the scans that it was trained on."""
+    with safetensors.safe_open(weights, "pt") as file:
+        text = (file.metadata() or {}).get(_FAMILIAR)
+    try:
+        return Familiar.model_validate_json(text) if text else None
+    except ValueError as error:
+        raise InputError(f"{weights}: its record of the training scans is damaged") from error
 
 
 def channels_of(network: Mapping[str, Any]) -> int | None:
-    """Return how many channels a network's config says it takes, under either of MONAI's names for that."""
-    channels = network.get("in_channels", network.get("n_input_channels"))
+    """Return how many channels a network's config or defaults say it takes, under either of MONAI's names for that."""
+    target = network["_target_"]
+    parameters = inspect.signature(registry.get(target)).parameters if "." not in target else {}
+    arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
+    channels = arguments.get("in_channels", arguments.get("n_input_channels"))
     return channels if isinstance(channels, int) else None
 
 

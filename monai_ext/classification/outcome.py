@@ -14,6 +14,8 @@ class Outcome:
         out: the file or folder that was written.
         count: how many scans were trained on or scored.
         failures: for each scan that could not be used, one line with its name and the cause.
+        warnings: for each scan that was scored but is in doubt, one line with its name and the reasons.
+        backend: what ran the network in this call: ``torch``, ``openvino``, both with a comma between, or nothing.
         metrics: as in ``metrics.json``. From `train`, those of the chosen epoch on the validation scans, with its
             ``epoch``; from `predict`, nothing.
     """
@@ -21,4 +23,6 @@ class Outcome:
     out: Path
     count: int
     failures: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    backend: str = ""
     metrics: Mapping[str, Any] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """A model folder from a checkpoint that was trained elsewhere."""
 
 import warnings
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -8,12 +9,16 @@ import numpy as np
 import torch
 
 from monai_ext.classification.config import ConfigSource, read_config
+from monai_ext.classification.familiarity import Familiar, Traits
 from monai_ext.classification.model import NEEDED_SECTIONS, RESUME_STATE, ScanModel, check_free
-from monai_ext.classification.pipeline import ScanError
+from monai_ext.classification.pipeline import ScanError, load_sample
+from monai_ext.classification.samples import Sample, unlabelled_samples
 from monai_ext.classification.weights import load_weights, read_checkpoint
+from monai_ext.errors import InputError
 from monai_ext.io.scans import as_scan
 
 _TRIAL_SIZE = (64, 64, 64)
+_SURVEYED_SCANS = 500
 
 
 def pack(
@@ -22,6 +27,8 @@ def pack(
     out: str | PathLike[str],
     *,
     key: str | None = None,
+    trained_on: str | PathLike[str] | None = None,
+    image_column: str | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a model folder from a config and a checkpoint, and return its path.
@@ -31,6 +38,9 @@ def pack(
         weights: a safetensors file, or one from ``torch.save`` that has the network's state dict anywhere in it.
         out: the model folder.
         key: which entry to take from a checkpoint that holds several networks, such as ``"ema"``.
+        trained_on: the training scans, or some of them, in any form that `predict` takes. Without them the model
+            cannot tell that a scan's spacing or intensities are far from theirs.
+        image_column: the header of the column of scans in ``trained_on``, if it is a table and that is not ``image``.
         overwrite: write into a folder that is not empty, replacing the model in it.
     """
     folder = Path(out)
@@ -38,9 +48,29 @@ def pack(
     model = ScanModel(read_config(config, required=NEEDED_SECTIONS), trust=True)
     load_weights(model.network, read_checkpoint(Path(weights)), Path(weights), key)
     _try_on_noise(model)
+    if not model.preprocessing.orients:
+        warnings.warn(
+            "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
+            "probabilities; start it with Orientationd and the axcodes of the training scans",
+            stacklevel=2,
+        )
+    if trained_on is not None:
+        model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column))
     model.save(folder)
     (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
     return folder
+
+
+def _survey(samples: Sequence[Sample]) -> Familiar:
+    traits = []
+    for index in np.random.default_rng(0).permutation(len(samples))[:_SURVEYED_SCANS]:
+        try:
+            traits.append(Traits.of(load_sample(samples[index], allow_nan=True)))
+        except ScanError as error:
+            warnings.warn(f"leaving out {error}", stacklevel=3)
+    if not traits:
+        raise InputError(f"none of the training scans can be read, such as {samples[0].name}")
+    return Familiar.of(traits)
 
 
 @torch.no_grad()

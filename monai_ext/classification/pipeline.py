@@ -8,16 +8,33 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Compose, LoadImaged, MapTransform, RandomizableTrait, SignalFillEmptyd, Transform
+from monai.transforms import (
+    Compose,
+    GridDistortiond,
+    GridPatchd,
+    GridSplitd,
+    LoadImaged,
+    MapTransform,
+    Orientationd,
+    RandomizableTrait,
+    SignalFillEmptyd,
+    Transform,
+    Transposed,
+)
 
 from monai_ext import registry
 from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.scans import as_scan, read_scan
 
+_UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
+
 
 class ScanError(InputError):
     """One scan cannot be used. The message starts with its name."""
+
+    def cause(self, name: str) -> str:
+        return str(self).removeprefix(f"{name}: ")
 
 
 class Pipeline:
@@ -29,7 +46,10 @@ class Pipeline:
         _check_steps(section, leaves)
         self._section = section
         self._compose = registry.get("Compose")(built)
-        self._fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
+        self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
+        self.orients = any(isinstance(step, Orientationd) for step in leaves)
+        self.untracked = next((type(step).__name__ for step in leaves if isinstance(step, _UNTRACKED)), None)
+        """The name of a step that moves voxels and leaves the affine as it was, if there is one."""
 
     def seed(self, seed: int) -> None:
         self._compose.set_random_state(seed)
@@ -46,15 +66,19 @@ class Pipeline:
             raise ScanError(f"{name}: {where} failed: {one_line(root_cause(error))}") from error
 
     def prepare(self, sample: Sample) -> MetaTensor:
-        """Load the sample and transform it to one finite float32 image."""
-        scan = load_sample(sample, allow_nan=self._fills_nan)
-        image, *others = self(scan, sample.name)
+        return self.ready(load_sample(sample, allow_nan=self.fills_nan), sample.name)
+
+    def ready(self, scan: MetaTensor, name: str) -> MetaTensor:
+        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through."""
+        image, *others = self(scan, name)
         if others:
             raise InputError("preprocessing turns a scan into several images; it must give one")
-        voxels = image.as_tensor().float().contiguous()
+        # A copy, because a crop may be a view that keeps the whole scan in memory.
+        voxels = image.as_tensor().to(torch.float32, memory_format=torch.contiguous_format, copy=True)
         if not voxels.numel() or not voxels.isfinite().all():
-            raise ScanError(f"{sample.name}: preprocessing leaves it empty or not finite; is the scan blank?")
-        return MetaTensor(voxels, affine=image.affine, meta={"filename_or_obj": sample.name})
+            raise ScanError(f"{name}: preprocessing leaves it empty or not finite; is the scan blank?")
+        meta = {"filename_or_obj": name, "tracked": "original_affine" in image.meta}
+        return MetaTensor(voxels, affine=image.affine, meta=meta)
 
 
 def build_quietly(config: Any, *, trust: bool) -> Any:
@@ -73,9 +97,14 @@ def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
             raise ScanError(str(error)) from error
         except MemoryError as error:
             raise ScanError(f"{sample.name}: there is not enough memory to read it") from error
-    if not allow_nan and (bad := scan.numel() - np.count_nonzero(np.isfinite(scan.numpy()))):
-        raise ScanError(f"{sample.name}: {bad:,} voxel(s) are NaN or infinite; SignalFillEmptyd can replace them")
+    if not allow_nan:
+        check_finite(scan, sample.name)
     return scan
+
+
+def check_finite(scan: MetaTensor, name: str) -> None:
+    if bad := scan.numel() - np.count_nonzero(np.isfinite(scan.numpy())):
+        raise ScanError(f"{name}: {bad:,} voxel(s) are NaN or infinite; SignalFillEmptyd can replace them")
 
 
 def stacked(images: Sequence[MetaTensor]) -> MetaTensor:

@@ -1,22 +1,19 @@
 """A model over scans, into a predictions table."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-import torch
-from ignite.engine import Engine, Events
-
-from monai_ext import registry
-from monai_ext.classification.engines import progress_bars, quiet_engine
+from monai_ext.classification import ranks
+from monai_ext.classification.backends import check_backend
+from monai_ext.classification.gradcam import check_traceable
+from monai_ext.classification.hardware import Hardware
+from monai_ext.classification.job import Job
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.pipeline import ScanError
-from monai_ext.classification.samples import Sample, unlabelled_samples
+from monai_ext.classification.samples import unlabelled_samples
+from monai_ext.classification.scoring import checked_tta
 from monai_ext.errors import InputError
-from monai_ext.handlers.prediction_table import PredictionTable, rows_of_own_table
-from monai_ext.io.cells import as_text_cell
 
 
 def predict(
@@ -24,65 +21,53 @@ def predict(
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
     out: str | PathLike[str],
     *,
+    image_column: str | None = None,
+    explain: str | PathLike[str] | None = None,
+    tta: int = 1,
+    device: str = "auto",
+    precision: str = "fp32",
+    backend: str = "auto",
     trust: bool = False,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Outcome:
     """Classify scans and write a row for each as soon as it is done. A scan that fails gets a row with the cause.
 
+    The same call resumes a job that did not finish. Under ``torchrun`` every process makes it, and takes a shard.
+
     Args:
         model: a model folder from `train` or `pack`.
         inputs: scans, folders to search, tables with an ``image`` column or MedMNIST files.
-        out: the CSV file. An earlier table for the same classes is replaced if this run covers all its results.
+        out: the CSV file.
+        image_column: the header of the tables' column of scans, if not ``image``.
+        explain: a folder for each scan's Grad-CAM map and its picture.
+        tta: average this many passes: the scan itself, and seeded augmentations of it.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
+        backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
-        overwrite: replace whatever file is at ``out``.
+        overwrite: start anew, and replace whatever file is at ``out``.
         progress: show a progress bar on standard error.
     """
-    samples = unlabelled_samples([inputs] if isinstance(inputs, str | PathLike) else inputs)
-    opened = ScanModel.open(model, trust=trust)
-    if not overwrite:
-        check_replaceable(Path(out), opened.classes, samples)
-    failures = score_into_table(opened, samples, Path(out), progress=progress)
-    return Outcome(out=Path(out), count=len(samples) - len(failures), failures=failures)
+    hardware, tta = Hardware.choose(device, precision), checked_tta(tta)
+    check_backend(backend, hardware)
+    ranks.join(hardware.device)
+    inputs = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+    maps = None if explain is None else Path(explain)
+    if maps:
+        _check_folder_for_maps(maps, inputs)
+    samples = unlabelled_samples(inputs, image_column=image_column)
+    opened = ScanModel.open(model, trust=trust, hardware=hardware)
+    if maps:
+        check_traceable(opened.preprocessing)
+    job = Job(opened, samples, Path(out), precision=precision, tta=tta, explain=maps)
+    job.open(overwrite=overwrite)
+    return job.run(backend, progress=progress)
 
 
-def check_replaceable(table: Path, classes: Sequence[str], samples: Sequence[Sample]) -> None:
-    """Refuse a file that is not a table for these classes, or that has a result which this run would not bring back."""
-    names = {as_text_cell(sample.name).encode(errors="backslashreplace").decode() for sample in samples}
-    for row in rows_of_own_table(table, classes):
-        if len(row) > 1 and row[1] and row[0] not in names:
-            raise InputError(
-                f"{table} holds results for other scans, such as {row[0]}; choose another path or pass --overwrite"
-            )
-
-
-def score_into_table(
-    model: ScanModel,
-    samples: Sequence[Sample],
-    table: Path,
-    *,
-    progress: bool,
-    on_result: Callable[[Sample, torch.Tensor], None] | None = None,
-) -> tuple[str, ...]:
-    """Score one scan at a time, so that no scan's shape, fault or values touch another's row; return the failures."""
-    failures = []
-
-    def step(_: Engine, sample: Sample) -> list[dict[str, Any]]:
-        try:
-            logits = model.score(sample)
-        except ScanError as error:
-            failures.append(str(error))
-            return [{"image": sample.name, "error": str(error).removeprefix(f"{sample.name}: ")}]
-        if on_result:
-            on_result(sample, logits)
-        return [{"image": sample.name, "pred": logits}]
-
-    if table.is_dir():
-        raise InputError(f"{table} is a folder; name a CSV file")
-    engine = quiet_engine(step)
-    registry.get(PredictionTable.__name__)(table, model.classes, overwrite=True).attach(engine)
-    with progress_bars(progress) as bars:
-        task = bars.add_task("Classifying", total=len(samples))
-        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: bars.advance(task))
-        engine.run(samples)
-    return tuple(failures)
+def _check_folder_for_maps(maps: Path, inputs: Iterable[str | PathLike[str]]) -> None:
+    if maps.exists() and not maps.is_dir():
+        raise InputError(f"{maps} is a file; name a folder for --explain")
+    for given in inputs:
+        if Path(given).is_dir() and maps.resolve().is_relative_to(Path(given).resolve()):
+            raise InputError(f"{maps} is within the input {given}, where maps would be taken for scans; name another")

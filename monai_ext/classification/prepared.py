@@ -11,9 +11,12 @@ import torch
 from monai.data import MetaTensor
 from rich.progress import Progress
 
-from monai_ext.classification.pipeline import Pipeline, ScanError, stacked
+from monai_ext.classification import ranks
+from monai_ext.classification.familiarity import Traits
+from monai_ext.classification.pipeline import Pipeline, ScanError, load_sample, stacked
 from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
+from monai_ext.handlers._ranks import rank, world_size
 
 _CACHE_BYTES = 2 << 30
 
@@ -24,28 +27,31 @@ class PreparedScan(NamedTuple):
     sample: Sample
     label: int
     shape: tuple[int, ...]
-    image: MetaTensor | None
-    """None once the cache is full: the scan is then read again whenever it is needed."""
+    traits: Traits
 
 
 class PreparedScans:
-    """Runs every scan through preprocessing once, and sets aside those that fail."""
+    """Runs every scan through preprocessing once, each process a share of them, and sets aside those that fail.
+
+    Images are kept until the cache is full; any other is read again whenever it is needed.
+    """
 
     def __init__(
         self, labels: Mapping[Sample, int], preprocessing: Pipeline, channels: int | None, bars: Progress
     ) -> None:
         self._preprocessing = preprocessing
+        self._cache: dict[Sample, MetaTensor] = {}
+        self._cached_bytes = 0
+        share = list(labels)[rank() :: world_size()]
+        shards = ranks.on_each(lambda: [self._survey(sample) for sample in bars.track(share, description="Reading")])
         self.failures: list[str] = []
-        scans, cached = [], 0
-        for sample in bars.track(labels, description="Reading"):
-            try:
-                image = preprocessing.prepare(sample)
-            except ScanError as error:
-                self.failures.append(str(error))
-                continue
-            cached += image.nbytes
-            kept = image if cached <= _CACHE_BYTES else None
-            scans.append(PreparedScan(sample, labels[sample], tuple(image.shape), kept))
+        scans = []
+        for index, sample in enumerate(labels):
+            found = shards[index % len(shards)][index // len(shards)]
+            if isinstance(found, str):
+                self.failures.append(found)
+            else:
+                scans.append(PreparedScan(sample, labels[sample], *found))
 
         if scans and not channels:
             channels = Counter(scan.shape[0] for scan in scans).most_common(1)[0][0]
@@ -68,7 +74,7 @@ class PreparedScans:
     def batch(self, scans: Sequence[PreparedScan], augmentation: Pipeline | None = None) -> Batch:
         images, labels, names = [], [], {}
         for scan in scans:
-            image = self._preprocessing.prepare(scan.sample) if scan.image is None else scan.image
+            image = self._image(scan.sample)
             # A copy, because some transforms write into their input.
             for result in augmentation(image.clone(), scan.sample.name) if augmentation else [image]:
                 images.append(result)
@@ -80,7 +86,9 @@ class PreparedScans:
         return {"image": stacked(images), "label": torch.tensor(labels)}
 
     def validation_batches(self, batch_size: int) -> Iterator[Batch]:
-        for _, same_shape in itertools.groupby(sorted(self.val, key=lambda scan: scan.shape), lambda scan: scan.shape):
+        """Yield this process's share, which may be nothing."""
+        share = sorted(self.val[rank() :: world_size()], key=lambda scan: scan.shape)
+        for _, same_shape in itertools.groupby(share, lambda scan: scan.shape):
             while scans := list(itertools.islice(same_shape, batch_size)):
                 yield self.batch(scans)
 
@@ -92,3 +100,21 @@ class PreparedScans:
         share = math.ceil(total / len(groups))
         drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
         return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
+
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits] | str:
+        """Return the preprocessed shape and the scan's traits, or why it cannot be used."""
+        try:
+            scan = load_sample(sample, allow_nan=self._preprocessing.fills_nan)
+            traits = Traits.of(scan)
+            return tuple(self._kept(sample, self._preprocessing.ready(scan, sample.name)).shape), traits
+        except ScanError as error:
+            return str(error)
+
+    def _image(self, sample: Sample) -> MetaTensor:
+        return self._cache[sample] if sample in self._cache else self._kept(sample, self._preprocessing.prepare(sample))
+
+    def _kept(self, sample: Sample, image: MetaTensor) -> MetaTensor:
+        if self._cached_bytes + image.nbytes <= _CACHE_BYTES:
+            self._cache[sample] = image
+            self._cached_bytes += image.nbytes
+        return image

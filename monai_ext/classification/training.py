@@ -9,10 +9,12 @@ from ignite.engine import Events
 from rich.progress import Progress
 
 from monai_ext import registry
-from monai_ext.classification import defaults, resuming, watching
+from monai_ext.classification import defaults, ranks, resuming, watching
 from monai_ext.classification.config import ConfigSource, ModelConfig, TrainingSettings, read_config
 from monai_ext.classification.engines import progress_bars
+from monai_ext.classification.familiarity import Familiar
 from monai_ext.classification.fitting import Fit, seeded
+from monai_ext.classification.hardware import Hardware
 from monai_ext.classification.labels import class_numbers, classes_of, hold_out
 from monai_ext.classification.model import LOGS, ScanModel, channels_of, check_free, offline
 from monai_ext.classification.outcome import Outcome
@@ -20,6 +22,7 @@ from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.prepared import PreparedScans
 from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples
 from monai_ext.errors import InputError
+from monai_ext.handlers._ranks import rank
 
 
 def train(
@@ -27,59 +30,79 @@ def train(
     out: str | PathLike[str],
     *,
     val: str | PathLike[str] | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
     config: ConfigSource | None = None,
     epochs: int | None = None,
     seed: int | None = None,
     resume: bool = False,
+    device: str = "auto",
+    precision: str = "fp32",
     trust: bool = False,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Outcome:
     """Fit on the train split, keep the epoch with the best validation AUC, and write a model folder.
 
-    A scan that cannot be used is left out, with a warning. The test split is never read.
+    A scan that cannot be used is left out, with a warning. The test split is never read. Under ``torchrun`` every
+    process makes this call, and they share each batch.
 
     Args:
         data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
         out: the model folder. TensorBoard's logs go to ``logs`` in it.
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
+        image_column: the header of a table's column of scans, if not ``image``.
+        label_column: the header of its column of labels, if not ``label``.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
         seed: overrides the config's; 0 if neither gives one.
         resume: continue the run in ``out`` after its last finished epoch, if there is one.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
         trust: when resuming, let the sections that come from the stored config import code and write files.
         overwrite: write into a folder that is not empty, replacing the model and logs in it.
         progress: show a progress bar and each epoch's scores on standard error.
     """
-    folder = Path(out)
-    state = resuming.read_state(folder) if resume else None
+    folder, hardware = Path(out), Hardware.choose(device, precision)
+    ranks.join(hardware.device)
+    state = ranks.on_first(lambda: resuming.read_state(folder)) if resume else None
     if state is None:
-        check_free(folder, overwrite=overwrite, also="" if resume else " or --resume")
+        ranks.on_first(lambda: check_free(folder, overwrite=overwrite, also="" if resume else " or --resume"))
     own = {} if config is None else read_config(config).as_data()
     stored = resuming.stored_sections(state, own, trust=trust) if state else {}
     flags = {name: value for name, value in (("epochs", epochs), ("seed", seed)) if value is not None}
     settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
     given = read_config({**stored, **own, "training": settings})
     seed = int(settings["seed"])
-    samples = _split(data, val, seed)
+    samples = _split(data, val, seed, {"image_column": image_column, "label_column": label_column})
+    ranks.check_alike("config", given.as_data())
+    ranks.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
 
-    with seeded(seed), progress_bars(progress) as bars:
+    with seeded(seed), progress_bars(progress and rank() == 0) as bars:
         full, scans = _complete(given, samples, bars)
         if state is not None:
             resuming.check_same_run(state, full, scans, folder)
         model = ScanModel(full, trust=True, pretrained=state is None)
+        model.familiar = Familiar.of([scan.traits for scan in scans.train])
+        model.move_to(hardware)
         fit = Fit(model, scans, Pipeline("augmentation", full.augmentation or [], trust=True))
         fit.rehearse()
         handlers = watching.configured_handlers(full)
-        for failure in scans.failures:
-            warnings.warn(f"leaving out {failure}", stacklevel=2)
+        doubts = tuple(
+            f"{scan.sample.name}: {'; '.join(found)}"
+            for scan in (*scans.train, *scans.val)
+            if (found := model.familiar.doubts(scan.traits))
+        )
+        if rank() == 0:
+            for line in (*(f"leaving out {failure}" for failure in scans.failures), *doubts):
+                warnings.warn(line, stacklevel=2)
 
         def save_state() -> None:
-            resuming.write_state(folder, full, scans, fit.state_dict())
+            ranks.on_first(lambda: resuming.write_state(folder, full, scans, fit.state_dict()))
 
         if state is None:
             save_state()
-            watching.clear_logs(folder / LOGS)
+            ranks.on_first(lambda: watching.clear_logs(folder / LOGS))
         else:
             fit.load_state_dict(state)
         start = f"after epoch {state['epoch']}" if state else "from the start"
@@ -91,18 +114,28 @@ def train(
             handler.attach(fit.trainer)
         fit.run()
 
-    model.save(folder)
-    return Outcome(out=folder, count=len(scans.train), failures=tuple(scans.failures), metrics=fit.best_metrics)
+    ranks.on_first(lambda: model.save(folder))
+    failures = tuple(scans.failures)
+    return Outcome(
+        out=folder,
+        count=len(scans.train),
+        failures=failures,
+        warnings=doubts,
+        backend="torch",
+        metrics=fit.best_metrics,
+    )
 
 
-def _split(data: str | PathLike[str], val: str | PathLike[str] | None, seed: int) -> list[Sample]:
-    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"])
+def _split(
+    data: str | PathLike[str], val: str | PathLike[str] | None, seed: int, columns: dict[str, str | None]
+) -> list[Sample]:
+    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], **columns)
     if all(sample.split == "val" for sample in samples):
         raise InputError(f"{data} has splits, but no train split")
     if val is None:
         return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, seed)
     samples = [replace(sample, split="train") for sample in samples]
-    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"])]
+    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"], **columns)]
     check_no_conflicts(samples)
     return samples
 

@@ -67,18 +67,18 @@ class PredictionTable:
         rows = []
         for index, item in enumerate(_items(output)):
             name = item["image"] if isinstance(item.get("image"), str | PathLike) else names.get(index)
-            rows.append([as_text_cell(str(name or self._count + index)), *self._result(item)])
-        self._write("a", rows)
+            rows.append(self._row(str(name or self._count + index), item))
+        write_rows(self._path, "a", rows)
         self._count += len(rows)
 
     def _start(self) -> None:
         if not self._overwrite:
             next(rows_of_own_table(self._path, self._classes), None)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._write("w", [_header(self._classes)])
+        write_rows(self._path, "w", [header_for(self._classes)])
         self._count = 0
 
-    def _result(self, item: Mapping[str, Any]) -> list[str]:
+    def _row(self, name: str, item: Mapping[str, Any]) -> list[str]:
         cause = item.get("error")
         if not cause:
             values = torch.as_tensor(item["pred"]).detach().cpu().double().flatten()
@@ -86,14 +86,22 @@ class PredictionTable:
             if len(values) != len(self._classes):
                 raise InputError(f"a prediction has {len(values)} values, but there are {len(self._classes)} classes")
             if values.isfinite().all():
-                return [as_text_cell(self._classes[int(values.argmax())]), *map(repr, values.tolist()), ""]
+                return row_for(name, self._classes, values.tolist(), "")
             cause = "the prediction is not finite"
-        return [""] * (1 + len(self._classes)) + [as_text_cell(str(cause))]
+        return row_for(name, self._classes, (), str(cause))
 
-    def _write(self, mode: str, rows: Iterable[Sequence[str]]) -> None:
-        # No file stays open between iterations, so however the run ends, the finished rows are in it.
-        with naming(self._path), self._path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
-            csv.writer(file).writerows(rows)
+
+def row_for(name: str, classes: Sequence[str], probabilities: Sequence[float], error: str) -> list[str]:
+    if error:
+        return [as_text_cell(name), *[""] * (1 + len(classes)), as_text_cell(error)]
+    likeliest = classes[probabilities.index(max(probabilities))]
+    return [as_text_cell(name), as_text_cell(likeliest), *map(repr, probabilities), ""]
+
+
+def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
+    # No file stays open between rows, so however the run ends, the finished ones are in it.
+    with naming(path), path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(rows)
 
 
 def probabilities_of(logits: torch.Tensor) -> torch.Tensor:
@@ -115,14 +123,14 @@ def rows_of_own_table(path: Path, classes: Sequence[str]) -> Iterator[list[str]]
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         rows = csv.reader(file)
         try:
-            if next(rows, None) != _header(classes):
+            if next(rows, None) != header_for(classes):
                 raise InputError(refusal)
             yield from rows
         except csv.Error as error:
             raise InputError(refusal) from error
 
 
-def _header(classes: Sequence[str]) -> list[str]:
+def header_for(classes: Sequence[str]) -> list[str]:
     return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
 
 

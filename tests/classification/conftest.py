@@ -4,6 +4,11 @@ from monai_ext.classification import train
 from tests.classification.scans_for_tests import CONFIG, write_sides
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def sides(tmp_path_factory):
     return write_sides(tmp_path_factory.mktemp("sides"), 10)

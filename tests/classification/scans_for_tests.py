@@ -1,9 +1,12 @@
 """A task that a tiny network learns in a second: is the bright block on the left or the right?"""
 
 import csv
+import shutil
 
 import nibabel as nib
 import numpy as np
+import torch
+import yaml
 
 NETWORK = {"_target_": "SmallConvNet", "channels": [8, 8], "strides": [2, 2]}
 PREPROCESSING = [
@@ -32,6 +35,13 @@ def write_sides(root, count, seed=0):
     return root
 
 
+def edited(model, tmp_path, **sections):
+    folder = shutil.copytree(model, tmp_path / "edited")
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    (folder / "config.yaml").write_text(yaml.safe_dump(config | sections))
+    return folder
+
+
 def read_rows(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -39,3 +49,8 @@ def read_rows(path):
 
 def probabilities(path):
     return np.array([[float(row[key]) for key in row if key.startswith("p_")] for row in read_rows(path)])
+
+
+def linear_network():
+    """With no batch normalisation, sharing a batch among processes changes nothing but rounding."""
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(512, 2))

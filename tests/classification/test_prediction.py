@@ -4,21 +4,19 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
-import yaml
 from sklearn import metrics
 
 from monai_ext.classification import evaluate, predict
 from monai_ext.classification.metrics import measure
-from monai_ext.classification.model import ScanModel
 from monai_ext.errors import InputError
-from tests.classification.scans_for_tests import PREPROCESSING, probabilities, read_rows, write_scan, write_sides
-
-
-def edited(model, tmp_path, **sections):
-    folder = shutil.copytree(model, tmp_path / "edited")
-    config = yaml.safe_load((folder / "config.yaml").read_text())
-    (folder / "config.yaml").write_text(yaml.safe_dump(config | sections))
-    return folder
+from tests.classification.scans_for_tests import (
+    PREPROCESSING,
+    edited,
+    probabilities,
+    read_rows,
+    write_scan,
+    write_sides,
+)
 
 
 def test_a_bad_scan_costs_only_its_row(tmp_path, sides, model):
@@ -47,7 +45,8 @@ def test_a_bad_scan_costs_only_its_row(tmp_path, sides, model):
 def test_scans_need_not_share_a_shape_and_nan_can_be_filled(tmp_path, model):
     folder = edited(model, tmp_path, preprocessing=[{"_target_": "SignalFillEmptyd", "keys": "image"}])
     scans = [write_scan(tmp_path / f"{size}.nii", np.full((size,) * 3, np.nan)) for size in (5, 9)]
-    assert predict(folder, scans, tmp_path / "p.csv").count == 2
+    with pytest.warns(UserWarning, match=r"5\.nii: .*125 voxel\(s\) are NaN"):
+        assert predict(folder, scans, tmp_path / "p.csv").count == 2
 
 
 def test_any_axis_order_gives_the_same_probabilities(tmp_path, sides, model):
@@ -58,18 +57,6 @@ def test_any_axis_order_gives_the_same_probabilities(tmp_path, sides, model):
     found = probabilities(tmp_path / "p.csv")
     np.testing.assert_allclose(found, np.tile(found[0], (4, 1)), atol=1e-6)
     assert found[0, 1] > 0.9
-
-
-def test_rows_are_on_disk_before_the_next_scan_starts(tmp_path, sides, model, monkeypatch):
-    score, seen = ScanModel.score, []
-
-    def spy(self, sample):
-        seen.append(len(read_rows(tmp_path / "p.csv")))
-        return score(self, sample)
-
-    monkeypatch.setattr(ScanModel, "score", spy)
-    predict(model, sides, tmp_path / "p.csv")
-    assert seen == list(range(20))
 
 
 def test_table_input_keeps_its_names_order_and_repeats(tmp_path, sides, model):

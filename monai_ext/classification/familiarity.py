@@ -1,0 +1,71 @@
+"""The spacing and intensities of the training scans, and whether another scan's are far from them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import nibabel.orientations
+import numpy as np
+from monai.data import MetaTensor
+from pydantic import BaseModel, FiniteFloat
+
+_SPACING_FACTOR = 1.5
+_WIDTH_FACTOR = 3
+_SHIFT_SHARE = 0.2
+
+_Span = tuple[FiniteFloat, FiniteFloat]
+
+
+class Traits(NamedTuple):
+    """One scan as it was read. The spacing is in RAS order, so that the order of storage makes no difference."""
+
+    spacing: tuple[float, ...]
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, scan: MetaTensor) -> "Traits":
+        affine, voxels = scan.affine.numpy(), scan.numpy()
+        order = np.argsort(nibabel.orientations.io_orientation(affine)[:, 0])
+        low, high = voxels.min(), voxels.max()
+        if not np.isfinite([low, high]).all():
+            finite = voxels[np.isfinite(voxels)]
+            low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        return cls(tuple(np.linalg.norm(affine[:3, :3], axis=0)[order].tolist()), float(low), float(high))
+
+
+class Familiar(BaseModel):
+    """The least and greatest of each trait over the training scans."""
+
+    spacing: tuple[_Span, _Span, _Span]
+    low: _Span
+    high: _Span
+    width: _Span
+
+    @classmethod
+    def of(cls, scans: Sequence[Traits]) -> "Familiar":
+        """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
+        table = np.array([[*scan.spacing, scan.low, scan.high, scan.high - scan.low] for scan in scans])
+        x, y, z, low, high, width = np.percentile(table, [1, 99], axis=0, method="nearest").T.tolist()
+        return cls(spacing=(x, y, z), low=low, high=high, width=width)
+
+    def doubts(self, scan: Traits) -> list[str]:
+        found = []
+        if not all(_near(value, span, _SPACING_FACTOR) for value, span in zip(scan.spacing, self.spacing, strict=True)):
+            own, known = " × ".join(f"{value:.3g}" for value in scan.spacing), " × ".join(map(_shown, self.spacing))
+            found.append(f"its spacing, {own} mm, is far from the training scans' {known} mm")
+        slack = _SHIFT_SHARE * self.width[1]
+        shifted = not self.low[0] - slack <= scan.low <= self.low[1] + slack
+        if shifted or not _near(scan.high - scan.low, self.width, _WIDTH_FACTOR):
+            found.append(
+                f"its intensity range, {scan.low:.4g} to {scan.high:.4g}, "
+                f"is far from the training scans' {self.low[0]:.4g} to {self.high[1]:.4g}"
+            )
+        return found
+
+
+def _near(value: float, span: _Span, factor: float) -> bool:
+    return span[0] / factor <= value <= span[1] * factor
+
+
+def _shown(span: _Span) -> str:
+    return "–".join(dict.fromkeys(f"{end:.3g}" for end in span))

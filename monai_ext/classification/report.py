@@ -1,0 +1,67 @@
+"""An evaluation as one HTML file that needs no other."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from monai_ext.classification.explanations import heat_of, picture_of
+from monai_ext.classification.intervals import RESAMPLES
+from monai_ext.classification.outcome import Outcome
+from monai_ext.classification.pipeline import load_sample
+from monai_ext.classification.samples import Sample
+from monai_ext.classification.scoring import Result, Scorer
+from monai_ext.errors import InputError
+from monai_ext.handlers._report_figures import charts
+
+SIGNATURE = b'<meta name="generator" content="monai-ext evaluate">'
+_MISTAKES_SHOWN = 12
+_NAMES_SHOWN = 100
+
+
+def report_of(
+    scorer: Scorer,
+    scored: Sequence[tuple[Sample, Result]],
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    done: Outcome,
+    facts: Mapping[str, Any],
+) -> bytes:
+    classes = scorer.model.classes
+    wrong = np.flatnonzero(probabilities.argmax(1) != labels)
+    worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")][:_MISTAKES_SHOWN]
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["png"] = lambda content: f"data:image/png;base64,{base64.b64encode(content).decode()}"
+    page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
+        facts=facts,
+        metrics=done.metrics,
+        resamples=RESAMPLES,
+        charts=list(charts(labels, probabilities, classes)) if len(labels) else [],
+        wrong=len(wrong),
+        mistakes=[_mistake(scorer, classes[labels[index]], *scored[index]) for index in worst],
+        lists={"Scans that could not be scored": done.failures, "Scans with warnings": done.warnings},
+        most=_NAMES_SHOWN,
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _mistake(scorer: Scorer, label: str, sample: Sample, result: Result) -> dict[str, Any]:
+    number = int(np.argmax(result.probabilities))
+    scan, heat, note = None, None, ""
+    try:
+        scan = load_sample(sample, allow_nan=True)
+        heat = heat_of(scorer, scan, scorer.prepare(scan.clone(), sample.name), sample.name, result)
+    except InputError as error:
+        note = f"No Grad-CAM map: {str(error).removeprefix(f'{sample.name}: ')}"
+    return {
+        "name": sample.name,
+        "label": label,
+        "predicted": scorer.model.classes[number],
+        "probability": result.probabilities[number],
+        "spread": result.spread[number] if result.spread else None,
+        "picture": None if scan is None else picture_of(scan, heat, size=240),
+        "note": note,
+    }

@@ -1,0 +1,37 @@
+"""Scans side by side, each on one core. That wastes less than sharing each scan out, and no core waits for a file."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@contextmanager
+def single_threaded() -> Iterator[int]:
+    """Keep torch to one core in this thread and those it starts, and give the number of cores that it had."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield cores
+    finally:
+        torch.set_num_threads(cores)
+
+
+def as_finished(work: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[tuple[T, R], None, None]:
+    """Yield each item with its result. No more than ``workers`` are under way, however many there are."""
+    waiting = iter(items)
+    running: dict[Future[R], T] = {}
+    with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        while True:
+            running |= {pool.submit(work, item): item for item in islice(waiting, workers - len(running))}
+            if not running:
+                return
+            finished = wait(running, return_when=FIRST_COMPLETED).done
+            for future in [future for future in running if future in finished]:
+                yield running.pop(future), future.result()

@@ -1,0 +1,90 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from monai_ext.classification import evaluate, predict, train
+from tests.classification.scans_for_tests import CONFIG, read_rows
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory, model, sides):
+    root = tmp_path_factory.mktemp("ranks")
+    scans = sorted(sides.rglob("*.gz"), reverse=True)
+    (root / "empty.nii").touch()
+    (root / "list.csv").write_text("\n".join(["image", *map(str, [*scans, scans[3], root / "empty.nii"])]))
+    predict(model, scans[5:10], root / "resumed.csv")
+    shutil.copy(scans[0], root / "val.nii.gz")
+    (root / "val.csv").write_text("image,label\nval.nii.gz,right")
+    for size in (1, 3):
+        training = {"epochs": 2, "batch_size": size, "learning_rate": 1e-3}
+        network = {"_target_": "tests.classification.scans_for_tests.linear_network"}
+        config = {**CONFIG, "network": network, "augmentation": [], "training": training}
+        (root / f"{size}.yaml").write_text(yaml.safe_dump(config))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, "-m", "tests.classification.two_ranks"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [*command, model, sides, root],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | loopback | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    seen = [torch.load(root / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
+    return SimpleNamespace(root=root, seen=seen, stdout=done.stdout)
+
+
+def test_two_ranks_finish_one_ranks_job_and_one_rank_reads_theirs(ran, model, tmp_path):
+    alone = predict(model, ran.root / "list.csv", tmp_path / "p.csv").out.read_bytes()
+    assert (ran.root / "resumed.csv").read_bytes() == alone
+    records = [path.read_text().count("\n") for path in ran.root.glob(".resumed.csv.job/*.jsonl")]
+    assert sorted(records) == [5, 7, 8]
+    again = predict(model, ran.root / "list.csv", ran.root / "resumed.csv")
+    assert (again.count, again.backend, again.out.read_bytes()) == (21, "", alone)
+
+
+def test_an_empty_shard_finishes(ran):
+    assert [row["prediction"] for row in read_rows(ran.root / "one.csv")] == ["left"]
+
+
+def test_every_rank_gets_the_same_outcome_or_refusal(ran, model, sides, tmp_path):
+    assert ran.seen[0] == ran.seen[1]
+    assert "holds results for tta 1, not 2" in ran.seen[0]["refused"]
+    assert "ranks 0 and 1 differ in their scans" in ran.seen[0]["unlike"]
+    assert json.loads((ran.root / "e" / "metrics.json").read_text()) == evaluate(model, sides, tmp_path).metrics
+
+
+def test_rank_0_speaks_and_sets_the_status(ran):
+    assert ran.stdout.count("Classified 20 of 21 scans") == 1
+    assert [(ran.root / f"{rank}.json").read_text() for rank in (0, 1)] == ["1", "0"]
+
+
+@pytest.mark.parametrize("size", [1, 3], ids=["empty share", "uneven shares"])
+def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
+    alone = train(sides, tmp_path / "m", val=ran.root / "val.csv", config=ran.root / f"{size}.yaml").out
+    folders = alone, ran.root / f"two {size}"
+    states = [torch.load(folder / "resume.pt", weights_only=True) for folder in folders]
+    torch.testing.assert_close(states[0]["network"], states[1]["network"], atol=1e-5, rtol=0)
+    # Adam's steps hide a gradient's scale, and its running averages do not.
+    torch.testing.assert_close(states[0]["optimizer"]["state"], states[1]["optimizer"]["state"], atol=1e-5, rtol=0)
+    curves = [[point.value for point in EventAccumulator(str(f / "logs")).Reload().Scalars("loss")] for f in folders]
+    assert curves[1] == pytest.approx(curves[0], abs=1e-4)
+
+
+def test_one_seed_gives_one_model_on_two_ranks(ran):
+    assert len({(ran.root / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
+    assert torch.load(ran.root / "a" / "resume.pt", weights_only=True)["epoch"] == 3
