@@ -43,12 +43,13 @@ class Affined(Planned, monai.Affined):
             source, rank = volume.shape, volume.rank
             shape = as_shape(fall_back_tuple(self.affine.spatial_size, source))
             motion = motion_of(grid, rank) if grid.affine is None else with_rank(as_numbers(grid.affine), rank)
+            notes = {"affine": torch.tensor(motion, dtype=torch.float32)}
             if grid.align_corners:  # The outer voxels' centres then stand for the faces of both boxes.
                 inward, outward = np.array(source), np.maximum(shape, 2)
                 motion = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
                 motion = motion @ scale_shift(outward / (outward - 1), [0] * rank)
             settings: dict[str, Any] = self._settings(key) | {"align_corners": bool(grid.align_corners)}
-            steps[key] = Step(about_middles(motion, source, shape), source, shape, **settings)
+            steps[key] = Step(about_middles(motion, source, shape), source, shape, notes=notes, **settings)
         return steps
 
     def _can_plan(self, volumes: Volumes) -> bool:
@@ -72,13 +73,15 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
         self.rand_affine.randomize()
         moves = self._do_transform
         if not moves and shape == first.shape:
-            return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
+            unmoved = {"extra_info": {"do_resampling": False}}
+            return {key: skip(volume.shape, to_float=True, notes=unmoved) for key, volume in volumes.items()}
         if moves:
             grid.randomize()
         motion = motion_of(grid, first.rank) if moves else np.eye(first.rank + 1)
         grid.affine = torch.from_numpy(motion).float()
-        steps = {}
+        steps, notes = {}, {"extra_info": {"affine": grid.affine, "do_resampling": True}}
         for key, volume in volumes.items():
             self.rand_affine.randomize()
-            steps[key] = Step(about_middles(motion, volume.shape, shape), volume.shape, shape, **self._settings(key))
+            matrix = about_middles(motion, volume.shape, shape)
+            steps[key] = Step(matrix, volume.shape, shape, notes=notes, **self._settings(key))
         return steps

@@ -1,13 +1,12 @@
 """Compose and its random relatives, with pending operations resolved on the kernel."""
 
 import copy
-import functools
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from monai import transforms as monai
 from monai.data import MetaTensor, get_track_meta
+from monai.transforms.lazy.functional import _log_applied_info, _log_pending_info
 from monai.utils import MAX_SEED
 
 from monai_ext.registry import register
@@ -57,27 +56,43 @@ class Compose(Drawing, monai.Compose):
             # With no metadata or no tracing, MONAI's own lazy transforms would lose the image or the operation.
             can_defer = is_ours or (get_track_meta() and getattr(transform, "tracing", True))
             data = self._apply(transform, data, threading, lazy if can_defer else False)
-        return self._resolve(data, None)
+        resolved = resolve_sample(data, None, self.overrides)
+        self._log_resolving(data, resolved)
+        return resolved
 
     def _apply(self, transform: Any, data: Any, threading: bool, lazy: bool | None) -> Any:
         joins_run = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
+        log_stats = self.log_stats
         if not (joins_run and (transform.lazy if lazy is None else lazy)):
-            data = self._resolve(data, transform.keys if isinstance(transform, monai.ApplyPendingd) else None)
+            resolved = resolve_sample(
+                data, transform.keys if isinstance(transform, monai.ApplyPendingd) else None, self.overrides
+            )
+            if resolved is not data:
+                self._log_resolving(data, resolved, transform, lazy)
+                data, log_stats = resolved, False  # Or MONAI would log the step again, with nothing pending.
         if threading and isinstance(transform, Compose):
             return transform(data, threading=True, lazy=lazy)
         token = resolver_is_ours.set(not isinstance(transform, monai.Compose))
         try:
-            settings = (self.map_items, self.unpack_items, self.log_stats, lazy, self.overrides)
-            return monai.apply_transform(transform, data, *settings)
+            return monai.apply_transform(
+                transform, data, self.map_items, self.unpack_items, log_stats, lazy, self.overrides
+            )
         finally:
             resolver_is_ours.reset(token)
 
-    def _resolve(self, data: Any, keys: tuple | None) -> Any:
-        resolved = resolve_sample(data, keys, self.overrides)
-        if self.log_stats and resolved is not data:
-            name = self.log_stats if isinstance(self.log_stats, str) else "apply_pending_transforms"
-            logging.getLogger(name).info("Pending transforms applied")
-        return resolved
+    def _log_resolving(self, before: Any, after: Any, upcoming: Any = None, lazy: bool | None = None) -> None:
+        """Write the lines that MONAI's resolver does."""
+        if self.log_stats is False:
+            return
+        if isinstance(after, list | tuple):
+            for items in zip(before, after, strict=True):
+                self._log_resolving(*items, upcoming, lazy)
+            return
+        if upcoming is not None:
+            _log_pending_info(upcoming, before, "Apply pending transforms", lazy=lazy, logger_name=self.log_stats)
+        for key, value in after.items() if isinstance(after, dict) else [(None, after)]:
+            if isinstance(value, MetaTensor) and value is not (before if key is None else before[key]):
+                _log_applied_info(value, key, self.log_stats)
 
 
 class _Choosing(Compose):
@@ -96,8 +111,13 @@ class _Choosing(Compose):
         with drawing(self):
             chosen, note = self._choose()
         data = self._run(data, [self.transforms[index] for index in chosen], threading, lazy)
-        noted = functools.partial(self._noted, note)
-        return {key: noted(value) for key, value in data.items()} if isinstance(data, Mapping) else noted(data)
+        if not isinstance(data, Mapping):
+            return self._noted(note, data)
+        data = {key: self._noted(note, value) for key, value in data.items()}
+        for key in list(data) if isinstance(self, monai.SomeOf) else ():
+            if self.trace_key(key) in data and not isinstance(data[key], MetaTensor):  # Its history lies beside it.
+                self.push_transform(data, key, extra_info=dict(note))
+        return data
 
     def _noted(self, note: dict[str, Any], value: Any) -> Any:
         if not isinstance(value, MetaTensor):

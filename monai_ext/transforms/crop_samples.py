@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from monai import transforms as monai
 from monai.data import MetaTensor
-from monai.utils import ImageMetaKey, fall_back_tuple
+from monai.utils import ImageMetaKey, TraceKeys, fall_back_tuple
 
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.geometry import Shape
@@ -39,6 +39,12 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
                 if isinstance(patch[key], MetaTensor):
                     patch[key].meta.update({ImageMetaKey.PATCH_INDEX: index, **meta})
         return results
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> Any:
+        """MONAI's has no inverse, so some programs undo the crop and drop its record themselves."""
+        history = getattr(data.get(self.first_key(data)), "applied_operations", [])
+        is_recorded = any(record.get(TraceKeys.CLASS_NAME) == type(self).__name__ for record in history)
+        return super().inverse(data) if is_recorded else dict(data)
 
     def _around_centres(self, volumes: Volumes) -> list[tuple[Steps, dict[str, Any]]]:
         patches = []

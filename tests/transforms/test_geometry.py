@@ -160,3 +160,9 @@ def test_an_axis_of_one_voxel_moves_as_far_as_any_other():
     source = ramp((1, 12, 12))
     turned = t.Rotated("image", (0, 0.3, 0), align_corners=True)({"image": source})["image"]
     np.testing.assert_allclose(turned[1:], promised_indices(turned, source)[1:], atol=1e-4)
+
+
+def test_plain_arrays_have_no_place_in_the_world_to_lose():
+    sample = {key: torch.rand(1, 6, 9) for key in KEYS}
+    result = t.Compose([t.Rotate90d("label"), t.Flipd(KEYS, 0)])(sample)
+    assert torch.equal(result["label"], sample["label"].rot90(1, (1, 2)).flip(1))

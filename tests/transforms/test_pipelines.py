@@ -1,5 +1,6 @@
 """With MONAI's datasets, loaders, threads and inversion."""
 
+import logging
 import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -238,3 +239,31 @@ def test_monais_poorer_numbers_come_with_one_warning(transform, value, message):
             transform({transform.keys[0]: value})
     assert len(caught) == (message is not None)
     assert message is None or re.search(message, str(caught[0].message))
+
+
+def test_log_stats_writes_monais_lines(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("steps"), "handlers", [caplog.handler])
+
+    def lines(library):
+        steps = [library.Flipd(KEYS), library.Spacingd(KEYS, 1.2), library.Identityd(KEYS), library.Rotate90d("image")]
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "steps"):
+            library.Compose(steps, lazy=True, log_stats="steps")(noisy_sample(3))
+        return caplog.messages
+
+    assert "Pending transforms applied: key: 'label', applied_operations: 2" in lines(t)
+    assert lines(t) == lines(monai.transforms)
+
+
+def test_a_patch_whose_crop_was_undone_by_hand_still_inverts():
+    pipeline = t.Compose([t.Flipd(KEYS), t.RandSpatialCropSamplesd(KEYS, -1, 1)])
+    (patch,) = pipeline(noisy_sample(3))
+    for key in KEYS:
+        patch[key].applied_operations.pop()
+    assert_same_voxels(pipeline.inverse(patch), noisy_sample(3))
+
+
+def test_the_history_has_the_drawn_matrix_where_monais_has():
+    mine, reference = (augmentation(library)(noisy_sample(3))["image"] for library in (t, monai.transforms))
+    matrices = (image.applied_operations[0]["extra_info"]["extra_info"]["affine"] for image in (mine, reference))
+    np.testing.assert_allclose(*matrices, atol=1e-6)

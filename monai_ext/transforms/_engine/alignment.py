@@ -12,7 +12,7 @@ from monai_ext.transforms._engine.volume import Volume
 
 def check_alignment(name: str, volumes: Mapping[Hashable, Volume], steps: Mapping[Hashable, Step]) -> None:
     """Raise if keys that have a place in the world would be moved differently."""
-    placed = [key for key, volume in volumes.items() if volume.has_meta]
+    placed = [key for key, volume in volumes.items() if volume.is_placed]
     for key in placed[1:]:
         first, other = volumes[placed[0]], volumes[key]
         if _same_grid(first, other) or lacks_geometry(other, first):

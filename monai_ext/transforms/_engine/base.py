@@ -20,7 +20,7 @@ from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
 from monai_ext.transforms._engine.resolve import run_steps
 from monai_ext.transforms._engine.step import Step, is_ours, recorded_step
-from monai_ext.transforms._engine.volume import Record, Volume
+from monai_ext.transforms._engine.volume import FROM_PLAIN_ARRAY, Record, Volume
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
 
 Sample = dict[Hashable, Any]
@@ -98,8 +98,10 @@ class Planned(_MonaiTransform):
         for key, step in steps.items():
             volume = volumes[key]
             self._advise(key, volume, step)
-            record = self._record(step, tracing)
+            record = self._record(step, tracing) | ({} if volume.has_meta else {FROM_PLAIN_ARRAY: True})
             if lazy and (resolver_is_ours.get() or (get_track_meta() and step.fill == 0)):
+                if step.to_float and not resolver_is_ours.get():  # Otherwise it waits, and converts only the patch.
+                    volume.tensor = volume.tensor.float()
                 sample[key] = volume.deferring(pending_record(record, step, volume))
             else:
                 sample[key] = resolve_volume(volume, last=(step, record))

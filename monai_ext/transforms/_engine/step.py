@@ -88,8 +88,8 @@ class Step:
 _KINDS["Step"] = Step
 
 
-def skip(shape: Shape, to_float: bool = False) -> Step:
-    return Step(_IDENTITIES[len(shape)].copy(), shape, shape, to_float=to_float, skipped=True)
+def skip(shape: Shape, to_float: bool = False, **settings: Any) -> Step:
+    return Step(_IDENTITIES[len(shape)].copy(), shape, shape, to_float=to_float, skipped=True, **settings)
 
 
 def permutation(shape: Shape, axes: list[int], flips: Any) -> Step:

@@ -16,6 +16,8 @@ from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, v
 
 Record = dict[str, Any]
 
+FROM_PLAIN_ARRAY = "from_plain_array"
+
 _PLAIN = MetaObj()
 
 
@@ -43,6 +45,12 @@ class Volume:
     @property
     def has_meta(self) -> bool:
         return self.origin is not _PLAIN
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it has a place in the world, unlike a plain array and what our transforms have made of one."""
+        history = self.applied or self.pending
+        return self.has_meta and not (history and history[0].get(FROM_PLAIN_ARRAY))
 
     @property
     def shape(self) -> Shape:
