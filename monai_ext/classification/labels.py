@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from monai_ext.classification.samples import Sample
+from monai_ext.classification.samples import GROUP_ADVICE, Sample
 from monai_ext.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0*)?")
@@ -61,21 +61,29 @@ def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sam
 
 
 def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
-    """Move a fifth of each label's scans to the validation split. A file that is listed twice moves as one."""
+    """Move a fifth of each label's scans to the validation split. A group, or a file listed twice, moves as one.
+
+    Groups with the same set of labels are drawn together and one of them always stays, so no label leaves training.
+    """
     random = np.random.default_rng(seed)
-    files: dict[str, dict[object, None]] = {}
-    for sample in samples:
-        files.setdefault(sample.label, {})[_file_of(sample)] = None
+    units = [sample.group_key() or sample.identity() for sample in samples]
+    labels: dict[str, set[str]] = {}
+    for unit, sample in zip(units, samples, strict=True):
+        labels.setdefault(unit, set()).add(sample.label)
+    strata: dict[tuple[str, ...], list[str]] = {}
+    for unit, own in labels.items():
+        strata.setdefault(tuple(sorted(own)), []).append(unit)
     held = set()
-    for label in sorted(files):
-        members = list(files[label])
+    for _, members in sorted(strata.items()):
         count = min(max(round(len(members) * _VALIDATION_SHARE), 1), len(members) - 1)
         held |= {members[index] for index in random.permutation(len(members))[:count]}
-    return [replace(sample, split="val" if _file_of(sample) in held else "train") for sample in samples]
-
-
-def _file_of(sample: Sample) -> object:
-    return sample.name if isinstance(sample.source, np.ndarray) else sample.source.resolve()
+    if not held and samples[0].group is not None:
+        raise InputError(
+            f"no group can be held out for validation: no two of {len(labels)} have the same labels; {GROUP_ADVICE}"
+        )
+    return [
+        replace(sample, split="val" if unit in held else "train") for unit, sample in zip(units, samples, strict=True)
+    ]
 
 
 def _name(label: str) -> str:

@@ -1,25 +1,23 @@
 """Which scans a table, folder or MedMNIST file stands for."""
 
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from monai_ext.errors import InputError
-from monai_ext.io.formats import find_scans, format_of, is_hidden
-from monai_ext.io.tables import TABLE_SUFFIXES, path_from_cell, read_table
+from monai_ext.io.formats import format_of, is_hidden
+from monai_ext.io.scan_lists import SPLIT_NAMES, SPLITS, is_table, labelled_scans, listed_scans
+from monai_ext.io.search import find_scans
 
-SPLITS = ("train", "val", "test")
-_SPLIT_NAMES = {split: split for split in SPLITS} | {
-    "training": "train",
-    "valid": "val",
-    "validation": "val",
-    "testing": "test",
-}
+GROUP_ADVICE = "a group stays within one split, so rename that column if it is no patient's ID"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,19 @@ class Sample:
     split: str | None = None
     where: str = ""
     """Where the label was read, for messages."""
+    group: str | None = None
+    """Scans of one group, such as a patient, belong to one split."""
+
+    def identity(self) -> str:
+        """What is equal for two rows that name one scan."""
+        return os.path.realpath(self.source) if isinstance(self.source, Path) else self.name
+
+    def group_key(self) -> str | None:
+        """``P07`` and ``p07`` are one patient, as are ``007``, ``7`` and ``7.0``, which spreadsheets make of it."""
+        if self.group is None:
+            return None
+        key = " ".join(normalize("NFKC", self.group).casefold().split())
+        return str(int(whole[1])) if (whole := re.fullmatch(r"(\d+)(\.0*)?", key)) else key
 
 
 def labelled_samples(
@@ -46,31 +57,38 @@ def labelled_samples(
         samples = _from_folders(path)
     elif path.suffix.lower() == ".npz":
         samples = _from_medmnist(path, splits, labelled=True)
-    elif path.suffix.lower() in TABLE_SUFFIXES:
-        samples = _from_table(path, image_column, label_column)
+    elif is_table(path):
+        entries = labelled_scans(path, image_column, label_column)
+        samples = [Sample(row.image, row.path, row.label, row.split, row.where, row.group) for row in entries]
     else:
-        raise InputError(f"{path} is not a table (.csv, .tsv, .txt), a folder for each class or a MedMNIST .npz")
+        raise InputError(
+            f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
+        )
     check_no_conflicts(samples)
     wanted = [sample for sample in samples if sample.split is None or sample.split in splits]
     if not wanted:
         raise InputError(f"{path} has splits, but no {' or '.join(splits)} split")
+    for sample in wanted:
+        if not sample.label:
+            raise InputError(f"{sample.where} has no {label_column or 'label'}")
     return wanted
 
 
 def unlabelled_samples(
     inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, label_column: str | None = None
 ) -> list[Sample]:
-    """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
+    """Return every scan in these files, folders, tables and MedMNIST files, in the order given.
+
+    ``label_column`` is not read. It is taken so that one pair of column names serves every command.
+    """
     samples = []
     for path in map(_existing, inputs):
         if path.is_dir():
             samples += [Sample(str(scan), scan) for scan in _scans_in(path)]
         elif path.suffix.lower() == ".npz":
             samples += _from_medmnist(path, SPLITS, labelled=False)
-        elif path.suffix.lower() in TABLE_SUFFIXES:
-            image = (image_column or "image").casefold()
-            cells = [row.cells[image] for row in read_table(path, [image])]
-            samples += [Sample(cell, path_from_cell(cell, path)) for cell in cells]
+        elif is_table(path):
+            samples += [Sample(row.image, row.path) for row in listed_scans(path, image_column)]
         else:
             samples.append(Sample(str(path), path))
     if not samples:
@@ -79,17 +97,27 @@ def unlabelled_samples(
 
 
 def check_no_conflicts(samples: Iterable[Sample]) -> None:
-    """Refuse a file that has two labels or is in two splits."""
-    first: dict[Path, Sample] = {}
+    """Refuse a scan that is in two splits, labels or groups, and a group that is in two splits."""
+    scans: dict[str, Sample] = {}
+    groups: dict[str, Sample] = {}
     for sample in samples:
-        if isinstance(sample.source, Path):
-            other = first.setdefault(sample.source.resolve(), sample)
-            for what in ("split", "label"):
-                if getattr(other, what) != getattr(sample, what):
-                    raise InputError(
-                        f"{sample.name} has the {what} {getattr(other, what)!r} in {other.where} "
-                        f"and {getattr(sample, what)!r} in {sample.where}"
-                    )
+        other = scans.setdefault(sample.identity(), sample)
+        differs = {
+            "split": other.split != sample.split,
+            "label": other.label != sample.label,
+            "group": other.group_key() != sample.group_key(),
+        }
+        for what in filter(differs.get, differs):
+            raise InputError(
+                f"{sample.name} has the {what} {getattr(other, what)!r} in {other.where} "
+                f"and {getattr(sample, what)!r} in {sample.where}"
+            )
+        key = sample.group_key()
+        if key is not None and (other := groups.setdefault(key, sample)).split != sample.split:
+            raise InputError(
+                f"the group {sample.group!r} has the split {other.split!r} in {other.where} and {sample.split!r} in "
+                f"{sample.where}; {GROUP_ADVICE}"
+            )
 
 
 def _existing(given: str | PathLike[str]) -> Path:
@@ -101,24 +129,13 @@ def _existing(given: str | PathLike[str]) -> Path:
 def _scans_in(folder: Path) -> list[Path]:
     scans = find_scans(folder)
     if not scans:
-        raise InputError(f"{folder} holds no scans (.nii or .nii.gz)")
+        raise InputError(f"{folder} holds no scans (NIfTI, DICOM, NRRD or MetaImage)")
     return scans
-
-
-def _from_table(table: Path, image_column: str | None, label_column: str | None) -> list[Sample]:
-    image, label = (image_column or "image").casefold(), (label_column or "label").casefold()
-    samples = []
-    for where, cells in read_table(table, [image, label], ["split"]):
-        split = _SPLIT_NAMES.get(cells.get("split", "").casefold())
-        if "split" in cells and split is None:
-            raise InputError(f"{where}: the split {cells['split']!r} is none of {', '.join(SPLITS)}")
-        samples.append(Sample(cells[image], path_from_cell(cells[image], table), cells[label], split, where))
-    return samples
 
 
 def _from_folders(root: Path) -> list[Sample]:
     folders = _subfolders(root)
-    splits = [_SPLIT_NAMES.get(folder.name.casefold()) for folder in folders]
+    splits = [SPLIT_NAMES.get(folder.name.casefold()) for folder in folders]
     if any(splits) and not all(splits):
         raise InputError(f"{root} mixes folders for splits with others: {', '.join(f.name for f in folders)}")
     return [

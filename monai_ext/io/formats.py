@@ -1,71 +1,64 @@
 """Which files are scans, and in what format."""
 
 import os
-import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 NIFTI = "NIfTI"
 DICOM = "DICOM"
+NRRD = "NRRD"
+METAIMAGE = "MetaImage"
 
-_FORMATS = {
+_READ = {
     NIFTI: (".nii", ".nii.gz"),
     DICOM: (".dcm", ".dicom", ".ima"),
-    "NRRD": (".nrrd", ".nhdr"),
-    "MetaImage": (".mha", ".mhd"),
+    NRRD: (".nrrd", ".nhdr"),
+    METAIMAGE: (".mha", ".mhd"),
+}
+_REFUSED = {
     "Analyze or two-file NIfTI": (".img", ".img.gz"),
     "MGH": (".mgh", ".mgz"),
     "MINC": (".mnc", ".mnc.gz"),
     "NumPy": (".npy", ".npz"),
     "compressed NIfTI other than gzip": (".nii.bz2", ".nii.zst", ".nii.xz", ".nii.zip"),
+    "gzipped DICOM, NRRD or MetaImage": (".dcm.gz", ".nrrd.gz", ".mha.gz"),
 }
-_SIDECARS = (".json", ".csv", ".tsv", ".txt", ".md", ".yaml", ".yml", ".bval", ".bvec", "thumbs.db", "desktop.ini")
+_SIDECARS = (
+    *(".json", ".csv", ".tsv", ".txt", ".xlsx", ".md", ".yaml", ".yml", ".xml", ".bval", ".bvec"),
+    *("thumbs.db", "desktop.ini", "dicomdir"),
+)
+_DETACHED_DATA = (".raw", ".zraw", ".raw.gz")
+# Old DICOM files lack the preamble, and start with one of the first elements of group 8.
+_BARE_DICOM = tuple(bytes([8, 0, element, 0]) for element in (0x00, 0x01, 0x05, 0x08, 0x12, 0x16))
 
 
 def format_of(path: Path) -> str | None:
     """Name the file's scan format from its suffix, or for DICOM from its first bytes; None if it is no scan."""
-    for name, suffixes in _FORMATS.items():
-        if path.name.lower().endswith(suffixes):
-            return name
-    if path.is_file() and os.access(path, os.R_OK):
-        with path.open("rb") as file:
-            if file.read(132)[128:] == b"DICM":
-                return DICOM
-    return None
+    name = path.name.lower()
+    if name.endswith(_SIDECARS + _DETACHED_DATA):
+        return None
+    return _by_suffix(name, _READ) or (DICOM if _starts_as_dicom(path) else _by_suffix(name, _REFUSED))
+
+
+def is_companion(path: Path) -> bool:
+    """Whether this is a file that lies beside scans as a matter of course."""
+    if path.name.lower().endswith(_DETACHED_DATA):
+        stem = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+        return any(stem.with_suffix(suffix).exists() for suffix in (".mhd", ".nhdr", ".MHD", ".NHDR"))
+    return path.name.lower().endswith(_SIDECARS)
 
 
 def is_hidden(path: Path) -> bool:
     return path.name.startswith(".") or path.name == "__MACOSX"
 
 
-def find_scans(folder: Path) -> list[Path]:
-    """List the scans at any depth in order of name, with those in formats that `read_scan` will refuse.
+def _by_suffix(name: str, formats: Mapping[str, tuple[str, ...]]) -> str | None:
+    return next((kind for kind, suffixes in formats.items() if name.endswith(suffixes)), None)
 
-    A folder of DICOM files counts as one scan, and so does a folder that cannot be listed, so that it is reported.
-    """
-    scans: list[Path] = []
-    others: list[Path] = []
 
-    def visit(here: Path, above: frozenset[Path]) -> None:
-        try:
-            entries = sorted(entry for entry in here.iterdir() if not is_hidden(entry))
-        except OSError:
-            scans.append(here)
-            return
-        has_dicom = False
-        for entry in entries:
-            if entry.is_dir():
-                if (real := entry.resolve()) not in above:
-                    visit(entry, above | {real})
-            elif (kind := format_of(entry)) == DICOM:
-                has_dicom = True
-            elif kind:
-                scans.append(entry)
-            elif not entry.name.lower().endswith(_SIDECARS):
-                others.append(entry)
-        if has_dicom:
-            scans.append(here)
-
-    visit(folder, frozenset({folder.resolve()}))
-    if others:
-        warnings.warn(f"left out {len(others)} file(s) in no known scan format, such as {others[0]}", stacklevel=2)
-    return scans
+def _starts_as_dicom(path: Path) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start.startswith(_BARE_DICOM)

@@ -5,8 +5,9 @@ import logging
 import math
 import warnings
 import zlib
-from io import BytesIO
+from io import SEEK_END, BytesIO
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import deflate
 import numpy as np
@@ -16,12 +17,21 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from monai_ext.errors import InputError
+from monai_ext.io.grids import c_ordered, check_size, claim, is_usable
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BEST_DEFLATE_RATIO = 1032
 _CHUNK = 1 << 22
+_LONGEST_EXTENSIONS = 1 << 30
 _UNITS_OTHER_THAN_MM = {1: "metres", 3: "microns"}
 _SILENT = logging.Logger(__name__, level=logging.CRITICAL + 1)
+
+
+class NiftiFile(NamedTuple):
+    header: Nifti1Header
+    voxels: np.ndarray
+    """Scaled, in the header's shape and the file's memory order. Colours are a last axis after at least three."""
+    affine: np.ndarray
 
 
 def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -29,10 +39,21 @@ def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
     An `InputError` gives the cause without the path, which the caller adds.
     """
-    stored = path.read_bytes()
+    _, voxels, affine = open_nifti(path)
+    if voxels.dtype.kind not in "iuf":
+        raise InputError(f"its voxels are {voxels.dtype.name}, not real numbers")
+    if sum(length > 1 for length in voxels.shape[3:]) > 1:
+        raise InputError(f"its shape is {voxels.shape}, and only one axis beyond the third can become the channels")
+    channels_last = voxels.reshape((*(*voxels.shape, 1, 1)[:3], -1), order="F")
+    return c_ordered(np.moveaxis(channels_last, -1, 0), np.float32, middle=2), affine
+
+
+def open_nifti(path: Path) -> NiftiFile:
+    """Read and check a whole file, leaving its voxels as they are stored but for slope and intercept."""
     try:
-        header, content = _header_and_content(stored)
-        return _voxels(header, content), _affine(header, path)
+        with path.open("rb") as file:
+            header, content = _header_and_content(file)
+        return NiftiFile(header, _voxels(header, content), _affine(header, path))
     except EOFError as error:
         raise InputError("the file is truncated: its gzip stream ends early") from error
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -41,17 +62,21 @@ def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"the NIfTI header is invalid: {error}") from error
 
 
-def _header_and_content(stored: bytes) -> tuple[Nifti1Header, bytes | bytearray]:
-    zipped = stored.startswith(_GZIP_MAGIC)
-    header = _parse_header(gzip.GzipFile(fileobj=BytesIO(stored)).read(Nifti2Header.sizeof_hdr) if zipped else stored)
-    shape = header.get_data_shape()
-    claimed = _offset(header) + math.prod(shape) * header.get_data_dtype().itemsize
-    possible = not zipped or claimed <= len(stored) * _BEST_DEFLATE_RATIO
-    content = _gunzip(stored, claimed) if zipped and possible else stored
+def _header_and_content(file: BinaryIO) -> tuple[Nifti1Header, bytes | bytearray]:
+    zipped = file.read(2) == _GZIP_MAGIC
+    length = file.seek(0, SEEK_END)
+    file.seek(0)
+    header = _parse_header((gzip.GzipFile(fileobj=file) if zipped else file).read(Nifti2Header.sizeof_hdr))
+    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+    claimed = _offset(header) + math.prod(shape) * dtype.itemsize
+    content: bytes | bytearray = b""
+    if claimed <= length * (_BEST_DEFLATE_RATIO if zipped else 1):
+        check_size((*shape, len(dtype.names)) if dtype.names else shape)
+        file.seek(0)
+        content = _gunzip(file.read(), claimed) if zipped else file.read(claimed)
     if len(content) < claimed:
         raise InputError(
-            f"the file is truncated: its header claims {'x'.join(map(str, shape))} voxels in {claimed:,} bytes, "
-            f"more than the file's {len(stored):,} bytes hold"
+            f"the file is truncated: {claim(shape)} in {claimed:,} bytes, more than the file's {length:,} bytes hold"
         )
     return header, content
 
@@ -70,7 +95,7 @@ def _parse_header(start: bytes) -> Nifti1Header:
 def _check_header(header: Nifti1Header) -> None:
     if header["magic"].item() != header.single_magic:
         raise InputError("this is an Analyze or two-file NIfTI header; convert the scan to .nii or .nii.gz")
-    if not np.isfinite(header["vox_offset"]):
+    if not np.isfinite(header["vox_offset"]) or header["vox_offset"] > _LONGEST_EXTENSIONS:
         raise HeaderDataError(f"vox_offset is {header['vox_offset']}")
     header.check_fix(logger=_SILENT, error_level=40)
     if not 1 <= header["dim"][0] <= 7 or min(header.get_data_shape()) < 1:
@@ -100,20 +125,11 @@ def _gunzip(stored: bytes, size: int) -> bytearray:
 
 def _voxels(header: Nifti1Header, content: bytes | bytearray) -> np.ndarray:
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    if dtype.kind not in "iuf" and not dtype.names:
-        raise InputError(f"its voxels are {dtype.name}, not real numbers")
-    if sum(length > 1 for length in (*shape[3:], len(dtype.names or ()))) > 1:
-        raise InputError(f"its shape is {shape}, and only one axis beyond the third can become the channels")
-    grid = (*shape, 1, 1)[:3]
-    voxels = np.frombuffer(content, dtype, math.prod(shape), _offset(header))
+    voxels = np.frombuffer(content, dtype, math.prod(shape), _offset(header)).reshape(shape, order="F")
     if dtype.names:
-        voxels = structured_to_unstructured(voxels).ravel(order="F")
-    else:
-        slope, intercept = header.get_slope_inter()
-        if slope is not None and (slope, intercept) != (1, 0):
-            voxels = voxels * np.float64(slope) + intercept
-    with np.errstate(over="ignore"):
-        return np.moveaxis(voxels.reshape((*grid, -1), order="F"), -1, 0).astype(np.float32, order="C")
+        return structured_to_unstructured(voxels.reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F"))
+    slope, intercept = header.get_slope_inter()
+    return voxels if slope is None or (slope, intercept) == (1, 0) else voxels * np.float64(slope) + intercept
 
 
 def _affine(header: Nifti1Header, path: Path) -> np.ndarray:
@@ -122,12 +138,12 @@ def _affine(header: Nifti1Header, path: Path) -> np.ndarray:
 
     try:
         affine = header.get_best_affine()
-        if not _is_usable(affine) and header["sform_code"] and header["qform_code"]:
+        if not is_usable(affine) and header["sform_code"] and header["qform_code"]:
             warn("the sform is singular or not finite, so the qform is used")
             affine = header.get_qform()
     except ValueError as error:
         raise HeaderDataError(f"the qform is no rotation ({error})") from error
-    if not _is_usable(affine):
+    if not is_usable(affine):
         raise HeaderDataError("its affine is singular or not finite")
 
     pixdim = np.array(header.get_zooms()[:3], dtype=float)
@@ -139,7 +155,3 @@ def _affine(header: Nifti1Header, path: Path) -> np.ndarray:
     if unit := _UNITS_OTHER_THAN_MM.get(int(header["xyzt_units"]) & 7):
         warn(f"the header gives lengths in {unit}; the affine is kept as stored and not converted to mm")
     return affine
-
-
-def _is_usable(affine: np.ndarray) -> bool:
-    return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)

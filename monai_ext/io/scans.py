@@ -1,5 +1,7 @@
 """One scan from disk."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from monai_ext.errors import InputError
-from monai_ext.io.formats import DICOM, NIFTI, format_of
+from monai_ext.io.formats import DICOM, METAIMAGE, NIFTI, NRRD, format_of
+from monai_ext.io.grids import c_ordered
 from monai_ext.io.nifti import read_nifti
 
 if TYPE_CHECKING:
@@ -15,20 +18,32 @@ if TYPE_CHECKING:
 
 
 def read_scan(path: str | PathLike[str]) -> "MetaTensor":
-    """Read a NIfTI scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS.
+    """Read a scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS.
 
     The fourth axis of a 4D scan, or the colours of an RGB one, become the channels.
 
+    Args:
+        path: a NIfTI, NRRD, MetaImage or multi-frame DICOM file; a folder that holds one DICOM series at any depth;
+            or, where several series share a folder, the first file of one.
+
     Raises:
-        InputError: the file is missing, damaged or in another format. The message names the file and the cause.
+        InputError: the scan is missing, damaged, too large, in another format, or its slices form no even grid. The
+            message names the file and the cause.
     """
-    try:
+    with blamed_on(path):
         voxels, affine = _read(Path(path))
+    return as_scan(voxels, affine, str(path))
+
+
+@contextmanager
+def blamed_on(path: str | PathLike[str]) -> Iterator[None]:
+    """Put the path before the cause that a reader gives."""
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
-    return as_scan(voxels, affine, str(path))
 
 
 def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
@@ -47,13 +62,18 @@ def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     path.stat()
-    if not path.is_dir():
-        kind = format_of(path)
-    elif any(format_of(entry) == DICOM for entry in path.iterdir()):
-        kind = DICOM
+    kind = DICOM if path.is_dir() else format_of(path)
+    if kind == NIFTI:
+        return read_nifti(path)
+    if kind == DICOM:
+        from monai_ext.io.dicom.reading import read_dicom
+
+        voxels, affine = read_dicom(path)
+    elif kind in (NRRD, METAIMAGE):
+        from monai_ext.io.itk_images import read_itk
+
+        voxels, affine, *_ = read_itk(path, kind)
     else:
-        raise InputError("this is a folder, not a scan")
-    if kind != NIFTI:
         cause = f"{kind} is not supported" if kind else "this is in no known scan format"
         raise InputError(f"{cause}; convert it to NIfTI (.nii or .nii.gz)")
-    return read_nifti(path)
+    return c_ordered(voxels, np.float32, middle=2), affine

@@ -1,17 +1,21 @@
 """Tables of scans, as people and spreadsheets save them."""
 
 import csv
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
 from monai_ext.errors import InputError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = ",;\t|"
 # An open quote swallows the rest of a file without an error. It then swallows this last row too, which shows.
 _END = "end of table"
+
+Lines = list[tuple[str, list[str]]]
+"""Where each row that is not empty stands, and its stripped cells."""
 
 
 class TableRow(NamedTuple):
@@ -21,58 +25,66 @@ class TableRow(NamedTuple):
     """The stripped text under each column that was asked for and exists."""
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[TableRow]:
-    """Read the named columns, none of whose cells may be empty. Names are given in lower case and match any case.
+class NoHeaderError(InputError):
+    """No row has the required columns."""
+
+
+def column_name(text: str) -> str:
+    """Headers match in any letter case and with any spacing."""
+    return " ".join(text.replace("\ufeff", "").split()).casefold()
+
+
+def read_text_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[TableRow]:
+    """Read the columns with these `column_name`s.
 
     The header is the first row that has the required columns; the delimiter is the one that makes it so.
     """
+    text = read_text(path)
+    for delimiter in _DELIMITERS:
+        lines, complaint = _split(text, delimiter, path)
+        if (start := header_index(lines, required)) is not None:
+            if complaint:
+                raise InputError(complaint)
+            return rows_under(path, lines[start:], [*required, *optional])
+    raise no_header(path, required, next((line for line in text.splitlines() if line.strip()), None))
+
+
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}); save it as CSV UTF-8") from error
-    for delimiter in _DELIMITERS:
-        lines = _split(text, delimiter, path)
-        for index, (_, cells) in enumerate(lines):
-            header = [cell.casefold() for cell in cells]
-            if set(required) <= set(header):
-                *body, (line, last) = lines[index + 1 :] or [(0, [])]
-                if last != [_END]:
-                    raise InputError(f"{path}, line {line}: a quote is opened and never closed")
-                return _rows(path, header, body, [*required, *optional])
-    first = next((line for line in text.splitlines() if line.strip()), None)
-    found = "the file is empty" if first is None else f"its first line is {first[:80]!r}"
-    raise InputError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
 
 
-def _split(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
-    """Return the first line and the stripped cells of each row that is not empty, and then a row of `_END`."""
-    reader = csv.reader(StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            rows.append((line, [cell.strip() for cell in cells]))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from error
-    return [(line, cells) for line, cells in rows if any(cells)]
+def header_index(lines: Lines, required: Collection[str]) -> int | None:
+    return next((i for i, (_, cells) in enumerate(lines) if set(required) <= set(map(column_name, cells))), None)
 
 
-def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]], wanted: list[str]) -> list[TableRow]:
+def no_header(path: Path, required: Sequence[str], first_line: str | None) -> NoHeaderError:
+    flags = "--image-column and --label-column name others" if len(required) > 1 else "--image-column names another"
+    found = "the file is empty" if first_line is None else f"its first line is {first_line[:80]!r}; {flags}"
+    return NoHeaderError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
+
+
+def rows_under(path: Path, lines: Lines, wanted: Sequence[str], *, is_delimited: bool = True) -> list[TableRow]:
+    """Read the rows that follow the header, which is the first line."""
+    header = list(map(column_name, lines[0][1]))
     for name in wanted:
         if header.count(name) > 1:
             raise InputError(f"{path} has more than one column named {name!r}")
     columns = {name: header.index(name) for name in wanted if name in header}
     rows = []
-    for line, cells in lines:
-        where = f"{path}, line {line}"
-        if [cell.casefold() for cell in cells] == header:  # Two tables joined end to end.
+    for where, cells in lines[1:]:
+        names = list(map(column_name, cells))
+        if names == header:  # Two tables joined end to end.
             continue
-        if any(cells[len(header) :]):
+        if is_delimited and any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; put quotes around a cell that has a delimiter")
+        if len(columns) > 1 and columns.keys() <= set(names):
+            raise InputError(f"{where} is a second header that differs from the first; give the table one header")
         row = {name: cells[column] if column < len(cells) else "" for name, column in columns.items()}
-        for name, cell in row.items():
-            if not cell:
-                raise InputError(f"{where} has no {name}")
         rows.append(TableRow(where, row))
     if not rows:
         raise InputError(f"{path} has a header but no rows")
@@ -82,4 +94,19 @@ def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]], wan
 def path_from_cell(cell: str, table: Path) -> Path:
     """Resolve a path against the table's folder, reading backslashes as Windows does unless such a file exists."""
     path = table.parent / (Path(cell).expanduser() if cell.startswith("~/") else cell)
-    return table.parent / cell.replace("\\", "/") if "\\" in cell and not path.exists() else path
+    return table.parent / cell.replace("\\", "/") if "\\" in cell and not os.path.exists(path) else path
+
+
+def _split(text: str, delimiter: str, path: Path) -> tuple[Lines, str | None]:
+    """Return the rows, and what is wrong with the text if this is its delimiter."""
+    reader = csv.reader(StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            rows.append((f"{path}, line {line}", [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        return rows, f"{path}, line {line}: {error}; is a quote left open?"
+    where, last = rows.pop()
+    complaint = None if last == [_END] else f"{where}: a quote is opened and never closed"
+    return [(where, cells) for where, cells in rows if any(cells)], complaint

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ def test_table_and_folders_agree(tmp_path):
         ("a.nii,x,holdout", "line 2: the split 'holdout' is none of train, val, test"),
         ("a.nii,x,train\n./a.nii,x,test", "has the split 'train' in .*line 2 and 'test' in .*line 3"),
         ("a.nii,x,test\na.nii,y,test", "has the label 'x' in .*line 2 and 'y' in .*line 3"),
+        ("a.nii,x,train\nb.nii,,test", "line 3 has no label"),
         ("a.nii,x,train", "has splits, but no test split"),
     ],
 )
@@ -127,3 +129,48 @@ def test_hold_out_is_stratified_and_keeps_a_repeated_file_together(seed):
     samples = hold_out(samples_with(*"a" * 20, *"b" * 2, "c") * 2, seed)
     assert Counter(s.label for s in samples if s.split == "val") == {"a": 8, "b": 2}
     assert len({(s.name, s.split) for s in samples}) == 23
+
+
+def test_a_split_that_is_not_wanted_needs_no_labels(tmp_path):
+    (tmp_path / "t.csv").write_text("File,Dx,split\na.nii,x,train\nb.nii,,test\n")
+    (sample,) = labelled_samples(tmp_path / "t.csv", ["train"], image_column="file", label_column="dx")
+    assert (sample.source, sample.label) == (tmp_path / "a.nii", "x")
+    assert [s.name for s in unlabelled_samples([tmp_path / "t.csv"], image_column="file")] == ["a.nii", "b.nii"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            "a.nii,x,train,P1\nb.nii,x,test,p1",
+            "the group 'p1' has the split 'train' in .*line 2 and 'test' in .*line 3",
+        ),
+        ("a.nii,x,val,007\nb.nii,x,train,7.0", "the group '7.0' has the split 'val' in .*line 2"),
+        ("a.nii,x,train,1\na.nii,x,train,2", "a.nii has the group '1' in .*line 2 and '2' in .*line 3"),
+        ("a.nii,x,train,1\nlink.nii,x,test,2", "link.nii has the split 'train' in .*line 2 and 'test'"),
+    ],
+)
+def test_leaks_between_splits(tmp_path, rows, message):
+    (tmp_path / "link.nii").symlink_to("a.nii")
+    (tmp_path / "t.csv").write_text(f"image,label,split,Group\n{rows}")
+    with pytest.raises(InputError, match=message):
+        labelled_samples(tmp_path / "t.csv", ["train"])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_hold_out_keeps_groups_together_and_every_label_in_training(seed):
+    random = np.random.default_rng(seed)
+    samples = [
+        replace(s, group=f"P{random.integers(60)}") for s in samples_with(*random.choice(list("aaab"), 150), "c")
+    ]
+    split = hold_out(samples, seed)
+    assert len({(s.group, s.split) for s in split}) == len({s.group for s in samples})
+    assert {s.label for s in split if s.split == "train"} == set("abc")
+    assert {s.label for s in split if s.split == "val"} == set("ab")
+    assert 0.1 < np.mean([s.split == "val" for s in split]) < 0.3
+
+
+def test_a_group_column_that_holds_the_diagnosis_is_queried():
+    samples = [replace(sample, group=sample.label) for sample in samples_with(*"aaabbb")]
+    with pytest.raises(InputError, match=r"no group can be held out for validation.*rename that column"):
+        hold_out(samples, 0)

@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 import tracemalloc
 
 import nibabel as nib
@@ -9,7 +11,9 @@ from scipy.spatial.transform import Rotation
 
 from monai_ext.errors import InputError
 from monai_ext.io import read_scan
-from monai_ext.io.formats import find_scans
+from monai_ext.io.grids import c_ordered
+from monai_ext.io.search import find_scans
+from tests.io.writers import save, slices, write_itk
 
 AFFINE = np.array([[0, 2, 0, 5], [-1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1]], dtype=float)
 VOXELS = np.random.default_rng(0).integers(0, 1000, (9, 8, 7)).astype(np.int16)
@@ -133,9 +137,8 @@ def test_false_size_is_refused_before_allocating(tmp_path, store, length):
         ("a.nii", nifti_bytes(magic=b"ni1"), "two-file"),
         ("a.nii", nifti_bytes(VOXELS.astype(np.complex64)), "complex64"),
         ("a.nii", nifti_bytes(np.zeros((2, 2, 2, 2, 2), np.uint8)), "only one axis"),
-        ("a.NRRD", b"NRRD0004", "NRRD is not supported"),
-        ("a.mha", b"ObjectType", "MetaImage is not supported"),
-        ("IM0001", DICOM, "DICOM is not supported"),
+        ("a.mgz", b"", "MGH is not supported"),
+        ("IM0001", DICOM, "IM0001 is damaged"),
         ("a.pdf", b"%PDF", "no known scan format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -171,7 +174,7 @@ def test_unknown_orientation_warns(tmp_path):
 
 
 def test_search_skips_nothing_in_silence(tmp_path):
-    for name in ["b.nii", "a/c.NII.gz", "a/c.json", "._b.nii", "d.nrrd", "series/1", "series/2", "odd.vtk"]:
+    for name in ["b.nii", "a/c.NII.gz", "a/c.json", "._b.nii", "d.nrrd", "series/1", "odd.vtk"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(DICOM if "series" in name else b"")
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
@@ -180,6 +183,49 @@ def test_search_skips_nothing_in_silence(tmp_path):
     with pytest.warns(UserWarning, match=r"left out 1 file.*odd\.vtk"):
         found = find_scans(tmp_path)
 
-    assert found == [tmp_path / name for name in ["a/c.NII.gz", "b.nii", "d.nrrd", "dangling.nii", "series"]]
-    with pytest.raises(InputError, match="series: DICOM is not supported"):
+    assert found == [tmp_path / name for name in ["a/c.NII.gz", "b.nii", "d.nrrd", "dangling.nii", "series/1"]]
+    with pytest.raises(InputError, match="series/1: 1 is damaged"):
         read_scan(found[-1])
+
+
+def test_size_limit_holds_for_every_format(tmp_path, monkeypatch):
+    (tmp_path / "a.nii.gz").write_bytes(gzip.compress(nifti_bytes()))
+    paths = [tmp_path / "a.nii.gz", save(tmp_path / "series", slices(VOXELS))]
+    for path in paths + [write_itk(tmp_path / name, VOXELS) for name in ("a.nrrd", "a.mha")]:
+        monkeypatch.setenv("MONAI_EXT_MAX_VOXELS", "504")
+        assert read_scan(path).numel() == 504
+        monkeypatch.setenv("MONAI_EXT_MAX_VOXELS", "503")
+        with pytest.raises(InputError, match=f"{path.name}: .*9x8x7 voxels, past the limit of 503; set MONAI_EXT_MAX"):
+            read_scan(path)
+    monkeypatch.setenv("MONAI_EXT_MAX_VOXELS", "lots")
+    with pytest.raises(InputError, match="MONAI_EXT_MAX_VOXELS must be a whole number, not 'lots'"):
+        read_scan(paths[0])
+
+
+def test_a_scan_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.nii").open("wb") as file:
+        file.write(nifti_bytes(VOXELS.astype(np.uint8), dim=[3, 1300, 1300, 1300, 1, 1, 1, 1]))
+        file.truncate(352 + 1300**3)  # A hole, which takes no disk.
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="1300x1300x1300 voxels, past the limit of 2,147,483,648"):
+            read_scan(tmp_path / "huge.nii")
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()
+        (tmp_path / "huge.nii").unlink()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_reordering_equals_numpys(seed):
+    random = np.random.default_rng(seed)
+    voxels = random.integers(0, 999, random.integers(1, 70, random.integers(1, 4)), np.int16).T
+    result = c_ordered(voxels, np.float32, middle=random.integers(voxels.ndim))
+    assert result.flags.c_contiguous
+    np.testing.assert_array_equal(result, voxels.astype(np.float32), strict=True)
+
+
+def test_heavy_libraries_wait_for_a_file_that_needs_them():
+    code = "import sys, monai_ext.io.search, monai_ext.io.scan_lists; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "SimpleITK", "openpyxl"} & set(loaded)

@@ -1,0 +1,1 @@
+"""DICOM series and multi-frame files. Importing any module in here loads pydicom."""
