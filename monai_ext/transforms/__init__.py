@@ -24,6 +24,7 @@ from monai_ext.transforms.distortion import GridDistortiond, RandGridDistortiond
 from monai_ext.transforms.elastic import Rand2DElasticd, Rand3DElasticd
 from monai_ext.transforms.flip import Flipd, Orientationd, RandAxisFlipd, RandFlipd, RandRotate90d, Rotate90d
 from monai_ext.transforms.invert import Invertd
+from monai_ext.transforms.load import LoadImaged
 from monai_ext.transforms.pad import BorderPadd, DivisiblePadd, ResizeWithPadOrCropd, SpatialPadd
 from monai_ext.transforms.pending import apply_pending
 from monai_ext.transforms.rotate import RandRotated, Rotated
@@ -42,6 +43,7 @@ __all__ = [
     "Flipd",
     "GridDistortiond",
     "Invertd",
+    "LoadImaged",
     "OneOf",
     "Orientationd",
     "Rand2DElasticd",

@@ -197,7 +197,7 @@ def test_has_monais_arguments_and_aliases(name):
 
 
 def test_every_other_name_is_monais():
-    assert monai_ext.transforms.LoadImaged is monai.transforms.LoadImaged
+    assert monai_ext.transforms.SaveImaged is monai.transforms.SaveImaged
     assert {name for name in vars(monai.transforms) if name[0] != "_"} <= set(dir(monai_ext.transforms))
     with pytest.raises(AttributeError, match="has the name 'Nothingd'"):
         _ = monai_ext.transforms.Nothingd
