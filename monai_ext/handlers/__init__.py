@@ -14,6 +14,7 @@ from monai_ext.handlers._nan_guard import NanGuardHandler
 from monai_ext.handlers._stats import StatsHandler
 from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
 from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
+from monai_ext.handlers._tensorboard_volume import TensorBoardVolumeHandler
 from monai_ext.handlers._throughput import ThroughputHandler
 from monai_ext.handlers._worst_cases import WorstCasesHandler
 from monai_ext.handlers.prediction_table import PredictionTable
@@ -28,6 +29,7 @@ __all__ = [
     "StatsHandler",
     "TensorBoardImageHandler",
     "TensorBoardStatsHandler",
+    "TensorBoardVolumeHandler",
     "ThroughputHandler",
     "WorstCasesHandler",
     "monitor",

@@ -20,6 +20,7 @@ from monai_ext.handlers._event_file import DirectWriter
 from monai_ext.handlers._guard import Guard
 from monai_ext.handlers._painter import painter
 from monai_ext.handlers._steps import Resumes, Steps
+from monai_ext.visualize._add_volume import add_record
 from monai_ext.visualize._summaries import add_picture
 from monai_ext.visualize._text import one_line
 
@@ -55,6 +56,9 @@ class Board:
 
     def picture(self, tag: str, picture: np.ndarray | bytes, step: int) -> None:
         self._add(partial(add_picture, self.writer), tag, picture, step)
+
+    def volume(self, tag: str, record: bytes, step: int) -> None:
+        self._add(partial(add_record, self.writer), tag, record, step)
 
     def histogram(self, tag: str, values: np.ndarray, step: int) -> None:
         self._add(partial(self.writer.add_histogram, bins=_BINS), tag, values, step)

@@ -38,13 +38,14 @@ export class Card {
   async goTo(step) {
     const point = this.steps.findLast((each) => each.step <= step) ?? this.steps[0];
     this.wanted = { run: this.run, tag: this.tag, ...point };
-    if (this.loading || (this.record && recordKey(this.wanted) === recordKey(this.shown))) return;
+    const isShown = this.shown && recordKey(this.wanted) === recordKey(this.shown) && !this.problem?.mayPass;
+    if (this.loading || isShown) return;
     this.loading = true;
     this.node.ariaBusy = "true";
     let [record, problem, asked] = [];
     do {
       asked = this.wanted;
-      [record, problem] = await loadRecord(asked).then((loaded) => [loaded], (error) => [undefined, error.message]);
+      [record, problem] = await loadRecord(asked).then((loaded) => [loaded], (error) => [undefined, error]);
     } while (recordKey(asked) !== recordKey(this.wanted));
     Object.assign(this, { record, problem, shown: asked, loading: false });
     this.page.adopt();
@@ -58,7 +59,7 @@ export class Card {
     const { record, view } = this;
     this.node.ariaBusy = String(Boolean(this.loading));
     this.node.classList.toggle("blank", !record);
-    setText(this.message, record ? "" : (this.problem ?? "Loading…"));
+    setText(this.message, record ? "" : (this.problem?.message ?? "Loading…"));
     setText(this.title, (this.title.title = record?.name ?? ""));
     setText(this.stepName, this.shown ? `step ${this.shown.step}` : "");
     setText(this.note, record && this.image.shrunk ? `image shrunk to ${this.image.shape.join(" × ")}` : "");

@@ -32,10 +32,9 @@ export function fill(pixels, cut, classes, opacity) {
 }
 
 /** Draws each class just inside its border, so that touching classes both show. */
-export function outline(pixels, cut, classes, opacity, columns) {
+export function outline(pixels, cut, classes, opacity, { columns, width }) {
   const shades = classShades(classes, opacity);
-  const [width, last] = [2, cut.length - 1];
-  const rows = width * columns;
+  const [rows, last] = [width * columns, cut.length - 1];
   for (let at = 0; at <= last; at++) {
     const own = cut[at];
     if (own === 0) continue;

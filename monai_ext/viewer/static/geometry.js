@@ -51,7 +51,7 @@ export class Projection {
   constructor(record, view, axis, width, height) {
     const { down, across } = directions(record, axis);
     const fit = Math.min(width / record.extent[across.along], height / record.extent[down.along]);
-    Object.assign(this, { axis, down, across, width, height, scale: 0.92 * fit * view.zoom });
+    Object.assign(this, { axis, down, across, width, height, zoom: view.zoom, scale: 0.92 * fit * view.zoom });
     this.centre = view.centre.with(axis, view.point[axis]);
   }
 

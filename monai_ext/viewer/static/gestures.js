@@ -33,7 +33,7 @@ export function listen(pane, card, changed) {
     if (event.target.closest("button")) return;
     node.setPointerCapture(event.pointerId);
     const kind = event.button !== 0 ? "pan" : event.shiftKey ? "point" : "window";
-    drag = { kind, from: place(event), grabbed: world(event), window: view.windowOf(image), moved: false };
+    drag = { kind, from: place(event), projection: pane.projection, centre: view.centre, window: view.windowOf(image) };
   });
   on("pointermove", (event, { record, view, image }) => {
     card.hover = { pane, place: place(event) };
@@ -41,9 +41,9 @@ export function listen(pane, card, changed) {
     const [right, down] = place(event).map((value, at) => value - drag.from[at]);
     drag.moved ||= Math.hypot(right, down) > CLICK_REACH;
     if (!drag.moved) return;
-    const point = world(event);
-    if (drag.kind === "point") view.pointAt(record, point, pane.axis);
-    if (drag.kind === "pan") view.centreOn(record, AXES.map((at) => view.centre[at] + drag.grabbed[at] - point[at]));
+    const [grabbed, reached] = [drag.from, place(event)].map((spot) => drag.projection.toWorld(...spot));
+    if (drag.kind === "point") view.pointAt(record, world(event), pane.axis);
+    if (drag.kind === "pan") view.centreOn(record, AXES.map((at) => drag.centre[at] + grabbed[at] - reached[at]));
     if (drag.kind === "window") view.setWindow(image, dragged(drag.window, right, down));
   });
   on("pointerup", (event, { record, view }) => {

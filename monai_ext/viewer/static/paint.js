@@ -37,9 +37,10 @@ function classPixels(record, overlays, projection, raster) {
     colors.errors(pixels, cut("label"), cut("prediction"), opacityOf(overlays.errors));
     return pixels;
   }
+  const line = { columns: raster.columns, width: Math.min(projection.width, projection.height) * projection.zoom > 300 ? 2 : 1 };
   for (const style of ["fill", "outline"]) {
     for (const role of roles.filter((each) => overlays[each].style === style)) {
-      colors[style](pixels, cut(role), record.classes, opacityOf(overlays[role]), raster.columns);
+      colors[style](pixels, cut(role), record.classes, opacityOf(overlays[role]), line);
     }
   }
   return pixels;

@@ -39,7 +39,7 @@ export class Pane {
       this.painted = { state, image: look.image };
       this.annotate(record, view.point[this.axis]);
     }
-    const [x, y] = projection.toScreen(view.point);
+    const [x, y] = projection.toScreen(view.point).map(Math.floor);
     this.lines.forEach((line, at) => {
       line.hidden = !crosshair;
       line.dataset.axis = [projection.across, projection.down][at].along;
@@ -50,7 +50,7 @@ export class Pane {
   annotate(record, position) {
     const { axis } = this;
     const slice = sliceAt(record, axis, position);
-    const place = `${NAMES[axis]}  ${"xyz"[axis]} = ${coordinate(record, axis, position)} mm`;
+    const place = `${NAMES[axis]}\n${"xyz"[axis]} = ${coordinate(record, axis, position)} mm`;
     setText(this.caption, record.anatomical ? place : record.convention === "stored" ? `Axis ${axis}, slice ${slice}` : "");
     setText(this.counter, `${slice + 1} / ${record.slices[axis]}`);
     edgeLetters(record, axis).forEach((letter, side) => setText(this.letters[side], record.anatomical ? letter : ""));

@@ -1,7 +1,7 @@
 // The position and the values at a point, as a line of text.
 
 import { box, rounded, signed, swatch, text } from "./dom.js";
-import { AXES } from "./geometry.js";
+import { AXES, clamp } from "./geometry.js";
 import { coordinate } from "./pane.js";
 import { codeAt } from "./sampling.js";
 
@@ -28,7 +28,11 @@ function valueAt(layer, point) {
   if (code === undefined) return NOTHING;
   const value = layer.table[code];
   if (Number.isNaN(value)) return "not finite";
-  return layer.exact ? signed(value) : `≈ ${signed(rounded(value, layer.bytes + 2))}`;
+  if (layer.exact) return signed(value);
+  // No more digits than the step between two codes bears out.
+  const step = Math.abs(layer.table[code > 1 ? code - 1 : 2] - value);
+  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(step)) + 1;
+  return `≈ ${signed(rounded(value, clamp(digits || 1, 1, 15)))}`;
 }
 
 function classAt(record, layer, point) {

@@ -7,7 +7,7 @@ const records = new Map(); // The most recently used comes last.
 
 async function get(route) {
   const response = await fetch(new URL(`../${route}`, import.meta.url)).catch(() => {
-    throw new Error("TensorBoard does not answer.");
+    throw Object.assign(new Error("TensorBoard does not answer."), { mayPass: true });
   });
   if (response.ok) return response;
   const isExplained = response.headers.get("Content-Type")?.startsWith("text/plain");

@@ -1,0 +1,19 @@
+"""Turn a sample that a handler has copied into a record for the Volumes tab."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from monai_ext.handlers._views import Case, overlay_of
+from monai_ext.visualize._arrays import Located
+from monai_ext.visualize._volume_record import volume_record
+
+
+def is_volume(image: Located | None) -> bool:
+    return image is not None and image.values.ndim == 4
+
+
+def record_of(
+    case: Case, drawing: Mapping[str, Any], max_bytes: int, *, heatmap: Located | None = None, through: str = "label"
+) -> bytes:
+    """The tab shows one channel at a time, so colours count as three."""
+    return volume_record(overlay_of(case, {**drawing, "rgb": False}, heatmap=heatmap), max_bytes, through=through)

@@ -1,0 +1,98 @@
+"""Log one case to the Volumes tab from any loop."""
+
+import copy
+import threading
+import warnings
+from collections.abc import Sequence
+from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from monai_ext._bundles import hide_from_bundles
+from monai_ext.viewer._record import as_summary
+from monai_ext.visualize._overlay import Overlay
+from monai_ext.visualize._scene import ClassNames
+from monai_ext.visualize._volume_record import DEFAULT_BYTES, checked_budget, volume_record
+
+_one_at_a_time = threading.Lock()
+_last_job: list[Future[None]] = []
+
+
+def add_record(writer: Any, tag: str, record: bytes, step: int) -> None:
+    writer._get_file_writer().add_summary(as_summary(tag, record), step)
+
+
+@hide_from_bundles
+def add_volume(
+    writer: Any,
+    tag: str,
+    image: Any,
+    step: int,
+    *,
+    label: Any = None,
+    prediction: Any = None,
+    heatmap: Any = None,
+    affine: Any = None,
+    name: str = "",
+    class_names: ClassNames = None,
+    window: str | Sequence[float] | None = None,
+    convention: str = "radiological",
+    channels: Sequence[int] | None = None,
+    background: bool | None = None,
+    max_bytes: int = DEFAULT_BYTES,
+    wait: bool = True,
+) -> Future[None]:
+    """Log one 3D case, with no batch axis, to TensorBoard's Volumes tab.
+
+    The arguments that it shares with `Overlay` mean what they do there.
+
+    Args:
+        writer: a ``SummaryWriter``.
+        tag: one that no scalar or picture of the run has.
+        name: the case's.
+        max_bytes: the record's budget, which the image and heat map are made to fit. Label maps stay exact.
+        wait: with False, return once the case is checked and copied, and leave the rest to another thread.
+
+    Returns:
+        A future that is done once the record is written. Wait for it before closing the writer.
+
+    Example:
+        >>> add_volume(writer, "val/case", image, epoch, label=label, prediction=logits)  # doctest: +SKIP
+    """
+    max_bytes, step = checked_budget(max_bytes), int(step)
+    overlay = Overlay(
+        image,
+        label,
+        prediction,
+        affine=affine,
+        heatmap=heatmap,
+        title=name,
+        class_names=class_names,
+        window=window,
+        convention=convention,
+        channels=channels,
+        background=background,
+        spatial_dims=3,
+    )
+    pool = ThreadPoolExecutor(1, "monai_ext-volume")
+    with _one_at_a_time:
+        futures.wait(_last_job)  # Keeps the steps in order, and no more than one copy waiting.
+        job = pool.submit(_write, writer, tag, overlay if wait else copy.deepcopy(overlay), step, max_bytes)
+        _last_job[:] = [job]
+    pool.shutdown(wait=False)
+    if wait:
+        job.result()
+    else:
+        job.add_done_callback(partial(_warn_of_failure, tag))
+    return job
+
+
+def _write(writer: Any, tag: str, overlay: Overlay, step: int, max_bytes: int) -> None:
+    add_record(writer, tag, volume_record(overlay, max_bytes), step)
+    writer.flush()
+
+
+def _warn_of_failure(tag: str, job: Future[None]) -> None:
+    if not job.cancelled() and (error := job.exception()):
+        warnings.warn(f"cannot log the volume {tag!r} ({type(error).__name__}: {error})", stacklevel=1)
