@@ -1,8 +1,11 @@
-"""Move a NumPy ``RandomState`` past numbers that nobody needs, much faster than drawing them."""
+"""The uniform numbers of a NumPy ``RandomState``, skipped or drawn in bulk several times faster than it does."""
+
+from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._jit import compiled, inner, uint32
+from monai_ext.kernels._jit import compiled, inner, uint32, uint64
+from monai_ext.kernels._threads import run_split
 
 _WORDS, _SHIFT = 624, 397  # MT19937, from Matsumoto and Nishimura (1998).
 
@@ -18,6 +21,49 @@ def skip_uniforms(random: np.random.RandomState, count: int) -> None:
     _turn(twister["key"], turns)
     twister["pos"] = last + 1
     random.set_state(state)
+
+
+def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1) -> np.ndarray:
+    """What ``uniform(-1, 1, shape).astype(np.float32)`` gives from a state of ``get_state(legacy=False)``."""
+    noise = np.empty(shape, np.float32)
+
+    def draw(start: int, stop: int) -> None:
+        random = np.random.RandomState(getattr(np.random, state["bit_generator"])(0))
+        random.set_state(state)
+        if start:
+            skip_uniforms(random, start)
+        if state["bit_generator"] == "MT19937":
+            twister = random.get_state(legacy=False)["state"]
+            _draw(twister["key"], twister["pos"], noise.reshape(-1)[start:stop])
+        else:
+            noise.reshape(-1)[start:stop] = random.uniform(-1, 1, stop - start)
+
+    run_split(draw, (), noise.size, noise.size, threads)
+    return noise
+
+
+@compiled
+def _draw(key: np.ndarray, position: int, out: np.ndarray) -> None:
+    """Temper a whole state at a time, which vectorises. An odd word waits at the front for its partner."""
+    words, held, done = np.empty(_WORDS + 1, np.uint32), 0, 0
+    while done < len(out):
+        for word in range(uint64(_WORDS - position)):
+            words[uint64(held) + word] = _tempered(key[uint64(position) + word])
+        held += _WORDS - position
+        count = min(held // 2, len(out) - done)
+        for pair in range(uint64(count)):
+            high, low = words[uint64(2) * pair] >> uint32(5), words[uint64(2) * pair + uint64(1)] >> uint32(6)
+            out[uint64(done) + pair] = (np.int32(high) * 2.0**26 + np.int32(low)) * 2.0**-52 - 1.0
+        words[0], held, done, position = words[max(held - 1, 0)], held % 2, done + count, 0
+        _turn(key, np.int64(1))
+
+
+@inner
+def _tempered(word: int) -> int:
+    word = uint32(word ^ word >> uint32(11))
+    word = uint32(word ^ word << uint32(7) & uint32(0x9D2C5680))
+    word = uint32(word ^ word << uint32(15) & uint32(0xEFC60000))
+    return uint32(word ^ word >> uint32(18))
 
 
 @compiled

@@ -16,7 +16,7 @@ from monai_ext.kernels import Displacement
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
-from monai_ext.kernels.twister import skip_uniforms
+from monai_ext.kernels.twister import signed_noise, skip_uniforms
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.deformation import DeformStep
 from monai_ext.transforms._engine.geometry import Shape, about_middles, as_shape, middle
@@ -36,11 +36,7 @@ class NoiseStep(DeformStep):
     def make_displacement(self) -> Displacement | None:
         if self.magnitude == 0:
             return None
-        random = np.random.RandomState(getattr(np.random, self.random_state["bit_generator"])(0))
-        random.set_state(self.random_state)
-        noise = np.empty((3, *self.shape), np.float32)
-        for planes in np.array_split(noise.reshape(-1), noise.size // 50_000 + 1):  # Float64 stays in the cache.
-            planes[:] = random.uniform(-1, 1, len(planes))
+        noise = signed_noise(self.random_state, (3, *self.shape), torch.get_num_threads())
         taps = gaussian_1d(torch.tensor(self.sigma), truncated=3.0).numpy()
         smooth(noise, [taps * self.magnitude, taps, taps], threads=torch.get_num_threads())
         return Displacement(noise)

@@ -6,7 +6,7 @@ from scipy import ndimage
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import Taps, area_taps, point_taps
-from monai_ext.kernels.twister import skip_uniforms
+from monai_ext.kernels.twister import signed_noise, skip_uniforms
 from tests.kernels.test_sampler import SCIPY_PADDING, by_scipy, random_case
 
 
@@ -56,3 +56,12 @@ def test_skipping_equals_drawing(generator):
         skip_uniforms(skipped, count)
         drawn.uniform(size=count)
         assert (skipped.normal(), skipped.randint(99)) == (drawn.normal(), drawn.randint(99))
+
+
+@pytest.mark.parametrize("generator", [np.random.MT19937, np.random.PCG64])
+def test_noise_is_numpys_to_the_bit(generator):
+    random = np.random.RandomState(generator(1))
+    for count in (1, 311, 312, 313, 1000, 150_001):
+        noise = signed_noise(random.get_state(legacy=False), (count,), threads=3)
+        np.testing.assert_array_equal(noise, random.uniform(-1, 1, count).astype(np.float32))
+        random.randint(99)  # One word, so that the next doubles straddle the renewals of the state.
