@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from unicodedata import normalize
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from monai_ext.classification.samples import GROUP_ADVICE, Sample
 from monai_ext.errors import InputError
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0*)?")
+_NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d\d?)?")
 _MISSING = re.compile(r"nan|#?n/?a|null|-?inf|\?|#.+[!?]|")
 _VALIDATION_SHARE = 0.2
 
@@ -92,5 +93,6 @@ def _name(label: str) -> str:
 
 
 def _number(label: str) -> int | None:
-    match = _WHOLE_NUMBER.fullmatch(label)
-    return int(match[1]) if match else None
+    """The whole number that the label is, written as ``1``, ``1.0`` or NumPy's ``1.0e+00``."""
+    value = Decimal(label) if _NUMBER.fullmatch(label) else None
+    return int(value) if value is not None and value == int(value) else None

@@ -69,7 +69,19 @@ def labelled_scans(table: Path, image_column: str | None, label_column: str | No
         if text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")):
             raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
         entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
+    _check_last_row(entries)
     return entries
+
+
+def _check_last_row(entries: list[Entry]) -> None:
+    """A total under the table would otherwise become a missing scan, and its sum a class."""
+    *others, last = entries
+    if others and not _names_a_scan(last.path) and all(_names_a_scan(entry.path) for entry in others):
+        raise InputError(f"{last.where}: {last.image!r} is neither a scan nor a folder; remove any total or note")
+
+
+def _names_a_scan(path: Path) -> bool:
+    return os.path.isdir(path) or format_of(path) is not None
 
 
 def _rows(table: Path, required: list[str], optional: list[str]) -> list[TableRow]:
@@ -94,7 +106,7 @@ def _bare_paths(table: Path) -> list[TableRow]:
     first = rows[0].cells["image"]
     path = path_from_cell(first, table)
     is_one_cell = os.path.exists(path) or not any(delimiter in first for delimiter in ",;\t|")
-    return rows if is_one_cell and (os.path.isdir(path) or format_of(path)) else []
+    return rows if is_one_cell and _names_a_scan(path) else []
 
 
 def _entry(table: Path, row: TableRow, image: str) -> Entry:

@@ -112,7 +112,11 @@ def test_doubtful_classes(labels, message):
 
 @pytest.mark.parametrize(
     ("labels", "classes", "numbers"),
-    [(["1", "0.0"], ["no", "yes"], [1, 0]), (["1", "0"], ["1", "0"], [0, 1]), (["01", "1"], ["1", "01"], [1, 0])],
+    [
+        (["1.00e+00", "0.0"], ["no", "yes"], [1, 0]),
+        (["1", "0"], ["1", "0"], [0, 1]),
+        (["01", "1"], ["1", "01"], [1, 0]),
+    ],
 )
 def test_labels_match_by_name_before_position(labels, classes, numbers):
     assert list(class_numbers(samples_with(*labels), classes).values()) == numbers

@@ -71,6 +71,7 @@ def test_reads_what_the_csv_module_writes(tmp_path, seed):
         ("image,label\n", "no rows"),
         ("image,label,Label\na,b,c\n", "more than one column named 'label'"),
         ("image,label\na,b\n\n,c\n", "line 4 has no image"),
+        ("image,label\na.nii,1\nb.nii,1\nTotal,2\n", "line 4: 'Total' is neither a scan nor a folder"),
         ("image,label,group\na,b,\n", "line 2 has no group"),
         ("image,label\na,b\nlabel,image\nb,a\n", "line 3 is a second header"),
         ("image,label\na.nii,masks/a.nii.gz\n", "line 2: the label 'masks/a.nii.gz' is a mask"),
