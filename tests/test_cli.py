@@ -58,6 +58,25 @@ def test_from_scans_to_metrics(run):
     assert read_rows(Path("p.csv"))[:10] == read_rows(Path("e/predictions.csv"))
 
 
+def test_columns_maps_passes_and_resuming(run):
+    write_sides(Path("scans"), 3)
+    Path("c.yaml").write_text(yaml.safe_dump(CONFIG))
+    Path("t.csv").write_text("\n".join(["Scan,Side", *(f"{p},{p.parent.name}" for p in Path("scans").rglob("*.gz"))]))
+    columns = "--image-column Scan --label-column Side"
+    assert run(f"train t.csv {columns} --config c.yaml --epochs 1 --device cpu --precision fp32 --out m")[0] == 0
+    pack = "pack --config m/config.yaml --weights m/weights.safetensors"
+    assert "--trained-on" not in run(f"{pack} --trained-on t.csv --image-column Scan --out packed")[1]
+
+    command = "predict packed t.csv --image-column Scan --tta 2 --explain maps --backend torch --out p.csv"
+    status, out, _ = run(command)
+    assert (status, len(list(Path("maps").iterdir()))) == (0, 12)
+    assert "p.details.csv" in out
+    assert "Back end: torch." in out
+    assert "Resuming: 6 of 6 scans are done" in run(command)[2]
+    assert "e/report.html" in run(f"evaluate packed t.csv {columns} --tta 2 --out e")[1]
+    assert read_rows(Path("p.csv")) == read_rows(Path("e/predictions.csv"))
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -89,6 +89,7 @@ class Classifier:
         if isinstance(scan, list | tuple):
             return [self.predict(each, affine=affine, tta=tta) for each in scan]
         tta = checked_tta(tta)
+        self._scorer.check_tta(tta)
         if isinstance(scan, str | PathLike):
             name = fspath(scan)
             if affine is not None:

@@ -51,14 +51,15 @@ def write_explanation(
     scorer: Scorer, scan: MetaTensor, image: MetaTensor, name: str, result: Result, stem: Path
 ) -> tuple[str, ...]:
     """Write the two files, and return what the user should know of them. A scan keeps its result even with none."""
+    number = int(np.argmax(result.probabilities))
+    title = f"{scorer.model.classes[number]} ({result.probabilities[number]:.3f}): {PurePath(name).name}"
     try:
         heat = heat_of(scorer, scan, image, name, result)
+        picture = picture_of(scan, heat, title)
     except InputError as error:
         return (f"it has no Grad-CAM map: {str(error).removeprefix(f'{name}: ')}",)
     nifti = nibabel.Nifti1Image(heat, scan.affine.numpy())
     nifti.header.set_xyzt_units("mm")
-    number = int(np.argmax(result.probabilities))
-    title = f"{scorer.model.classes[number]} ({result.probabilities[number]:.3f}): {PurePath(name).name}"
-    contents = {MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), PICTURE: picture_of(scan, heat, title)}
+    contents = {MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), PICTURE: picture}
     write_files(stem.parent, {stem.name + suffix: content for suffix, content in contents.items()})
     return () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)

@@ -58,6 +58,8 @@ class Job:
         self._keys, self._results, self._deaths = ranks.on_first(lambda: self._take_over(overwrite))
 
     def run(self, backend: str, *, progress: bool) -> Outcome:
+        if rank() == 0:
+            self.scorer.check_tta(self._tta)
         places = {key: index for index, key in enumerate(self._keys)}  # A scan that is listed twice is scored once.
         pending = [index for key, index in places.items() if key not in self._results]
         with progress_bars(progress and rank() == 0) as bars:

@@ -97,6 +97,8 @@ def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
             raise ScanError(str(error)) from error
         except MemoryError as error:
             raise ScanError(f"{sample.name}: there is not enough memory to read it") from error
+        except Exception as error:  # One odd file must not stop a job at the same place each time it resumes.
+            raise ScanError(f"{sample.name}: reading it raised {type(error).__name__}: {one_line(error)}") from error
     if not allow_nan:
         check_finite(scan, sample.name)
     return scan

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +54,14 @@ class Scorer:
         self._turn = _CUDA_TURN if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
         self._building = threading.Lock()
         model.network.requires_grad_(False)
+
+    def check_tta(self, tta: int) -> None:
+        if tta > 1 and not self.model.config.augmentation:
+            warnings.warn(
+                "the model's config has no augmentation, so tta uses small changes of pose; a network that was not "
+                "trained with them may do worse, which evaluate will show",
+                stacklevel=4,
+            )
 
     def prepare(self, scan: MetaTensor, name: str) -> MetaTensor:
         with self._kit() as kit:

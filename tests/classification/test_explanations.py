@@ -144,3 +144,8 @@ def test_tta_is_the_mean_and_spread_of_monais_seeded_draws(tmp_path, model, side
     np.testing.assert_allclose(probabilities(tmp_path / "p.csv")[2], draws.mean(0), atol=1e-4)
     assert float(read_rows(tmp_path / "p.details.csv")[2]["sd_left"]) == pytest.approx(draws[:, 0].std(), abs=1e-4)
     assert draws[:, 0].std() > 1e-3
+
+
+def test_tta_warns_of_a_model_that_saw_no_augmentation(tmp_path, model, sides):
+    with pytest.warns(UserWarning, match="config has no augmentation"):
+        predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv", tta=2)
