@@ -16,6 +16,7 @@ from monai_ext.handlers._stats import StatsHandler
 from monai_ext.handlers._tensorboard import Folder
 from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
 from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
+from monai_ext.handlers._tensorboard_volume import TensorBoardVolumeHandler
 from monai_ext.handlers._throughput import ThroughputHandler
 from monai_ext.handlers._worst_cases import WorstCasesHandler
 from monai_ext.visualize._overlay import at_least, one_of
@@ -36,6 +37,7 @@ def monitor(
     interval: int = 1,
     on_nan: str | None = "stop",
     console: bool = True,
+    volumes: bool = True,
 ) -> dict[str, Any]:
     """Attach curves, pictures, worst cases, throughput, gradients, a NaN guard and, for a classifier, a report.
 
@@ -49,10 +51,11 @@ def monitor(
         interval: draw after every so many of an engine's epochs.
         on_nan: ``stop``, ``skip``, or None for no guard.
         console: whether to log losses and metrics as lines too.
+        volumes: whether to log the first validation case and the worst ones to the Volumes tab, if they are 3D.
 
     Returns:
         The handlers, by the names ``train_curves``, ``train_images``, ``train_lines``, ``throughput``, ``gradients``,
-        ``nan_guard``, ``val_curves``, ``val_images``, ``val_lines``, ``worst_cases`` and ``report``.
+        ``nan_guard``, ``val_curves``, ``val_images``, ``val_volume``, ``val_lines``, ``worst_cases`` and ``report``.
 
     Example:
         >>> monitor(trainer, evaluator, log_dir="runs/first")  # doctest: +SKIP
@@ -82,7 +85,10 @@ def monitor(
         val["val_curves"] = TensorBoardStatsHandler(log_dir=folder, iteration_log=False)
         val["val_images"] = TensorBoardImageHandler(log_dir=folder, views="overlay", drawing=drawing, **pictures)
         val["val_images"]._counts_own_epochs = True
-        val["worst_cases"] = WorstCasesHandler(log_dir=folder, drawing=drawing, **pictures)
+        if volumes:
+            val["val_volume"] = TensorBoardVolumeHandler(log_dir=folder, drawing=drawing, **pictures)
+            val["val_volume"]._expects_volumes = False
+        val["worst_cases"] = WorstCasesHandler(log_dir=folder, drawing=drawing, volumes=volumes, **pictures)
         val["report"] = ClassificationReportHandler(log_dir=folder, **pictures)
         val["report"]._expects_classes = False
         if console:

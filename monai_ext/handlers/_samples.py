@@ -24,6 +24,11 @@ def item_of(field: Any, index: int, image: Located | None = None) -> Any:
     return field[max(-len(field), min(index, len(field) - 1))]
 
 
+def finest_head(output: Any, image: Any) -> Any:
+    """Deep supervision stacks its heads in one sample's output, the finest first."""
+    return output[0] if getattr(image, "ndim", 0) == 4 and getattr(output, "ndim", 0) == 5 else output
+
+
 def as_picture(item: Any, image: Located | None = None) -> Located | None:
     """Return values of shape (H, W), (C, H, W) or (C, H, W, D), or None for a class label or a row of scores."""
     if not isinstance(item, ARRAYS) or item.ndim < 2 or 0 in item.shape or max(item.shape[1:]) == 1:

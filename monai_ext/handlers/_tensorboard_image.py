@@ -12,7 +12,7 @@ from monai_ext.handlers._batches import first_field, images_and_labels, predicti
 from monai_ext.handlers._board import board_for
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
-from monai_ext.handlers._samples import as_picture, disagree, item_of, short_name
+from monai_ext.handlers._samples import as_picture, disagree, finest_head, item_of, short_name
 from monai_ext.handlers._tensorboard import BoardMixin
 from monai_ext.handlers._views import DEFAULT_VIEWS, Case, Views, checked_drawing, checked_views
 from monai_ext.registry import register
@@ -122,9 +122,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
     def _copy(self, names: list[str | None], images: Any, labels: Any, predicted: Any) -> Case | None:
         given = item_of(images, self.index)
         image = as_picture(given)
-        output = item_of(predicted, self.index, image)
-        if getattr(given, "ndim", 0) == 4 and getattr(output, "ndim", 0) == 5:
-            output = output[0]  # Deep supervision stacks its heads, the finest first.
+        output = finest_head(item_of(predicted, self.index, image), given)
         samples = [image, as_picture(item_of(labels, self.index, image), image), as_picture(output, image)]
         name = short_name(item_of(names, self.index) or "")
         if disagree(*samples):

@@ -11,7 +11,7 @@ from monai_ext.errors import InputError
 from monai_ext.handlers._batches import batch_size, first_field, images_and_labels, predictions, sample_names, unchanged
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
-from monai_ext.handlers._samples import as_picture, item_of, short_name
+from monai_ext.handlers._samples import as_picture, finest_head, item_of, short_name
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
 from monai_ext.handlers._views import Backgrounds, Case, _output_segments, checked_drawing
 from monai_ext.handlers._volumes import is_volume, record_of
@@ -114,13 +114,14 @@ class TensorBoardVolumeHandler(BoardHandler):
         return row
 
     def _copy(self, title: str, row: int, images: Any, labels: Any, output: Any) -> tuple[Case, Located | None] | None:
-        image = as_picture(item_of(images, row))
+        image = as_picture(given := item_of(images, row))
         if image is None or not is_volume(image):
             return None
         predicted = predictions(self._output_transform(output))
         predicted = first_field(predicted) if isinstance(predicted, tuple) else predicted
         heats = self._heatmap(output) if self._heatmap else None
-        samples = (as_picture(item_of(field, row, image), image) for field in (labels, predicted, heats))
+        items = (finest_head(item_of(field, row, image), given) for field in (labels, predicted, heats))
+        samples = (as_picture(item, image) for item in items)
         label, prediction, heat = (sample.copy() if sample and is_volume(sample) else None for sample in samples)
         if heats is not None and heat is None:
             raise InputError(f"a heat map must be a volume, not of shape {getattr(item_of(heats, row), 'shape', ())}")

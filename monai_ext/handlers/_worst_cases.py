@@ -15,12 +15,14 @@ from monai_ext.errors import InputError
 from monai_ext.handlers._batches import unchanged
 from monai_ext.handlers._case_scores import class_of, class_probabilities, look_like_logits, mean_dice
 from monai_ext.handlers._keys import Picker, field_picker
+from monai_ext.handlers._painter import painter
 from monai_ext.handlers._ranks import rank
 from monai_ext.handlers._results import Result, ResultsHandler
 from monai_ext.handlers._samples import as_picture, short_name
 from monai_ext.handlers._shards import Team
 from monai_ext.handlers._tensorboard import Folder
 from monai_ext.handlers._views import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
+from monai_ext.handlers._volumes import is_volume, record_of
 from monai_ext.registry import register
 from monai_ext.visualize import _classes
 from monai_ext.visualize._arrays import Located, as_array
@@ -28,6 +30,7 @@ from monai_ext.visualize._overlay import at_least
 from monai_ext.visualize._png import png
 from monai_ext.visualize._scene import ClassNames, class_name
 from monai_ext.visualize._summaries import with_channels
+from monai_ext.visualize._volume_record import DEFAULT_BYTES
 
 
 class _Kept(NamedTuple):
@@ -55,6 +58,7 @@ class WorstCasesHandler(ResultsHandler):
         drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
         interval: draw after every so many of the engine's epochs. The list is written after each.
         tag: the list goes under ``<tag>/list``, and the pictures under ``<tag>/1``, ``<tag>/2`` and so on.
+        volumes: also log 3D cases to the Volumes tab, under ``<tag>/1/volume`` and so on.
         batch_transform: a function or keys that give ``(images, labels)``.
         output_transform: a function or keys that give the predictions, or ``(predictions, labels)``.
 
@@ -77,6 +81,7 @@ class WorstCasesHandler(ResultsHandler):
         drawing: Mapping[str, Any] | None = None,
         interval: int = 1,
         tag: str = "worst",
+        volumes: bool = False,
         batch_transform: Picker = unchanged,
         output_transform: Picker = unchanged,
     ) -> None:
@@ -90,6 +95,7 @@ class WorstCasesHandler(ResultsHandler):
         self._drawing = checked_drawing(drawing, class_names)
         self._backgrounds = Backgrounds(self._drawing.get("background"))
         self._tag = tag
+        self._volumes = volumes
         self._seen_logits = False
         super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
 
@@ -163,7 +169,17 @@ class WorstCasesHandler(ResultsHandler):
             self._board.text(f"{self._tag}/list", lines, step)
             self._board.flush()
         if draws and worst:
-            self._paint(partial(self._pictures, [cases[place] for place in places]), step, "the worst cases")
+            ranked = [cases[place] for place in places]
+            self._paint(partial(self._pictures, ranked), step, "the worst cases")
+            if self._volumes:
+                painter.submit(partial(self._log_volumes, ranked, step), self._guard, "log the worst cases' volumes")
+
+    def _log_volumes(self, cases: list[Case], step: int) -> None:
+        for number, case in enumerate(cases, 1):
+            if is_volume(case.image):
+                record = record_of(case, self._drawing, DEFAULT_BYTES, through="error")
+                self._board.volume(f"{self._tag}/{number}/volume", record, step)
+        self._board.flush()
 
     def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:
         for number, case in enumerate(cases, 1):

@@ -100,7 +100,8 @@ def evaluator(task, handlers, shape=(6, 7, 8), **options):
 def texts(folder):
     """For each tag, its last text."""
     events = read(folder)
-    found = {tag: events.Tensors(tag)[-1].tensor_proto.string_val[0].decode() for tag in events.Tags()["tensors"]}
+    tags = [tag for tag in events.Tags()["tensors"] if tag.endswith("/text_summary")]
+    found = {tag: events.Tensors(tag)[-1].tensor_proto.string_val[0].decode() for tag in tags}
     return {tag.removesuffix("/text_summary"): text for tag, text in found.items()}
 
 
