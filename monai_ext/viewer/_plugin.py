@@ -15,6 +15,10 @@ from monai_ext.viewer._record import MOST_BYTES, PLUGIN_NAME
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
 _ALL_STEPS = 2**31 - 1  # TensorBoard's loader has already thinned them, as --samples_per_plugin says.
+_UNREADABLE_NAME = (
+    "TensorBoard's fast loader cannot read a run or tag with a double quote, backslash or line break in its name. "
+    "Start TensorBoard with --load_fast=false."
+)
 
 
 class VolumesPlugin(TBPlugin):
@@ -51,7 +55,10 @@ class VolumesPlugin(TBPlugin):
         blobs = next((point.values for point in points if str(point.step) == step), None)
         if not blobs:
             raise errors.NotFoundError(f"no volume at step {step!r} of the tag {tag!r} in the run {run!r}")
-        record = self._provider.read_blob(plugin_util.context(request.environ), blob_key=blobs[0].blob_key)
+        try:
+            record = self._provider.read_blob(plugin_util.context(request.environ), blob_key=blobs[0].blob_key)
+        except errors.InvalidArgumentError:  # The fast loader cannot parse its own key if JSON has to escape a name.
+            return Respond(request, _UNREADABLE_NAME, "text/plain", 422)
         if not isinstance(record, bytes):
             return Respond(request, "This record is damaged: it holds numbers, not a volume.", "text/plain", 422)
         if len(record) > MOST_BYTES:

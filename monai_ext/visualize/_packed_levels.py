@@ -1,5 +1,6 @@
 """Continuous values as a layer of a volume record, as finely as an allowance of bytes permits."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,27 +28,38 @@ def packed(volume: Volume, codes: np.ndarray, fields: dict[str, Any]) -> PackedL
 
 def packed_levels(volume: Volume, window: tuple[float, float], allowance: int, fields: dict[str, Any]) -> PackedLayer:
     """Give up fine steps of value first, down to one byte a voxel, and only then voxels."""
-    voxels: float = min(allowance * _MOST_VOXELS_PER_BYTE, _MOST_VOXELS)
-    may_be_fine = True
-    while True:
-        small = shrunk(volume, voxels)
-        is_shrunk = small.values.shape != volume.values.shape
-        size = 0
-        for knots, values, exact in _scales(small.values, window, fine=may_be_fine):
-            if size > _HOPELESS * allowance and knots[-1] > 255:
-                continue
-            scale = {"codes": knots.tolist(), "values": values.tolist(), "exact": exact and not is_shrunk}
-            described = fields | scale | {"window": [float(end) for end in window], "shrunk": is_shrunk}
-            layer = packed(small, _differences(small.values, knots, values), described)
-            size = len(layer.stream)
-            if size <= allowance or small.values.size == 1:
-                return layer
-        voxels, may_be_fine = 0.9 * small.values.size * allowance / size, False
+    fields = fields | {"window": [float(end) for end in window]}
+    layer = _with_voxels(volume, min(allowance * _MOST_VOXELS_PER_BYTE, _MOST_VOXELS), allowance, fields, fine=True)
+    while len(layer.stream) > allowance and layer.fields["shape"] != [1, 1, 1]:
+        layer = _with_voxels(volume, _affordable(layer, allowance), allowance, fields)
+        if len(layer.stream) < 0.8 * allowance:  # Averaging takes out noise, so the guess can be far too low.
+            larger = _with_voxels(volume, _affordable(layer, allowance), allowance, fields)
+            return larger if len(larger.stream) <= allowance else layer
+    return layer
 
 
-def _scales(
-    values: np.ndarray, window: tuple[float, float], *, fine: bool
-) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+def _affordable(layer: PackedLayer, allowance: int) -> float:
+    return min(0.9 * math.prod(layer.fields["shape"]) * allowance / len(layer.stream), _MOST_VOXELS)
+
+
+def _with_voxels(
+    volume: Volume, voxels: float, allowance: int, fields: dict[str, Any], *, fine: bool = False
+) -> PackedLayer:
+    """Return the volume in the finest steps that fit, or else in the coarsest."""
+    small = shrunk(volume, voxels)
+    is_shrunk = small.values.shape != volume.values.shape
+    size = 0
+    for knots, values, exact in _scales(small.values, fields["window"], fine=fine):
+        if size > _HOPELESS * allowance and knots[-1] > 255:
+            continue
+        scale = {"codes": knots.tolist(), "values": values.tolist(), "exact": exact and not is_shrunk}
+        layer = packed(small, _differences(small.values, knots, values), fields | scale | {"shrunk": is_shrunk})
+        if (size := len(layer.stream)) <= allowance:
+            break
+    return layer
+
+
+def _scales(values: np.ndarray, window: list[float], *, fine: bool) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """Yield rising codes, their values, and whether that scale loses nothing; the finest scale first."""
     finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     least, most = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
