@@ -21,8 +21,8 @@ from monai_ext.classification import pack, predict
 from monai_ext.classification.hardware import has_bf16
 
 CONFIG = Path(__file__).parents[1] / "examples" / "classification_3d" / "densenet121.yaml"
-SCANS_PER_CORE = 16
-MOST_ROUNDS = 3
+SCANS_PER_CORE = 24
+MOST_ROUNDS = 2
 
 
 def write_heads(head_files: Sequence[str] | None, folder: Path, count: int) -> list[str]:
@@ -69,7 +69,7 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     write_weights(weights, scans)
     model = pack(CONFIG, weights, folder / "model")
     counts = sorted({0, 1, min(cores, 2), cores})
-    trials = best_times([lambda n=n: tutorial(weights, scans[: 6 * cores], n) for n in counts], 1)
+    trials = best_times([lambda n=n: tutorial(weights, scans[: 4 * cores], n) for n in counts], 1)
     workers = counts[int(np.argmin(trials))]
     found: dict[str, np.ndarray] = {}
 

@@ -15,7 +15,7 @@ from monai_ext.errors import InputError
 
 _SHARE_SAVED = 0.3
 _SECONDS_TO_CONVERT = 6.0
-_SECONDS_TO_LOAD = 1.5
+_SECONDS_TO_LOAD = 1.0
 
 
 def check_backend(backend: str, hardware: Hardware) -> None:
@@ -35,16 +35,21 @@ def conversion_for(
     model: ScanModel, trials: Iterable[torch.Tensor], *, demanded: bool, passes: int, threads: int
 ) -> Conversion | None:
     """Convert the network for the first of these images that it takes, unless torch would finish sooner without."""
+    outputs: list[torch.Tensor] = []
+
+    def keep_output(images: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            outputs.append(model.network(images.clone()))
+        return outputs[-1]
+
     for image in trials:
+        start = time.thread_time()  # This thread's own, so that a busy machine does not change the choice.
         try:
-            # This thread's own time, so that a busy machine does not change the choice.
-            start = time.thread_time()
-            with torch.no_grad():
-                model.logits(image[None], "")
-            seconds = time.thread_time() - start
-            break
+            model.logits(image[None], "", keep_output)
         except ScanError:
             continue
+        seconds = time.thread_time() - start
+        break
     else:
         return None
     conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads)
@@ -52,8 +57,7 @@ def conversion_for(
     if not demanded and _SHARE_SAVED * seconds * passes / threads < cost:
         return None
     try:
-        with torch.no_grad():
-            conversion.start(model.network, image[None], model.network(image[None]))
+        conversion.start(model.network, image[None], outputs[-1])
     except Exception as error:  # Tracing and converting raise many kinds.
         cause = f"OpenVINO cannot run this network: {one_line(error)}"
         if demanded:

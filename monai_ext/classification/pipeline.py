@@ -23,6 +23,7 @@ from monai.transforms import (
 )
 
 from monai_ext import registry
+from monai_ext.classification.in_place import scaling_in_place
 from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.scans import as_scan, read_scan
@@ -45,7 +46,7 @@ class Pipeline:
         leaves = list(_leaves(built))
         _check_steps(section, leaves)
         self._section = section
-        self._compose = registry.get("Compose")(built)
+        self._compose = registry.get("Compose")(scaling_in_place(built) if section == "preprocessing" else built)
         self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
         self.orients = any(isinstance(step, Orientationd) for step in leaves)
         self.untracked = next((type(step).__name__ for step in leaves if isinstance(step, _UNTRACKED)), None)
@@ -69,7 +70,10 @@ class Pipeline:
         return self.ready(load_sample(sample, allow_nan=self.fills_nan), sample.name)
 
     def ready(self, scan: MetaTensor, name: str) -> MetaTensor:
-        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through."""
+        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through.
+
+        The scan's own voxels may be overwritten.
+        """
         image, *others = self(scan, name)
         if others:
             raise InputError("preprocessing turns a scan into several images; it must give one")

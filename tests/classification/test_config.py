@@ -1,5 +1,7 @@
 import pytest
+import torch
 from monai.data import MetaTensor
+from monai.transforms import ScaleIntensityd
 
 from monai_ext.classification.config import read_config
 from monai_ext.classification.pipeline import Pipeline
@@ -60,3 +62,14 @@ def test_a_mapping_must_be_plain_data():
 def test_steps_that_cannot_work(step, message):
     with pytest.raises(InputError, match=message):
         Pipeline("preprocessing", [step], trust=True)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"minv": -1}, {"channel_wise": True}, {"dtype": "uint8"}])
+@pytest.mark.parametrize("scale", [0, 1e-3, 1, 1e6])
+def test_scaling_in_place_gives_monais_bits(arguments, scale):
+    scan = MetaTensor(torch.randn(2, 5, 6, 7, generator=torch.Generator().manual_seed(0)) * scale + 3)
+    expected = ScaleIntensityd("image", **arguments)({"image": scan.clone()})["image"]
+    pipeline = Pipeline("preprocessing", [{"_target_": "ScaleIntensityd", "keys": "image", **arguments}], trust=False)
+    (found,) = pipeline(scan, "scan")
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    assert (found.data_ptr() == scan.data_ptr()) == (scale > 0 and not arguments)
