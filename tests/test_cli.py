@@ -139,10 +139,9 @@ def test_demo_runs_again_and_leaves_curves_and_pictures(run, monkeypatch):
     assert len(right) == 10
     assert np.mean(right) >= 0.8
     assert f"Accuracy {np.mean(right):.3f} on 10 crops" in out
-    logs = EventAccumulator("d/model/logs").Reload()
+    logs = EventAccumulator("d/model/logs/train").Reload()
     losses = logs.Scalars("val_loss")
     assert [point.step for point in losses] == list(range(1, 13))
     assert losses[-1].value < losses[0].value / 2
-    picture = Image.open(BytesIO(logs.Images("input_0_HWD/image")[-1].encoded_image_string))
-    picture.seek(picture.n_frames // 2)
+    picture = Image.open(BytesIO(logs.Images("overlay")[-1].encoded_image_string))
     assert len(np.unique(picture.convert("L"))) > 30

@@ -44,6 +44,8 @@ class Fit:
         self._lockstep = Lockstep(model.network)
         self._optimizer = torch.optim.AdamW(model.network.parameters(), weight_decay=settings["weight_decay"])
         self.trainer = quiet_engine(self._step)
+        self.evaluator = quiet_engine(self._score)
+        self._scored: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
 
     @torch.no_grad()
@@ -101,19 +103,27 @@ class Fit:
         logits = self._logits(batch, self._lockstep.network)
         self._optimizer.zero_grad()
         loss = self._lockstep.backward(cross_entropy(logits, batch["label"]), self._settings["batch_size"])
-        self._check_finite(loss)
         self._optimizer.step()
         return {"loss": loss.item(), "pred": logits.detach()}
 
     @torch.no_grad()
+    def _score(self, engine: Engine, batch: Batch) -> dict[str, Any]:
+        logits = self._logits(batch)
+        self._scored.append((logits, batch["label"]))
+        return {"pred": logits}
+
     def _validate(self, trainer: Engine) -> None:
         self._lockstep.align_buffers()
         self._model.network.eval()
-        batches = self._scans.validation_batches(self._settings["batch_size"])
-        shards = ranks.on_each(lambda: [(self._logits(batch), batch["label"]) for batch in batches])
-        results = [result for shard in shards for result in shard]
+        self._scored = []
+        if rank() < len(self._scans.val):
+            self.evaluator.run(self._scans.validation_batches(self._settings["batch_size"]))
+        else:  # Ignite runs no empty shard, but its handlers must still meet those of the other processes.
+            self.evaluator.fire_event(Events.EPOCH_COMPLETED)
+        results = [result for shard in ranks.gathered(self._scored) for result in shard]
         logits, labels = (torch.cat(part) for part in zip(*results, strict=True))
-        self._check_finite(logits)
+        if not logits.isfinite().all():
+            raise self.divergence()
         metrics = measure(labels.numpy(), probabilities_of(logits).numpy())
         metrics |= {"loss": cross_entropy(logits, labels).item(), "epoch": trainer.state.epoch}
         shown = [name for name in ("auc", "accuracy", "loss") if metrics[name] is not None]
@@ -122,12 +132,11 @@ class Fit:
             self.best_metrics, self._best_weights = metrics, copy.deepcopy(self._model.network.state_dict())
         self._epochs_done = trainer.state.epoch
 
-    def _check_finite(self, values: torch.Tensor) -> None:
-        if not values.isfinite().all():
-            raise InputError(
-                f"training diverged in epoch {self.trainer.state.epoch}: the network's output is not finite; "
-                "lower training.learning_rate, or normalise intensities in preprocessing"
-            )
+    def divergence(self) -> InputError:
+        return InputError(
+            f"training diverged in epoch {self.trainer.state.epoch}: its numbers are no longer finite; "
+            "lower training.learning_rate, or normalise intensities in preprocessing"
+        )
 
 
 def rate_share(step: int, steps: int) -> float:

@@ -77,6 +77,8 @@ class PreparedScans:
             image = self._image(scan.sample)
             # A copy, because some transforms write into their input.
             for result in augmentation(image.clone(), scan.sample.name) if augmentation else [image]:
+                if isinstance(scan.sample.source, np.ndarray):  # Any other affine would have pictures claim directions.
+                    result = MetaTensor(result.as_tensor(), meta={"filename_or_obj": scan.sample.name})
                 images.append(result)
                 labels.append(scan.label)
                 names[tuple(result.shape)] = scan.sample.name

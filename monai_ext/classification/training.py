@@ -107,7 +107,7 @@ def train(
             fit.load_state_dict(state)
         start = f"after epoch {state['epoch']}" if state else "from the start"
         bars.console.print(f"Training {start} on {len(scans.train)} scans, validating on {len(scans.val)}")
-        watching.log_to_tensorboard(fit, folder / LOGS)
+        watching.log_to_tensorboard(fit, model, folder / LOGS)
         watching.show_progress(fit, bars)
         fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
         for handler in handlers:

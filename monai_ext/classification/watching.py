@@ -9,7 +9,9 @@ from rich.progress import Progress
 from monai_ext import registry
 from monai_ext.classification.config import ModelConfig
 from monai_ext.classification.fitting import Fit
+from monai_ext.classification.model import ScanModel
 from monai_ext.errors import InputError
+from monai_ext.handlers import monitor
 
 _PICTURES_PER_RUN = 10  # TensorBoard keeps no more by default.
 
@@ -23,14 +25,21 @@ def configured_handlers(config: ModelConfig) -> list[Any]:
 
 
 def clear_logs(logs: Path) -> None:
-    for events in logs.glob("events.out.tfevents.*"):
+    for events in logs.rglob("events.out.tfevents.*"):
         events.unlink()
 
 
-def log_to_tensorboard(fit: Fit, logs: Path) -> None:
-    interval = max(fit.epochs // _PICTURES_PER_RUN, 1)
-    registry.get("TensorBoardStatsHandler")(log_dir=str(logs)).attach(fit.trainer)
-    registry.get("TensorBoardImageHandler")(log_dir=str(logs), interval=interval, frame_dim=-1).attach(fit.trainer)
+def log_to_tensorboard(fit: Fit, model: ScanModel, logs: Path) -> None:
+    """The NaN guard that comes with it is what keeps a diverging step from the weights."""
+    settings: dict[str, Any] = {"network": model.network, "class_names": model.config.classes, "console": False}
+    handlers = monitor(
+        fit.trainer, fit.evaluator, log_dir=logs, interval=max(fit.epochs // _PICTURES_PER_RUN, 1), **settings
+    )
+
+    @fit.trainer.on(Events.TERMINATE)
+    def refuse_to_go_on() -> None:
+        if handlers["nan_guard"].report:
+            raise fit.divergence()
 
 
 def show_progress(fit: Fit, bars: Progress) -> None:

@@ -40,8 +40,8 @@ def weights(folder):
     return (folder / "weights.safetensors").read_bytes()
 
 
-def events(folder):
-    return EventAccumulator(str(folder / "logs")).Reload()
+def events(folder, part="train"):
+    return EventAccumulator(str(folder / "logs" / part)).Reload()
 
 
 def test_learns_with_no_config(tmp_path, sides):
@@ -53,7 +53,8 @@ def test_learns_with_no_config(tmp_path, sides):
     assert stored["classes"] == ["left", "right"]
     assert [step["_target_"] for step in stored["preprocessing"]] == ["Orientationd", "Resized", "NormalizeIntensityd"]
     assert [point.step for point in events(done.out).Scalars("loss")] == list(range(1, 41))
-    assert [point.step for point in events(done.out).Images("input_0_HWD/image")][-1] == 20
+    assert [point.step for point in events(done.out).Images("overlay")][-1] == 20
+    assert [point.step for point in events(done.out, "val").Images("worst/1")][-1] == 20
 
 
 def test_one_seed_gives_one_model_and_the_stored_config_repeats_it(tmp_path, sides, monkeypatch):

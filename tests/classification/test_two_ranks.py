@@ -81,7 +81,9 @@ def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
     torch.testing.assert_close(states[0]["network"], states[1]["network"], atol=1e-5, rtol=0)
     # Adam's steps hide a gradient's scale, and its running averages do not.
     torch.testing.assert_close(states[0]["optimizer"]["state"], states[1]["optimizer"]["state"], atol=1e-5, rtol=0)
-    curves = [[point.value for point in EventAccumulator(str(f / "logs")).Reload().Scalars("loss")] for f in folders]
+    curves = [
+        [point.value for point in EventAccumulator(str(f / "logs/train")).Reload().Scalars("loss")] for f in folders
+    ]
     assert curves[1] == pytest.approx(curves[0], abs=1e-4)
 
 
