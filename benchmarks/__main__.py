@@ -16,12 +16,17 @@ SECTIONS = {
     "scaling": "time and peak memory up to a 512×512×600 CT",
     "startup": "the first call, with and without compiled kernels on disk",
     "handlers": "what logging costs a training loop",
+    "viewer": "the Volumes tab (needs Chromium)",
+    "loading": "LoadImaged against MONAI's",
+    "prediction": "scans per second against the loop of MONAI's tutorial",
+    "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
 ON_THE_HEAD = ("transforms", "peers", "parallel")
+ON_ITS_FILES = ("loading", "prediction")
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:12}{summary}" for name, summary in SECTIONS.items())
+    listing = "\n".join(f"  {name:20}{summary}" for name, summary in SECTIONS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -42,7 +47,8 @@ def main() -> None:
     for name in sections:
         torch.set_num_threads(1)
         print(f"\n## {SECTIONS[name]}\n", flush=True)
-        arguments = (harness.load_head(options.head), options.rounds) if name in ON_THE_HEAD else ()
+        head = harness.load_head(options.head) if name in ON_THE_HEAD else options.head
+        arguments = (head, options.rounds) if name in ON_THE_HEAD + ON_ITS_FILES else ()
         import_module(f"benchmarks.{name}").run(*arguments)
 
 
