@@ -20,7 +20,13 @@ export class Card {
     this.message = Object.assign(box("message", "Loading…"), { role: "status" });
     this.readings = box("readout");
     const field = (name, select) => element("label", {}, text("muted", name), select);
-    const head = box("head", field("Run", this.runs), field("Tag", this.tags), box("names", this.title, this.note), this.stepName);
+    const head = box(
+      "head",
+      field("Run", this.runs),
+      field("Tag", this.tags),
+      box("names", this.title, this.note),
+      this.stepName,
+    );
     this.node = element("section", { className: "card" }, head, box("stage", this.planes, this.message), this.readings);
   }
 
@@ -31,7 +37,11 @@ export class Card {
     const own = series.filter((each) => each.run === this.run);
     ({ tag: this.tag, steps: this.steps } = own.find((each) => each.tag === tag) ?? own[0]);
     setOptions(this.runs, runs, this.run);
-    setOptions(this.tags, own.map((each) => each.tag), this.tag);
+    setOptions(
+      this.tags,
+      own.map((each) => each.tag),
+      this.tag,
+    );
   }
 
   /** Shows the last record up to a step. One is loaded at a time, and the old one stays until it is there. */
@@ -45,7 +55,10 @@ export class Card {
     let [record, problem, asked] = [];
     do {
       asked = this.wanted;
-      [record, problem] = await loadRecord(asked).then((loaded) => [loaded], (error) => [undefined, error]);
+      [record, problem] = await loadRecord(asked).then(
+        (loaded) => [loaded],
+        (error) => [undefined, error],
+      );
     } while (recordKey(asked) !== recordKey(this.wanted));
     Object.assign(this, { record, problem, shown: asked, loading: false });
     this.page.adopt();
@@ -71,6 +84,8 @@ export class Card {
       pane.show(record, view, look, crosshair);
     }
     const hover = this.page.cards.find((card) => card.hover && card.view === view)?.hover;
-    this.readings.replaceChildren(...readout(record, this.image, hover?.pane.projection.toWorld(...hover.place) ?? view.point));
+    this.readings.replaceChildren(
+      ...readout(record, this.image, hover?.pane.projection.toWorld(...hover.place) ?? view.point),
+    );
   }
 }

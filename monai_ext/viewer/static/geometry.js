@@ -1,8 +1,16 @@
 // Planes through a record's box. Points are in RAS millimetres, and an affine is the top three rows of its matrix.
 
 export const AXES = [0, 1, 2];
-const DOWN_AND_ACROSS = [[2, 1], [2, 0], [1, 0]];
-const STORED_DOWN_AND_ACROSS = [[1, 2], [0, 2], [0, 1]];
+const DOWN_AND_ACROSS = [
+  [2, 1],
+  [2, 0],
+  [1, 0],
+];
+const STORED_DOWN_AND_ACROSS = [
+  [1, 2],
+  [0, 2],
+  [0, 1],
+];
 
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 export const apply = (affine, [x, y, z]) => affine.map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]);

@@ -26,7 +26,10 @@ export function listen(pane, card, changed) {
   };
   const world = (event) => pane.projection.toWorld(...place(event));
 
-  on("pointerenter", () => document.activeElement.matches("select, [type=number]") || node.focus({ preventScroll: true }));
+  on(
+    "pointerenter",
+    () => document.activeElement.matches("select, [type=number]") || node.focus({ preventScroll: true }),
+  );
   on("pointerleave", () => (card.hover = undefined));
   on("contextmenu", (event) => event.preventDefault());
   on("pointerdown", (event, { view, image }) => {
@@ -43,7 +46,11 @@ export function listen(pane, card, changed) {
     if (!drag.moved) return;
     const [grabbed, reached] = [drag.from, place(event)].map((spot) => drag.projection.toWorld(...spot));
     if (drag.kind === "point") view.pointAt(record, world(event), pane.axis);
-    if (drag.kind === "pan") view.centreOn(record, AXES.map((at) => drag.centre[at] + grabbed[at] - reached[at]));
+    if (drag.kind === "pan")
+      view.centreOn(
+        record,
+        AXES.map((at) => drag.centre[at] + grabbed[at] - reached[at]),
+      );
     if (drag.kind === "window") view.setWindow(image, dragged(drag.window, right, down));
   });
   on("pointerup", (event, { record, view }) => {
@@ -55,7 +62,7 @@ export function listen(pane, card, changed) {
     event.preventDefault();
     const turn = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_NOTCH);
     if (event.ctrlKey || event.metaKey) {
-      view.zoomTo(record, view.zoom * Math.exp(-Math.sign(turn) * Math.min(Math.abs(turn), 25) / 100), world(event));
+      view.zoomTo(record, view.zoom * Math.exp((-Math.sign(turn) * Math.min(Math.abs(turn), 25)) / 100), world(event));
     } else if (Math.abs((turned += turn)) >= WHEEL_NOTCH) {
       view.scroll(record, pane.axis, -Math.sign(turned));
       turned = 0;

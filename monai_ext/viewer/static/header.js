@@ -26,7 +26,10 @@ export function checkHeader(header) {
   const isClass = (entry) => isText(entry?.number) && isText(entry.name) && isHex(entry.color, 3);
   need(Array.isArray(header.classes) && header.classes.length > 0 && header.classes.every(isClass), "classes");
   const layers = header.layers;
-  need(Array.isArray(layers) && layers.length <= MOST_LAYERS && layers.some((each) => each?.role === "image"), "layers");
+  need(
+    Array.isArray(layers) && layers.length <= MOST_LAYERS && layers.some((each) => each?.role === "image"),
+    "layers",
+  );
   layers.forEach(checkLayer);
   need(!layers.some((layer) => layer.role === "heatmap") || isHex(header.heat_colors, 768), "heat_colors");
   const bytes = layers.reduce((sum, layer) => sum + unpackedBytes(layer), 0);
@@ -41,7 +44,10 @@ export const unpackedBytes = (layer) => layer.shape.reduce((product, side) => pr
 function checkLayer(layer) {
   need(ROLES.includes(layer?.role), "role");
   need(listOf(layer.shape, 3, isCount), "shape");
-  need(listOf(layer.affine, 3, (row) => numbers(row, 4)), "affine");
+  need(
+    listOf(layer.affine, 3, (row) => numbers(row, 4)),
+    "affine",
+  );
   need(layer.bytes === 1 || layer.bytes === 2, "bytes");
   need(isCount(layer.size), "size");
   if (holdsClasses(layer)) return;

@@ -19,8 +19,17 @@ const same = (a, b) => a[0] === b[0] && a[1] === b[1];
 
 export function imageControls(page) {
   const { settings } = page;
-  const act = (change) => page.changed(page.cards.filter((card) => card.record).reverse().forEach(change));
-  const channels = element("select", { ariaLabel: "Channel", onchange: () => page.changed((settings.image = channels.value)) });
+  const act = (change) =>
+    page.changed(
+      page.cards
+        .filter((card) => card.record)
+        .reverse()
+        .forEach(change),
+    );
+  const channels = element("select", {
+    ariaLabel: "Channel",
+    onchange: () => page.changed((settings.image = channels.value)),
+  });
   const presets = element("select", { ariaLabel: "Window" });
   presets.onchange = () =>
     act(({ view, image }) => {
@@ -28,16 +37,26 @@ export function imageControls(page) {
       else if (presets.value !== CUSTOM) view.setWindow(image, CT_WINDOWS[presets.value]);
     });
   const ends = ["Black", "White"].map((ariaLabel) => element("input", { type: "number", step: "any", ariaLabel }));
-  const typed = () => act(({ view, image }) => view.setWindow(image, ends.map((end) => end.valueAsNumber)));
+  const typed = () =>
+    act(({ view, image }) =>
+      view.setWindow(
+        image,
+        ends.map((end) => end.valueAsNumber),
+      ),
+    );
   ends.forEach((end) => Object.assign(end, { onchange: typed, onblur: page.changed }));
-  const zoom = slider("Zoom", 0, Math.log2(MOST_ZOOM), 0.05, (power) => act(({ view, record }) => view.zoomTo(record, 2 ** power)));
+  const zoom = slider("Zoom", 0, Math.log2(MOST_ZOOM), 0.05, (power) =>
+    act(({ view, record }) => view.zoomTo(record, 2 ** power)),
+  );
   const factor = text("figure factor");
   const crosshair = element("input", { type: "checkbox", checked: settings.crosshair });
   crosshair.onchange = () => page.changed((settings.crosshair = crosshair.checked));
   const toError = button("Largest error", "Move the planes into the largest error", () =>
     act(({ view, record }) => view.jumpTo(record, record.largest_error)),
   );
-  const reset = button("Reset view", "Undo scrolling, zoom and window", () => act(({ view, record }) => view.reset(record)));
+  const reset = button("Reset view", "Undo scrolling, zoom and window", () =>
+    act(({ view, record }) => view.reset(record)),
+  );
   const channelRow = row("Channel", channels);
   const toggle = element("label", { className: "toggle" }, crosshair, "Crosshair");
   const rows = [channelRow, row("Window", presets), row("Range", ...ends), row("Zoom", zoom, factor), toggle];
@@ -45,7 +64,11 @@ export function imageControls(page) {
   function update({ record, view, image }) {
     const window = view.windowOf(image);
     channelRow.hidden = record.images.length < 2;
-    setOptions(channels, record.images.map((layer) => layer.name), image.name);
+    setOptions(
+      channels,
+      record.images.map((layer) => layer.name),
+      image.name,
+    );
     const named = Object.keys(CT_WINDOWS).find((name) => same(CT_WINDOWS[name], window));
     const chosen = view.windows.has(image.name) ? (named ?? CUSTOM) : LOGGED;
     setOptions(presets, [LOGGED, ...Object.keys(CT_WINDOWS), ...(chosen === CUSTOM ? [CUSTOM] : [])], chosen);

@@ -21,10 +21,16 @@ export function overlayControl(role, overlays, changed) {
   const overlay = overlays[role];
   const set = (target, values) => changed(Object.assign(target, values));
   const toggle = element("input", { type: "checkbox", onchange: () => set(overlay, { shown: toggle.checked }) });
-  const opacity = slider(`${TITLES[role]} opacity`, 0, 1, 0.05, (value) => set(overlay.opacity, { [overlay.style]: value }));
+  const opacity = slider(`${TITLES[role]} opacity`, 0, 1, 0.05, (value) =>
+    set(overlay.opacity, { [overlay.style]: value }),
+  );
   const styles = "outline" in overlay.opacity ? ["outline", "fill"] : [];
   const buttons = styles.map((style) => button(style, `${TITLES[role]} as ${style}`, () => set(overlay, { style })));
-  const heading = box("row", element("label", { className: "toggle" }, toggle, TITLES[role]), box("choice", ...buttons));
+  const heading = box(
+    "row",
+    element("label", { className: "toggle" }, toggle, TITLES[role]),
+    box("choice", ...buttons),
+  );
   const node = box("overlay", heading, opacity);
 
   function update(records) {
@@ -45,9 +51,15 @@ export function legend(records, overlays) {
   if (overlays.errors.shown && records.some((record) => offers(record, "errors"))) {
     return [...heats, ...Object.entries(ERRORS).map(([name, color]) => entry(color, name))];
   }
-  const classes = new Map(records.flatMap((record) => record.classes.slice(1)).map((each) => [classTitle(each), each.color]));
+  const classes = new Map(
+    records.flatMap((record) => record.classes.slice(1)).map((each) => [classTitle(each), each.color]),
+  );
   const listed = [...classes].slice(0, MOST_LISTED).map(([name, color]) => entry(color, name));
-  return [...heats, ...listed, ...(classes.size > MOST_LISTED ? [text("muted", `and ${classes.size - MOST_LISTED} more`)] : [])];
+  return [
+    ...heats,
+    ...listed,
+    ...(classes.size > MOST_LISTED ? [text("muted", `and ${classes.size - MOST_LISTED} more`)] : []),
+  ];
 }
 
 function heatBar({ heatColors, heatmap }) {

@@ -71,7 +71,10 @@ export class Page {
 
   load() {
     this.steps = [...new Set(this.cards.flatMap((card) => card.steps.map(({ step }) => step)))].sort((a, b) => a - b);
-    const index = Math.max(0, this.steps.findLastIndex((step) => step <= this.step));
+    const index = Math.max(
+      0,
+      this.steps.findLastIndex((step) => step <= this.step),
+    );
     Object.assign(this.slider, { max: this.steps.length - 1, value: index, disabled: this.steps.length < 2 });
     setText(this.stepName, String(this.steps[index]));
     this.cards.forEach((card) => card.goTo(this.steps[index]));

@@ -1,8 +1,9 @@
 // One plane of a record on a canvas.
 
+import { Cells } from "./classes.js";
 import * as colors from "./colors.js";
 import { clamp } from "./geometry.js";
-import { cutClasses, cutValues } from "./sampling.js";
+import { cutValues } from "./sampling.js";
 
 const RIM = 2; // Classes are cut this far past the pane, so that its edge is not outlined.
 
@@ -18,7 +19,11 @@ export function paintPlane(canvas, projection, record, { image, window, overlays
   draw(colors.shade(base.values, window, colors.GREYS), base.raster, true);
   if (record.heatmap && overlays.heatmap.shown) {
     const { values, raster } = cutValues(record.heatmap, projection);
-    draw(colors.shade(values, record.heatmap.window, colors.heatShades(record, opacityOf(overlays.heatmap))), raster, true);
+    draw(
+      colors.shade(values, record.heatmap.window, colors.heatShades(record, opacityOf(overlays.heatmap))),
+      raster,
+      true,
+    );
   }
   const raster = visiblePart(box, projection);
   const pixels = raster.columns > 0 && raster.rows > 0 && classPixels(record, overlays, projection, raster);
@@ -26,27 +31,32 @@ export function paintPlane(canvas, projection, record, { image, window, overlays
 }
 
 export const opacityOf = (overlay) => overlay.opacity[overlay.style];
-export const showsErrors = (record, overlays) => Boolean(overlays.errors.shown && record.label && record.prediction);
 
 function classPixels(record, overlays, projection, raster) {
-  const cut = (role) => cutClasses(record[role], projection, raster);
-  const roles = ["prediction", "label"].filter((role) => record[role] && overlays[role].shown);
-  if (roles.length === 0 && !showsErrors(record, overlays)) return undefined;
-  const pixels = new Int32Array(raster.columns * raster.rows);
-  if (showsErrors(record, overlays)) {
-    colors.errors(pixels, cut("label"), cut("prediction"), opacityOf(overlays.errors));
-    return pixels;
+  const errors = overlays.errors.shown && record.label && record.prediction;
+  const roles = ["prediction", "label"].filter((role) => errors || (record[role] && overlays[role].shown));
+  if (roles.length === 0) return undefined;
+  const cells = new Cells(
+    roles.map((role) => record[role]),
+    projection,
+    raster,
+  );
+  if (errors) {
+    cells.fillErrors(cells.cut(record.label), cells.cut(record.prediction), opacityOf(overlays.errors));
+    return cells.spread();
   }
-  const line = { columns: raster.columns, width: Math.min(projection.width, projection.height) * projection.zoom > 300 ? 2 : 1 };
-  for (const style of ["fill", "outline"]) {
-    for (const role of roles.filter((each) => overlays[each].style === style)) {
-      colors[style](pixels, cut(role), record.classes, opacityOf(overlays[role]), line);
-    }
-  }
+  const drawnAs = (style) =>
+    roles
+      .filter((role) => overlays[role].style === style)
+      .map((role) => [cells.cut(record[role]), colors.classShades(record.classes, opacityOf(overlays[role]))]);
+  for (const [cut, shades] of drawnAs("fill")) cells.fill(cut, shades);
+  const pixels = cells.spread();
+  const width = Math.min(projection.width, projection.height) * projection.zoom > 300 ? 2 : 1;
+  for (const [cut, shades] of drawnAs("outline")) cells.outline(pixels, cut, shades, width);
   return pixels;
 }
 
-/** A raster of the pane's own pixels, so that a border is sharp and in its place at any zoom. */
+/** A raster of the pane's own pixels. */
 function visiblePart(box, { width, height }) {
   const [x, right] = [box.x, box.x + box.width].map((edge) => clamp(Math.round(edge), -RIM, Math.ceil(width) + RIM));
   const [y, bottom] = [box.y, box.y + box.height].map((edge) => clamp(Math.round(edge), -RIM, Math.ceil(height) + RIM));
@@ -64,7 +74,8 @@ function stretch(context, pixels, { x, y, width, height, columns, rows }, smooth
     sheets.set(size, new OffscreenCanvas(columns, rows));
   }
   const sheet = sheets.get(size);
-  sheet.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns, rows), 0, 0);
+  const bytes = new Uint8ClampedArray(pixels.buffer, 0, pixels.byteLength);
+  sheet.getContext("2d").putImageData(new ImageData(bytes, columns, rows), 0, 0);
   context.imageSmoothingEnabled = smooth;
   context.drawImage(sheet, x, y, width, height);
 }

@@ -18,7 +18,16 @@ export class Pane {
     this.letters = ["top", "bottom", "left", "right"].map((side) => text(`letter ${side}`));
     [this.caption, this.counter, this.ruler] = ["caption", "counter", "ruler"].map((name) => text(name));
     const enlarge = Object.assign(button("⤢", "Enlarge this plane", onEnlarge), { className: "enlarge" });
-    this.node = box("pane", this.canvas, ...this.lines, ...this.letters, this.caption, this.counter, this.ruler, enlarge);
+    this.node = box(
+      "pane",
+      this.canvas,
+      ...this.lines,
+      ...this.letters,
+      this.caption,
+      this.counter,
+      this.ruler,
+      enlarge,
+    );
     this.node.tabIndex = 0;
     this.node.dataset.axis = axis;
     this.size = [0, 0];
@@ -51,7 +60,10 @@ export class Pane {
     const { axis } = this;
     const slice = sliceAt(record, axis, position);
     const place = `${NAMES[axis]}\n${"xyz"[axis]} = ${coordinate(record, axis, position)} mm`;
-    setText(this.caption, record.anatomical ? place : record.convention === "stored" ? `Axis ${axis}, slice ${slice}` : "");
+    setText(
+      this.caption,
+      record.anatomical ? place : record.convention === "stored" ? `Axis ${axis}, slice ${slice}` : "",
+    );
     setText(this.counter, `${slice + 1} / ${record.slices[axis]}`);
     edgeLetters(record, axis).forEach((letter, side) => setText(this.letters[side], record.anatomical ? letter : ""));
 

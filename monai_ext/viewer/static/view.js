@@ -46,7 +46,10 @@ export class View {
   zoomTo(record, zoom, anchor = this.point) {
     const old = this.zoom;
     this.zoom = clamp(zoom, 1, MOST_ZOOM);
-    this.centreOn(record, AXES.map((axis) => anchor[axis] + ((this.centre[axis] - anchor[axis]) * old) / this.zoom));
+    this.centreOn(
+      record,
+      AXES.map((axis) => anchor[axis] + ((this.centre[axis] - anchor[axis]) * old) / this.zoom),
+    );
   }
 
   centreOn(record, point) {

@@ -1,0 +1,115 @@
+// Labels, predictions and errors as pixels of the pane, so that a border is sharp and in its place at any zoom.
+// Visiting every pixel is too slow for a large pane. Pixels that show one voxel form a cell, and cells are visited.
+
+import { ERRORS, over, pixel } from "./colors.js";
+import { inMemoryOrder, isAligned, walk } from "./sampling.js";
+
+const MOST_OBLIQUE_CELLS = 120_000;
+let scratch = new Int32Array(0); // A fresh buffer of this size costs more than filling it.
+
+/** A rectangle of whole pixels, cut at the offsets `xs` and `ys` wherever one of the layers enters another voxel. */
+export class Cells {
+  constructor(layers, projection, raster) {
+    Object.assign(this, { projection, raster });
+    const side = Math.ceil(Math.sqrt((raster.columns * raster.rows) / MOST_OBLIQUE_CELLS));
+    const borders = (length, direction, { along }) => {
+      const changes = layers.map((layer) => {
+        if (!isAligned(layer)) return (at) => at % side === 0;
+        const steps = walk(layer, projection, raster);
+        const voxel = (at) => Math.round(steps[0][along] + at * steps[direction][along]);
+        return (at) => voxel(at) !== voxel(at - 1);
+      });
+      const isBorder = (at) => at === 0 || at === length || changes.some((change) => change(at));
+      return Int32Array.from({ length: length + 1 }, (_, at) => at).filter(isBorder);
+    };
+    this.xs = borders(raster.columns, 1, projection.across);
+    this.ys = borders(raster.rows, 2, projection.down);
+    this.colors = new Int32Array((this.xs.length - 1) * (this.ys.length - 1));
+  }
+
+  /** The class of the voxel under each cell's first pixel, and 0 outside the layer. */
+  cut(layer) {
+    const { xs, ys } = this;
+    const [start, across, down] = walk(layer, this.projection, this.raster);
+    const [outer, inner] = inMemoryOrder(
+      this.projection,
+      { offsets: xs.subarray(0, -1), step: across, stride: 1 },
+      { offsets: ys.subarray(0, -1), step: down, stride: xs.length - 1 },
+    );
+    const {
+      offsets,
+      stride,
+      step: [di, dj, dk],
+    } = inner;
+    const {
+      voxels,
+      shape: [I, J, K],
+    } = layer;
+    const classes = new Uint16Array(this.colors.length);
+    for (let line = 0; line < outer.offsets.length; line++) {
+      const [i0, j0, k0] = start.map((first, axis) => first + outer.offsets[line] * outer.step[axis] + 0.5);
+      for (let at = 0, cell = line * outer.stride; at < offsets.length; at++, cell += stride) {
+        const i = i0 + offsets[at] * di,
+          j = j0 + offsets[at] * dj,
+          k = k0 + offsets[at] * dk;
+        const inside = i >= 0 && i < I && j >= 0 && j < J && k >= 0 && k < K;
+        if (inside) classes[cell] = voxels[((i | 0) * J + (j | 0)) * K + (k | 0)];
+      }
+    }
+    return classes;
+  }
+
+  fill(cut, shades) {
+    const { colors } = this;
+    for (let cell = 0; cell < cut.length; cell++) if (cut[cell]) colors[cell] = over(shades[cut[cell]], colors[cell]);
+  }
+
+  fillErrors(truth, predicted, opacity) {
+    const { colors } = this;
+    const [missed, extra, wrong] = Object.values(ERRORS).map((color) => pixel(color, opacity));
+    for (let cell = 0; cell < truth.length; cell++) {
+      if (truth[cell] !== predicted[cell]) colors[cell] = !predicted[cell] ? missed : !truth[cell] ? extra : wrong;
+    }
+  }
+
+  /** The fills as pixels, which last until the next call. */
+  spread() {
+    const { xs, ys, colors } = this;
+    const { columns, rows } = this.raster;
+    if (scratch.length < columns * rows) scratch = new Int32Array(columns * rows);
+    const pixels = scratch.subarray(0, columns * rows);
+    for (let row = 0, cell = 0; row < ys.length - 1; row++) {
+      const first = ys[row] * columns;
+      for (let column = 0; column < xs.length - 1; column++, cell++) {
+        for (let x = xs[column]; x < xs[column + 1]; x++) pixels[first + x] = colors[cell];
+      }
+      for (let y = ys[row] + 1; y < ys[row + 1]; y++) pixels.copyWithin(y * columns, first, first + columns);
+    }
+    return pixels;
+  }
+
+  /** Draws each class just inside its border, so that touching classes both show. */
+  outline(pixels, cut, shades, width) {
+    const { xs, ys } = this;
+    const [columns, rows, stride] = [xs.length - 1, ys.length - 1, this.raster.columns];
+    for (let row = 0, cell = 0; row < rows; row++) {
+      for (let column = 0; column < columns; column++, cell++) {
+        const own = cut[cell];
+        if (own === 0) continue;
+        const left = column === 0 || cut[cell - 1] !== own ? width : 0;
+        const right = column === columns - 1 || cut[cell + 1] !== own ? width : 0;
+        const top = row === 0 || cut[cell - columns] !== own ? width : 0;
+        const bottom = row === rows - 1 || cut[cell + columns] !== own ? width : 0;
+        if (left + right + top + bottom === 0) continue;
+        for (let y = ys[row]; y < ys[row + 1]; y++) {
+          const onEdge = y < ys[row] + top || y >= ys[row + 1] - bottom;
+          for (let x = xs[column]; x < xs[column + 1]; x++) {
+            if (onEdge || x < xs[column] + left || x >= xs[column + 1] - right) {
+              pixels[y * stride + x] = over(shades[own], pixels[y * stride + x]);
+            }
+          }
+        }
+      }
+    }
+  }
+}
