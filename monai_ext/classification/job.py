@@ -112,7 +112,7 @@ class Job:
         # A scan that was under way when a run died goes alone, so that another death can only be its own.
         suspects = [index for index in shard if self._deaths[self._keys[index]]]
         others = [index for index in shard if not self._deaths[self._keys[index]]]
-        task = bars.add_task("Classifying", total=len(shard))
+        task = bars.add_task("Classifying" if world_size() == 1 else "Classifying rank 0's share", total=len(shard))
         results = {}
         with single_threaded() as cores:
             if backends.may_convert(backend, self.scorer.model.hardware):
