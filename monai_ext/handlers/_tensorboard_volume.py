@@ -7,7 +7,6 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from monai_ext.errors import InputError
 from monai_ext.handlers._batches import batch_size, first_field, images_and_labels, predictions, sample_names, unchanged
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
@@ -124,7 +123,8 @@ class TensorBoardVolumeHandler(BoardHandler):
         samples = (as_picture(item, image) for item in items)
         label, prediction, heat = (sample.copy() if sample and is_volume(sample) else None for sample in samples)
         if heats is not None and heat is None:
-            raise InputError(f"a heat map must be a volume, not of shape {getattr(item_of(heats, row), 'shape', ())}")
+            shape = tuple(getattr(item_of(heats, row), "shape", ()))
+            self._guard.warn("heat", f"a heat map must be a volume, not of shape {shape}; it is left out")
         return Case(title, image.copy(), label, prediction), heat
 
     def _log(self, engine: Engine) -> None:

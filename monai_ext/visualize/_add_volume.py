@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 from monai_ext._bundles import hide_from_bundles
@@ -78,13 +77,12 @@ def add_volume(
     pool = ThreadPoolExecutor(1, "monai_ext-volume")
     with _one_at_a_time:
         futures.wait(_last_job)  # Keeps the steps in order, and no more than one copy waiting.
-        job = pool.submit(_write, writer, tag, overlay if wait else copy.deepcopy(overlay), step, max_bytes)
+        write, case = (_write, overlay) if wait else (_write_or_warn, copy.deepcopy(overlay))
+        job = pool.submit(write, writer, tag, case, step, max_bytes)
         _last_job[:] = [job]
     pool.shutdown(wait=False)
     if wait:
         job.result()
-    else:
-        job.add_done_callback(partial(_warn_of_failure, tag))
     return job
 
 
@@ -93,6 +91,9 @@ def _write(writer: Any, tag: str, overlay: Overlay, step: int, max_bytes: int) -
     writer.flush()
 
 
-def _warn_of_failure(tag: str, job: Future[None]) -> None:
-    if not job.cancelled() and (error := job.exception()):
+def _write_or_warn(writer: Any, tag: str, overlay: Overlay, step: int, max_bytes: int) -> None:
+    try:
+        _write(writer, tag, overlay, step, max_bytes)
+    except Exception as error:  # The caller may never look at the future.
         warnings.warn(f"cannot log the volume {tag!r} ({type(error).__name__}: {error})", stacklevel=1)
+        raise

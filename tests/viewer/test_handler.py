@@ -98,6 +98,20 @@ def test_a_case_that_is_not_there_costs_one_warning(tmp_path, options, shape, me
     assert (len(caught), logged(tmp_path)) == (1, {})
 
 
+def test_the_finest_of_stacked_heads_is_the_prediction(tmp_path):
+    heads = torch.randn(1, 2, 3, 4, 4, 4, generator=torch.Generator().manual_seed(0))
+    run([TensorBoardVolumeHandler(log_dir=tmp_path)], heads, [(torch.ones(1, 1, 4, 4, 4),) * 2])
+    voxels = decode(logged(tmp_path)["volume", 1])[1]["prediction"]["voxels"]
+    np.testing.assert_array_equal(voxels, heads[0, 0].argmax(0))
+
+
+def test_a_flat_heat_map_is_named(tmp_path):
+    handler = TensorBoardVolumeHandler(log_dir=tmp_path, heatmap="cam")
+    with pytest.warns(UserWarning, match=r"a heat map must be a volume, not of shape \(5, 6\)"):
+        run([handler], {"pred": torch.ones(1, 2), "cam": torch.ones(1, 5, 6)}, [torch.ones(1, 1, 4, 4, 4)])
+    assert decode(logged(tmp_path)["volume", 1])[1].keys() == {"Image"}
+
+
 def test_wrong_arguments_are_named(tmp_path):
     with pytest.raises(InputError, match="case must be a whole number of at least 0, not -1"):
         TensorBoardVolumeHandler(log_dir=tmp_path, case=-1)

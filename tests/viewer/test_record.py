@@ -137,6 +137,16 @@ def test_without_waiting_the_case_is_copied_and_written_by_another_thread(tmp_pa
     writer.close()
 
 
+def test_a_failure_is_raised_or_else_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setattr("monai_ext.viewer._record.MOST_BYTES", 100)
+    writer, scan = DirectWriter(str(tmp_path)), np.ones((2, 2, 2))
+    with pytest.raises(InputError, match=r"the volume takes \d+ bytes with exact labels, and the limit is 100"):
+        add_volume(writer, "case", scan, 0)
+    with pytest.warns(UserWarning, match=r"cannot log the volume 'case' \(InputError: the volume takes"):
+        assert isinstance(add_volume(writer, "case", scan, 0, wait=False).exception(), InputError)
+    assert logged(tmp_path) == {}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from monai_ext.handlers._event_file import DirectWriter
+from monai_ext.viewer._record import as_summary
 from monai_ext.visualize import add_volume
 from tests.viewer.browser import Tab, tensorboard
 from tests.viewer.records import ball, logged, random_grid, world
@@ -33,6 +34,9 @@ def test_a_marker_on_the_patients_left_is_under_the_letter_l(browser, tmp_path, 
     writer.add_image("picture", np.zeros((3, 4, 4)))
     for step in range(12):
         add_volume(writer, "case", np.zeros(shape), step, affine=affine, label=ball(world(shape, affine), 7))
+    numbers = as_summary("numbers", b"")
+    numbers["value"][0]["tensor"] = {"dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": 1}]}, "float_val": [1]}
+    writer._get_file_writer().add_summary(numbers, 0)
     options = "--load_fast", fast, "--path_prefix", "/a/b", "--samples_per_plugin", "monai_volumes=11"
     with tensorboard(tmp_path, *options) as address:
         tab = Tab(browser, address)
@@ -47,8 +51,12 @@ def test_a_marker_on_the_patients_left_is_under_the_letter_l(browser, tmp_path, 
         assert {urlsplit(url).netloc for url in tab.requests} - {""} == {urlsplit(address).netloc}
         tab.page.close()
 
-        (series,) = json.loads(get(address, "index")[1])
-        assert (series["run"], series["tag"], len(series["steps"])) == ("run", "case", 11)
+        counts = {each["tag"]: len(each["steps"]) for each in json.loads(get(address, "index")[1])}
+        if fast == "true":  # This loader drops a blob that is no string.
+            assert counts == {"case": 11}
+        else:
+            assert counts == {"case": 11, "numbers": 1}
+            assert b"it holds numbers, not a volume" in get(address, "record?run=run&tag=numbers&step=0")[1]
         assert get(address, "record?run=run&tag=case&step=11") == (200, logged(tmp_path / "run")["case", 11])
         status, message = get(address, "record?run=run&tag=picture&step=0")
         assert (status, b"no volume at step '0' of the tag 'picture' in the run 'run'" in message) == (404, True)
