@@ -17,6 +17,7 @@ Component = dict[str, Any]
 _SURVEYED_SCANS = 64
 _SURVEYED_VOXELS = 20_000
 _MOST_VOXELS = 64**3
+_NEARLY_CUBIC = 1.1
 _AIR_IN_HU = -900
 _LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
 _SMALLEST_TO_HALVE = 6
@@ -47,8 +48,13 @@ def default_preprocessing(samples: Sequence[Sample]) -> list[Component]:
     ]
 
 
-def default_augmentation(size: Sequence[int]) -> list[Component]:
+def default_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Component]:
     """Vary the pose a little. Never mirror, because the side may be the very thing to tell."""
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    if len(size) == 3 and spacing.max() > _NEARLY_CUBIC * spacing.min():  # Rotating in voxels would distort these.
+        shifts = (0.06 * np.abs(affine[:3, :3]) @ size).round(1).tolist()
+        motion = {"rotate_range": 0.35, "scale_range": [[0.9, 1.1]] * 3, "translate_range": shifts}
+        return [{"_target_": "RandWarpd", "keys": "image", **motion, "padding_mode": "border"}]
     return [
         {
             "_target_": "RandAffined",

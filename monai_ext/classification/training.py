@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from ignite.engine import Events
 from rich.progress import Progress
 
@@ -23,6 +24,8 @@ from monai_ext.classification.prepared import PreparedScans
 from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples
 from monai_ext.errors import InputError
 from monai_ext.handlers._ranks import rank
+
+_GRIDS_SEEN = 15
 
 
 def train(
@@ -155,13 +158,14 @@ def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tupl
     scans.check_enough(classes)
 
     channels, *size = scans.train[0].shape
+    affine = np.median([scans.batch([scan])["image"].affine[0].numpy() for scan in scans.train[:_GRIDS_SEEN]], axis=0)
     network = given.network or defaults.default_network(channels, size, len(classes))
     counted = [scan.label for scan in scans.train]
     full = ModelConfig(
         classes=classes,
         network=network,
         preprocessing=preprocessing,
-        augmentation=defaults.default_augmentation(size) if given.augmentation is None else given.augmentation,
+        augmentation=defaults.default_augmentation(size, affine) if given.augmentation is None else given.augmentation,
         handlers=given.handlers or [],
         training=defaults.completed_training(given.training or TrainingSettings(), counted, network),
     )

@@ -206,3 +206,13 @@ def test_every_step_learns_and_the_rate_peaks_once(steps):
     assert 0 < shares.min() <= shares.max() == 1
     assert (np.diff(shares[: peak + 1]) > 0).all()
     assert (np.diff(shares[peak:]) < 0).all()
+
+
+@pytest.mark.filterwarnings("error:.*rotates in voxels")
+def test_thick_slices_are_augmented_in_millimetres(tmp_path):
+    for number, voxels in enumerate(np.random.default_rng(0).random((10, 12, 12, 4))):
+        write_scan(tmp_path / "data" / "ab"[number % 2] / f"{number}.nii", voxels, np.diag([1.0, 1, 5, 1]))
+    (step,) = yaml.safe_load((train(tmp_path / "data", tmp_path / "m", epochs=1).out / "config.yaml").read_text())[
+        "augmentation"
+    ]
+    assert (step["_target_"], step["translate_range"]) == ("RandWarpd", [0.7, 0.7, 1.2])
