@@ -16,7 +16,7 @@ def logged(folder):
     """Each (tag, step) of the tab, with its bytes."""
     events = (event for path in sorted(folder.glob("*tfevents*")) for event in LegacyEventFileLoader(str(path)).Load())
     return {
-        (value.tag, event.step): value.tensor.string_val[0]
+        (value.tag, event.step): b"".join(value.tensor.string_val)
         for event in events
         for value in event.summary.value
         if value.metadata.plugin_data.plugin_name == "monai_volumes"
