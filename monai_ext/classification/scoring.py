@@ -39,7 +39,7 @@ class _Kit:
     """What one thread works with. Transforms and networks may keep state during a call, so no two threads share any."""
 
     model: ScanModel
-    augmentations: dict[torch.Size, Pipeline]
+    augmentations: dict[str, Pipeline]
     request: Any = None
 
 
@@ -87,12 +87,12 @@ class Scorer:
         """Every scan gets the same draws, so its result depends on neither its place in the job nor its process."""
         yield image.clone() if count > 1 else image  # A network may write into its input.
         for seed in range(1, count):
-            if image.shape not in kit.augmentations:
-                steps = self.model.config.augmentation or default_augmentation(image.shape[1:])
+            steps = self.model.config.augmentation or default_augmentation(image.shape[1:], image.affine.numpy())
+            if (key := repr(steps)) not in kit.augmentations:
                 with self._building:
-                    kit.augmentations = {image.shape: Pipeline("augmentation", steps, trust=self.model.trusted)}
-            kit.augmentations[image.shape].seed(seed)
-            yield from kit.augmentations[image.shape](image.clone(), name)
+                    kit.augmentations = {key: Pipeline("augmentation", steps, trust=self.model.trusted)}
+            kit.augmentations[key].seed(seed)
+            yield from kit.augmentations[key](image.clone(), name)
 
     def _probabilities(self, kit: _Kit, image: MetaTensor, name: str) -> torch.Tensor:
         images, run = image.as_tensor().float().contiguous()[None], None

@@ -158,7 +158,8 @@ def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tupl
     scans.check_enough(classes)
 
     channels, *size = scans.train[0].shape
-    affine = np.median([scans.batch([scan])["image"].affine[0].numpy() for scan in scans.train[:_GRIDS_SEEN]], axis=0)
+    affines = [scans.batch([scan])["image"].affine[0].numpy() for scan in scans.train[:_GRIDS_SEEN]]
+    affine = sorted(affines, key=np.linalg.det)[len(affines) // 2]
     network = given.network or defaults.default_network(channels, size, len(classes))
     counted = [scan.label for scan in scans.train]
     full = ModelConfig(
