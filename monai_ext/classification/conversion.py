@@ -1,6 +1,7 @@
 """A network converted for OpenVINO, kept in the user's cache and believed only while it agrees with torch."""
 
 import copy
+import functools
 import hashlib
 import os
 import tempfile
@@ -63,7 +64,7 @@ class Conversion:
         return parts if _checksum(parts) == checksum else None
 
     def _agrees(self, parts: list[bytes], images: torch.Tensor, expected: torch.Tensor) -> bool:
-        core = _openvino().Core()
+        core = _core()
         settings = {
             "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # Unasked, it takes bf16 where it can.
             "NUM_STREAMS": self._threads,
@@ -123,6 +124,12 @@ def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
 
 def _checksum(parts: list[bytes]) -> bytes:
     return "\n".join(hashlib.sha256(part).hexdigest() for part in parts).encode()
+
+
+@functools.cache
+def _core() -> Any:
+    """Kept for good. Its CPU plugin lends the thread a signal stack, and unloading that makes the next signal fatal."""
+    return _openvino().Core()
 
 
 def _openvino() -> Any:

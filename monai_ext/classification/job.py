@@ -106,6 +106,7 @@ class Job:
         self._tables.details.unlink(missing_ok=True)
         self._tables.write((name, earlier[key]) for name, key in zip(names, self._keys, strict=True) if key in earlier)
         self._in_table = set(earlier)
+        self._journal.acquit(self._results)
         return self._keys, self._results, self._journal.deaths()
 
     def _work_through(self, shard: list[int], backend: str, bars: Progress) -> tuple[dict[str, Result], list[str]]:

@@ -10,7 +10,7 @@ import os
 import shutil
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,12 @@ class Journal:
     def deaths(self) -> Counter[str]:
         """Count, for each key, the runs that died while they worked on it."""
         return Counter(mark.stem for mark in self._marks.glob("*"))
+
+    def acquit(self, finished: Container[str]) -> None:
+        """Drop the marks of scans whose result was recorded just before the process died."""
+        for mark in list(self._marks.glob("*")):
+            if mark.stem in finished:
+                mark.unlink()
 
     @contextmanager
     def working_on(self, key: str, deaths: int) -> Iterator[None]:

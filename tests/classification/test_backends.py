@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -165,3 +167,15 @@ def test_wrong_settings(tmp_path, model, sides, settings, message):
     with pytest.raises(InputError, match=message):
         predict(model, sides, tmp_path / "p.csv", **settings)
     assert not list(tmp_path.iterdir())
+
+
+@needs_openvino
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX signals")
+def test_a_signal_after_openvino_does_not_kill_the_process(tmp_path, model, sides):
+    predict(model, sides, tmp_path / "p.csv", backend="openvino")
+    gc.collect()
+    received = []
+    before = signal.signal(signal.SIGUSR1, lambda number, _: received.append(number))
+    signal.raise_signal(signal.SIGUSR1)
+    signal.signal(signal.SIGUSR1, before)
+    assert received == [signal.SIGUSR1]
