@@ -12,6 +12,7 @@ ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
 
 BLOCK = 512
+CHUNK = 16
 BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
 _RAMP = np.arange(BLOCK, dtype=np.float64)
 
@@ -31,8 +32,9 @@ def place_block(
     """Fill ``points`` with source coordinates, every one within ``[0, size - 1]``. All bounds safety rests on that.
 
     The block is ``count`` voxels from ``start`` in a flattened output plane. ``route`` holds the matrix, size, padding
-    and fill of each grid on the way to the source, the source's last. Returns whether any voxel met a fill; its value
-    is then ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly filled voxels.
+    and fill of each grid on the way to the source, the source's last. Returns whether any voxel met a fill. If so,
+    ``blend[2]`` flags each `CHUNK` whose values are ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly
+    filled voxels.
     """
     matrices, sizes, paddings, fills = route
     straight, filled = len(field[0]) == 0, False
@@ -56,10 +58,8 @@ def place_block(
                     if first == stop:
                         continue
                     if padding == ZEROS:
-                        if not filled:
-                            for p in range(uint64(count)):
-                                blend[0, p], blend[1, p] = 1.0, 0.0
-                            filled = True
+                        _mark(first, stop, filled, blend)
+                        filled = True
                         _fade(line, uint64(first), uint64(stop), top, fills[grid], sharp, blend)
                     elif padding == BORDER or top == 0:
                         _clamp(line, uint64(first), uint64(stop), top)
@@ -152,6 +152,19 @@ def _reflect(line: np.ndarray, first: int, stop: int, top: float, margin: float)
     for p in range(first, stop):
         distance = line[p] + margin
         line[p] = _clamped(abs(distance - period * np.rint(distance * frequency)) - margin, top)
+
+
+@inner
+def _mark(first: int, stop: int, begun: bool, blend: np.ndarray) -> None:
+    """Flag the chunks that a span touches, and start each as wholly kept. The others then cost nothing."""
+    if not begun:
+        for chunk in range(BLOCK // CHUNK):
+            blend[2, chunk] = 0.0
+    for chunk in range(uint64(first // CHUNK), uint64((stop - 1) // CHUNK + 1)):
+        if blend[2, chunk] == 0.0:
+            blend[2, chunk] = 1.0
+            for p in range(uint64(CHUNK)):
+                blend[0, chunk * uint64(CHUNK) + p], blend[1, chunk * uint64(CHUNK) + p] = 1.0, 0.0
 
 
 @inner

@@ -6,6 +6,7 @@ loops that load prefetch ``ahead``: the offset at which the blocks soon to come 
 
 import numpy as np
 
+from monai_ext.kernels._coordinates import CHUNK
 from monai_ext.kernels._instructions import LANES, mix_cells, prefetch
 from monai_ext.kernels._jit import float32, inner, uint64
 
@@ -133,14 +134,18 @@ def _cubic_taps(point: float, size: int, stride: int) -> tuple[tuple[int, ...], 
 
 @inner
 def blend_fill(blend: np.ndarray, out: np.ndarray) -> None:
-    for p in range(uint64(len(out))):
-        share, value = blend[0, p], out[p]
-        out[p] = share * (value if share > 0.0 else float32(0)) + blend[1, p]
+    for start in range(0, len(out), CHUNK):
+        if blend[2, start // CHUNK]:
+            for p in range(uint64(start), uint64(min(start + CHUNK, len(out)))):
+                share, value = blend[0, p], out[p]
+                out[p] = share * (value if share > 0.0 else float32(0)) + blend[1, p]
 
 
 @inner
 def put_fill(blend: np.ndarray, out: np.ndarray) -> None:
     """The sharp twin of `blend_fill`. Kept values see no arithmetic, so labels of any size stay exact."""
-    for p in range(uint64(len(out))):
-        value, fill = out[p], out.dtype.type(blend[1, p])
-        out[p] = value if blend[0, p] > 0.0 else fill
+    for start in range(0, len(out), CHUNK):
+        if blend[2, start // CHUNK]:
+            for p in range(uint64(start), uint64(min(start + CHUNK, len(out)))):
+                if blend[0, p] == 0.0:
+                    out[p] = blend[1, p]

@@ -32,7 +32,7 @@ def nearest_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, _, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.empty(BLOCK, np.uint64)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.empty(BLOCK, np.uint64)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
@@ -49,7 +49,7 @@ def linear_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.zeros(BLOCK, np.uint64)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.zeros(BLOCK, np.uint64)
     fractions, spare = np.zeros((3, BUFFER), np.float32), np.empty(BLOCK, np.float32)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
@@ -67,7 +67,7 @@ def vote_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((2, BUFFER)), np.empty(BLOCK, np.uint64)
+    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.empty(BLOCK, np.uint64)
     fractions, corners = np.empty((3, BUFFER), np.float32), np.empty(8, np.uint64)
     for n in range(8):
         corners[n] = (n >> 2) * strides[1] + (n >> 1 & 1) * strides[2] + (n & 1)
@@ -87,7 +87,7 @@ def cubic_loop(
     source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
 ) -> None:
     flat, shape, strides = source
-    points, blend = np.empty((3, BUFFER)), np.empty((2, BUFFER))
+    points, blend = np.empty((3, BUFFER)), np.empty((3, BUFFER))
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
         filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)

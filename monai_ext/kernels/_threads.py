@@ -8,6 +8,7 @@ from typing import Any
 
 # Waking a thread costs about as much as sampling this many voxels.
 _VOXELS_PER_THREAD = 50_000
+_SHARES_PER_THREAD = 4  # A thread that starts late, or has the costlier part, then takes fewer.
 
 
 def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, voxels: int, threads: int) -> None:
@@ -16,10 +17,16 @@ def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, 
     if threads == 1:
         loop(*arguments, 0, count)
         return
-    edges = [count * share // threads for share in range(threads + 1)]
-    others = [_pool().submit(loop, *arguments, edges[share], edges[share + 1]) for share in range(1, threads)]
+    shares = min(count, threads * _SHARES_PER_THREAD)
+    waiting = iter([(count * share // shares, count * (share + 1) // shares) for share in range(shares)])
+
+    def work() -> None:
+        for start, stop in waiting:
+            loop(*arguments, start, stop)
+
+    others = [_pool().submit(work) for _ in range(threads - 1)]
     try:
-        loop(*arguments, edges[0], edges[1])
+        work()
     finally:
         wait(others)
     for other in others:

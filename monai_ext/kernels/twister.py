@@ -27,7 +27,8 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
     """What ``uniform(-1, 1, shape).astype(np.float32)`` gives from a state of ``get_state(legacy=False)``."""
     noise = np.empty(shape, np.float32)
 
-    def draw(start: int, stop: int) -> None:
+    def draw(first: int, last: int) -> None:
+        start, stop = noise.size * first // threads, noise.size * last // threads
         random = np.random.RandomState(getattr(np.random, state["bit_generator"])(0))
         random.set_state(state)
         if start:
@@ -38,7 +39,7 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
         else:
             noise.reshape(-1)[start:stop] = random.uniform(-1, 1, stop - start)
 
-    run_split(draw, (), noise.size, noise.size, threads)
+    run_split(draw, (), threads, noise.size, threads)  # One part for each thread, since every part must skip ahead.
     return noise
 
 
