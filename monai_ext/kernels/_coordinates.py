@@ -1,4 +1,4 @@
-"""Where a block of output voxels lies in the source. No grid is built: a block's coordinates stay in the L1 cache.
+"""Where a block of output voxels lies in the source. No grid is built: a block's coordinates stay in the cache.
 
 Each step is a short loop of its own over one contiguous buffer with an unsigned counter, which LLVM vectorises for
 whatever CPU it meets. Coordinates are float64, so that they stay exact along any axis that fits in memory.
@@ -11,7 +11,7 @@ from monai_ext.kernels._jit import inner, uint64
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
 
-BLOCK = 512
+BLOCK = 1024
 CHUNK = 16
 BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
 _RAMP = np.arange(BLOCK, dtype=np.float64)
