@@ -11,6 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import CheckpointLoader, TensorBoardImageHandler, TensorBoardStatsHandler, ValidationHandler
+from monai_ext.handlers._painter import painter
 from tests.handlers.support import PLAIN, curves, evaluator, event_files, read, run, steps, trainer, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -130,10 +131,15 @@ def test_a_folder_that_fails_costs_one_warning_and_is_used_again_once_it_works(t
 
     @engine.on(Events.EPOCH_STARTED(once=2))
     def spoil():
+        painter.finish()  # Pictures are written by another thread, on either side of this moment otherwise.
         shutil.rmtree(folder)
         folder.touch()
 
-    engine.add_event_handler(Events.EPOCH_STARTED(once=4), lambda: folder.unlink())
+    @engine.on(Events.EPOCH_STARTED(once=4))
+    def mend():
+        painter.finish()
+        folder.unlink()
+
     with pytest.warns(UserWarning, match=r"cannot write to TensorBoard's folder .*logs .*the run goes on") as caught:
         engine.run([BATCH], max_epochs=5)
     assert len(caught) == 1
