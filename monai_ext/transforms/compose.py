@@ -12,6 +12,7 @@ from monai.utils import MAX_SEED
 from monai_ext.registry import register
 from monai_ext.transforms._engine.base import Planned, resolver_is_ours
 from monai_ext.transforms._engine.randomness import Drawing, drawing
+from monai_ext.transforms._engine.volume import rewrapped
 from monai_ext.transforms.pending import resolve_sample
 
 
@@ -122,7 +123,7 @@ class _Choosing(Compose):
     def _noted(self, note: dict[str, Any], value: Any) -> Any:
         if not isinstance(value, MetaTensor):
             return value
-        return self.push_transform(value.as_subclass(MetaTensor).copy_meta_from(value), extra_info=dict(note))
+        return self.push_transform(rewrapped(value), extra_info=dict(note))
 
 
 @register

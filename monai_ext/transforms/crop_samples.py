@@ -24,11 +24,7 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
         """For each patch, its steps and what to add to its metadata."""
         raise NotImplementedError
 
-    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
-        sample = dict(data)
-        volumes = self._volumes(sample)
-        if volumes is None:
-            return self._leave_to_monai(sample)
+    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> list[Sample]:
         with drawing(self):
             patches = self._plan_patches(volumes, sample)
         results = []

@@ -13,6 +13,7 @@ from monai.transforms.utils import allow_missing_keys_mode, reset_ops_id
 from monai.utils import TraceKeys
 
 from monai_ext.registry import register
+from monai_ext.transforms._engine.volume import rewrapped
 
 
 @register
@@ -32,7 +33,7 @@ class Invertd(monai.Invertd):
                 sample[key] = MetaTensor(sample[key])
             if self._came_from_another_process(original.applied_operations):
                 lent[orig_key] = original
-                sample[orig_key] = original.as_subclass(MetaTensor).copy_meta_from(original)
+                sample[orig_key] = rewrapped(original)
                 sample[orig_key].applied_operations = reset_ops_id(copy.deepcopy(original.applied_operations))
         with contextlib.ExitStack() as stack:  # MONAI does this too, but does not look inside OneOf and its kin.
             for part in _parts(self.transform):

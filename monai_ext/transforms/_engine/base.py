@@ -20,7 +20,7 @@ from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
 from monai_ext.transforms._engine.resolve import run_steps
 from monai_ext.transforms._engine.step import Step, is_ours, recorded_step
-from monai_ext.transforms._engine.volume import FROM_PLAIN_ARRAY, Record, Volume
+from monai_ext.transforms._engine.volume import FROM_PLAIN_ARRAY, Record, Volume, rewrapped
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
 
 Sample = dict[Hashable, Any]
@@ -53,8 +53,9 @@ class Planned(_MonaiTransform):
     def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
         sample = dict(data)
         volumes = self._volumes(sample)
-        if volumes is None:
-            return self._leave_to_monai(sample)
+        return self._leave_to_monai(sample) if volumes is None else self._transform(sample, volumes, lazy)
+
+    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
         with drawing(self):
             steps = self._plan(volumes, sample)
         return self._carry_out(sample, volumes, steps, lazy)
@@ -139,18 +140,14 @@ class Planned(_MonaiTransform):
     def _leave_to_monai(self, sample: Sample) -> Any:
         """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
         sample = resolve_sample(sample, self.keys)
-        sample.update({key: _rewrapped(sample[key]) for key in self.key_iterator(sample)})
+        sample.update({key: rewrapped(sample[key]) for key in self.key_iterator(sample)})
         with drawing(self):
             return super().__call__(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
 
     def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
         """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
         with drawing(self), allow_missing_keys_mode(self):
-            return super().inverse({key: _rewrapped(sample[key])})[key]
-
-
-def _rewrapped(value: Any) -> Any:
-    return value.as_subclass(MetaTensor).copy_meta_from(value) if isinstance(value, MetaTensor) else value
+            return super().inverse({key: rewrapped(sample[key])})[key]
 
 
 Class = TypeVar("Class", bound=type[Planned])

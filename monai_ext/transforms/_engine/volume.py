@@ -88,3 +88,8 @@ class Volume:
         result.pending_operations.extend(pending)
         result.spatial_ndim = self.rank
         return result
+
+
+def rewrapped(value: Any) -> Any:
+    """A MetaTensor's voxels under a copy of its metadata, whose history may then be edited. Anything else as it is."""
+    return value.as_subclass(MetaTensor).copy_meta_from(value) if isinstance(value, MetaTensor) else value
