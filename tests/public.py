@@ -1,0 +1,19 @@
+"""The public names, which the manual must document and every later release must keep."""
+
+import importlib
+
+MODULES = ("transforms", "handlers", "visualize", "classification", "io", "kernels", "registry", "preview", "errors")
+_WITHOUT_ALL = {"preview": ["preview_pipeline"], "errors": ["InputError"]}
+
+
+def public_objects():
+    """Map each dotted name to its object. MONAI's own objects, and aliases such as `RandAffineD`, are left out."""
+    found = {}
+    for short in MODULES:
+        module = importlib.import_module(f"monai_ext.{short}")
+        for name in _WITHOUT_ALL.get(short) or module.__all__:
+            value = getattr(module, name)
+            is_ours = getattr(value, "__module__", "").startswith("monai_ext") and value.__name__ == name
+            if is_ours or (name.isupper() and name in vars(module)):
+                found[f"{module.__name__}.{name}"] = value
+    return found
