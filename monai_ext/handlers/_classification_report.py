@@ -26,10 +26,13 @@ class ClassificationReportHandler(ResultsHandler):
     """After each validation epoch, write a confusion matrix, ROC, precision-recall and calibration plots, and scalars.
 
     Labels are class numbers or one-hot vectors. A prediction has a score for each class, or one for the second of two.
+    Cases with a score that is not finite, or a label out of range, are left out with a warning.
 
     Args:
         class_names: by class number.
         logits: whether the scores still need a softmax. By default they do unless all look like probabilities.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         interval: draw after every so many of the engine's epochs. The scalars are written after each.
         tag: what all tags start with.
         batch_transform: a function or keys that give ``(images, labels)``.
@@ -39,7 +42,15 @@ class ClassificationReportHandler(ResultsHandler):
         metrics: the last epoch's scalars over all ranks, such as ``auc`` and ``recall/<class>``.
 
     Example:
-        >>> ClassificationReportHandler(["benign", "tumour"], log_dir="runs/first").attach(evaluator)  # doctest: +SKIP
+        >>> import torch
+        >>> from ignite.engine import Engine
+        >>> scores, labels = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]]), torch.tensor([0, 1, 1])
+        >>> classifier = Engine(lambda engine, batch: batch)  # A real step computes its (scores, labels).
+        >>> report = ClassificationReportHandler(["control", "patient"], log_dir="runs/first")
+        >>> report.attach(classifier)
+        >>> state = classifier.run([(scores, labels)])
+        >>> report.metrics["auc"], report.metrics["recall/patient"]
+        (1.0, 0.5)
     """
 
     def __init__(

@@ -26,13 +26,25 @@ from monai_ext.visualize._arrays import as_array
 class ClassificationSaver(monai.handlers.ClassificationSaver):
     """Write each sample's file name and prediction to a CSV file, batch by batch.
 
-    It takes the arguments of `monai.handlers.ClassificationSaver`, and finds the names and predictions in the usual
-    batches and outputs without any transform. Finished rows survive however the run ends. Every sample gets a row,
-    under its index if it has no name; only a distributed sampler's padding is dropped. In a distributed run, attach
-    it on every rank.
+    Replaces `monai.handlers.ClassificationSaver`, and keeps its arguments and file format. Finished rows survive
+    however the run ends. Every sample gets a row, under its index if it has no name; only a distributed sampler's
+    padding is dropped.
+
+    Args:
+        batch_transform: a function or key that gives the names, or metadata that holds them. The usual batches need
+            none.
+        output_transform: a function or key that gives the predictions. The usual outputs need none.
 
     Example:
-        >>> ClassificationSaver(output_dir="results").attach(evaluator)  # doctest: +SKIP
+        >>> import torch
+        >>> from ignite.engine import Engine
+        >>> classifier = Engine(lambda engine, batch: torch.tensor([[0.75, 0.25], [0.0, 1.0]]))
+        >>> ClassificationSaver(output_dir="results").attach(classifier)
+        >>> state = classifier.run([{"filename_or_obj": ["a.nii.gz", "b.nii.gz"]}])
+        >>> from pathlib import Path
+        >>> print(Path("results/predictions.csv").read_text(), end="")
+        a.nii.gz,0.75,0.25
+        b.nii.gz,0.0,1.0
     """
 
     def __init__(
@@ -56,6 +68,7 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         self._rows: list[Row] | None = None
 
     def attach(self, engine: Engine) -> None:
+        """Save each of the engine's epochs. In a distributed run, attach on every rank at the same point."""
         if engine not in self._teams:
             self._teams[engine] = Team(engine)
             engine.add_event_handler(Events.TERMINATE, self._finalize)
@@ -84,6 +97,7 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         return RowFile(path.with_name(f"{path.name}.rank{rank()}"), delimiter, overwrite=True)
 
     def __call__(self, engine: Engine) -> None:
+        """Add the rows of the engine's current batch."""
         if self._rows is None:
             self._started(engine)
         assert self._rows is not None

@@ -27,15 +27,18 @@ class GradientStatsHandler(BoardHandler):
     """Write the L2 norms of each layer's gradients and weights, their totals, and histograms.
 
     It looks just before the optimizer's step, so gradients are unscaled, accumulated and clipped as the optimizer
-    gets them, whenever the loop clears them.
+    gets them, whenever the loop clears them. The tags are ``gradient_norm`` and ``weight_norm``, in total and by layer,
+    and ``gradients/<parameter>`` and ``weights/<parameter>`` for the histograms.
 
     Args:
         network: by default the ``network`` of a MONAI engine.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         interval: look at the first step, and then at the first one after so many iterations.
         histograms: whether to write them, one for each parameter and one for its gradient.
 
     Example:
-        >>> GradientStatsHandler(network, log_dir="runs/first").attach(trainer)  # doctest: +SKIP
+        >>> GradientStatsHandler(network, log_dir="runs/first", interval=20).attach(trainer)
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class GradientStatsHandler(BoardHandler):
         self._samples: dict[str, torch.Tensor] = {}
 
     def attach(self, engine: Engine) -> None:
+        """Watch the optimizers that step within the engine's iterations."""
         if not engine.has_event_handler(self._iteration_started):
             self._steps(engine)
             BeforeStep(engine, self._before_step)

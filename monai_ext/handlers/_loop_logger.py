@@ -15,25 +15,35 @@ from monai_ext.handlers._tensorboard import Folder
 
 @hide_from_bundles
 class LoopLogger:
-    """Tells handlers what a hand-written loop is doing, through two engines that run no step of their own.
+    """Tell handlers what a hand-written loop is doing, through two engines that run no step of their own.
 
     Args:
         log_dir: where `monitor`'s handlers write. With None, only those that you attach yourself do.
         options: for `monitor`, such as ``network`` and ``class_names``.
 
     Attributes:
-        trainer, evaluator: the engines, to which any ignite or MONAI handler can be attached.
+        trainer: the engine of `train`, to which any ignite or MONAI handler can be attached.
+        evaluator: the engine of `validate`.
         handlers: what `monitor` returned.
 
     Example:
-        >>> with LoopLogger("runs/first", network=network) as log:  # doctest: +SKIP
-        ...     for epoch in log.epochs(10):
-        ...         for batch in log.train(train_loader):
-        ...             ...
+        >>> import torch
+        >>> from monai.data import DataLoader
+        >>> from monai.losses import DiceLoss
+        >>> loader, network = DataLoader([sample]), torch.nn.Conv3d(1, 3, 3, padding=1)
+        >>> optimizer, dice_loss = torch.optim.Adam(network.parameters()), DiceLoss(to_onehot_y=True, softmax=True)
+        >>> with LoopLogger("runs/first", network=network, console=False) as log:
+        ...     for epoch in log.epochs(2):
+        ...         for batch in log.train(loader):
+        ...             logits = network(batch["image"])
+        ...             loss = dice_loss(logits, batch["label"])
+        ...             optimizer.zero_grad()
+        ...             loss.backward()
+        ...             optimizer.step()
         ...             log.record(loss=loss, pred=logits)
-        ...         for batch in log.validate(val_loader):
-        ...             log.record(pred=network(batch["image"]))
-        ...         log.record_metrics(dice=dice)
+        ...         with torch.no_grad():
+        ...             for batch in log.validate(loader):
+        ...                 log.record(pred=network(batch["image"]))
     """
 
     def __init__(self, log_dir: Folder | None = None, **options: Any) -> None:
@@ -47,7 +57,12 @@ class LoopLogger:
         self._left: set[Engine] = set()
 
     def epochs(self, count: int, *, start: int = 0) -> Iterator[int]:
-        """Like ``range(start, count)``, but end early if a handler stops the run. ``start`` resumes the curves."""
+        """Like ``range(start, count)``, but end early if a handler stops the run.
+
+        Args:
+            count: how many epochs the whole run has.
+            start: how many of them a resumed run has behind it. Its curves go on from there.
+        """
         state = self.trainer.state
         state.max_epochs = count
         for epoch in range(start, count):
@@ -59,7 +74,7 @@ class LoopLogger:
         self._close_epochs()
 
     def train(self, loader: Iterable[Any]) -> Iterator[Any]:
-        """Yield one epoch's training batches."""
+        """Yield the loader's batches as one epoch of training. It ends early if a handler stops the run."""
         self._close_epochs()
         state = self.trainer.state
         if not self._started:
@@ -69,7 +84,7 @@ class LoopLogger:
         yield from self._batches(self.trainer, loader)
 
     def validate(self, loader: Iterable[Any]) -> Iterator[Any]:
-        """Yield the validation batches."""
+        """Yield the loader's batches as one validation, which is plotted against the current epoch of training."""
         self._close(self.evaluator)
         if self.trainer in self._left:
             self._close_iteration(self.trainer)
@@ -88,7 +103,7 @@ class LoopLogger:
         state.output = {**(state.output or {}), **output}
 
     def record_metrics(self, **metrics: Any) -> None:
-        """Note metrics for the latest pass of `train` or `validate`."""
+        """Note metrics for the latest pass of `train` or `validate`, as in ``record_metrics(dice=0.8)``."""
         if not self._in_epoch:
             raise InputError(f"record_metrics({', '.join(metrics)}) belongs after a loop over train() or validate()")
         self._in_epoch[-1].state.metrics.update(metrics)

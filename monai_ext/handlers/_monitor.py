@@ -45,6 +45,9 @@ def monitor(
     It does not make the trainer run the evaluator. In a distributed run, call it on every rank.
 
     Args:
+        trainer: a MONAI or ignite engine, or None.
+        evaluator: likewise.
+        log_dir: the experiment's own folder.
         network: needed on a plain ignite engine for gradient statistics and to name a layer that turns NaN.
         class_names: by class number.
         drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
@@ -58,7 +61,7 @@ def monitor(
         ``nan_guard``, ``val_curves``, ``val_images``, ``val_volume``, ``val_lines``, ``worst_cases`` and ``report``.
 
     Example:
-        >>> monitor(trainer, evaluator, log_dir="runs/first")  # doctest: +SKIP
+        >>> handlers = monitor(trainer, evaluator, log_dir="runs/first", class_names=["background", "brain", "lesion"])
     """
     for name, engine in (("trainer", trainer), ("evaluator", evaluator)):
         if engine is not None and not isinstance(engine, Engine):

@@ -64,13 +64,14 @@ class NanGuardHandler(BoardHandler):
     """On a loss or gradient that is not finite, keep the weights as they were, explain it, and stop or skip.
 
     The explanation names the batch's files and the first input, weight or layer that went bad. It goes to the logger
-    ``monai_ext.handlers`` and to TensorBoard, and the batch is saved beside the event files. Gradients that overflow
-    under a gradient scaler are no alarm. In a distributed run, attach it on every rank; they all stop together.
+    ``monai_ext.handlers`` and to TensorBoard. Gradients that overflow under a gradient scaler are no alarm.
 
     Args:
         network: by default the ``network`` of a MONAI engine. Without one, no layer can be named, and no running
             statistics can be put back.
         action: ``stop`` terminates the engine, and ``skip`` goes on with the next batch.
+        log_dir: the folder of the event files. The first five bad batches are saved there as ``nan_batch_<step>.pt``.
+        summary_writer: a ``SummaryWriter`` to use, with its folder, instead of ``log_dir``.
         output_transform: a function or key that gives the loss, if it is not found unaided.
 
     Attributes:
@@ -78,7 +79,8 @@ class NanGuardHandler(BoardHandler):
         report: the last explanation, or None.
 
     Example:
-        >>> NanGuardHandler(network, action="skip", log_dir="runs/first").attach(trainer)  # doctest: +SKIP
+        >>> guard = NanGuardHandler(network, action="skip", log_dir="runs/first")
+        >>> guard.attach(trainer)
     """
 
     def __init__(
@@ -102,6 +104,7 @@ class NanGuardHandler(BoardHandler):
         self._gradients_are_spoilt = False
 
     def attach(self, engine: Engine) -> None:
+        """Guard the engine's iterations. In a distributed run, attach on every rank; they stop or skip together."""
         if engine.has_event_handler(self._iteration_started):
             return
         self._steps(engine)

@@ -39,7 +39,7 @@ class ResultsHandler(BoardHandler):
         self._forget()
 
     def attach(self, engine: Engine) -> None:
-        """In a distributed run, attach on every rank at the same point in the program."""
+        """Sum up each of the engine's epochs. In a distributed run, attach on every rank at the same point."""
         if engine not in self._teams:
             self._teams[engine] = Team(engine)
             self._steps(engine)

@@ -21,16 +21,17 @@ from monai_ext.registry import register
 class StatsHandler(monai.handlers.StatsHandler):
     """Log the loss after each iteration and the metrics after each epoch.
 
-    It takes the arguments of `monai.handlers.StatsHandler`. The default ``output_transform`` finds the loss in a
-    number, a dict or a list of either; a key or a list of keys also serves.
-    Nested metrics and vectors are logged as ``dice/liver`` and ``recall/0``.
+    Replaces `monai.handlers.StatsHandler`, and keeps its arguments and its lines. Nested metrics and vectors are logged
+    as ``dice/liver`` and ``recall/0``. A transform that raises costs one warning, and the run goes on.
 
     Args:
+        output_transform: a function, a key or a list of keys that gives the losses. By default they are found in a
+            number, a dict or a list of either.
         all_ranks: log in every process of a distributed run, not only on rank 0.
 
     Example:
-        >>> trainer = Engine(lambda engine, batch: 0.25)
-        >>> StatsHandler().attach(trainer)
+        >>> StatsHandler(output_transform="loss").attach(trainer)
+        >>> StatsHandler(iteration_log=False).attach(evaluator)
     """
 
     def __init__(
@@ -64,12 +65,14 @@ class StatsHandler(monai.handlers.StatsHandler):
         self._guard = Guard()
 
     def iteration_completed(self, engine: Engine) -> None:
+        """Log the losses in the engine's output."""
         try:
             (self.iteration_print_logger or self._default_iteration_print)(engine)
         except Exception as error:
             self._guard.failed("log the iteration's output in StatsHandler", error)
 
     def epoch_completed(self, engine: Engine) -> None:
+        """Log the engine's metrics, its key metric and the ``state_attributes``."""
         with self._guard.attempt("log the epoch's metrics in StatsHandler"):
             super().epoch_completed(engine)
 

@@ -24,20 +24,25 @@ from monai_ext.visualize._summaries import frame_axis
 class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler):
     """Show one sample's input, label and prediction in TensorBoard, each alone and all in one overlay.
 
-    It takes the arguments of `monai.handlers.TensorBoardImageHandler`, and finds the three in the usual batches and
-    outputs without any transform. Class labels and scores are no pictures, and are left out. Segmentations are drawn
-    in fixed class colours. A volume that has an affine is drawn upright, unmirrored and in true proportion, and
-    ``frame_dim`` then names an anatomical plane: -3 sagittal, -2 coronal, -1 axial. The drawing is done on a copy,
-    by another thread.
+    Replaces `monai.handlers.TensorBoardImageHandler`, and keeps its arguments and tags. Segmentations are drawn in
+    fixed class colours. Class labels and scores are no pictures, and are left out. A volume that has an affine is drawn
+    upright, unmirrored and in true proportion. The loop only copies the sample; another thread draws it.
 
     Args:
+        batch_transform: a function or keys that give ``(images, labels)``. The usual batches need none.
+        output_transform: a function or key that gives the predictions. The usual outputs need none.
+        frame_dim: for a volume with an affine, the anatomical plane: -3 sagittal, -2 coronal, -1 axial.
         views: any of ``input``, ``label`` and ``output`` (MONAI's three), ``overlay``, ``montage`` and ``animation``.
         class_names: for the legend, by class number.
-        drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung", "style": "fill"}``.
+        drawing: ``window``, ``style``, ``convention``, ``channels``, ``rgb`` and ``background``, as for
+            `monai_ext.visualize.Overlay`.
         all_ranks: write in every process of a distributed run, not only on rank 0. Give each its own folder.
 
     Example:
-        >>> TensorBoardImageHandler(log_dir="runs/first", frame_dim=-1).attach(evaluator)  # doctest: +SKIP
+        >>> TensorBoardImageHandler(log_dir="runs/first/train").attach(trainer)
+        >>> TensorBoardImageHandler(
+        ...     log_dir="runs/first/val", views=["overlay", "montage"], frame_dim=-1, drawing={"style": "fill"}
+        ... ).attach(evaluator)
     """
 
     def __init__(
@@ -80,6 +85,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         self._counts_own_epochs = False
 
     def attach(self, engine: Engine) -> None:
+        """Draw after every ``interval`` of the engine's epochs, or iterations with ``epoch_level=False``."""
         if engine.has_event_handler(self._keep_batch):
             return
         self._steps(engine)
@@ -95,6 +101,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         self._last_batch = engine.state.batch if engine.state.epoch_length is None else None
 
     def __call__(self, engine: Engine) -> None:
+        """Copy the sample at ``index`` from the engine's batch and output, and have it drawn."""
         with self._guard.attempt("draw the batch in TensorBoardImageHandler"):
             # The user's functions run on every rank, because they may gather from the ranks.
             step = self._step(engine)
@@ -110,6 +117,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
                 self._paint(pictures, step, "the batch")
 
     def close(self) -> None:
+        """Wait until all pictures are written, and close the writer unless it is the caller's own."""
         painter.finish()
         super().close()
 

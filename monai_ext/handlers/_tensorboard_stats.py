@@ -19,16 +19,18 @@ from monai_ext.registry import register
 class TensorBoardStatsHandler(BoardMixin, monai.handlers.TensorBoardStatsHandler):
     """Write the loss after each iteration and the metrics after each epoch to TensorBoard.
 
-    It takes the arguments of `monai.handlers.TensorBoardStatsHandler`. The default ``output_transform`` finds the
-    loss in a number, a dict or a list of either. Nested metrics and vectors get tags such as ``dice/liver`` and
-    ``recall/0``. Steps keep rising when the engine runs again, and a resumed run continues its curves.
+    Replaces `monai.handlers.TensorBoardStatsHandler`, and keeps its arguments and tags. Nested metrics and vectors get
+    tags such as ``dice/liver`` and ``recall/0``. Steps keep rising when the engine runs again, and a resumed run
+    continues its curves. A log folder that fails costs one warning, and the run goes on.
 
     Args:
+        output_transform: a function, a key or a list of keys that gives the losses. By default they are found in a
+            number, a dict or a list of either.
         all_ranks: write in every process of a distributed run, not only on rank 0. Give each its own folder.
 
     Example:
-        >>> trainer = Engine(lambda engine, batch: 0.25)
-        >>> TensorBoardStatsHandler(log_dir="runs/first").attach(trainer)  # doctest: +SKIP
+        >>> TensorBoardStatsHandler(log_dir="runs/first").attach(trainer)
+        >>> TensorBoardStatsHandler(log_dir="runs/first", iteration_log=False).attach(evaluator)
     """
 
     def __init__(
@@ -62,13 +64,16 @@ class TensorBoardStatsHandler(BoardMixin, monai.handlers.TensorBoardStatsHandler
         self._join(board, summary_writer, all_ranks)
 
     def attach(self, engine: Engine) -> None:
+        """Write after the engine's iterations and epochs, as ``iteration_log`` and ``epoch_log`` say."""
         self._steps(engine)
         super().attach(engine)
 
     def iteration_completed(self, engine: Engine) -> None:
+        """Write the losses in the engine's output."""
         self._write(engine, self.iteration_event_writer or self._default_iteration_writer, "the iteration's output")
 
     def epoch_completed(self, engine: Engine) -> None:
+        """Write the engine's metrics and the ``state_attributes``."""
         self._write(engine, self.epoch_event_writer or self._default_epoch_writer, "the epoch's metrics")
 
     def _write(self, engine: Engine, event_writer: Callable[[Engine, Any], Any], subject: str) -> None:

@@ -33,15 +33,19 @@ class TensorBoardVolumeHandler(BoardHandler):
         case: a place in the epoch, or the end of a file's path. A case that was chosen by its place is from then on
             known by its file name, if it has one, so shuffling does not change it.
         heatmap: a key of the output, or a function of it, that gives a heat map for each case of the batch.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         class_names: by class number.
         drawing: ``window``, ``convention``, ``channels`` and ``background``, as for `monai_ext.visualize.Overlay`.
         interval: log after every so many of the engine's epochs.
+        tag: one that no scalar or picture of the run has.
         max_bytes: each record's budget, which the image and heat map are made to fit. Label maps stay exact.
         batch_transform: a function or keys that give ``(images, labels)``.
         output_transform: a function or keys that give the predictions.
 
     Example:
-        >>> TensorBoardVolumeHandler(log_dir="runs/first", case="liver_7.nii.gz").attach(evaluator)  # doctest: +SKIP
+        >>> handler = TensorBoardVolumeHandler(log_dir="runs/first", class_names=["background", "brain", "lesion"])
+        >>> handler.attach(evaluator)
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class TensorBoardVolumeHandler(BoardHandler):
         self._forget()
 
     def attach(self, engine: Engine) -> None:
+        """Look for the case in the engine's batches, and log it when the epoch ends."""
         if not engine.has_event_handler(self._look):
             self._steps(engine)
             engine.add_event_handler(Events.EPOCH_STARTED, self._forget)

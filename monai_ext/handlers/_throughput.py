@@ -45,11 +45,13 @@ class ThroughputHandler(BoardHandler):
     are those of the process that writes them.
 
     Args:
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         interval: write after so many iterations, and at the end of each epoch.
         tag: what all tags start with.
 
     Example:
-        >>> ThroughputHandler(log_dir="runs/first").attach(trainer)  # doctest: +SKIP
+        >>> ThroughputHandler(log_dir="runs/first", interval=20).attach(trainer)
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class ThroughputHandler(BoardHandler):
         self._started()
 
     def attach(self, engine: Engine) -> None:
+        """Time the engine's batches and iterations."""
         if engine.has_event_handler(self._started):
             return
         self._steps(engine)

@@ -54,6 +54,8 @@ class WorstCasesHandler(ResultsHandler):
             score for each case, or a function of ``(prediction, label)``, such as a MONAI metric or loss, which gets
             each case as a batch of one. Its values are averaged, and NaN counts as worst.
         higher_is_better: pass False for a loss or a distance.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         class_names: by class number.
         drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
         interval: draw after every so many of the engine's epochs. The list is written after each.
@@ -66,7 +68,10 @@ class WorstCasesHandler(ResultsHandler):
         cases: the last epoch's (name, score) pairs over all ranks, worst first.
 
     Example:
-        >>> WorstCasesHandler(k=3, log_dir="runs/first").attach(evaluator)  # doctest: +SKIP
+        >>> worst = WorstCasesHandler(k=1, log_dir="runs/first")
+        >>> worst.attach(evaluator)
+        >>> evaluator.run()
+        >>> [(name, dice)] = worst.cases
     """
 
     def __init__(

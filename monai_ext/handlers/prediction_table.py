@@ -34,7 +34,16 @@ class PredictionTable:
         overwrite: also replace a file that is not a table with these columns.
 
     Example:
-        ``PredictionTable("predictions.csv", ["control", "patient"]).attach(evaluator)``
+        >>> from pathlib import Path
+        >>> from ignite.engine import Engine
+        >>> results = [{"image": "a.nii.gz", "pred": [0.25, 0.75]}, {"image": "b.nii.gz", "error": "truncated"}]
+        >>> classifier = Engine(lambda engine, batch: batch)  # A real step computes its results.
+        >>> PredictionTable("predictions.csv", ["control", "patient"], logits=False).attach(classifier)
+        >>> state = classifier.run([results])
+        >>> print(Path("predictions.csv").read_text(), end="")
+        image,prediction,p_control,p_patient,error
+        a.nii.gz,patient,0.25,0.75,
+        b.nii.gz,,,,truncated
     """
 
     def __init__(
@@ -60,6 +69,7 @@ class PredictionTable:
             engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
+        """Add a row for each scan in the engine's output."""
         output = engine.state.output
         if self._output_transform is not None:
             output = self._output_transform(output)

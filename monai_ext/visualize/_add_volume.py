@@ -44,12 +44,21 @@ def add_volume(
 ) -> Future[None]:
     """Log one 3D case, with no batch axis, to TensorBoard's Volumes tab.
 
-    The arguments that it shares with `Overlay` mean what they do there.
-
     Args:
         writer: a ``SummaryWriter``.
         tag: one that no scalar or picture of the run has.
+        image: of shape (I, J, K) or (C, I, J, K), in any form that `Overlay` takes.
+        step: its place on the tab's slider.
+        label: a label map or one-hot masks.
+        prediction: a label map, one-hot masks, probabilities or logits.
+        heatmap: one channel, which is stretched over the image if it is coarser.
+        affine: takes the image's (i, j, k, 1) to RAS millimetres. By default the image's own.
         name: the case's.
+        class_names: by class number, so a list starts with the background.
+        window: the one that the tab starts with: (black, white), or one of `Overlay`'s presets for CT.
+        convention: ``radiological`` has the patient's right on the left, ``neurological`` on the right.
+        channels: which of the image's to log. By default the first four.
+        background: whether channel 0 of masks or scores is the background. By default the values tell.
         max_bytes: the record's budget, which the image and heat map are made to fit. Label maps stay exact.
         wait: with False, return once the case is checked and copied, and leave the rest to another thread.
 
@@ -57,7 +66,9 @@ def add_volume(
         A future that is done once the record is written. Wait for it before closing the writer.
 
     Example:
-        >>> add_volume(writer, "val/case", image, epoch, label=label, prediction=logits)  # doctest: +SKIP
+        >>> from torch.utils.tensorboard import SummaryWriter
+        >>> with SummaryWriter("runs/first") as writer:
+        ...     written = add_volume(writer, "val/case", sample["image"], 1, label=sample["label"], name="head")
     """
     max_bytes, step = checked_budget(max_bytes), int(step)
     overlay = Overlay(

@@ -148,6 +148,11 @@ def picture_grid(pictures: Sequence[Image.Image], *, columns: int | None = None,
         pictures: such as those of `Overlay.planes`.
         columns: by default, as many as make the whole roughly square.
         title: a line above them all.
+
+    Example:
+        >>> from monai_ext.visualize import Overlay
+        >>> pictures = [Overlay(sample["image"], sample["label"], style=each).planes() for each in ("outline", "fill")]
+        >>> picture_grid(pictures, columns=1, title="Two styles").save("styles.png")
     """
     if not pictures:
         raise InputError("picture_grid needs at least one picture, but got none")

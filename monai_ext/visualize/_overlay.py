@@ -58,9 +58,10 @@ class Overlay:
         spatial_dims: 2 or 3. By default three axes are a volume, unless the first is at most 4 and no affine is given.
 
     Example:
-        >>> image = np.random.default_rng(0).random((32, 32, 16))
-        >>> picture = Overlay(image, image > 0.9, affine=np.diag([1, 1, 2, 1]), title="case 7").planes()
-        >>> picture.save("case7.png")  # doctest: +SKIP
+        >>> import nibabel
+        >>> overlay = Overlay(nibabel.load("head.nii.gz"), nibabel.load("mask.nii.gz"), title="case 7")
+        >>> overlay.planes().save("planes.png")
+        >>> overlay.montage(plane="coronal", count=6).save("montage.png")
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class Overlay:
         Args:
             through: ``label`` for the largest structure, ``error`` for the largest error, ``center``, or a point in
                 RAS millimetres (in voxels if there is no affine).
-            size: pixels for the image's longest side.
+            size: pixels for the image's longest side. Text and lines grow with it, so use 800 or more for print.
         """
         space = self._space(size)
         legend = self._legend(space)
@@ -116,7 +117,14 @@ class Overlay:
         return sheet(self._columns(planes, legend, size, point), self._title, legend, size)
 
     def montage(self, *, plane: str = "axial", count: int = 12, columns: int = 6, size: int = 200) -> Image.Image:
-        """Draw up to ``count`` evenly spaced slices through all that is segmented, or else through the image."""
+        """Draw evenly spaced slices through all that is segmented, or else through the image.
+
+        Args:
+            plane: ``axial``, ``coronal`` or ``sagittal``.
+            count: the most slices to draw.
+            columns: how many stand side by side.
+            size: pixels for the image's longest side.
+        """
         space = self._space(size)
         legend, columns = self._legend(space), at_least("columns", columns, 1)
         planes = self._series(space, plane, at_least("count", count, 1), whole=False)
@@ -124,7 +132,13 @@ class Overlay:
         return sheet([row for block in blocks for row in self._columns(block, legend, size)], self._title, legend, size)
 
     def animation(self, *, plane: str = "axial", count: int = 64, size: int = 256) -> bytes:
-        """Return a looping colour GIF of up to ``count`` evenly spaced slices through the image."""
+        """Return the bytes of a looping colour GIF of evenly spaced slices through the image.
+
+        Args:
+            plane: ``axial``, ``coronal`` or ``sagittal``.
+            count: the most frames to draw.
+            size: pixels for the image's longest side.
+        """
         space = self._space(size)
         legend = self._legend(space)
         planes = self._series(space, plane, at_least("count", count, 1), whole=True)

@@ -80,10 +80,20 @@ def plot_2d_or_3d_image(
     max_frames: int = 24,
     tag: str = "output",
 ) -> None:
-    """Write one sample of a batch to TensorBoard, with the arguments and tags of MONAI's function of this name.
+    """Write one sample of a batch to TensorBoard: a picture in 2D, an animation in 3D.
 
-    Outliers and NaN do not blacken the picture, segmentations are drawn in class colours, and a ``MetaTensor`` volume
-    is drawn upright and in true proportion. ``max_frames`` has no effect, as in MONAI with PyTorch's writer.
+    Replaces `monai.visualize.plot_2d_or_3d_image`, and keeps its arguments and tags. Outliers and NaN do not blacken
+    the picture, segmentations are drawn in class colours, and a ``MetaTensor`` volume is drawn upright and in true
+    proportion.
+
+    Args:
+        frame_dim: for a volume with an affine, the anatomical plane: -3 sagittal, -2 coronal, -1 axial.
+        max_frames: has no effect, as in MONAI with PyTorch's writer.
+
+    Example:
+        >>> from torch.utils.tensorboard import SummaryWriter
+        >>> with SummaryWriter("runs/first") as writer:
+        ...     plot_2d_or_3d_image([sample["image"]], step=1, writer=writer, frame_dim=-1, tag="image")
     """
     axis = frame_axis(frame_dim)
     values, affine, _ = locate(data[index])
