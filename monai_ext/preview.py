@@ -35,16 +35,29 @@ _REGRIDDING = ("Orientationd", "Spacingd", "Resized", "SpatialResampled", "Resam
 def preview_pipeline(
     scan: File, out: File, *, label: File | None = None, config: File | None = None, count: int = 5, seed: int = 0
 ) -> Image.Image:
-    """Draw the scan and ``count`` transformed samples of it, write the picture to ``out`` as PNG, and return it.
+    """Draw a scan and ``count`` transformed samples of it, and write the picture as a PNG.
+
+    Samples are drawn as a network would get them, so a flip shows as mirrored anatomy under unchanged letters.
 
     Args:
         scan: goes through the pipeline under the key ``image``, loaded and channel first.
-        out: a file name that ends in ``.png``.
+        out: a file name that ends in ``.png``. A file of that name is replaced.
         label: a mask to outline, under the key ``label``.
-        config: a YAML or JSON list of transforms, or a model's config, whose preprocessing and augmentation run.
-            By default, a mild `RandWarpd`.
-        count: how many samples.
+        config: a YAML or JSON file with a list of transforms, or a model's config, whose preprocessing and augmentation
+            run. By default, a mild ``RandWarpd``.
+        count: how many samples, from 1 to 64.
         seed: of the random transforms.
+
+    Returns:
+        The picture that was written.
+
+    Raises:
+        InputError: a file or argument is wrong, a step fails, or the steps leave the mask behind.
+
+    Example:
+        >>> picture = preview_pipeline("head.nii.gz", "preview.png", label="mask.nii.gz", count=2)
+        >>> picture.mode
+        'RGB'
     """
     out = Path(out)
     if out.suffix.lower() != ".png":

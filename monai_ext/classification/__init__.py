@@ -1,8 +1,7 @@
 """Train a 3D classifier, or pack one you have, and run it over scans.
 
->>> from monai_ext.classification import predict, train
->>> train("labels.csv", "model")  # doctest: +SKIP
->>> predict("model", ["scans"], "predictions.csv")  # doctest: +SKIP
+`train`, `pack`, `predict`, `evaluate` and `demo` are the commands of the same names, with each flag as a keyword.
+`Classifier` holds a model for a program that classifies scans as they come.
 """
 
 from importlib import import_module

@@ -32,9 +32,17 @@ class Prediction:
 
     Attributes:
         label: the most probable class.
-        probabilities: by class, in the model's order.
+        probabilities: by class, in the model's order. They add up to 1.
         spread: by class, the standard deviation of its probability over the passes; empty unless ``tta`` is above 1.
         warnings: the ways in which the scan is unlike the training scans.
+
+    Example:
+        >>> from monai_ext.classification import Classifier
+        >>> result = Classifier.load("model").predict("head.nii.gz")
+        >>> list(result.probabilities)
+        ['control', 'patient']
+        >>> result.probabilities[result.label] >= 0.5
+        True
     """
 
     label: str
@@ -45,12 +53,19 @@ class Prediction:
 
 @hide_from_bundles
 class Classifier:
-    """A model with its preprocessing. Any number of threads may share one. Get one from `load`.
+    """A model with its preprocessing, for a program that classifies scans as they come.
+
+    Get one from `load`. Any number of threads may share it. It always runs on torch.
 
     Example:
-        >>> classifier = Classifier.load("model")  # doctest: +SKIP
-        >>> classifier.predict("scan.nii.gz").probabilities  # doctest: +SKIP
-        {'control': 0.875, 'patient': 0.125}
+        >>> from concurrent.futures import ThreadPoolExecutor
+        >>> from pathlib import Path
+        >>> classifier = Classifier.load("model")
+        >>> scans = sorted(Path("scans").glob("*.nii.gz"))
+        >>> with ThreadPoolExecutor(2) as pool:
+        ...     labels = [result.label for result in pool.map(classifier.predict, scans)]
+        >>> len(labels) == len(scans) > 0
+        True
     """
 
     def __init__(self, _scorer: Scorer, /) -> None:
@@ -62,12 +77,34 @@ class Classifier:
     def load(
         cls, model: str | PathLike[str], *, device: str = "auto", precision: str = "fp32", trust: bool = False
     ) -> "Classifier":
-        """Open a model folder. The keywords are those of `monai_ext.classification.predict`."""
+        """Open a model folder.
+
+        Args:
+            model: a model folder from `train` or `pack`.
+            device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+            precision: ``fp32``, or ``bf16`` where the hardware has it. Any other runs in fp32, with a warning.
+            trust: let the model's config import code and write files.
+
+        Returns:
+            The classifier, with its network on the device.
+
+        Raises:
+            InputError: the folder is no model, its weights do not fit its config, or that config needs ``trust``.
+
+        Example:
+            >>> classifier = Classifier.load("model", device="cpu")
+        """
         opened = ScanModel.open(model, trust=trust, hardware=Hardware.choose(device, precision))
         return cls(Scorer(opened, torch.get_num_threads()))
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of the classes, in the order of the network's outputs.
+
+        Example:
+            >>> Classifier.load("model").classes
+            ('control', 'patient')
+        """
         return tuple(self._scorer.model.classes)
 
     @overload
@@ -75,16 +112,28 @@ class Classifier:
     @overload
     def predict(self, scan: Sequence[_Scan], *, affine: ArrayLike | None = ..., tta: int = ...) -> list[Prediction]: ...
     def predict(self, scan: Any, *, affine: ArrayLike | None = None, tta: int = 1) -> Prediction | list[Prediction]:
-        """Classify a scan, or each of a list. One that is unlike the training scans also raises a warning.
+        """Classify a scan, or each of a list. One that is unlike the training scans also brings a warning.
 
         Args:
-            scan: a path, a nibabel image, or an array or tensor of shape (I, J, K) or (C, I, J, K). It is not changed.
+            scan: a path, a nibabel image, an array or tensor of shape (I, J, K) or (C, I, J, K), or a list of those.
+                It is not changed.
             affine: takes an array's (i, j, k, 1) to RAS millimetres. By default a ``MetaTensor``'s own, or else the
                 identity, which stands for 1 mm voxels in RAS order.
             tta: average this many passes: the scan itself, and seeded augmentations of it.
 
+        Returns:
+            A `Prediction`, or for a list one for each scan, in its order.
+
         Raises:
             InputError: the scan cannot be read or scored. The message names it and the cause.
+
+        Example:
+            >>> import nibabel
+            >>> classifier = Classifier.load("model")
+            >>> head = nibabel.load("head.nii.gz")
+            >>> from_array = classifier.predict(head.get_fdata(), affine=head.affine)
+            >>> from_array.label == classifier.predict("head.nii.gz").label
+            True
         """
         if isinstance(scan, list | tuple):
             return [self.predict(each, affine=affine, tta=tta) for each in scan]

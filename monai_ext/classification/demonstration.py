@@ -43,13 +43,23 @@ _CONFIG = {
 def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = False) -> Outcome:
     """Train on crops of five structures in the MNI152 template's left hemisphere, and classify crops of its right.
 
-    It leaves ``crops``, ``model`` with TensorBoard's logs, and ``predictions.csv``, and returns the ``accuracy`` on the
-    held-out crops. One brain shows the workflow, not clinical accuracy.
+    It leaves ``crops``, ``model`` with TensorBoard's logs, and ``predictions.csv``. It works offline, with the template
+    that comes with nilearn. One brain shows the workflow, not clinical accuracy.
 
     Args:
         out: a new or empty folder, or that of an earlier demo.
         overwrite: write into any folder.
         progress: show progress on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` hold the ``accuracy`` on the held-out crops.
+
+    Raises:
+        InputError: nilearn is not installed, or ``out`` holds something else.
+
+    Example:
+        >>> demo("demo-output").count  # doctest: +SKIP
+        40
     """
     folder, template = Path(out), template_path()
     note = folder / "DEMO.txt"

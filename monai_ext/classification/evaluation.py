@@ -56,12 +56,28 @@ def evaluate(
         image_column: the header of the table's column of scans, if not ``image``.
         label_column: the header of its column of labels, if not ``label``.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
-        device: as for `predict`.
-        precision: as for `predict`.
-        backend: as for `predict`.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
+        backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
         overwrite: start anew, and replace whatever files have those names.
         progress: show a progress bar on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` are those of ``metrics.json``. A scan that fails is in its ``failures`` and in no
+        metric.
+
+    Raises:
+        InputError: the model, the data or an argument is wrong, a label is none of the model's classes, or ``out``
+            holds files of those names that this job did not write.
+
+    Example:
+        >>> done = evaluate("model", "labels.csv", "results")
+        >>> done.metrics["classes"], done.metrics["split"]
+        (['control', 'patient'], 'test')
+        >>> low, high = done.metrics["intervals"]["auc"]
+        >>> (done.out / "report.html").is_file()
+        True
     """
     folder, hardware, tta = Path(out), Hardware.choose(device, precision), checked_tta(tta)
     check_backend(backend, hardware)

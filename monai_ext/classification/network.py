@@ -23,6 +23,15 @@ class SmallConvNet(nn.Module):
         out_channels: the number of classes.
         channels: the width of each layer.
         strides: the stride of each layer, one number or one for each axis.
+
+    Raises:
+        InputError: ``channels`` is empty, or ``strides`` has another length.
+
+    Example:
+        >>> import torch
+        >>> network = SmallConvNet(out_channels=3, channels=(8, 16), strides=(2, (2, 2, 1)))
+        >>> network(torch.rand(4, 1, 32, 32, 12)).shape
+        torch.Size([4, 3])
     """
 
     def __init__(
@@ -47,5 +56,18 @@ class SmallConvNet(nn.Module):
             self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Compute a logit for each image and class.
+
+        Args:
+            images: of shape (batch, ``in_channels``, I, J, K), or without K in 2D.
+
+        Returns:
+            Logits of shape (batch, ``out_channels``).
+
+        Example:
+            >>> import torch
+            >>> SmallConvNet()(torch.rand(2, 1, 28, 28, 28)).softmax(1).shape
+            torch.Size([2, 2])
+        """
         features = self.features(images).flatten(2)
         return self.head(torch.cat([features.amax(2), features.mean(2)], 1))

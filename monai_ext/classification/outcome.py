@@ -17,7 +17,15 @@ class Outcome:
         warnings: for each scan that was scored but is in doubt, one line with its name and the reasons.
         backend: what ran the network in this call: ``torch``, ``openvino``, both with a comma between, or nothing.
         metrics: as in ``metrics.json``. From `train`, those of the chosen epoch on the validation scans, with its
-            ``epoch``; from `predict`, nothing.
+            ``epoch``; from `demo`, only ``accuracy``; from `predict`, nothing.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from monai_ext.classification import predict
+        >>> Path("empty.nii.gz").touch()
+        >>> done = predict("model", ["head.nii.gz", "empty.nii.gz"], "predictions.csv")
+        >>> done.count, done.failures
+        (1, ('empty.nii.gz: the file is empty',))
     """
 
     out: Path

@@ -31,7 +31,9 @@ def pack(
     image_column: str | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write a model folder from a config and a checkpoint, and return its path.
+    """Write a model folder from a config and a checkpoint that was trained elsewhere.
+
+    No code in the checkpoint is run. It warns if the preprocessing does not orient scans.
 
     Args:
         config: a YAML or JSON file, or a mapping, with ``classes``, ``network`` and ``preprocessing``.
@@ -42,6 +44,18 @@ def pack(
             cannot tell that a scan's spacing or intensities are far from theirs.
         image_column: the header of the column of scans in ``trained_on``, if it is a table and that is not ``image``.
         overwrite: write into a folder that is not empty, replacing the model in it.
+
+    Returns:
+        The model folder's path.
+
+    Raises:
+        InputError: the config is wrong; the checkpoint holds code, no weights that fit the network, or several sets
+            that do; or ``out`` is not empty.
+
+    Example:
+        >>> folder = pack("config.yaml", "checkpoint.pt", "packed", trained_on="scans")
+        >>> sorted(file.name for file in folder.iterdir())
+        ['config.yaml', 'weights.safetensors']
     """
     folder = Path(out)
     check_free(folder, overwrite=overwrite)

@@ -48,6 +48,19 @@ def predict(
         trust: let the model's config import code and write files.
         overwrite: start anew, and replace whatever file is at ``out``.
         progress: show a progress bar on standard error.
+
+    Returns:
+        An `Outcome` with the number of scans that have a result, and a line for each that failed or is in doubt.
+
+    Raises:
+        InputError: the model, an input or an argument is wrong, or ``out`` is not a table that this job can resume.
+
+    Example:
+        >>> done = predict("model", ["scans", "head.nii.gz"], "predictions.csv")
+        >>> done.out.read_text().splitlines()[0]
+        'image,prediction,p_control,p_patient,error'
+        >>> done.failures
+        ()
     """
     hardware, tta = Hardware.choose(device, precision), checked_tta(tta)
     check_backend(backend, hardware)

@@ -65,6 +65,19 @@ def train(
         trust: when resuming, let the sections that come from the stored config import code and write files.
         overwrite: write into a folder that is not empty, replacing the model and logs in it.
         progress: show a progress bar and each epoch's scores on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` are the kept epoch's on the validation scans, and whose ``failures`` name the
+        scans that were left out.
+
+    Raises:
+        InputError: the data, the config or an argument is wrong, ``out`` is neither empty nor a run that this one can
+            resume, or training diverges.
+
+    Example:
+        >>> done = train("labels.csv", "trained", config={"training": {"batch_size": 4}}, epochs=1)
+        >>> done.metrics["epoch"], (done.out / "weights.safetensors").is_file()
+        (1, True)
     """
     folder, hardware = Path(out), Hardware.choose(device, precision)
     ranks.join(hardware.device)

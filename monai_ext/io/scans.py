@@ -26,9 +26,17 @@ def read_scan(path: str | PathLike[str]) -> "MetaTensor":
         path: a NIfTI, NRRD, MetaImage or multi-frame DICOM file; a folder that holds one DICOM series at any depth;
             or, where several series share a folder, the first file of one.
 
+    Returns:
+        The voxels in the file's axis order, with slope and intercept applied.
+
     Raises:
         InputError: the scan is missing, damaged, too large, in another format, or its slices form no even grid. The
             message names the file and the cause.
+
+    Example:
+        >>> scan = read_scan("head.nii.gz")
+        >>> scan.ndim, scan.dtype, scan.affine.shape
+        (4, torch.float32, torch.Size([4, 4]))
     """
     with blamed_on(path):
         voxels, affine = _read(Path(path))

@@ -18,9 +18,34 @@ _VOLUME_OPTIONS = {"series_name"}
 class LoadImaged(monai.LoadImaged):
     """Load NIfTI, DICOM volumes, NRRD and MetaImage with their true geometry, or refuse them with the cause.
 
-    Other formats, a ``reader`` that you name, and reader options that we lack go to MONAI's readers.
+    Other formats, a ``reader`` that you name, and reader options that we lack go to MONAI's readers, unchecked.
 
-    >>> LoadImaged(["image", "label"], ensure_channel_first=True)  # doctest: +SKIP
+    Args:
+        keys: the entries that hold a path, or a list of paths to stack as channels.
+        reader: one of MONAI's readers, as a name, class or instance, to use in place of ours.
+        dtype: the type of the result, or None for the type that is stored.
+        meta_keys: for each key, where its metadata go if ``image_only`` is off.
+        meta_key_postfix: without ``meta_keys``, they go under the key, an underscore and this.
+        overwriting: let the metadata replace an entry that is already there.
+        image_only: keep the metadata on the ``MetaTensor`` alone, with no entry of their own.
+        ensure_channel_first: move the channels to the first axis, or add one there.
+        simple_keys: drop the metadata that the affine repeats, such as ``pixdim`` and ``srow_x``.
+        prune_meta_pattern: a regular expression for metadata keys to drop.
+        prune_meta_sep: what separates the levels of a nested key in that pattern.
+        allow_missing_keys: pass over keys that a sample lacks.
+        expanduser: read a leading ``~`` as the home folder.
+        *args: for MONAI's readers.
+        **kwargs: for the readers. Ours take ``channel_dim``, ``as_closest_canonical`` and ``squeeze_non_spatial_dims``
+            for NIfTI, and ``series_name``, the UID of one of a folder's DICOM series.
+
+    Raises:
+        InputError: on a call, if a scan is damaged or too large, or its slices form no even grid.
+
+    Example:
+        >>> load = LoadImaged(["image", "label"], ensure_channel_first=True)
+        >>> loaded = load({"image": "head.nii.gz", "label": "mask.nii.gz"})
+        >>> loaded["image"].ndim, loaded["label"].unique().tolist()
+        (4, [0.0, 1.0, 2.0])
     """
 
     def __init__(  # type: ignore[no-untyped-def]
