@@ -1,8 +1,4 @@
-"""Names to components, and configs in MONAI's ``_target_`` form to objects.
-
->>> from monai_ext import registry
->>> flip = registry.build({"_target_": "RandFlipd", "keys": "image", "prob": 0.5})
-"""
+"""Names to components, and configs in MONAI's ``_target_`` form to objects."""
 
 import difflib
 import functools
@@ -43,6 +39,12 @@ def register(*, kind: str | None = ..., name: str | None = ...) -> Callable[[Fac
 def register(factory: Any = None, /, *, kind: str | None = None, name: str | None = None) -> Any:
     """Add a class or function to the registry, as ``@register`` or ``@register(kind=..., name=...)``.
 
+    >>> from monai.transforms import MapTransform
+    >>> @register
+    ... class Negated(MapTransform):
+    ...     def __call__(self, data):
+    ...         return {**data, **{key: -data[key] for key in self.key_iterator(data)}}
+
     Args:
         factory: what a config's ``_target_`` will call.
         kind: one of `KINDS`. A class that has ``forward`` is taken for a network, one that has ``attach`` for a
@@ -63,17 +65,29 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
 
 
 def get(name: str) -> Callable[..., Any]:
-    """Return the registered component of this name, or else MONAI's transform, handler or network."""
+    """Return the registered component of this name, or else MONAI's transform, handler or network.
+
+    >>> get("RandAffined").__module__, get("DenseNet121").__module__
+    ('monai_ext.transforms.affine', 'monai.networks.nets.densenet')
+    """
     return _find(name).factory
 
 
 def kind_of(name: str) -> str:
-    """Return which of `KINDS` the named component is."""
+    """Return which of `KINDS` the named component is.
+
+    >>> kind_of("StatsHandler")
+    'handler'
+    """
     return _find(name).kind
 
 
 def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
-    """List the registered names in order; with ``include_monai``, also those that fall through to MONAI."""
+    """List the registered names in order; with ``include_monai``, also those that fall through to MONAI.
+
+    >>> "DenseNet121" in names("network"), "DenseNet121" in names("network", include_monai=True)
+    (False, True)
+    """
     _load_components()
     kinds = KINDS if kind is None else (_checked_kind(kind),)
     entries = {**_monai_components(), **_registered} if include_monai else _registered
@@ -84,6 +98,10 @@ def build(config: Any, *, trust: bool = True) -> Any:
     """Turn every mapping that has a ``_target_`` into an object, at any depth, and leave other values as they are.
 
     An item with ``_disabled_: true`` is dropped from its list, and is None elsewhere.
+
+    >>> crop = build({"_target_": "CenterSpatialCropd", "keys": "image", "roi_size": 32})
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
 
     Args:
         config: data as read from YAML or JSON.

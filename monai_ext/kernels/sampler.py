@@ -21,9 +21,23 @@ _NO_FIELD = (np.empty((0, 0, 0), np.float32), np.empty(0, np.int64), np.empty((0
 
 
 class Window(NamedTuple):
-    """A grid on the way from output to source, which pads by its own rule but is never computed."""
+    """A grid on the way from output to source, which pads by its own rule but is never computed.
 
-    matrix: ArrayLike  # Into this grid, from the one before it.
+    Here a window of two voxels hides the third, which the source has:
+
+    >>> import numpy as np
+    >>> from monai_ext.kernels import sample
+    >>> sample(np.array([[[1, 2, 3]]]), np.eye(3), (1, 3), through=[Window(np.eye(3), (1, 2), fill=-1)])
+    array([[[ 1.,  2., -1.]]], dtype=float32)
+
+    Args:
+        matrix: into this grid, from the one before it.
+        shape: the grid's spatial shape.
+        padding: what lies outside it, as in `sample`.
+        fill: the constant of "zeros" padding.
+    """
+
+    matrix: ArrayLike
     shape: Sequence[int]
     padding: str = "zeros"
     fill: float = 0.0
@@ -34,6 +48,12 @@ class Displacement(NamedTuple):
 
     ``values`` is (rank, *shape). A smooth 3D field may hold fewer planes than the output: plane ``i`` is then
     ``sum(weights[i, t] * values[:, first[i] + t])`` over ``t``.
+
+    >>> import numpy as np
+    >>> from monai_ext.kernels import sample
+    >>> moves = Displacement(np.array([[[0, 0, 0]], [[0.5, 0, -2]]]))
+    >>> sample(np.array([[[10, 20, 30]]]), np.eye(3), (1, 3), displacement=moves)
+    array([[[15., 20., 10.]]], dtype=float32)
     """
 
     values: np.ndarray
@@ -67,6 +87,7 @@ def sample(
 
     No matrix, be it singular, huge or NaN, makes it read outside ``source``.
 
+    >>> import numpy as np
     >>> shift = [[1, 0, 0], [0, 1, 0.5], [0, 0, 1]]
     >>> sample(np.array([[[0, 2, 4]]]), shift, (1, 3), padding="border")
     array([[[1., 3., 4.]]], dtype=float32)

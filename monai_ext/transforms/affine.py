@@ -32,7 +32,9 @@ def motion_of(grid: Any, rank: int) -> np.ndarray:
 class Affined(Planned, monai.Affined):
     """Rotate, shear, translate and scale by fixed amounts, or apply a given matrix.
 
-    >>> Affined(["image", "label"], rotate_params=0.3, mode=("bilinear", "nearest"))
+    >>> move = Affined(["image", "label"], rotate_params=0.3, mode=("bilinear", "nearest"))
+    >>> move(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     _rotates = True
@@ -60,7 +62,9 @@ class Affined(Planned, monai.Affined):
 class RandAffined(Planned, Drawing, monai.RandAffined):
     """Rotate, shear, translate and scale by random amounts, all keys alike.
 
-    >>> RandAffined(["image", "label"], prob=0.5, rotate_range=0.3, mode=("bilinear", "nearest"))
+    >>> move = RandAffined(["image", "label"], prob=0.5, rotate_range=0.3, mode=("bilinear", "nearest"))
+    >>> move(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     _rotates = True

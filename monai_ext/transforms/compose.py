@@ -20,7 +20,11 @@ from monai_ext.transforms.pending import resolve_sample
 class Compose(Drawing, monai.Compose):
     """Chain transforms. With ``lazy=True``, each run of spatial transforms resamples once.
 
-    >>> Compose([Spacingd(keys, 1.5), RandAffined(keys, (96, 96, 96), prob=0.5)], lazy=True)
+    >>> from monai_ext.transforms import RandAffined, Spacingd
+    >>> keys, mode = ["image", "label"], ("bilinear", "nearest")
+    >>> steps = [Spacingd(keys, 1.5, mode=mode), RandAffined(keys, (32, 32, 32), 0.5, rotate_range=0.3, mode=mode)]
+    >>> Compose(steps, lazy=True)(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
     """
 
     def __call__(
@@ -130,7 +134,10 @@ class _Choosing(Compose):
 class OneOf(_Choosing, monai.OneOf):
     """Run one of the transforms, chosen at random by ``weights``.
 
-    >>> OneOf([RandRotated(keys, 0.3, prob=1), RandZoomd(keys, prob=1)], weights=(2, 1))
+    >>> from monai_ext.transforms import RandRotated, RandZoomd
+    >>> choose = OneOf([RandRotated("image", 0.3, prob=1), RandZoomd("image", prob=1)], weights=(2, 1))
+    >>> choose(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
@@ -155,7 +162,10 @@ class OneOf(_Choosing, monai.OneOf):
 class SomeOf(_Choosing, monai.SomeOf):
     """Run ``num_transforms`` of the transforms, chosen at random.
 
-    >>> SomeOf([Flipd(keys, 0), Flipd(keys, 1), Rotate90d(keys)], num_transforms=(0, 2))
+    >>> from monai_ext.transforms import Flipd
+    >>> flips = SomeOf([Flipd(["image", "label"], axis) for axis in range(3)], num_transforms=(0, 2))
+    >>> flips(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
@@ -168,7 +178,10 @@ class SomeOf(_Choosing, monai.SomeOf):
 class RandomOrder(_Choosing, monai.RandomOrder):
     """Run all the transforms in a random order.
 
-    >>> RandomOrder([Flipd(keys, 0), Rotate90d(keys)])
+    >>> from monai_ext.transforms import Flipd, Rotate90d
+    >>> shuffled = RandomOrder([Flipd(["image", "label"], 0), Rotate90d(["image", "label"])])
+    >>> shuffled(sample)["image"].shape
+    torch.Size([1, 48, 40, 40])
     """
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:

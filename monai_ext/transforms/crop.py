@@ -35,7 +35,9 @@ def drawn_crop_step(source: Shape, cropper: Any) -> Step:
 class SpatialCropd(Planned, monai.SpatialCropd):
     """Crop a box that is given by its centre and size, its corners or slices, or by keys that hold those.
 
-    >>> SpatialCropd(["image", "label"], roi_start=(0, 0, 10), roi_end=(96, 96, 74))
+    >>> crop = SpatialCropd(["image", "label"], roi_start=(0, 0, 10), roi_end=(32, 32, 26))
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 32, 16])
     """
 
     _moves_keys = False
@@ -53,7 +55,9 @@ class SpatialCropd(Planned, monai.SpatialCropd):
 class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
     """Crop a box of ``roi_size`` about the middle.
 
-    >>> CenterSpatialCropd(["image", "label"], roi_size=(96, 96, 96))
+    >>> crop = CenterSpatialCropd(["image", "label"], roi_size=(32, 32, 32))
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
     """
 
     _moves_keys = False
@@ -66,7 +70,9 @@ class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
 class CenterScaleCropd(Planned, monai.CenterScaleCropd):
     """Crop the share ``roi_scale`` of each side about the middle.
 
-    >>> CenterScaleCropd(["image", "label"], roi_scale=0.8)
+    >>> crop = CenterScaleCropd(["image", "label"], roi_scale=0.8)
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 39, 32])
     """
 
     _moves_keys = False
@@ -92,7 +98,9 @@ class _RandomCrop(Planned, Drawing):
 class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
     """Crop a box at a random place, and of a random size if asked.
 
-    >>> RandSpatialCropd(["image", "label"], roi_size=(96, 96, 96))
+    >>> crop = RandSpatialCropd(["image", "label"], roi_size=(32, 32, 32))
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
     """
 
 
@@ -100,7 +108,9 @@ class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
 class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
     """Crop the share ``roi_scale`` of each side at a random place.
 
-    >>> RandScaleCropd(["image", "label"], roi_scale=0.8)
+    >>> crop = RandScaleCropd(["image", "label"], roi_scale=0.8)
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 32, 39, 32])
     """
 
 
@@ -108,7 +118,9 @@ class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
 class CropForegroundd(Padding, monai.CropForegroundd):
     """Crop to the bounding box of the foreground in ``source_key``.
 
-    >>> CropForegroundd(["image", "label"], source_key="image", margin=4)
+    >>> crop = CropForegroundd(["image", "label"], source_key="image", margin=4)
+    >>> crop(sample)["image"].shape
+    torch.Size([1, 44, 50, 44])
     """
 
     _moves_keys = True

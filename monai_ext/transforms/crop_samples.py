@@ -63,7 +63,10 @@ def _voxels(value: Any) -> Any:
 class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
     """Crop ``num_samples`` boxes at random places.
 
-    >>> RandSpatialCropSamplesd(["image", "label"], roi_size=(96, 96, 96), num_samples=4)
+    >>> crop = RandSpatialCropSamplesd(["image", "label"], roi_size=(32, 32, 32), num_samples=4)
+    >>> patches = crop(sample)
+    >>> len(patches), patches[0]["image"].shape
+    (4, torch.Size([1, 32, 32, 32]))
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
@@ -83,7 +86,10 @@ class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
 class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
     """Crop ``num_samples`` boxes whose centres are drawn by the weight map in ``w_key``.
 
-    >>> RandWeightedCropd(["image", "label"], "weights", spatial_size=(96, 96, 96), num_samples=4)
+    >>> crop = RandWeightedCropd(["image", "label"], w_key="label", spatial_size=(32, 32, 32), num_samples=4)
+    >>> patches = crop(sample)
+    >>> len(patches), patches[0]["image"].shape
+    (4, torch.Size([1, 32, 32, 32]))
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
@@ -95,7 +101,10 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
 class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     """Crop ``num_samples`` boxes, centred on foreground or background at the odds ``pos`` to ``neg``.
 
-    >>> RandCropByPosNegLabeld(["image", "label"], "label", (96, 96, 96), num_samples=4)
+    >>> crop = RandCropByPosNegLabeld(["image", "label"], "label", (32, 32, 32), num_samples=4)
+    >>> patches = crop(sample)
+    >>> len(patches), patches[0]["image"].shape
+    (4, torch.Size([1, 32, 32, 32]))
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
@@ -108,7 +117,10 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
 class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
     """Crop ``num_samples`` boxes, centred on each class at the odds ``ratios``.
 
-    >>> RandCropByLabelClassesd(["image", "label"], "label", (96, 96, 96), num_classes=3)
+    >>> crop = RandCropByLabelClassesd(["image", "label"], "label", (32, 32, 32), num_classes=3, num_samples=4)
+    >>> patches = crop(sample)
+    >>> len(patches), patches[0]["image"].shape
+    (4, torch.Size([1, 32, 32, 32]))
     """
 
     def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:

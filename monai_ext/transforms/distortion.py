@@ -63,7 +63,9 @@ class _Distorting(Planned, monai.InvertibleTransform):
 class GridDistortiond(_Distorting, monai.GridDistortiond):
     """Stretch the cells of each axis by the factors ``distort_steps``.
 
-    >>> GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)
+    >>> distort = GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)
+    >>> distort(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -74,7 +76,9 @@ class GridDistortiond(_Distorting, monai.GridDistortiond):
 class RandGridDistortiond(_Distorting, Drawing, monai.RandGridDistortiond):
     """Stretch the cells of each axis by random factors, all keys alike.
 
-    >>> RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))
+    >>> distort = RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))
+    >>> distort(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:

@@ -87,7 +87,9 @@ class _Elastic(Planned, Drawing, monai.InvertibleTransform):
 class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
     """Deform by smoothed random noise, followed by a random affine motion.
 
-    >>> Rand3DElasticd(["image", "label"], (5, 8), (100, 200), prob=0.5, mode=("bilinear", "nearest"))
+    >>> deform = Rand3DElasticd(["image", "label"], (5, 8), (100, 200), prob=0.5, mode=("bilinear", "nearest"))
+    >>> deform(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -112,7 +114,9 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
 class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
     """Deform by moving a grid of control points at random, followed by a random affine motion.
 
-    >>> Rand2DElasticd(["image", "label"], (20, 20), (1, 2), prob=0.5, mode=("bilinear", "nearest"))
+    >>> deform = Rand2DElasticd(["image", "label"], (10, 10), (1, 2), prob=0.5, mode=("bilinear", "nearest"))
+    >>> deform({key: volume[..., 20] for key, volume in sample.items()})["image"].shape
+    torch.Size([1, 40, 48])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:

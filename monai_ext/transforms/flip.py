@@ -40,7 +40,9 @@ def _quarter_turns(shape: Shape, k: int, spatial_axes: Any) -> Step:
 class Flipd(Planned, monai.Flipd):
     """Reverse the given spatial axes.
 
-    >>> Flipd(["image", "label"], spatial_axis=0)
+    >>> flip = Flipd(["image", "label"], spatial_axis=0)
+    >>> flip(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -51,7 +53,9 @@ class Flipd(Planned, monai.Flipd):
 class RandFlipd(Planned, Drawing, monai.RandFlipd):
     """Reverse the given spatial axes, with probability ``prob``.
 
-    >>> RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)
+    >>> flip = RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)
+    >>> flip(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -64,7 +68,9 @@ class RandFlipd(Planned, Drawing, monai.RandFlipd):
 class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
     """Reverse one spatial axis, chosen at random, with probability ``prob``.
 
-    >>> RandAxisFlipd(["image", "label"], prob=0.5)
+    >>> flip = RandAxisFlipd(["image", "label"], prob=0.5)
+    >>> flip(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -78,7 +84,9 @@ class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
 class Rotate90d(Planned, monai.Rotate90d):
     """Rotate by ``k`` quarter turns in the plane of two spatial axes.
 
-    >>> Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))
+    >>> rotate = Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))
+    >>> rotate(sample)["image"].shape
+    torch.Size([1, 48, 40, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -89,7 +97,9 @@ class Rotate90d(Planned, monai.Rotate90d):
 class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
     """Rotate by 1 to ``max_k`` quarter turns, with probability ``prob``.
 
-    >>> RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 1))
+    >>> rotate = RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 2))
+    >>> rotate(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -103,7 +113,9 @@ class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
 class Orientationd(Planned, monai.Orientationd):
     """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
 
-    >>> Orientationd(["image", "label"], axcodes="RAS")
+    >>> orient = Orientationd(["image", "label"], axcodes="PIR")
+    >>> orient(sample)["image"].shape
+    torch.Size([1, 48, 40, 40])
     """
 
     _moves_keys = False

@@ -20,7 +20,12 @@ from monai_ext.transforms._engine.volume import rewrapped
 class Invertd(monai.Invertd):
     """Undo ``transform`` on ``keys``, by the history of ``orig_keys``. Plain tensors and spawned workers work too.
 
-    >>> Invertd("pred", transform=preprocessing, orig_keys="image", nearest_interp=False)
+    >>> from monai_ext.transforms import Spacingd
+    >>> preprocessing = Spacingd("image", pixdim=4.0)
+    >>> coarse = preprocessing(sample)
+    >>> coarse["pred"] = coarse["image"] > 150
+    >>> Invertd("pred", transform=preprocessing, orig_keys="image")(coarse)["pred"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:

@@ -41,7 +41,9 @@ class Padding(Planned):
 class SpatialPadd(Padding, monai.SpatialPadd):
     """Pad up to at least ``spatial_size``.
 
-    >>> SpatialPadd(["image", "label"], spatial_size=(96, 96, 96))
+    >>> pad = SpatialPadd(["image", "label"], spatial_size=(48, 48, 48))
+    >>> pad(sample)["image"].shape
+    torch.Size([1, 48, 48, 48])
     """
 
 
@@ -49,7 +51,9 @@ class SpatialPadd(Padding, monai.SpatialPadd):
 class BorderPadd(Padding, monai.BorderPadd):
     """Add a border of a given width.
 
-    >>> BorderPadd(["image", "label"], spatial_border=4)
+    >>> pad = BorderPadd(["image", "label"], spatial_border=4)
+    >>> pad(sample)["image"].shape
+    torch.Size([1, 48, 56, 48])
     """
 
 
@@ -57,7 +61,9 @@ class BorderPadd(Padding, monai.BorderPadd):
 class DivisiblePadd(Padding, monai.DivisiblePadd):
     """Pad each side's length up to a multiple of ``k``.
 
-    >>> DivisiblePadd(["image", "label"], k=16)
+    >>> pad = DivisiblePadd(["image", "label"], k=16)
+    >>> pad(sample)["image"].shape
+    torch.Size([1, 48, 48, 48])
     """
 
 
@@ -65,7 +71,9 @@ class DivisiblePadd(Padding, monai.DivisiblePadd):
 class ResizeWithPadOrCropd(Padding, monai.ResizeWithPadOrCropd):
     """Reach exactly ``spatial_size`` by cropping about the middle or by padding.
 
-    >>> ResizeWithPadOrCropd(["image", "label"], spatial_size=(96, 96, 96))
+    >>> fit = ResizeWithPadOrCropd(["image", "label"], spatial_size=(32, 32, 32))
+    >>> fit(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
     """
 
     @property

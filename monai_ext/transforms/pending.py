@@ -27,7 +27,12 @@ def apply_pending(
 
     Each step keeps its own mode and padding, and ``data`` is left as it was.
 
-    >>> result, _ = apply_pending(Rotated("image", 0.3, lazy=True)(sample)["image"])
+    >>> from monai_ext.transforms import CenterSpatialCropd, Rotated
+    >>> waiting = Rotated("image", (0, 0, 0.3), lazy=True)(sample)
+    >>> waiting = CenterSpatialCropd("image", 32, lazy=True)(waiting)
+    >>> image, operations = apply_pending(waiting["image"])
+    >>> image.shape, len(operations)
+    (torch.Size([1, 32, 32, 32]), 2)
 
     Args:
         data: a MetaTensor, usually.

@@ -28,7 +28,9 @@ def _rotation(source: Shape, angle: Any, keep_size: bool, settings: dict[str, An
 class Rotated(Planned, monai.Rotated):
     """Rotate by fixed angles, in radians.
 
-    >>> Rotated(["image", "label"], angle=(0.3, 0, 0), mode=("bilinear", "nearest"))
+    >>> rotate = Rotated(["image", "label"], angle=(0.3, 0, 0), mode=("bilinear", "nearest"))
+    >>> rotate(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     _rotates = True
@@ -45,7 +47,9 @@ class Rotated(Planned, monai.Rotated):
 class RandRotated(Planned, Drawing, monai.RandRotated):
     """Rotate by random angles, in radians, all keys alike.
 
-    >>> RandRotated(["image", "label"], range_z=0.3, prob=0.5, mode=("bilinear", "nearest"))
+    >>> rotate = RandRotated(["image", "label"], range_z=0.3, prob=0.5, mode=("bilinear", "nearest"))
+    >>> rotate(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     _rotates = True

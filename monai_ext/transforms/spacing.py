@@ -56,7 +56,9 @@ def _per_axis(values: np.ndarray, rank: int) -> np.ndarray:
 class Spacingd(Planned, monai.Spacingd):
     """Resample to a voxel size, in the units of the affine.
 
-    >>> Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))
+    >>> resample = Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))
+    >>> resample(sample)["image"].shape
+    torch.Size([1, 53, 64, 40])
     """
 
     _moves_keys = False
@@ -114,7 +116,10 @@ class Spacingd(Planned, monai.Spacingd):
 class SpatialResampled(Planned, monai.SpatialResampled):
     """Resample onto the affine that the sample holds under ``dst_keys``.
 
-    >>> SpatialResampled("image", dst_keys="target_affine")
+    >>> import numpy as np
+    >>> resample = SpatialResampled("image", dst_keys="target")
+    >>> resample({**sample, "target": np.diag([3.0, 3.0, 3.0, 1.0])})["image"].shape
+    torch.Size([1, 27, 32, 27])
     """
 
     _moves_keys = False
@@ -133,7 +138,10 @@ class SpatialResampled(Planned, monai.SpatialResampled):
 class ResampleToMatchd(Planned, monai.ResampleToMatchd):
     """Resample onto the grid of the key ``key_dst``, and take over its metadata but for the file name.
 
-    >>> ResampleToMatchd("label", key_dst="image", mode="nearest")
+    >>> from monai_ext.transforms import Spacingd
+    >>> apart = Spacingd("image", pixdim=3.0)(sample)
+    >>> ResampleToMatchd("label", key_dst="image", mode="nearest")(apart)["label"].shape
+    torch.Size([1, 27, 32, 27])
     """
 
     _moves_keys = False

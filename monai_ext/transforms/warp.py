@@ -36,7 +36,12 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
     Lengths are in millimetres, angles in radians, and axes are the world's: x, y, z point right, anterior, superior.
     Every key comes out on one grid, whose axes lie as the first key's do, whatever grid it was on.
 
-    >>> RandWarpd(["image", "label"], 128, pixdim=1.0, label_keys="label", rotate_range=0.5)
+    >>> warp = RandWarpd(["image", "label"], 64, pixdim=1.0, label_keys="label", rotate_range=0.5, deform_range=(0, 6))
+    >>> patch = warp(sample)
+    >>> patch["image"].shape
+    torch.Size([1, 64, 64, 64])
+    >>> warp.replay(sample, patch["warp_draw"])["label"].equal(patch["label"])
+    True
 
     Args:
         keys: the images and label maps.

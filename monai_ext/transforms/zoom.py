@@ -103,7 +103,9 @@ def _interpolation(settings: dict[str, Any], rank: int) -> tuple[str, bool]:
 class Resized(Planned, monai.Resized):
     """Resize to a shape, or to a length of the longest side.
 
-    >>> Resized(["image", "label"], spatial_size=(96, 96, 96), mode=("area", "nearest-exact"))
+    >>> resize = Resized(["image", "label"], spatial_size=(32, 32, 32), mode=("area", "nearest-exact"))
+    >>> resize(sample)["image"].shape
+    torch.Size([1, 32, 32, 32])
     """
 
     _moves_keys = False
@@ -170,7 +172,9 @@ class _Zooming(Planned):
 class Zoomd(_Zooming, monai.Zoomd):
     """Zoom by a fixed factor, and crop or pad to the old shape unless ``keep_size`` is off.
 
-    >>> Zoomd(["image", "label"], zoom=1.2, mode=("trilinear", "nearest-exact"))
+    >>> zoom = Zoomd(["image", "label"], zoom=1.2, mode=("trilinear", "nearest-exact"))
+    >>> zoom(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     @property
@@ -185,7 +189,9 @@ class Zoomd(_Zooming, monai.Zoomd):
 class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
     """Zoom by a random factor, all keys alike.
 
-    >>> RandZoomd(["image", "label"], prob=0.5, mode=("trilinear", "nearest-exact"))
+    >>> zoom = RandZoomd(["image", "label"], prob=0.5, mode=("trilinear", "nearest-exact"))
+    >>> zoom(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
     """
 
     @property

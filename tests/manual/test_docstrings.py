@@ -6,6 +6,7 @@ import warnings
 
 import pytest
 
+from monai_ext import registry
 from tests.manual.workspace import load_sample, make_engines
 from tests.public import public_objects
 
@@ -15,10 +16,12 @@ TOO_SLOW = {"monai_ext.classification.demo"}  # The release check runs it.
 
 @pytest.mark.parametrize("name", DOCUMENTED)
 @pytest.mark.usefixtures("workspace")
-def test_example_runs(name):
+def test_example_runs(name, monkeypatch):
+    registry.names()
+    monkeypatch.setattr(registry, "_registered", dict(registry._registered))  # An example may add to it.
     value, is_handler = DOCUMENTED[name], name.startswith("monai_ext.handlers")
     engines = make_engines() if is_handler else {}
-    scope = {value.__name__: value, "sample": load_sample(), **engines}
+    scope = {"sample": load_sample(), **engines, value.__name__: value}
     own, *methods = doctest.DocTestFinder(exclude_empty=False).find(value, name, globs={})
     assert own.name == name
     assert [one for one in own.examples if doctest.SKIP not in one.options or name in TOO_SLOW], "it has no example"
@@ -26,7 +29,7 @@ def test_example_runs(name):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for test in (own, *methods):
-            test.globs = dict(scope)
+            test.globs = {"__name__": "example", **scope}
             doctest.DebugRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(test)
         if is_handler and not engines["trainer"].state.iteration:
             engines["trainer"].run()

@@ -1,7 +1,6 @@
 """Each class against MONAI's of the same name."""
 
 import copy
-import doctest
 import inspect
 import pickle
 import re
@@ -210,10 +209,3 @@ def test_missing_keys():
     transform = ours("Rotated", {"angle": 0.3, "allow_missing_keys": True})
     assert list(transform(sample)) == ["image"]
     assert transform({"other": 1}) == {"other": 1}
-
-
-@pytest.mark.parametrize("name", [name for name in registry.names("transform") if name != "LoadImaged"])
-def test_the_docstrings_example_builds(name):
-    (example,) = doctest.DocTestParser().get_examples(getattr(monai_ext.transforms, name).__doc__)
-    names = vars(monai_ext.transforms) | {"keys": KEYS, "preprocessing": monai_ext.transforms.Compose()}
-    assert type(eval(example.source, names)) is registry.get(name)

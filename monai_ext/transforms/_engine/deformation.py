@@ -46,10 +46,8 @@ class DeformStep(Step):
         self.check_result(shape)
         matrix, forward = np.linalg.inv(self.matrix), self.displacement
         back = None if forward is None else Displacement(_undoing(forward.dense(), self.matrix, self.source_shape))
-        settings = (
-            self.sampling[0],
-            self.padding_mode,
-        )  # With a fill of 0, since a prediction may be what is inverted.
+        # The fill is left at 0, since a prediction may be what is inverted.
+        settings = (self.sampling[0], self.padding_mode)
         return [DeformStep(matrix, shape, self.source_shape, *settings, keeps_dtype=self.keeps_dtype, _shared=[back])]
 
 
