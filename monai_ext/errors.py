@@ -1,5 +1,7 @@
 """The error that a user can mend."""
 
+__all__ = ["InputError"]
+
 
 class InputError(ValueError):
     """A file, name or argument is wrong.
@@ -14,3 +16,8 @@ class InputError(ValueError):
         ...     print(error)
         labels.csv: this is in no known scan format; convert it to NIfTI (.nii or .nii.gz)
     """
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, made fit to stand in one of ours."""
+    return " ".join(str(error).split())[:400] or type(error).__name__

@@ -15,7 +15,7 @@ from PIL import Image
 
 from monai_ext import registry
 from monai_ext.classification.config import read_config
-from monai_ext.classification.pipeline import build_quietly, one_line, root_cause
+from monai_ext.classification.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import read_document
@@ -43,8 +43,8 @@ def preview_pipeline(
         scan: goes through the pipeline under the key ``image``, loaded and channel first.
         out: a file name that ends in ``.png``. A file of that name is replaced.
         label: a mask to outline, under the key ``label``.
-        config: a YAML or JSON file with a list of transforms, or a model's config, whose preprocessing and augmentation
-            run. By default, a mild ``RandWarpd``.
+        config: a YAML or JSON file with a list of transforms, a single one, or a model's config, whose
+            preprocessing and augmentation run. By default, a mild ``RandWarpd``.
         count: how many samples, from 1 to 64.
         seed: of the random transforms.
 
@@ -67,10 +67,11 @@ def preview_pipeline(
     keys = ["image"] if label is None else ["image", "label"]
     source = {key: read_scan(file) for key, file in zip(keys, (scan, label), strict=False) if file is not None}
     steps = _default_steps(keys, source["image"]) if config is None else _configured_steps(config, keys)
-    pipeline = registry.get("Compose")(build_quietly(steps, trust=True)).set_random_state(seed)
+    where = "the default pipeline" if config is None else str(config)
+    pipeline = registry.get("Compose")(_built(steps, where)).set_random_state(seed % 2**32)
 
     pictures = [Overlay(*source.values(), title=Path(scan).name, channels=[0]).planes(size=_PANEL_SIZE)]
-    for number, sample in enumerate(itertools.islice(_samples(pipeline, source, config), count), start=1):
+    for number, sample in enumerate(itertools.islice(_samples(pipeline, source, where), count), start=1):
         pictures.append(_picture(sample, source["image"], f"Sample {number}"))
     picture, encoded = picture_grid(pictures), io.BytesIO()
     picture.save(encoded, "PNG")
@@ -92,11 +93,19 @@ def _default_steps(keys: list[str], scan: MetaTensor) -> list[Any]:
 
 
 def _configured_steps(config: File, keys: list[str]) -> list[Any]:
-    steps = read_document(Path(config))
-    sections = read_config({"augmentation": steps} if isinstance(steps, list) else config)
-    steps = [*(sections.preprocessing or []), *(sections.augmentation or [])]
-    if not steps:
-        raise InputError(f"{config} has no transforms under preprocessing or augmentation")
+    document = read_document(Path(config))
+    if _is_component(document):
+        steps = [document]
+    elif isinstance(document, Mapping):
+        sections = read_config(config)
+        steps = [*(sections.preprocessing or []), *(sections.augmentation or [])]
+    else:
+        steps = document
+    if not isinstance(steps, list) or not steps:
+        raise InputError(f"{config} has no transforms; list them, alone or under preprocessing or augmentation")
+    for number, step in enumerate(steps, start=1):
+        if not _is_component(step):
+            raise InputError(f"{config}: step {number} should be a mapping with a _target_, not {step!r}")
     if "label" in keys and not _mentions_label(steps):
         raise InputError(
             f"{config} never names the key label, so the mask would not follow: write keys: [image, label]"
@@ -104,18 +113,34 @@ def _configured_steps(config: File, keys: list[str]) -> list[Any]:
     return steps
 
 
+def _is_component(value: Any) -> bool:
+    return isinstance(value, Mapping) and "_target_" in value
+
+
 def _mentions_label(value: Any) -> bool:
     items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else None
     return value == "label" if items is None else any(map(_mentions_label, items))
 
 
-def _samples(pipeline: Any, source: dict[str, MetaTensor], config: File | None) -> Iterator[dict[str, Any]]:
+def _built(steps: list[Any], where: str) -> list[Any]:
+    try:
+        built = build_quietly(steps, trust=True)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+    check_dict_transforms(where, list(leaves_of(built)))
+    return built
+
+
+def _samples(pipeline: Any, source: dict[str, MetaTensor], where: str) -> Iterator[dict[str, Any]]:
     while True:
         try:
             result = pipeline({key: value.clone() for key, value in source.items()})
         except Exception as error:
-            raise InputError(f"{config or 'the default pipeline'} failed: {one_line(root_cause(error))}") from error
-        yield from result if isinstance(result, list) else [result]
+            raise InputError(failure_in(where, error)) from error
+        samples = result if isinstance(result, list) else [result]
+        if not samples or not all(isinstance(sample, Mapping) and "image" in sample for sample in samples):
+            raise InputError(f"{where} leaves no sample with the key image")
+        yield from samples
 
 
 def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.Image:

@@ -10,6 +10,14 @@ from monai_ext.preview import preview_pipeline
 
 ORANGE = (0xE6, 0x9F, 0x00)
 BOTH = ["image", "label"]
+NO_CROPS = {
+    "_target_": "RandCropByPosNegLabeld",
+    "keys": BOTH,
+    "label_key": "label",
+    "spatial_size": 4,
+    "num_samples": 0,
+}
+CROP_OF_THE_IMAGE = {"_target_": "CenterSpatialCropd", "keys": "image", "roi_size": 8}
 
 
 @pytest.fixture
@@ -64,6 +72,19 @@ def test_the_command_writes_a_picture_that_the_seed_repeats(case, capsys):
     assert "a.png" in capsys.readouterr().out
 
 
+def test_one_compose_is_the_list_of_its_steps(case):
+    steps = [{"_target_": "Flipd", "keys": BOTH, "spatial_axis": 0}]
+    composed = preview(case, {"_target_": "Compose", "transforms": steps}, seed=2**70)
+    np.testing.assert_array_equal(composed, preview(case, steps))
+
+
+def test_a_folder_in_the_pictures_place_is_named(case):
+    (case / "out.png").mkdir()
+    with pytest.raises(OSError, match=r"out\.png") as refusal:
+        preview_pipeline(case / "scan.nii.gz", case / "out.png", count=1)
+    assert refusal.value.filename == str(case / "out.png")
+
+
 def test_a_step_that_forgets_the_label_is_reported(case):
     steps = [{"_target_": "Flipd", "keys": BOTH}, {"_target_": "Rotate90d", "keys": "image"}]
     with pytest.warns(UserWarning, match="does every spatial step name both"):
@@ -76,6 +97,14 @@ def test_a_step_that_forgets_the_label_is_reported(case):
         ([{"_target_": "Flipd", "keys": "image"}], {}, "never names the key label"),
         ([{"_target_": "Flipd", "keys": BOTH}], {"label": None}, "steps.yaml failed: .*label"),
         ({"classes": ["a", "b"]}, {}, "has no transforms"),
+        (None, {}, "steps.yaml has no transforms"),
+        ([{"_target_": "Flipd", "keys": BOTH}, "Zoomd"], {}, "steps.yaml: step 2 should be a mapping .* not 'Zoomd'"),
+        ([{"_target_": "Flipdd", "keys": BOTH}], {}, "steps.yaml: unknown component 'Flipdd'"),
+        ([{"_target_": "LoadImaged", "keys": BOTH}], {}, "remove LoadImaged from .*steps.yaml"),
+        ([{"_target_": "Flip"}], {"label": None}, "Flip in .*steps.yaml takes an array; use Flipd"),
+        ([{"_target_": "DeleteItemsd", "keys": BOTH}], {}, "steps.yaml leaves no sample"),
+        ([NO_CROPS], {}, "steps.yaml leaves no sample"),
+        ([{"_target_": "Identityd", "keys": BOTH}, CROP_OF_THE_IMAGE], {}, r"shapes \(8, 8, 8\) and \(48, 48, 24\)"),
         ([{"_target_": "Flipd", "keys": BOTH}], {"count": 65}, "between 1 and 64, not 65"),
     ],
 )

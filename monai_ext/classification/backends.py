@@ -9,9 +9,9 @@ import torch
 
 from monai_ext.classification.conversion import Conversion
 from monai_ext.classification.hardware import Hardware, one_of
+from monai_ext.classification.loading import ScanError
 from monai_ext.classification.model import ScanModel
-from monai_ext.classification.pipeline import ScanError, one_line
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 
 _SHARE_SAVED = 0.3
 _SECONDS_TO_CONVERT = 6.0

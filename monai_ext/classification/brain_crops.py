@@ -31,7 +31,7 @@ def template_path() -> Path:
     spec = find_spec("nilearn")
     path = Path(spec.origin).parent / _TEMPLATE if spec and spec.origin else None
     if path is None or not path.is_file():
-        raise InputError("the demo needs the brain template in nilearn: pip install 'monai-ext[demo]'")
+        raise InputError("the demo needs the brain template in nilearn; run: pip install nilearn")
     return path
 
 

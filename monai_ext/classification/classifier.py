@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 
 from monai_ext._bundles import hide_from_bundles
 from monai_ext.classification.hardware import Hardware
+from monai_ext.classification.loading import check_finite, load_sample
 from monai_ext.classification.model import ScanModel
-from monai_ext.classification.pipeline import check_finite, load_sample
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Scorer, checked_tta
 from monai_ext.errors import InputError

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import nibabel.orientations
 import numpy as np
 
 from monai_ext.classification.config import TrainingSettings
-from monai_ext.classification.pipeline import ScanError, load_sample
+from monai_ext.classification.familiarity import Traits, ras_order
+from monai_ext.classification.loading import ScanError, load_sample
 from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
 
@@ -28,8 +28,8 @@ class _Look(NamedTuple):
     """One scan, with its axes in RAS order."""
 
     shape: np.ndarray
-    spacing: np.ndarray
     values: np.ndarray
+    spacing: tuple[float, ...]
     low: float
     high: float
 
@@ -111,11 +111,8 @@ def _survey(samples: Sequence[Sample]) -> list[_Look]:
         except ScanError as error:
             failures.append(error)  # It is reported when all scans are prepared.
             continue
-        affine, voxels = scan.affine.numpy(), scan.numpy()
-        order = np.argsort(nibabel.orientations.io_orientation(affine)[:, 0])
-        shape, spacing = np.array(voxels.shape[1:]), np.linalg.norm(affine[:3, :3], axis=0)
-        values = random.choice(voxels.ravel(), _SURVEYED_VOXELS)
-        looks.append(_Look(shape[order], spacing[order], values, float(voxels.min()), float(voxels.max())))
+        shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
+        looks.append(_Look(shape, random.choice(scan.numpy().ravel(), _SURVEYED_VOXELS), *Traits.of(scan)))
         if len(looks) == _SURVEYED_SCANS:
             break
     if not looks:

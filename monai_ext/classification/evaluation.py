@@ -11,7 +11,6 @@ import numpy as np
 
 from monai_ext.classification import ranks
 from monai_ext.classification.backends import check_backend
-from monai_ext.classification.config import FORMAT
 from monai_ext.classification.hardware import Hardware
 from monai_ext.classification.intervals import with_intervals
 from monai_ext.classification.job import Job
@@ -25,6 +24,7 @@ from monai_ext.classification.scoring import checked_tta
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 
+_FORMAT = 1
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
 REPORT = "report.html"
@@ -102,7 +102,7 @@ def _summarise(job: Job, numbers: Mapping[Sample, int], done: Outcome, tta: int,
     labels = np.array([numbers[sample] for sample, _ in scored], dtype=int)
     probabilities = np.reshape([result.probabilities for _, result in scored], (-1, len(classes)))
     metrics = {
-        "format": FORMAT,
+        "format": _FORMAT,
         **with_intervals(labels, probabilities, [s.group_key() or s.identity() for s, _ in scored], classes),
         **measure(labels, probabilities),
         "classes": classes,

@@ -10,7 +10,7 @@ import numpy as np
 from monai.data import MetaTensor
 
 from monai_ext.classification.gradcam import check_traceable, on_grid
-from monai_ext.classification.pipeline import ScanError
+from monai_ext.classification.loading import ScanError, without_name
 from monai_ext.classification.scoring import Result, Scorer
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
@@ -57,7 +57,7 @@ def write_explanation(
         heat = heat_of(scorer, scan, image, name, result)
         picture = picture_of(scan, heat, title)
     except InputError as error:
-        return (f"it has no Grad-CAM map: {str(error).removeprefix(f'{name}: ')}",)
+        return (f"it has no Grad-CAM map: {without_name(error, name)}",)
     nifti = nibabel.Nifti1Image(heat, scan.affine.numpy())
     nifti.header.set_xyzt_units("mm")
     contents = {MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), PICTURE: picture}

@@ -25,12 +25,11 @@ class Traits(NamedTuple):
     @classmethod
     def of(cls, scan: MetaTensor) -> "Traits":
         affine, voxels = scan.affine.numpy(), scan.numpy()
-        order = np.argsort(nibabel.orientations.io_orientation(affine)[:, 0])
         low, high = voxels.min(), voxels.max()
         if not np.isfinite([low, high]).all():
             finite = voxels[np.isfinite(voxels)]
             low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-        return cls(tuple(np.linalg.norm(affine[:3, :3], axis=0)[order].tolist()), float(low), float(high))
+        return cls(tuple(np.linalg.norm(affine[:3, :3], axis=0)[ras_order(affine)].tolist()), float(low), float(high))
 
 
 class Familiar(BaseModel):
@@ -61,6 +60,11 @@ class Familiar(BaseModel):
                 f"is far from the training scans' {self.low[0]:.4g} to {self.high[1]:.4g}"
             )
         return found
+
+
+def ras_order(affine: np.ndarray) -> np.ndarray:
+    """The array's axes that run most nearly left to right, back to front and bottom to top."""
+    return np.argsort(nibabel.orientations.io_orientation(affine)[:, 0])
 
 
 def _near(value: float, span: _Span, factor: float) -> bool:

@@ -7,8 +7,9 @@ import torch
 from monai.data import MetaTensor
 from torch import nn
 
+from monai_ext.classification.loading import ScanError
 from monai_ext.classification.model import ScanModel
-from monai_ext.classification.pipeline import Pipeline, ScanError
+from monai_ext.classification.pipeline import Pipeline
 from monai_ext.errors import InputError
 from monai_ext.kernels.sampler import sample
 

@@ -14,9 +14,9 @@ from monai_ext.classification.engines import progress_bars
 from monai_ext.classification.explanations import MAP, PICTURE, stem_for, write_explanation
 from monai_ext.classification.job_tables import JobTables
 from monai_ext.classification.journal import Journal
+from monai_ext.classification.loading import ScanError, load_sample, without_name
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.pipeline import ScanError, load_sample
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Result, Scorer
 from monai_ext.classification.threads import as_finished, single_threaded
@@ -155,7 +155,7 @@ class Job:
                 scan = load_sample(sample, allow_nan=self.scorer.model.preprocessing.fills_nan)
                 result, image = self.scorer.score(scan.clone() if self._explain else scan, sample.name, self._tta)
             except ScanError as error:
-                return Result(error=error.cause(sample.name))
+                return Result(error=without_name(error, sample.name))
             if self._explain:
                 stem = self._explain / stem_for(sample.name, key)
                 notes = write_explanation(self.scorer, scan, image, sample.name, result, stem)

@@ -18,18 +18,18 @@ from uuid import uuid4
 
 import numpy as np
 
-from monai_ext.classification.config import FORMAT
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Result
 from monai_ext.io.atomic import naming, write_files
 
+_FORMAT = 1
 _JOB = "job.json"
 
 
 class Journal:
     def __init__(self, table: Path, settings: Mapping[str, Any]) -> None:
         self.folder = table.parent / f".{table.name}.job"
-        self.settings = {"format": FORMAT, **settings}
+        self.settings = {"format": _FORMAT, **settings}
         self._own = self.folder / f"{uuid4().hex}.jsonl"
         self._marks = self.folder / "started"
         self._writing = threading.Lock()

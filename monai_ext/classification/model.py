@@ -16,9 +16,10 @@ from monai_ext._trust import _FETCHING_ARGUMENTS
 from monai_ext.classification.config import ModelConfig, read_config
 from monai_ext.classification.familiarity import Familiar
 from monai_ext.classification.hardware import PLAIN_CPU, Hardware
-from monai_ext.classification.pipeline import Pipeline, ScanError, one_line
+from monai_ext.classification.loading import ScanError
+from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.weights import load_weights, read_checkpoint
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 from monai_ext.handlers.prediction_table import two_or_more_logits
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import as_yaml

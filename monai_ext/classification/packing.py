@@ -10,8 +10,8 @@ import torch
 
 from monai_ext.classification.config import ConfigSource, read_config
 from monai_ext.classification.familiarity import Familiar, Traits
+from monai_ext.classification.loading import ScanError, load_sample
 from monai_ext.classification.model import NEEDED_SECTIONS, RESUME_STATE, ScanModel, check_free
-from monai_ext.classification.pipeline import ScanError, load_sample
 from monai_ext.classification.samples import Sample, unlabelled_samples
 from monai_ext.classification.weights import load_weights, read_checkpoint
 from monai_ext.errors import InputError

@@ -1,41 +1,29 @@
 """From a sample to the tensor that the network sees, in the same way for training and prediction."""
 
-import re
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.transforms import (
-    Compose,
     GridDistortiond,
     GridPatchd,
     GridSplitd,
-    LoadImaged,
     MapTransform,
     Orientationd,
     RandomizableTrait,
     SignalFillEmptyd,
-    Transform,
     Transposed,
 )
 
 from monai_ext import registry
 from monai_ext.classification.in_place import scaling_in_place
+from monai_ext.classification.loading import ScanError, load_sample
 from monai_ext.classification.samples import Sample
+from monai_ext.classification.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
 from monai_ext.errors import InputError
-from monai_ext.io.scans import as_scan, read_scan
 
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
-
-
-class ScanError(InputError):
-    """One scan cannot be used. The message starts with its name."""
-
-    def cause(self, name: str) -> str:
-        return str(self).removeprefix(f"{name}: ")
 
 
 class Pipeline:
@@ -43,7 +31,7 @@ class Pipeline:
 
     def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool) -> None:
         built = build_quietly(steps, trust=trust)
-        leaves = list(_leaves(built))
+        leaves = list(leaves_of(built))
         _check_steps(section, leaves)
         self._section = section
         self._compose = registry.get("Compose")(scaling_in_place(built) if section == "preprocessing" else built)
@@ -62,9 +50,7 @@ class Pipeline:
             images = [item["image"] for item in (result if isinstance(result, list) else [result])]
             return [image if isinstance(image, MetaTensor) else MetaTensor(image) for image in images]
         except Exception as error:
-            step = re.search(r"applying transform <?(?:[\w<>]+\.)*(\w+)", str(_innermost_step(error)))
-            where = f"{step[1]} in {self._section}" if step else self._section
-            raise ScanError(f"{name}: {where} failed: {one_line(root_cause(error))}") from error
+            raise ScanError(f"{name}: {failure_in(self._section, error)}") from error
 
     def prepare(self, sample: Sample) -> MetaTensor:
         return self.ready(load_sample(sample, allow_nan=self.fills_nan), sample.name)
@@ -85,79 +71,13 @@ class Pipeline:
         return MetaTensor(voxels, affine=image.affine, meta=meta)
 
 
-def build_quietly(config: Any, *, trust: bool) -> Any:
-    """MONAI announces a changed default whenever it is used, as that of every plain Orientationd is."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return registry.build(config, trust=trust)
-
-
-def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
-    if isinstance(sample.source, np.ndarray):
-        scan = as_scan(sample.source[None].astype(np.float32, order="C"), np.eye(4), sample.name)
-    else:
-        try:
-            scan = read_scan(sample.source)
-        except InputError as error:
-            raise ScanError(str(error)) from error
-        except MemoryError as error:
-            raise ScanError(f"{sample.name}: there is not enough memory to read it") from error
-        except Exception as error:  # One odd file must not stop a job at the same place each time it resumes.
-            raise ScanError(f"{sample.name}: reading it raised {type(error).__name__}: {one_line(error)}") from error
-    if not allow_nan:
-        check_finite(scan, sample.name)
-    return scan
-
-
-def check_finite(scan: MetaTensor, name: str) -> None:
-    if bad := scan.numel() - np.count_nonzero(np.isfinite(scan.numpy())):
-        raise ScanError(f"{name}: {bad:,} voxel(s) are NaN or infinite; SignalFillEmptyd can replace them")
-
-
-def stacked(images: Sequence[MetaTensor]) -> MetaTensor:
-    """Batch images with their affines and names only; collating each one's history would cost more than the step."""
-    meta = {
-        "affine": torch.stack([image.affine for image in images]),
-        "filename_or_obj": [image.meta.get("filename_or_obj", "") for image in images],
-    }
-    batch = MetaTensor(torch.stack([image.as_tensor() for image in images]).float(), meta=meta)
-    batch.applied_operations = [[] for _ in images]
-    batch.is_batch = True
-    return batch
-
-
-def root_cause(error: BaseException) -> BaseException:
-    return error if error.__cause__ is None else root_cause(error.__cause__)
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:400] or type(error).__name__
-
-
-def _innermost_step(error: BaseException) -> BaseException:
-    """MONAI wraps an error once for each Compose that it passes through."""
-    cause = error.__cause__
-    return _innermost_step(cause) if cause and str(cause).startswith("applying transform") else error
-
-
-def _leaves(steps: Sequence[Any]) -> Iterator[Any]:
-    for step in steps:
-        if isinstance(step, Compose):
-            yield from _leaves(step.transforms)
-        else:
-            yield step
-
-
 def _check_steps(section: str, steps: Sequence[Any]) -> None:
+    check_dict_transforms(section, steps)
     for step in steps:
-        name = type(step).__name__
-        if isinstance(step, LoadImaged):
-            raise InputError(f"remove {name} from {section}: each scan arrives loaded and channel first")
-        if not callable(step):
-            raise InputError(f"{name} in {section} is not a transform")
-        if isinstance(step, Transform) and f"{name}d" in registry.names("transform", include_monai=True):
-            raise InputError(f"{name} in {section} takes an array; use {name}d with keys: image")
         if section == "preprocessing" and isinstance(step, RandomizableTrait):
-            raise InputError(f"{name} is random, so predictions would not repeat; move it to augmentation")
+            raise InputError(
+                f"{type(step).__name__} is random, so predictions would not repeat; move it to augmentation"
+            )
     for step in steps:
         if not isinstance(step, MapTransform) or hasattr(step, "names") or hasattr(step, "name"):
             break  # From here on there may be other keys.

@@ -13,7 +13,8 @@ from rich.progress import Progress
 
 from monai_ext.classification import ranks
 from monai_ext.classification.familiarity import Traits
-from monai_ext.classification.pipeline import Pipeline, ScanError, load_sample, stacked
+from monai_ext.classification.loading import ScanError, load_sample
+from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.handlers._ranks import rank, world_size
@@ -85,7 +86,7 @@ class PreparedScans:
         if len(names) > 1:
             shapes = " and ".join(f"{name} has shape {shape}" for shape, name in list(names.items())[:2])
             raise InputError(f"{shapes}, so they cannot share a batch; end preprocessing with Resized")
-        return {"image": stacked(images), "label": torch.tensor(labels)}
+        return {"image": _stacked(images), "label": torch.tensor(labels)}
 
     def validation_batches(self, batch_size: int) -> Iterator[Batch]:
         """Yield this process's share, which may be nothing."""
@@ -120,3 +121,15 @@ class PreparedScans:
             self._cache[sample] = image
             self._cached_bytes += image.nbytes
         return image
+
+
+def _stacked(images: Sequence[MetaTensor]) -> MetaTensor:
+    """Batch images with their affines and names only; collating each one's history would cost more than the step."""
+    meta = {
+        "affine": torch.stack([image.affine for image in images]),
+        "filename_or_obj": [image.meta.get("filename_or_obj", "") for image in images],
+    }
+    batch = MetaTensor(torch.stack([image.as_tensor() for image in images]).float(), meta=meta)
+    batch.applied_operations = [[] for _ in images]
+    batch.is_batch = True
+    return batch

@@ -10,8 +10,8 @@ import numpy as np
 
 from monai_ext.classification.explanations import heat_of, picture_of
 from monai_ext.classification.intervals import RESAMPLES
+from monai_ext.classification.loading import load_sample, without_name
 from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.pipeline import load_sample
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Result, Scorer
 from monai_ext.errors import InputError
@@ -55,7 +55,7 @@ def _mistake(scorer: Scorer, label: str, sample: Sample, result: Result) -> dict
         scan = load_sample(sample, allow_nan=True)
         heat = heat_of(scorer, scan, scorer.prepare(scan.clone(), sample.name), sample.name, result)
     except InputError as error:
-        note = f"No Grad-CAM map: {str(error).removeprefix(f'{sample.name}: ')}"
+        note = f"No Grad-CAM map: {without_name(error, sample.name)}"
     return {
         "name": sample.name,
         "label": label,

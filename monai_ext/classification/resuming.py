@@ -7,18 +7,20 @@ from typing import Any
 
 import torch
 
-from monai_ext.classification.config import FORMAT, ModelConfig
+from monai_ext.classification.config import ModelConfig
 from monai_ext.classification.model import RESUME_STATE, offline
-from monai_ext.classification.pipeline import build_quietly
 from monai_ext.classification.prepared import PreparedScans
+from monai_ext.classification.steps import build_quietly
 from monai_ext.classification.weights import read_torch_file
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 
+_FORMAT = 1
+
 
 def write_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
     content = BytesIO()
-    torch.save({"format": FORMAT, "config": config.as_data(), "scans": _fingerprint(scans), **fit}, content)
+    torch.save({"format": _FORMAT, "config": config.as_data(), "scans": _fingerprint(scans), **fit}, content)
     write_files(folder, {RESUME_STATE: content.getvalue()})
 
 
@@ -27,7 +29,7 @@ def read_state(folder: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     state = read_torch_file(path)
-    if not isinstance(state, dict) or state.get("format") != FORMAT:
+    if not isinstance(state, dict) or state.get("format") != _FORMAT:
         raise InputError(f"{path} is not the state of a run that this monai-ext can resume")
     return state
 

@@ -74,13 +74,8 @@ def labelled_samples(
     return wanted
 
 
-def unlabelled_samples(
-    inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, label_column: str | None = None
-) -> list[Sample]:
-    """Return every scan in these files, folders, tables and MedMNIST files, in the order given.
-
-    ``label_column`` is not read. It is taken so that one pair of column names serves every command.
-    """
+def unlabelled_samples(inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None) -> list[Sample]:
+    """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
     samples = []
     for path in map(_existing, inputs):
         if path.is_dir():
@@ -165,7 +160,7 @@ def _from_medmnist(path: Path, splits: Collection[str], *, labelled: bool) -> li
             held = archive.files
             present = [split for split in splits if f"{split}_images" in held]
             arrays = {split: [archive[f"{split}_{kind}"] for kind in kinds] for split in present}
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is not a readable MedMNIST file: {error}") from error
     if not arrays:
         raise InputError(f"{path} has no {' or '.join(f'{split}_images' for split in splits)}; it holds {held}")

@@ -17,8 +17,9 @@ from monai_ext.classification.conversion import Conversion
 from monai_ext.classification.defaults import default_augmentation
 from monai_ext.classification.familiarity import Traits
 from monai_ext.classification.gradcam import grad_cam
+from monai_ext.classification.loading import ScanError
 from monai_ext.classification.model import ScanModel
-from monai_ext.classification.pipeline import Pipeline, ScanError
+from monai_ext.classification.pipeline import Pipeline
 from monai_ext.errors import InputError
 from monai_ext.handlers.prediction_table import probabilities_of
 

@@ -23,7 +23,8 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
         if others:
             (folder / last).unlink(missing_ok=True)
         for name, draft in drafts.items():
-            draft.replace(folder / name)
+            with naming(folder / name):
+                draft.replace(folder / name)
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)

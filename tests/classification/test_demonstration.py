@@ -32,7 +32,7 @@ def test_another_folder_is_spared(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["predictions.csv"]
 
 
-def test_missing_template_names_the_extra(tmp_path, monkeypatch):
+def test_missing_template_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(brain_crops, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"monai-ext\[demo\]"):
+    with pytest.raises(InputError, match="run: pip install nilearn"):
         demo(tmp_path)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from monai_ext.classification import job, job_tables, journal, pack, pipeline, predict
+from monai_ext.classification import job, job_tables, journal, loading, pack, predict
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
 
@@ -190,7 +190,7 @@ def test_no_volume_outlives_its_row(tmp_path, model, sides, monkeypatch):
 
 
 def test_a_reader_that_raises_anything_costs_one_row(tmp_path, model, sides, monkeypatch):
-    read = pipeline.read_scan
-    monkeypatch.setattr(pipeline, "read_scan", lambda path: {}["tag"] if path.name == "3.nii.gz" else read(path))
+    read = loading.read_scan
+    monkeypatch.setattr(loading, "read_scan", lambda path: {}["tag"] if path.name == "3.nii.gz" else read(path))
     done = predict(model, sides / "left", tmp_path / "p.csv")
     assert (done.count, done.failures) == (9, (f"{sides / 'left' / '3.nii.gz'}: reading it raised KeyError: 'tag'",))

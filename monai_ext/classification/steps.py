@@ -1,0 +1,50 @@
+"""A config's list of transforms: building it, checking it, and saying which step failed."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from monai.transforms import Compose, LoadImaged, Transform
+
+from monai_ext import registry
+from monai_ext.errors import InputError, one_line
+
+# MONAI wraps an error in this once for each Compose that it passes through.
+_APPLYING = re.compile(r"applying transform <?(?:[\w<>]+\.)*(\w+)")
+
+
+def build_quietly(config: Any, *, trust: bool) -> Any:
+    """MONAI announces a changed default whenever it is used, as that of every plain Orientationd is."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return registry.build(config, trust=trust)
+
+
+def leaves_of(steps: Sequence[Any]) -> Iterator[Any]:
+    for step in steps:
+        if isinstance(step, Compose):
+            yield from leaves_of(step.transforms)
+        else:
+            yield step
+
+
+def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
+    """Refuse what cannot run on a dict of loaded scans."""
+    for step in steps:
+        name = type(step).__name__
+        if isinstance(step, LoadImaged):
+            raise InputError(f"remove {name} from {where}: each scan arrives loaded and channel first")
+        if not callable(step):
+            raise InputError(f"{name} in {where} is not a transform")
+        if isinstance(step, Transform) and f"{name}d" in registry.names("transform", include_monai=True):
+            raise InputError(f"{name} in {where} takes an array; use {name}d with keys: image")
+
+
+def failure_in(where: str, error: BaseException) -> str:
+    """Name the innermost step that the error came through, and its first cause."""
+    step = ""
+    while error.__cause__ is not None:
+        if applying := _APPLYING.match(str(error)):
+            step = f"{applying[1]} in "
+        error = error.__cause__
+    return f"{step}{where} failed: {one_line(error)}"
