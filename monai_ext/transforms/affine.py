@@ -1,5 +1,7 @@
 """Affine transforms. As in MONAI, they work in voxels, about the middle of the image."""
 
+import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -68,6 +70,13 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
     """
 
     _rotates = True
+
+    @functools.wraps(monai.RandAffined.__init__)  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # Unless it is built lazy, MONAI's keeps a grid of 16 bytes for each output voxel, which nothing here reads.
+        given = inspect.signature(monai.RandAffined).bind(*args, **kwargs).arguments
+        super().__init__(**given if given.get("cache_grid") else given | {"lazy": True})
+        self.lazy = given.get("lazy", False)
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         first, grid = next(iter(volumes.values())), self.rand_affine.rand_affine_grid

@@ -17,6 +17,7 @@ from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
 from monai_ext.kernels.twister import signed_noise, skip_uniforms
+from monai_ext.transforms._engine.bad_input import check_output
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.deformation import DeformStep
 from monai_ext.transforms._engine.geometry import Shape, about_middles, as_shape, middle
@@ -65,10 +66,12 @@ class _Elastic(Planned, Drawing, monai.InvertibleTransform):
     _rotates = True
 
     def _output_shape(self, volumes: Volumes, inner: Any, rank: int) -> Shape:
-        for key, volume in volumes.items():
-            if volume.rank != rank:
-                raise ValueError(f"{type(self).__name__} takes {rank}D images, but {key!r} has shape {volume.shape}")
-        return as_shape(fall_back_tuple(inner.spatial_size, next(iter(volumes.values())).shape))
+        if any(volume.rank != rank for volume in volumes.values()):
+            raise ValueError(f"it takes channel-first {rank}D images")
+        key, first = next(iter(volumes.items()))
+        shape = as_shape(fall_back_tuple(inner.spatial_size, first.shape))
+        check_output(key, first, shape)  # Before the draws, which are as many as the voxels.
+        return shape
 
     def _steps(
         self, volumes: Volumes, shape: Shape, motion: np.ndarray, make: Callable[..., Step], **more: Any

@@ -10,6 +10,7 @@ from monai.transforms.lazy import functional as monai_lazy
 from monai.utils import LazyAttr, TraceKeys
 
 from monai_ext._bundles import hide_from_bundles
+from monai_ext.transforms._engine.bad_input import check_output
 from monai_ext.transforms._engine.modes import degree, plain, sampling
 from monai_ext.transforms._engine.resolve import run_steps
 from monai_ext.transforms._engine.step import Step, is_ours, pending_step
@@ -39,6 +40,12 @@ def apply_pending(
         pending: operations to run in place of the tensor's own.
         overrides: a ``mode``, ``padding_mode`` or ``align_corners`` for the whole run, and a ``device`` to run on.
     """
+    return _apply_pending(None, data, pending, overrides)
+
+
+def _apply_pending(
+    key: Hashable, data: torch.Tensor, pending: list | None, overrides: dict | None
+) -> tuple[torch.Tensor, list]:
     volume = Volume(data)
     operations = list(volume.pending if pending is None else pending)
     if not operations:
@@ -47,7 +54,7 @@ def apply_pending(
     if not (volume.is_image and is_described):
         return monai_lazy.apply_pending(data.clone(), pending, overrides)
     volume.pending = operations
-    return resolve_volume(volume, overrides), operations
+    return resolve_volume(key, volume, overrides), operations
 
 
 def resolve_sample(data: Any, keys: Collection[Hashable] | None, overrides: Mapping | None = None) -> Any:
@@ -59,11 +66,14 @@ def resolve_sample(data: Any, keys: Collection[Hashable] | None, overrides: Mapp
         return items if isinstance(data, list) else tuple(items)
     if isinstance(data, dict):
         due = [key for key, value in data.items() if _is_pending(value) and (keys is None or key in keys)]
-        return data | {key: resolve_sample(data[key], None, (overrides or {}).get(key)) for key in due} if due else data
+        done = {key: _apply_pending(key, data[key], None, dict((overrides or {}).get(key) or {}))[0] for key in due}
+        return data | done if done else data
     return apply_pending(data, overrides=dict(overrides or {}))[0] if _is_pending(data) else data
 
 
-def resolve_volume(volume: Volume, overrides: Mapping | None = None, last: tuple[Step, Record] | None = None) -> Any:
+def resolve_volume(
+    key: Hashable, volume: Volume, overrides: Mapping | None = None, last: tuple[Step, Record] | None = None
+) -> Any:
     """Run the volume's pending operations, and one more after them if given."""
     steps, records, shape = [], list(volume.pending), tuple(volume.tensor.shape[1:])
     for record in records:
@@ -72,6 +82,7 @@ def resolve_volume(volume: Volume, overrides: Mapping | None = None, last: tuple
     if last:
         steps.append(last[0])
         records.append(last[1])
+    check_output(key, volume, steps[-1].shape)
     affine = volume.moved_affine([step.matrix for step in steps if not step.skipped])
     applied = [*volume.applied, *(_as_history(record) for record in records if record.get(TraceKeys.TRACING, True))]
 

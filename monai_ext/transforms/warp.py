@@ -12,6 +12,7 @@ from monai.utils import ensure_tuple, ensure_tuple_rep
 from monai_ext.registry import register
 from monai_ext.transforms._engine.alignment import lacks_geometry
 from monai_ext.transforms._engine.anti_aliasing import AntiAliasedStep
+from monai_ext.transforms._engine.bad_input import check_volumes
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes
 from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
 from monai_ext.transforms._engine.modes import plain
@@ -249,6 +250,7 @@ def _image(sample: Sample, key: Hashable) -> Volume:
     if volume is None or not volume.is_image:
         found = f"shape {tuple(value.shape)}" if volume else type(value).__name__
         raise ValueError(f"RandWarpd needs {key!r} to be one channel-first 2D or 3D image, but got {found}")
+    check_volumes("RandWarpd", {key: volume}, {})
     if not abs(np.linalg.det(with_rank(volume.affine, volume.rank))) > 0:
         raise ValueError(f"the affine of {key!r} has no inverse: {volume.affine.tolist()}")
     return volume

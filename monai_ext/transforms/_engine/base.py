@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import inspect
+import math
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -16,6 +17,7 @@ from monai.utils import TraceKeys
 from monai_ext.registry import register
 from monai_ext.transforms._engine.advice import advise
 from monai_ext.transforms._engine.alignment import check_alignment
+from monai_ext.transforms._engine.bad_input import check_volumes, explained, per_axis_arguments
 from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
 from monai_ext.transforms._engine.resolve import run_steps
@@ -41,6 +43,7 @@ class Planned(_MonaiTransform):
     _rotates: ClassVar[bool] = False
     _resizes: ClassVar[bool] = False
     _examined: frozenset[Hashable] = frozenset()
+    _per_axis: Mapping[str, Any] = {}
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
@@ -51,9 +54,19 @@ class Planned(_MonaiTransform):
         return True
 
     def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
-        sample = dict(data)
-        volumes = self._volumes(sample)
-        return self._leave_to_monai(sample) if volumes is None else self._transform(sample, volumes, lazy)
+        sample, name = dict(data), type(self).__name__
+        values = {key: sample[key] for key in self.key_iterator(sample)}
+        volumes = {key: Volume(value) for key, value in values.items() if isinstance(value, torch.Tensor | np.ndarray)}
+        check_volumes(name, volumes, self._per_axis)
+        are_images = 0 < len(volumes) == len(values) and all(volume.is_image for volume in volumes.values())
+        try:
+            if are_images and self._can_plan(volumes):
+                return self._transform(sample, volumes, lazy)
+            return self._leave_to_monai(sample)
+        except Exception as error:
+            if clearer := explained(error, name, volumes, self._per_axis):
+                raise clearer from error
+            raise
 
     def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
         with drawing(self):
@@ -84,13 +97,6 @@ class Planned(_MonaiTransform):
         settings = {name: plain(getattr(self, name)[index]) for name in names if hasattr(self, name)}
         return {name: value for name, value in settings.items() if value is not None}
 
-    def _volumes(self, sample: Sample) -> Volumes | None:
-        values = {key: sample[key] for key in self.key_iterator(sample)}
-        if not values or not all(isinstance(value, torch.Tensor | np.ndarray) for value in values.values()):
-            return None
-        volumes = {key: Volume(value) for key, value in values.items()}
-        return volumes if all(volume.is_image for volume in volumes.values()) and self._can_plan(volumes) else None
-
     def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
         name, tracing = type(self).__name__, self.tracing
         lazy = isinstance(self, LazyTrait) and (self.lazy if lazy is None else lazy)
@@ -98,6 +104,8 @@ class Planned(_MonaiTransform):
             check_alignment(name, volumes, steps)
         for key, step in steps.items():
             volume = volumes[key]
+            if step.mode is not None and not math.isfinite(step.matrix.sum()):
+                raise ValueError(f"its matrix is not finite: {step.matrix.tolist()}")
             self._advise(key, volume, step)
             record = self._record(step, tracing) | ({} if volume.has_meta else {FROM_PLAIN_ARRAY: True})
             if lazy and (resolver_is_ours.get() or (get_track_meta() and step.fill == 0)):
@@ -105,7 +113,7 @@ class Planned(_MonaiTransform):
                     volume.tensor = volume.tensor.float()
                 sample[key] = volume.deferring(pending_record(record, step, volume))
             else:
-                sample[key] = resolve_volume(volume, last=(step, record))
+                sample[key] = resolve_volume(key, volume, last=(step, record))
         return sample
 
     def _advise(self, key: Hashable, volume: Volume, step: Step) -> None:
@@ -155,17 +163,18 @@ Class = TypeVar("Class", bound=type[Planned])
 
 def drop_in(cls: Class) -> Class:
     """Register the class and, if it moves its keys together, give it the keyword ``check_alignment``."""
+    construct = cls.__init__
+    signature = inspect.signature(construct)
+
+    @functools.wraps(construct)
+    def __init__(self: Planned, *args: Any, **kwargs: Any) -> None:
+        self.check_alignment = cls._moves_keys and kwargs.pop("check_alignment", True)
+        construct(self, *args, **kwargs)
+        self._per_axis = per_axis_arguments(dict(zip(signature.parameters, (self, *args), strict=False)) | kwargs)
+
     if cls._moves_keys:
-        construct = cls.__init__
-
-        @functools.wraps(construct)
-        def __init__(self: Planned, *args: Any, check_alignment: bool = True, **kwargs: Any) -> None:
-            construct(self, *args, **kwargs)
-            self.check_alignment = check_alignment
-
-        signature = inspect.signature(construct)
         added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
         parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
         __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        cls.__init__ = __init__  # type: ignore[assignment]
+    cls.__init__ = __init__  # type: ignore[assignment]
     return register(cls)
