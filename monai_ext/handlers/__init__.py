@@ -1,10 +1,6 @@
 """Ignite handlers. A name that is not defined here resolves to the object of that name in ``monai.handlers``."""
 
-import difflib as _difflib
-from typing import Any as _Any
-
-import monai.handlers as _monai_handlers
-
+from monai_ext._fall_through import fall_through as _fall_through
 from monai_ext.handlers._classification_report import ClassificationReportHandler
 from monai_ext.handlers._classification_saver import ClassificationSaver
 from monai_ext.handlers._gradient_stats import GradientStatsHandler
@@ -34,16 +30,5 @@ __all__ = [
     "WorstCasesHandler",
     "monitor",
 ]
-__all__ += [name for name in vars(_monai_handlers) if not name.startswith("_") and name not in __all__]
 
-
-def __getattr__(name: str) -> _Any:
-    if name in __all__:
-        return getattr(_monai_handlers, name)
-    close = _difflib.get_close_matches(name, __all__)
-    hint = f"; did you mean {', '.join(close)}?" if close else ""
-    raise AttributeError(f"neither {__name__} nor monai.handlers has the name {name!r}{hint}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__ = _fall_through(__name__)

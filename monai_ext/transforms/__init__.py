@@ -1,9 +1,6 @@
 """Dict-based spatial transforms on the compiled kernel. Every other name is that of ``monai.transforms``."""
 
-from typing import Any as _Any
-
-import monai.transforms as _monai
-
+from monai_ext._fall_through import fall_through as _fall_through
 from monai_ext.transforms.affine import Affined, RandAffined
 from monai_ext.transforms.compose import Compose, OneOf, RandomOrder, SomeOf
 from monai_ext.transforms.crop import (
@@ -81,14 +78,5 @@ for _name in [name for name in __all__ if name.endswith("d")]:
     for _alias in (f"{_name[:-1]}D", f"{_name[:-1]}Dict"):
         globals()[_alias] = globals()[_name]
         __all__ += [_alias]
-__all__ += [name for name in vars(_monai) if not name.startswith("_") and name not in __all__]
 
-
-def __getattr__(name: str) -> _Any:
-    if name in __all__:
-        return getattr(_monai, name)
-    raise AttributeError(f"neither {__name__} nor monai.transforms has the name {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__ = _fall_through(__name__)

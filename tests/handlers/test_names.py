@@ -8,7 +8,7 @@ import monai_ext.handlers
 from monai_ext import registry
 
 DROP_INS = ["ClassificationSaver", "StatsHandler", "TensorBoardImageHandler", "TensorBoardStatsHandler"]
-MONAI_NAMES = [name for name in dir(monai.handlers) if not name.startswith("_")]
+MONAI_NAMES = [name for name, value in vars(monai.handlers).items() if name[0] != "_" and callable(value)]
 
 
 @pytest.mark.parametrize("name", DROP_INS)
