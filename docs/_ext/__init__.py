@@ -1,0 +1,1 @@
+"""Sphinx extensions that generate parts of the manual from the product."""
