@@ -1,0 +1,94 @@
+"""What the reference states by hand agrees with the product. The build checks the generated pages."""
+
+import pkgutil
+import re
+
+import pytest
+
+from monai_ext import registry
+from monai_ext.classification.config import ModelConfig, TrainingSettings
+from monai_ext.transforms import RandWarpd
+from tests.manual.pages import ROOT, read_page
+from tests.public import public_objects
+
+# By the start of a row on the page of limits.
+CONSTANTS = {
+    "Voxels of a scan": "io.grids:_DEFAULT_LIMIT",
+    "A NIfTI header": "io.nifti:_LONGEST_EXTENSIONS",
+    "`deform_range`": "transforms._engine.spline_field:FOLD_LIMIT",
+    "Samples in a preview": "preview:_MOST_SAMPLES",
+    "Elements of a metric": "handlers._scalars:MOST_ELEMENTS",
+    "Jobs queued": "handlers._painter:MOST_JOBS",
+    "NaN alarms": "handlers._nan_guard:_MOST_DIAGNOSES",
+    "Values in a tensor's histogram": "handlers._gradient_stats:_MOST_VALUES",
+    "Classes in a picture's legend": "visualize._layout:_MOST_KEYS",
+    "Classes named in a chart": "visualize._charts:_MOST_NAMED",
+    "Bytes of a record": "viewer._record:MOST_BYTES",
+    "The least `max_bytes`": "visualize._volume_record:_LEAST_BYTES",
+    "Voxels of an image or heat map": "visualize._packed_levels:_MOST_VOXELS",
+    "Classes of a record": "visualize._packed_classes:_MOST_CLASSES",
+    "Preprocessed scans": "classification.prepared:_CACHE_BYTES",
+    "Scans that `pack": "classification.packing:_SURVEYED_SCANS",
+    "Mistakes that a report draws": "classification.report:_MISTAKES_SHOWN",
+}
+SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"
+
+
+def rows_of(page):
+    """Map the first cell of each row of the page's tables to its second."""
+    return dict(re.findall(r"(?m)^\| (.+?) \| (.+?) \|.*\n(?!\|-)", read_page(f"docs/reference/{page}.md")))
+
+
+def stated(start, page="limits"):
+    (cell,) = (cell for what, cell in rows_of(page).items() if what.startswith(start))
+    return float(re.search(r"[\d,.]+", cell)[0].replace(",", "")) * (2**30 if cell.endswith("GiB") else 1)
+
+
+@pytest.mark.parametrize("row", CONSTANTS)
+def test_a_stated_limit_is_the_constant(row):
+    assert stated(row) == pkgutil.resolve_name(f"monai_ext.{CONSTANTS[row]}")
+
+
+def test_the_stated_limit_of_shear_is_where_it_is_refused():
+    RandWarpd("image", shear_range=stated(SHEAR) - 1e-6)
+    with pytest.raises(ValueError, match="shear_range"):
+        RandWarpd("image", shear_range=stated(SHEAR))
+
+
+def test_the_stated_limit_of_an_unpacked_record_is_the_viewers():
+    script = (ROOT / "monai_ext/viewer/static/header.js").read_text(encoding="utf-8")
+    assert stated(UNPACKED) == 2 ** int(re.search(r"MOST_UNPACKED_BYTES = 2 \*\* (\d+);", script)[1])
+
+
+def test_every_stated_limit_is_checked():
+    assert not [what for what in rows_of("limits") if not what.startswith((*CONSTANTS, SHEAR, UNPACKED))]
+
+
+@pytest.mark.parametrize(
+    ("row", "constant"), [("[Config]", "classification.config:FORMAT"), ("[Volume record]", "viewer._record:_VERSION")]
+)
+def test_a_stated_version_is_the_one_written(row, constant):
+    assert stated(row, "compatibility") == pkgutil.resolve_name(f"monai_ext.{constant}")
+
+
+def test_every_config_key_is_explained():
+    assert {f"`{key}`" for key in ModelConfig.model_fields if key != "format"} == set(rows_of("config"))
+    assert {f"`training.{key}`" for key in TrainingSettings.model_fields} <= set(rows_of("training"))
+
+
+def test_every_public_name_has_a_page():
+    pages = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs/reference/api").glob("*.md"))
+    assert {name.rpartition(".")[0] for name in public_objects()} == set(re.findall(r"public-api:: (\S+)", pages))
+
+
+def test_every_spatial_transform_has_a_picture():
+    gallery = pkgutil.resolve_name("docs._ext.gallery_calls")
+    pictured = {gallery.name_in(call) for calls in gallery.CALLS.values() for call in calls}
+    ours = {name for name in registry.names("transform") if registry.get(name).__module__.startswith("monai_ext.")}
+    assert pictured == ours - gallery.NOT_SPATIAL
+
+
+def test_the_links_of_the_readme_lead_somewhere():
+    targets = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', read_page("README.md"))
+    assert targets
+    assert not [target for target in targets if not (ROOT / target).exists()]
