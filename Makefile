@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks setup
+.PHONY: demo test lint docs benchmarks setup
 
 demo: setup
 	$(BIN)/monai-ext demo --out demo-output
@@ -13,6 +13,10 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/sphinx-build -W --keep-going -q -b html docs build/docs
+	@echo "Open build/docs/index.html"
 
 benchmarks: setup
 	$(BIN)/python -m benchmarks

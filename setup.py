@@ -40,7 +40,8 @@ setup(
     extras_require={
         "bench": ["batchgeneratorsv2>=0.3.6,<1", "nilearn>=0.14,<1", "playwright", "torchio>=1.2,<2"],
         "demo": ["nilearn>=0.14,<1"],
-        "dev": ["build", "mypy", "playwright", "pytest", "pytest-cov", "ruff", "types-PyYAML"],
+        "dev": ["build", "mypy", "playwright", "pytest", "pytest-cov", "pytest-xdist", "ruff", "types-PyYAML"],
+        "docs": ["furo", "myst-parser>=5,<6", "nilearn>=0.14,<1", "Sphinx>=9,<10"],
         "openvino": ["openvino>=2026.5,<2027"],
     },
     entry_points={
