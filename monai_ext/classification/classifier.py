@@ -1,6 +1,7 @@
 """A model folder as an object, for programs that classify scans one by one."""
 
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -19,7 +20,7 @@ from monai_ext.classification.loading import check_finite, load_sample
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Scorer, checked_tta
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 from monai_ext.io.scans import as_scan
 
 _Scan = str | PathLike[str] | np.ndarray | torch.Tensor | nibabel.spatialimages.SpatialImage
@@ -163,7 +164,10 @@ def _from_memory(scan: Any, affine: Any) -> MetaTensor:
     if affine is None:
         affine = getattr(scan, "affine", None)
     if isinstance(scan, nibabel.spatialimages.SpatialImage):
-        scan = np.asanyarray(scan.dataobj)
+        try:
+            scan = np.asanyarray(scan.dataobj)
+        except (OSError, EOFError, zlib.error) as error:  # nibabel reads the voxels only now.
+            raise InputError(f"{scan.get_filename() or 'the image'}: {one_line(error)}") from error
         scan = np.moveaxis(scan, 3, 0) if scan.ndim == 4 else scan
     elif isinstance(scan, torch.Tensor) and not scan.is_complex():
         scan = scan.detach().cpu().float().numpy()

@@ -93,7 +93,7 @@ class Job:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}; name a CSV file")
         earlier = None if overwrite else self._tables.earlier_results(self._journal, names)
-        self._keys = [self._journal.key_of(sample) for sample in self._samples]
+        self._keys = self._journal.keys_of(self._samples, earlier or ())
         if earlier is None:
             path.unlink(missing_ok=True)  # First, so that no crash leaves old rows beside the new job's record.
             self._journal.clear()

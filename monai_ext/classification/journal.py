@@ -10,7 +10,7 @@ import os
 import shutil
 import threading
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ import numpy as np
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.scoring import Result
 from monai_ext.io.atomic import naming, write_files
+from monai_ext.io.sources import files_behind
 
 _FORMAT = 1
 _JOB = "job.json"
@@ -34,9 +35,21 @@ class Journal:
         self._marks = self.folder / "started"
         self._writing = threading.Lock()
 
-    def key_of(self, sample: Sample) -> str:
-        """Stand for this scan, as it is now, under this job's model and settings."""
-        return hashlib.sha256(ascii([self.settings, sample.name, _state_of(sample.source)]).encode()).hexdigest()[:32]
+    def keys_of(self, samples: Sequence[Sample], recorded: Container[str]) -> list[str]:
+        """Return what stands for each scan, as it is now, under this job's model and settings.
+
+        A record may hold a key that leaves out the files behind a header or first slice. That key stands as long as
+        they are older than the job.
+        """
+        behind = files_behind(sample.source for sample in samples if isinstance(sample.source, Path))
+        keys = []
+        for sample in samples:
+            state = [self.settings, sample.name, _state_of(sample.source)]
+            files = behind.get(sample.source) if isinstance(sample.source, Path) else None
+            if files and not (_digest(state) in recorded and self._began_after(files)):
+                state.append(list(map(_state_of, files)))
+            keys.append(_digest(state))
+        return keys
 
     def stored_settings(self) -> dict[str, Any] | None:
         try:
@@ -89,6 +102,13 @@ class Journal:
         finally:
             for mark in marks:
                 mark.unlink(missing_ok=True)
+
+    def _began_after(self, files: Sequence[Path]) -> bool:
+        return max(map(os.path.getmtime, files)) <= os.path.getmtime(self.folder / _JOB)
+
+
+def _digest(state: list[Any]) -> str:
+    return hashlib.sha256(ascii(state).encode()).hexdigest()[:32]
 
 
 def _state_of(source: Path | np.ndarray) -> Any:

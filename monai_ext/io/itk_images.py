@@ -28,6 +28,8 @@ class ItkImage(NamedTuple):
 
 def read_itk(path: Path, kind: str) -> ItkImage:
     payload = find_payload(path, kind)
+    if payload.file != path and not (data := payload.file.resolve()).is_relative_to(path.parent.resolve()):
+        warnings.warn(f"{path}: its data file {payload.file.name} is a link, so {data} is read", stacklevel=2)
     if not str(path).isprintable():
         raise InputError("its path has a character that SimpleITK cannot take; rename it")
     reader: Any = SimpleITK.ImageFileReader()
@@ -48,6 +50,8 @@ def read_itk(path: Path, kind: str) -> ItkImage:
         image = reader.Execute()
     except RuntimeError as error:
         cause = re.sub(r"^.*\(0x\w+\): |^\[nrrd\] \w+: ", "", str(error).strip().splitlines()[-1])
+        if cause.startswith("Reason:"):  # MetaImage's reader quotes whatever errno holds, such as "Success".
+            cause = "SimpleITK cannot parse them"
         raise InputError(f"the {kind} header or data are invalid: {cause}") from error
 
     keys = [key for key in image.GetMetaDataKeys() if key.isprintable() and not key.startswith("ITK_")]

@@ -18,8 +18,6 @@ from monai_ext.io.grids import LPS_TO_RAS, c_ordered
 from monai_ext.io.nifti import open_nifti
 from monai_ext.io.scans import blamed_on
 
-_CIFTI_SUFFIXES = ("conn", "series", "scalar", "label", "fan", "fiber")
-
 
 class CheckedNiftiReader(NibabelReader):
     """Hands MONAI a nibabel image that is already checked and in memory, so that the metadata are MONAI's own.
@@ -119,9 +117,7 @@ def _format(name: Any) -> str | None:
 
 
 def _is_cifti(name: str) -> bool:
-    return name.endswith(tuple(f"{suffix}.nii" for suffix in _CIFTI_SUFFIXES)) and isinstance(
-        nibabel.load(name), nibabel.Cifti2Image
-    )
+    return name.endswith(".nii") and nibabel.Cifti2Image.path_maybe_image(name)[0]
 
 
 def _is_volume(name: Any) -> bool:

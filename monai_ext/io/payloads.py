@@ -6,7 +6,6 @@ SimpleITK opens whatever file a header names, allocates what it claims, and retu
 import math
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,12 @@ _LONGEST_LINE = 1 << 24
 _CHUNK = 1 << 14  # Inflates to 17 MB at most.
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _FIELD = re.compile(r"\s*([^:=]*?)\s*(:=|:|=)[\s:=]*(.*?)\s*")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# MetaImage's keys for a vector (1) or a matrix (2) in space.
+_GEOMETRY = {
+    **dict.fromkeys(("ElementSpacing", "Offset", "Origin", "Position"), 1),
+    **dict.fromkeys(("TransformMatrix", "Orientation", "Rotation"), 2),
+}
 
 
 class Payload(NamedTuple):
@@ -74,14 +79,18 @@ def _of_nrrd(path: Path, stream: BinaryIO) -> Payload:
 
 def _of_metaimage(path: Path, stream: BinaryIO) -> Payload:
     fields: dict[str, str] = {}
+    geometry: dict[str, str] = {}
     while "elementdatafile" not in fields:
         line = os.fsdecode(stream.readline(_LONGEST_LINE))
         field = _FIELD.fullmatch(line)
         # The reader would also find that key in the middle of a line.
         if not line or "\0" in line or line.count("ElementDataFile") != bool(field and field[1] == "ElementDataFile"):
             raise InputError("the file has no MetaImage header that ends with ElementDataFile")
+        if field and field[1] in _GEOMETRY:
+            geometry[field[1]] = field[3]
         if field and (field[1] == "ElementDataFile" or field[1].lower() != "elementdatafile"):
             fields[field[1].lower()] = field[3]
+    _check_geometry(geometry, _whole(fields, "ndims"))
     is_local = fields["elementdatafile"] in ("LOCAL", "Local", "local")
     file = path if is_local else _data_file(path, fields["elementdatafile"])
     start = max(_whole(fields, "headersize"), 0) or (stream.tell() if is_local else 0)
@@ -95,6 +104,16 @@ def _of_metaimage(path: Path, stream: BinaryIO) -> Payload:
     return Payload(fields, file, start, is_compressed, not is_binary, length or None)
 
 
+def _check_geometry(fields: dict[str, str], rank: int) -> None:
+    """The reader stops at a decimal comma and takes zeros for the rest, and fills a short line from the next."""
+    for key, text in fields.items():
+        numbers, needed = text.split(), rank ** _GEOMETRY[key]
+        if _GEOMETRY[key] == 1:  # A longer vector is cut short, which does no harm.
+            del numbers[needed:]
+        if rank > 0 and (len(numbers) != needed or not all(map(_NUMBER.fullmatch, numbers))):
+            raise InputError(f"the header's {key} is {text!r}, not {needed} numbers such as 1.5 with spaces between")
+
+
 def _data_file(header: Path, name: str) -> Path:
     if name.startswith("LIST") or "%" in name or name == "-":
         raise InputError(f"its voxels are not in one file ({name}); save the scan as a single file")
@@ -103,8 +122,6 @@ def _data_file(header: Path, name: str) -> Path:
         raise InputError(f"its header names the data file {name}, outside its own folder; put the two side by side")
     if not file.is_file():
         raise InputError(f"its data file {name} is missing")
-    if not file.resolve().is_relative_to(header.parent.resolve()):
-        warnings.warn(f"{header}: its data file {name} is a link, so {file.resolve()} is read", stacklevel=2)
     return file
 
 

@@ -10,7 +10,7 @@ from monai.transforms import LoadImage
 
 from monai_ext.classification import Classifier, predict
 from monai_ext.errors import InputError
-from tests.classification.scans_for_tests import PREPROCESSING, edited, probabilities
+from tests.classification.scans_for_tests import PREPROCESSING, edited, probabilities, write_scan
 
 
 class Remembering:
@@ -71,3 +71,11 @@ def test_refusals(classifier, scan, affine, message):
 
 def test_bundles_still_find_monais_classifier(classifier):
     assert ComponentLocator().get_component_module_name("Classifier") == "monai.networks.nets.classifier"
+
+
+@pytest.mark.parametrize("name", ["cut.nii", "cut.nii.gz"])
+def test_a_nibabel_image_of_a_truncated_file_is_refused_by_name(tmp_path, model, name):
+    path = write_scan(tmp_path / name, np.random.default_rng(0).random((24, 24, 24)))
+    path.write_bytes(path.read_bytes()[:-1000])
+    with pytest.raises(InputError, match=rf"{name}: "):
+        Classifier.load(model).predict(nib.load(path))

@@ -15,6 +15,7 @@ import torch
 from monai_ext.classification import job, job_tables, journal, loading, pack, predict
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
+from tests.io.writers import VOXELS, slices, write_itk
 
 KILLED_AT_THE_13TH_SCAN = """
 import itertools, os, signal, sys
@@ -132,6 +133,48 @@ def test_only_new_changed_and_failed_scans_are_scored_again(tmp_path, model, sid
     assert {Path(name).name for name in loaded} == {"0.nii.gz", "5.nii.gz", "7new.nii.gz"}
     expected = [(str(scan), "right" if str(scan) in loaded else "left") for scan in sorted(scans.iterdir())]
     assert [(row["image"], row["prediction"]) for row in read_rows(out)] == expected
+
+
+def write_split_scan(folder, name, voxels):
+    """Write a scan of several files. Once the named file exists, it is left as it is."""
+    folder.mkdir(exist_ok=True)
+    if name == "0.dcm":
+        series = slices(voxels, SeriesInstanceUID="1.2.3")
+        for number in range((folder / name).exists(), len(series)):
+            series[number].save_as(folder / f"{number}.dcm", enforce_file_format=True)
+    elif (folder / name).exists():
+        (folder / "a.raw").write_bytes(voxels.tobytes(order="F"))
+    else:
+        write_itk(folder / name, voxels)
+    return folder / name
+
+
+def age(folder, seconds):
+    for file in folder.rglob("*"):
+        os.utime(file, ns=(0, file.stat().st_mtime_ns - seconds * 10**9))
+
+
+@pytest.mark.parametrize("name", ["a.mhd", "a.nhdr", "0.dcm"])
+@pytest.mark.parametrize("record_knows_the_files", [True, False])
+def test_a_change_behind_the_named_file_is_noticed(tmp_path, model, loaded, monkeypatch, name, record_knows_the_files):
+    scans, out = tmp_path / "scans", tmp_path / "p.csv"
+    scan = write_split_scan(scans, name, VOXELS)
+    age(scans, 120)
+    with monkeypatch.context() as patch:
+        if not record_knows_the_files:
+            patch.setattr(journal, "files_behind", lambda paths: {})
+        before = predict(model, scan, out, backend="torch").out.read_bytes()
+    age(tmp_path / ".p.csv.job", 60)
+    (scans / "notes.txt").touch()
+    assert predict(model, scan, out, backend="torch").out.read_bytes() == before
+    assert len(loaded) == 1
+
+    write_split_scan(scans, name, 1000 - VOXELS)
+    for _ in range(2):
+        predict(model, scan, out, backend="torch")
+
+    assert len(loaded) == 2
+    assert before != out.read_bytes() == predict(model, scan, tmp_path / "fresh.csv").out.read_bytes()
 
 
 def test_rows_of_another_model_or_other_settings_are_not_mixed_in(tmp_path, model, sides, whole):

@@ -1,3 +1,4 @@
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -178,3 +179,10 @@ def test_a_group_column_that_holds_the_diagnosis_is_queried():
     samples = [replace(sample, group=sample.label) for sample in samples_with(*"aaabbb")]
     with pytest.raises(InputError, match=r"no group can be held out for validation.*rename that column"):
         hold_out(samples, 0)
+
+
+def test_a_medmnist_file_that_claims_more_than_any_memory_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("test_images.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (2**14,) * 4})
+    with pytest.raises(InputError, match=r"a\.npz is not a readable MedMNIST file"):
+        unlabelled_samples([tmp_path / "a.npz"])

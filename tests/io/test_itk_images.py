@@ -164,3 +164,23 @@ def test_a_header_reads_nothing_from_elsewhere_unannounced(tmp_path, name, heade
     (path.parent / "link.raw").symlink_to(tmp_path / "other.raw")
     with pytest.warns(UserWarning, match=r"link\.raw is a link, so .*other\.raw is read"):
         np.testing.assert_array_equal(read_bytes(path, header("link.raw"))[0], VOXELS)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Offset = 1,5 2 3",
+        "Position = 1 2",
+        "ElementSpacing = 1 1 2,5",
+        "TransformMatrix = 0 1 0 0 1 0 0 0 0 0 1 0 0 0 0 1",
+    ],
+)
+def test_metaimage_geometry_that_would_be_misread_is_refused(tmp_path, line):
+    key, _, value = line.partition(" = ")
+    with pytest.raises(InputError, match=rf"a\.mha: the header's {key} is '{value}', not \d numbers"):
+        read_bytes(tmp_path / "a.mha", mha(f"{line}\nCenterOfRotation = 0 0 0\n", matrix=""))
+
+
+def test_metaimage_text_that_is_no_number_is_refused_without_a_false_cause(tmp_path):
+    with pytest.raises(InputError, match=r"a\.mha: .* invalid: SimpleITK cannot parse them$"):
+        read_bytes(tmp_path / "a.mha", mha("BinaryData = False\n", b"1 2 x 4\n", sizes="2 2 1"))

@@ -13,6 +13,7 @@ from pydicom.data import get_testdata_file
 
 from monai_ext import registry
 from monai_ext.errors import InputError
+from monai_ext.io.monai_readers import CheckedNiftiReader
 from monai_ext.transforms import LoadImaged
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
 
@@ -229,3 +230,12 @@ def test_is_registered_and_needs_trust():
     assert type(registry.build(config)) is LoadImaged
     with pytest.raises(InputError, match="can unpickle files"):
         registry.build(config, trust=False)
+
+
+def test_cifti_is_told_by_its_header_and_not_its_name(tmp_path):
+    axes = nib.cifti2.ScalarAxis(["a", "b"]), nib.cifti2.BrainModelAxis.from_mask(np.ones(3), name="cortex_left")
+    nib.Cifti2Image(np.ones((2, 3), np.float32), axes).to_filename(tmp_path / "a.dscalar.nii")
+    assert not CheckedNiftiReader(as_float32=True).verify_suffix(tmp_path / "a.dscalar.nii")
+    (tmp_path / "label.nii").write_bytes(b"x" * 600)
+    with pytest.raises(InputError, match=r"label\.nii: the file has no NIfTI header"):
+        load(tmp_path / "label.nii")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, dcmread
 
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 from monai_ext.io.dicom.frames import Frame, frame_count, frames_of
 from monai_ext.io.dicom.pixels import channel_count, pixels_of
 from monai_ext.io.dicom.series import files_of
@@ -91,4 +91,4 @@ def _blaming(name: str) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # pydicom and its decoders raise whatever they stumble into.
-        raise InputError(f"{name} is damaged or cannot be decoded: {' '.join(str(error).split())}") from error
+        raise InputError(f"{name} is damaged or cannot be decoded: {one_line(error)}") from error

@@ -43,6 +43,8 @@ def files_of(path: Path, series_name: str = "") -> list[Path]:
 
 def parts_among(listing: Listing) -> list[Part]:
     """Sort one folder's images into series. A damaged file spoils each series that it may be a slice of."""
+    if not listing.dicom:
+        return []
     lost = [
         Part(("",), [file], is_whole_file=True, damage=f"{file.name} is named like a slice but is no readable DICOM")
         for file in listing.unknown
@@ -65,6 +67,13 @@ def parts_among(listing: Listing) -> list[Part]:
     return parts
 
 
+def series_beside(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    """Map the first file of each series in the folders of these slices to all its files. Each folder is read once."""
+    folders = {file.parent for file in files if (part := _part_of(file)) and not part.is_whole_file}
+    parts = (part for folder in folders for part in parts_among(next(listings(folder, deep=False))))
+    return {part.files[0]: part.files for part in parts if not part.is_whole_file}
+
+
 def joined(parts: Iterable[Part]) -> list[list[Part]]:
     """Join the parts of a series that is spread over folders.
 
@@ -85,7 +94,7 @@ def _only_series(folder: Path, series_name: str) -> list[Part]:
     for listing in listings(folder):
         if listing.error:
             raise listing.error
-        parts += parts_among(listing) if listing.dicom else []
+        parts += parts_among(listing)
     found = joined(parts)
     if not found:
         raise InputError("this folder holds no DICOM images")
