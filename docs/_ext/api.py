@@ -21,15 +21,17 @@ class PublicApi(Generated):
     def lines(self) -> Iterator[str]:
         module = self.arguments[0]
         yield f".. py:module:: {module}\n"
-        for path, value in sorted(public_objects().items(), key=lambda item: item[0].casefold()):
+        for path, value in sorted(public_objects().items(), key=lambda item: (callable(item[1]), item[0].casefold())):
             parent, _, name = path.rpartition(".")
             if parent != module:
                 continue
             if inspect.isclass(value):
                 yield f".. auto{'exception' if issubclass(value, Exception) else 'class'}:: {name}\n"
                 yield from _members(value)
-            else:
-                yield f".. auto{'function' if callable(value) else 'data'}:: {name}\n"
+            elif callable(value):
+                yield f".. autofunction:: {name}\n"
+            else:  # Autodoc would show the docstring of the constant's type.
+                yield f".. py:data:: {name}\n   :value: {value!r}\n"
 
 
 def _members(cls: type) -> Iterator[str]:

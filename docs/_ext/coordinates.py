@@ -25,7 +25,7 @@ class CoordinatesPicture(Generated):
             figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
             *stored, world = figure.subplots(1, 3, width_ratios=(1.15, 1.15, 1))
             for axes, codes in zip(stored, ("RAS", "LPS"), strict=True):
-                _draw_stored(axes, Orientationd("image", codes)(template())["image"], codes)
+                _draw_stored(axes, Orientationd("image", codes)({"image": template()["image"]})["image"], codes)
             _draw_world(world, template()["image"])
             figure.savefig(file := self.picture_file("coordinates.png"))
         yield self.image(file, "A point has other indices in a RAS and an LPS array, and one position in the patient")

@@ -50,6 +50,7 @@ class Gallery(TransformPicture):
         pictured = {name_in(call) for calls in CALLS.values() for call in calls}
         if missing := sorted(set(own_names("transform")) - pictured - NOT_SPATIAL):
             raise self.error(f"the gallery has no picture of {', '.join(missing)}: add a call to gallery_calls.py")
+        yield "## The input\n"
         yield from self.shown("Identityd", "Identityd(keys)")
         for section, calls in CALLS.items():
             yield f"## {section}\n"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import matplotlib
+import matplotlib.style
 from matplotlib.figure import Figure
 from sphinx.application import Sphinx
 
@@ -23,7 +23,7 @@ class SpeedChart(Generated):
             colors = dict.fromkeys(
                 ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), ink
             )
-            with matplotlib.rc_context(colors):
+            with matplotlib.style.context(colors):
                 _chart(rows, ink, bars).savefig(file := self.picture_file(f"speed-{theme}.svg"), transparent=True)
             yield self.image(file, "The table's ratios as bars, with their targets", css_class=f"only-{theme}")
 

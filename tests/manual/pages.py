@@ -1,11 +1,11 @@
 """The manual's pages and the README, as code blocks and commands."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
-from mdit_py_plugins.attrs import attrs_block_plugin
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
@@ -23,9 +23,13 @@ def read_page(page):
 
 
 def blocks_of(page):
-    tokens = MarkdownIt().use(attrs_block_plugin).parse(read_page(page))
-    fences = (token for token in tokens if token.type in ("fence", "code_block"))
-    return [Block(one.info, one.attrs.get("caption"), one.content, one.map[0] + 1) for one in fences]
+    return [_block(token) for token in MarkdownIt().parse(read_page(page)) if token.type in ("fence", "code_block")]
+
+
+def _block(token):
+    caption = re.match(r":caption: (.+)\n\n", token.content)
+    code = token.content[caption.end() :] if caption else token.content
+    return Block(token.info.removeprefix("{code-block} "), caption and caption[1], code, token.map[0] + 1)
 
 
 def commands_in(script):

@@ -13,7 +13,7 @@ from tests.public import public_objects
 
 # By the start of a row on the page of limits.
 CONSTANTS = {
-    "Voxels of a scan": "io.grids:_DEFAULT_LIMIT",
+    "Voxels of a scan": "_limits:_DEFAULT",
     "A NIfTI header": "io.nifti:_LONGEST_EXTENSIONS",
     "`deform_range`": "transforms._engine.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
@@ -65,7 +65,12 @@ def test_every_stated_limit_is_checked():
 
 
 @pytest.mark.parametrize(
-    ("row", "constant"), [("[Config]", "classification.config:FORMAT"), ("[Volume record]", "viewer._record:_VERSION")]
+    ("row", "constant"),
+    [
+        ("[Config]", "classification.config:FORMAT"),
+        ("[`metrics.json`]", "classification.evaluation:_FORMAT"),
+        ("[Volume record]", "viewer._record:_VERSION"),
+    ],
 )
 def test_a_stated_version_is_the_one_written(row, constant):
     assert stated(row, "compatibility") == pkgutil.resolve_name(f"monai_ext.{constant}")
