@@ -14,7 +14,7 @@ export class Card {
     this.runs.onchange = () => page.choose(this, this.runs.value, this.tag);
     this.tags.onchange = () => page.choose(this, this.run, this.tags.value);
     [this.title, this.note, this.stepName] = ["case", "note muted", "step"].map((name) => text(name));
-    this.panes = AXES.map((axis) => new Pane(axis, () => page.enlarge(axis), page.changed));
+    this.panes = AXES.map((axis) => new Pane(axis, () => page.set({ largest: axis }), page.changed));
     this.panes.forEach((pane) => listen(pane, this, page.changed));
     this.planes = box("planes", ...this.panes.map((pane) => pane.node).reverse());
     this.message = Object.assign(box("message", "Loading…"), { role: "status" });

@@ -2,10 +2,11 @@
 // Visiting every pixel is too slow for a large pane. Pixels that show one voxel form a cell, and cells are visited.
 
 import { ERRORS, over, pixel } from "./colors.js";
-import { inMemoryOrder, isAligned, walk } from "./sampling.js";
+import { isAligned, walk } from "./sampling.js";
+import { scratch } from "./scratch.js";
 
 const MOST_OBLIQUE_CELLS = 120_000;
-let scratch = new Int32Array(0); // A fresh buffer of this size costs more than filling it.
+const lendPixels = scratch(Int32Array);
 
 /** A rectangle of whole pixels, cut at the offsets `xs` and `ys` wherever one of the layers enters another voxel. */
 export class Cells {
@@ -30,30 +31,19 @@ export class Cells {
   /** The class of the voxel under each cell's first pixel, and 0 outside the layer. */
   cut(layer) {
     const { xs, ys } = this;
-    const [start, across, down] = walk(layer, this.projection, this.raster);
-    const [outer, inner] = inMemoryOrder(
-      this.projection,
-      { offsets: xs.subarray(0, -1), step: across, stride: 1 },
-      { offsets: ys.subarray(0, -1), step: down, stride: xs.length - 1 },
-    );
-    const {
-      offsets,
-      stride,
-      step: [di, dj, dk],
-    } = inner;
-    const {
-      voxels,
-      shape: [I, J, K],
-    } = layer;
+    const [start, [di, dj, dk], down] = walk(layer, this.projection, this.raster);
+    const { voxels } = layer;
+    const [I, J, K] = layer.shape;
+    const [byI, byJ, byK] = layer.offsets;
     const classes = new Uint16Array(this.colors.length);
-    for (let line = 0; line < outer.offsets.length; line++) {
-      const [i0, j0, k0] = start.map((first, axis) => first + outer.offsets[line] * outer.step[axis] + 0.5);
-      for (let at = 0, cell = line * outer.stride; at < offsets.length; at++, cell += stride) {
-        const i = i0 + offsets[at] * di,
-          j = j0 + offsets[at] * dj,
-          k = k0 + offsets[at] * dk;
+    for (let row = 0, cell = 0; row < ys.length - 1; row++) {
+      const [i0, j0, k0] = start.map((first, axis) => first + ys[row] * down[axis] + 0.5);
+      for (let column = 0; column < xs.length - 1; column++, cell++) {
+        const i = i0 + xs[column] * di,
+          j = j0 + xs[column] * dj,
+          k = k0 + xs[column] * dk;
         const inside = i >= 0 && i < I && j >= 0 && j < J && k >= 0 && k < K;
-        if (inside) classes[cell] = voxels[((i | 0) * J + (j | 0)) * K + (k | 0)];
+        if (inside) classes[cell] = voxels[byI[i | 0] + byJ[j | 0] + byK[k | 0]];
       }
     }
     return classes;
@@ -76,8 +66,7 @@ export class Cells {
   spread() {
     const { xs, ys, colors } = this;
     const { columns, rows } = this.raster;
-    if (scratch.length < columns * rows) scratch = new Int32Array(columns * rows);
-    const pixels = scratch.subarray(0, columns * rows);
+    const pixels = lendPixels(columns * rows);
     for (let row = 0, cell = 0; row < ys.length - 1; row++) {
       const first = ys[row] * columns;
       for (let column = 0; column < xs.length - 1; column++, cell++) {

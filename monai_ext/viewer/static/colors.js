@@ -1,5 +1,9 @@
 // Cuts to pixels, in the colours of the static pictures. A pixel is one number: red in its low byte, alpha in its high.
 
+import { scratch } from "./scratch.js";
+
+const lendPixels = scratch(Int32Array);
+
 export const ERRORS = { missed: [48, 120, 255], extra: [255, 48, 64], "wrong class": [255, 232, 64] };
 
 export const pixel = ([red, green, blue], opacity) =>
@@ -14,13 +18,13 @@ export function heatShades({ heatColors, heatmap }, opacity) {
   });
 }
 
-/** Spreads the window over 256 shades. NaN is clear. */
+/** Spreads the window over 256 shades. NaN is clear. The pixels last until the next call. */
 export function shade(values, [low, high], shades) {
-  const pixels = new Int32Array(values.length);
+  const pixels = lendPixels(values.length);
   const gain = 255 / (high - low);
   for (let at = 0; at < values.length; at++) {
     const level = (values[at] - low) * gain;
-    if (level === level) pixels[at] = shades[level <= 0 ? 0 : level >= 255 ? 255 : level | 0];
+    pixels[at] = level === level ? shades[level <= 0 ? 0 : level >= 255 ? 255 : level | 0] : 0;
   }
   return pixels;
 }

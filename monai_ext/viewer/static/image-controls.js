@@ -18,18 +18,12 @@ const row = (name, ...controls) => element("label", { className: "row" }, text("
 const same = (a, b) => a[0] === b[0] && a[1] === b[1];
 
 export function imageControls(page) {
-  const { settings } = page;
-  const act = (change) =>
-    page.changed(
-      page.cards
-        .filter((card) => card.record)
-        .reverse()
-        .forEach(change),
-    );
-  const channels = element("select", {
-    ariaLabel: "Channel",
-    onchange: () => page.changed((settings.image = channels.value)),
-  });
+  const act = (change) => {
+    // The first card goes last, so that it decides a view that both share.
+    for (const card of page.cards.toReversed()) if (card.record) change(card);
+    page.changed();
+  };
+  const channels = element("select", { ariaLabel: "Channel", onchange: () => page.set({ image: channels.value }) });
   const presets = element("select", { ariaLabel: "Window" });
   presets.onchange = () =>
     act(({ view, image }) => {
@@ -49,8 +43,8 @@ export function imageControls(page) {
     act(({ view, record }) => view.zoomTo(record, 2 ** power)),
   );
   const factor = text("figure factor");
-  const crosshair = element("input", { type: "checkbox", checked: settings.crosshair });
-  crosshair.onchange = () => page.changed((settings.crosshair = crosshair.checked));
+  const crosshair = element("input", { type: "checkbox", checked: page.settings.crosshair });
+  crosshair.onchange = () => page.set({ crosshair: crosshair.checked });
   const toError = button("Largest error", "Move the planes into the largest error", () =>
     act(({ view, record }) => view.jumpTo(record, record.largest_error)),
   );

@@ -19,7 +19,10 @@ const offers = (record, role) => (role === "errors" ? record.label && record.pre
 
 export function overlayControl(role, overlays, changed) {
   const overlay = overlays[role];
-  const set = (target, values) => changed(Object.assign(target, values));
+  const set = (target, values) => {
+    Object.assign(target, values);
+    changed();
+  };
   const toggle = element("input", { type: "checkbox", onchange: () => set(overlay, { shown: toggle.checked }) });
   const opacity = slider(`${TITLES[role]} opacity`, 0, 1, 0.05, (value) =>
     set(overlay.opacity, { [overlay.style]: value }),

@@ -59,8 +59,8 @@ export class Page {
     this.choose(second, run, tag);
   }
 
-  enlarge(axis) {
-    this.settings.largest = axis;
+  set(settings) {
+    Object.assign(this.settings, settings);
     this.changed();
   }
 

@@ -9,25 +9,22 @@ const RIM = 2; // Classes are cut this far past the pane, so that its edge is no
 
 /** `look` holds the image layer, its window and the overlays' settings. */
 export function paintPlane(canvas, projection, record, { image, window, overlays }) {
-  const context = canvas.getContext("2d", { alpha: false });
-  context.setTransform(canvas.width / projection.width, 0, 0, canvas.height / projection.height, 0, 0);
-  context.fillRect(0, 0, projection.width, projection.height);
-  const box = projection.cover(record.low, record.extent);
-  const draw = (pixels, raster, smooth) => stretch(context, pixels, raster, smooth);
+  const pane = { x: 0, y: 0, width: projection.width, height: projection.height };
+  canvas.getContext("2d", { alpha: false }).fillRect(0, 0, canvas.width, canvas.height);
 
   const base = cutValues(image, projection);
-  draw(colors.shade(base.values, window, colors.GREYS), base.raster, true);
+  const sheet = sheetOf("image", colors.shade(base.values, window, colors.GREYS), base.raster);
   if (record.heatmap && overlays.heatmap.shown) {
+    // On the image's sheet, which is far smaller than the pane: smoothing costs by the pixel that is drawn.
     const { values, raster } = cutValues(record.heatmap, projection);
-    draw(
-      colors.shade(values, record.heatmap.window, colors.heatShades(record, opacityOf(overlays.heatmap))),
-      raster,
-      true,
-    );
+    const shades = colors.heatShades(record, opacityOf(overlays.heatmap));
+    lay(sheetOf("heat", colors.shade(values, record.heatmap.window, shades), raster), raster, sheet, base.raster, true);
   }
-  const raster = visiblePart(box, projection);
+  lay(sheet, base.raster, canvas, pane, true);
+
+  const raster = visiblePart(projection.cover(record.low, record.extent), projection);
   const pixels = raster.columns > 0 && raster.rows > 0 && classPixels(record, overlays, projection, raster);
-  if (pixels) draw(pixels, raster, false);
+  if (pixels) lay(sheetOf("classes", pixels, raster), raster, canvas, pane, false);
 }
 
 export const opacityOf = (overlay) => overlay.opacity[overlay.style];
@@ -63,19 +60,26 @@ function visiblePart(box, { width, height }) {
   return { x, y, width: right - x, height: bottom - y, columns: right - x, rows: bottom - y };
 }
 
-// One for each size in use: resizing a canvas costs more than filling it.
+// One for each use and size: resizing a canvas costs more than filling it.
 const sheets = new Map();
 const MOST_SHEETS = 24;
 
-function stretch(context, pixels, { x, y, width, height, columns, rows }, smooth) {
-  const size = `${columns}×${rows}`;
-  if (!sheets.has(size)) {
+function sheetOf(use, pixels, { columns, rows }) {
+  const key = `${use} ${columns}×${rows}`;
+  if (!sheets.has(key)) {
     if (sheets.size === MOST_SHEETS) sheets.clear();
-    sheets.set(size, new OffscreenCanvas(columns, rows));
+    sheets.set(key, new OffscreenCanvas(columns, rows));
   }
-  const sheet = sheets.get(size);
+  const sheet = sheets.get(key);
   const bytes = new Uint8ClampedArray(pixels.buffer, 0, pixels.byteLength);
-  sheet.getContext("2d").putImageData(new ImageData(bytes, columns, rows), 0, 0);
+  sheet.getContext("2d", { alpha: use !== "image" }).putImageData(new ImageData(bytes, columns, rows), 0, 0);
+  return sheet;
+}
+
+/** Draws one canvas on another. Each stands for a rectangle of the pane. */
+function lay(source, { x, y, width, height }, target, area, smooth) {
+  const [perX, perY] = [target.width / area.width, target.height / area.height];
+  const context = target.getContext("2d");
   context.imageSmoothingEnabled = smooth;
-  context.drawImage(sheet, x, y, width, height);
+  context.drawImage(source, (x - area.x) * perX, (y - area.y) * perY, width * perX, height * perY);
 }

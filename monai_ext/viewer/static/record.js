@@ -1,5 +1,6 @@
 // A record's bytes to layers that can be sampled. Every version that was ever written must stay readable here.
 
+import { inBricks } from "./bricks.js";
 import { inverse } from "./geometry.js";
 import { checkHeader, damaged, holdsClasses, unpackedBytes } from "./header.js";
 
@@ -34,7 +35,7 @@ export async function readRecord(buffer) {
     heatmap: only("heatmap"),
     classes: header.classes.map((entry) => ({ ...entry, color: fromHex(entry.color) })),
     heatColors: only("heatmap") && fromHex(header.heat_colors),
-    memory: layers.reduce((sum, layer) => sum + unpackedBytes(layer), 0),
+    memory: layers.reduce((sum, layer) => sum + layer.voxels.byteLength, 0),
   };
 }
 
@@ -46,10 +47,12 @@ async function readLayer(layer, stream, header) {
   const planes = await inflate(stream, unpackedBytes(layer)).catch(() => {
     throw damaged(`its ${layer.role} cannot be unpacked`);
   });
-  const voxels = layer.bytes === 1 ? planes : joinPlanes(planes);
-  if (!holdsClasses(layer)) return { ...layer, toVoxel, voxels: addUp(voxels), table: valueTable(layer) };
-  if (greatest(voxels) >= header.classes.length) throw damaged(`its ${layer.role} has a class that it does not list`);
-  return { ...layer, toVoxel, voxels };
+  const codes = layer.bytes === 1 ? planes : joinPlanes(planes);
+  if (!holdsClasses(layer)) {
+    return { ...layer, toVoxel, ...inBricks(addUp(codes), layer.shape), table: valueTable(layer) };
+  }
+  if (greatest(codes) >= header.classes.length) throw damaged(`its ${layer.role} has a class that it does not list`);
+  return { ...layer, toVoxel, ...inBricks(codes, layer.shape) };
 }
 
 /** Stops at the promised size, however much more the stream would give. */

@@ -1,17 +1,19 @@
 // What a layer holds on a raster: a rectangle of the pane, cut into columns and rows.
 
 import { AXES, apply, clamp } from "./geometry.js";
+import { scratch } from "./scratch.js";
 
 const SMOOTH_SIDE = 256; // A coarser layer is interpolated to about this before it is coloured.
 const MOST_OBLIQUE_SIDE = 512;
 const NO_WEIGHT = 1e-6;
+const lendValues = scratch(Float64Array);
 
 /** The code of the voxel that holds a point, or undefined outside the layer. */
 export function codeAt(layer, point) {
   const [i, j, k] = apply(layer.toVoxel, point).map(Math.round);
-  const [, rows, columns] = layer.shape;
+  const [byI, byJ, byK] = layer.offsets;
   const inside = [i, j, k].every((index, axis) => index >= 0 && index < layer.shape[axis]);
-  return inside ? layer.voxels[(i * rows + j) * columns + k] : undefined;
+  return inside ? layer.voxels[byI[i] + byJ[j] + byK[k]] : undefined;
 }
 
 /** The voxel coordinates of the first cell's middle, and how they change by column and by row. */
@@ -21,11 +23,6 @@ export function walk(layer, projection, { x, y, width, height, columns, rows }) 
   const start = middle(0, 0);
   const step = (next) => AXES.map((axis) => next[axis] - start[axis]);
   return [start, step(middle(1, 0)), step(middle(0, 1))];
-}
-
-/** The outer and the inner loop over a plane. Reading a slice waits on memory, so the inner takes the later axis. */
-export function inMemoryOrder(projection, across, down) {
-  return projection.across.along < projection.down.along ? [across, down] : [down, across];
 }
 
 /** Whether the layer's axes are the world's, to within a hundredth of a voxel over its whole length. */
@@ -51,7 +48,10 @@ function rasterOver(layer, projection) {
   return { ...projection.cover(low, extent), columns, rows };
 }
 
-/** Linearly interpolated values, and NaN outside the layer. A stored slice is never mixed with its neighbours. */
+/**
+ * Linearly interpolated values, and NaN outside the layer, which last until the next call.
+ * A stored slice is never mixed with its neighbours.
+ */
 export function cutValues(layer, projection) {
   const raster = rasterOver(layer, projection);
   const [start, across, down] = walk(layer, projection, raster);
@@ -59,22 +59,19 @@ export function cutValues(layer, projection) {
     start[projection.axis] = Math.round(start[projection.axis]);
     across[projection.axis] = down[projection.axis] = 0;
   }
-  const lines = inMemoryOrder(
-    projection,
-    { count: raster.columns, step: across, stride: 1 },
-    { count: raster.rows, step: down, stride: raster.columns },
-  );
-  return { raster, values: interpolate(layer, start, ...lines) };
+  return { raster, values: interpolate(layer, raster, start, across, down) };
 }
 
-function interpolate({ voxels, table, shape: [I, J, K] }, start, outer, { count, stride, step: [di, dj, dk] }) {
-  const values = new Float64Array(outer.count * count);
-  for (let line = 0; line < outer.count; line++) {
-    const [i0, j0, k0] = start.map((first, axis) => first + line * outer.step[axis]);
-    for (let done = 0, cell = line * outer.stride; done < count; done++, cell += stride) {
-      const i = i0 + done * di,
-        j = j0 + done * dj,
-        k = k0 + done * dk;
+function interpolate({ voxels, offsets: [byI, byJ, byK], table, shape: [I, J, K] }, raster, start, across, down) {
+  const { columns, rows } = raster;
+  const [di, dj, dk] = across;
+  const values = lendValues(columns * rows);
+  for (let row = 0, cell = 0; row < rows; row++) {
+    const [i0, j0, k0] = start.map((first, axis) => first + row * down[axis]);
+    for (let column = 0; column < columns; column++, cell++) {
+      const i = i0 + column * di,
+        j = j0 + column * dj,
+        k = k0 + column * dk;
       if (!(i >= -0.5 && i < I - 0.5 && j >= -0.5 && j < J - 0.5 && k >= -0.5 && k < K - 0.5)) {
         values[cell] = NaN;
         continue;
@@ -85,19 +82,21 @@ function interpolate({ voxels, table, shape: [I, J, K] }, start, outer, { count,
       const a = i - u,
         b = j - v,
         c = k - w;
-      const at = (u * J + v) * K + w;
       // A neighbour of no weight is not read: that saves most loads of a stored slice, and its NaN does not spread.
-      const toI = a > NO_WEIGHT && u < I - 1 ? J * K : 0;
-      const toJ = b > NO_WEIGHT && v < J - 1 ? K : 0;
-      const toK = c > NO_WEIGHT && w < K - 1 ? 1 : 0;
-      if (toI + toJ + toK === 0) {
-        values[cell] = table[voxels[at]];
+      const u0 = byI[u],
+        v0 = byJ[v],
+        w0 = byK[w];
+      const u1 = a > NO_WEIGHT && u < I - 1 ? byI[u + 1] : u0;
+      const v1 = b > NO_WEIGHT && v < J - 1 ? byJ[v + 1] : v0;
+      const w1 = c > NO_WEIGHT && w < K - 1 ? byK[w + 1] : w0;
+      if (u1 === u0 && v1 === v0 && w1 === w0) {
+        values[cell] = table[voxels[u0 + v0 + w0]];
         continue;
       }
-      const p = between(table[voxels[at]], table[voxels[at + toK]], c);
-      const q = between(table[voxels[at + toJ]], table[voxels[at + toJ + toK]], c);
-      const r = between(table[voxels[at + toI]], table[voxels[at + toI + toK]], c);
-      const s = between(table[voxels[at + toI + toJ]], table[voxels[at + toI + toJ + toK]], c);
+      const p = between(table[voxels[u0 + v0 + w0]], table[voxels[u0 + v0 + w1]], c);
+      const q = between(table[voxels[u0 + v1 + w0]], table[voxels[u0 + v1 + w1]], c);
+      const r = between(table[voxels[u1 + v0 + w0]], table[voxels[u1 + v0 + w1]], c);
+      const s = between(table[voxels[u1 + v1 + w0]], table[voxels[u1 + v1 + w1]], c);
       values[cell] = between(between(p, q, b), between(r, s, b), a);
     }
   }
