@@ -43,7 +43,7 @@ def c_ordered(voxels: np.ndarray, dtype: DTypeLike, *, middle: int) -> np.ndarra
     step = min(max(1, _BUFFER_VOXELS // source[0].size), len(source))
     block = source[:step]
     # Rows of odd length: at a stride of 256 or 512, all of a column would compete for the same few cache lines.
-    buffer = np.empty_like(block, shape=[length | 1 for length in block.shape])[tuple(map(slice, block.shape))]
+    buffer = np.empty_like(block, dtype, shape=[length | 1 for length in block.shape])[tuple(map(slice, block.shape))]
     with np.errstate(over="ignore"):
         for start in range(0, len(source), step):
             planes = buffer[: len(source) - start]

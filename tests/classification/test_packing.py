@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from monai_ext.classification import SmallConvNet, pack, predict
 from monai_ext.classification.config import read_config
 from monai_ext.errors import InputError
-from tests.classification.scans_for_tests import CONFIG, NETWORK, probabilities, write_scan
+from tests.classification.scans_for_tests import CONFIG, NETWORK, linear_network, probabilities, write_scan
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "classification_3d"
 
@@ -151,3 +151,22 @@ def test_file_that_is_no_checkpoint(tmp_path, name):
 def test_config_that_does_not_fit(tmp_path, model, config, message):
     with pytest.raises(InputError, match=message):
         pack(config, model / "weights.safetensors", tmp_path / "m")
+
+
+def test_training_scans_that_cannot_be_read_are_named(tmp_path):
+    torch.save(small().state_dict(), tmp_path / "c.pt")
+    (tmp_path / "a.nii").touch()
+    with (
+        pytest.warns(UserWarning, match="leaving out .*empty"),
+        pytest.raises(InputError, match="none of the training"),
+    ):
+        pack(CONFIG, tmp_path / "c.pt", tmp_path / "m", trained_on=tmp_path / "a.nii")
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_network_that_fails_on_the_trial_is_packed_with_a_warning(tmp_path):
+    torch.save(linear_network().state_dict(), tmp_path / "c.pt")
+    network = {"_target_": "tests.classification.scans_for_tests.linear_network"}
+    config = {**CONFIG, "network": network, "preprocessing": CONFIG["preprocessing"][:1]}
+    with pytest.warns(UserWarning, match=r"could not check .* the network fails on its shape \(1, 64, 64, 64\)"):
+        assert (pack(config, tmp_path / "c.pt", tmp_path / "m") / "config.yaml").is_file()

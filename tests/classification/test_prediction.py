@@ -137,3 +137,40 @@ def test_metrics_match_scikit_learn(classes):
 def test_undefined_metrics_are_none(count, accuracy):
     found = measure(np.zeros(count, dtype=int), np.tile([0.6, 0.4], (count, 1)))
     assert (found["auc"], found["accuracy"], found["count"]) == (None, accuracy, count)
+
+
+def test_only_ten_doubts_are_shown_and_the_rest_are_counted(tmp_path, model):
+    scan = write_scan(tmp_path / "a.nii", np.random.default_rng(0).random((10, 10, 10)))
+    with pytest.warns(UserWarning, match="far from|more scans") as shown:
+        done = predict(model, [scan] * 12, tmp_path / "p.csv", backend="torch")
+    assert len(done.warnings) == 12
+    assert str(shown[10].message).startswith("2 more scans have warnings")
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"network": {"_target_": "Flipd", "keys": "image"}}, "Flipd does not build a torch module"),
+        ({"preprocessing": [{"_target_": "StatsHandler"}]}, "StatsHandler in preprocessing is not a transform"),
+        (
+            {"preprocessing": [{"_target_": "SplitDimd", "keys": "image", "dim": 1, "list_output": True}]},
+            "several images",
+        ),
+    ],
+)
+def test_a_component_of_the_wrong_kind_is_named(tmp_path, sides, model, sections, message):
+    with pytest.raises(InputError, match=message):
+        predict(edited(model, tmp_path, **sections), sides, tmp_path / "p.csv", backend="torch", trust=True)
+
+
+def test_a_file_or_folder_in_the_wrong_place_is_spared(tmp_path, sides, model):
+    (tmp_path / "metrics.json").write_text("mine")
+    with pytest.raises(InputError, match="is a folder; name a CSV file"):
+        predict(model, sides, tmp_path, overwrite=True)
+    with pytest.raises(InputError, match="is a file; name a folder for --explain"):
+        predict(model, sides, tmp_path / "p.csv", explain=tmp_path / "metrics.json")
+    with pytest.raises(InputError, match="is a file; name a folder"):
+        evaluate(model, sides, tmp_path / "metrics.json")
+    with pytest.raises(InputError, match="is not from evaluate"):
+        evaluate(model, sides, tmp_path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("metrics.json", "mine")]

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_ext.classification import defaults, evaluate, predict, prepared, train
 from monai_ext.classification.fitting import rate_share
-from monai_ext.classification.samples import labelled_samples
+from monai_ext.classification.samples import Sample, labelled_samples
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, probabilities, write_scan, write_sides
 
@@ -216,3 +216,10 @@ def test_thick_slices_are_augmented_in_millimetres(tmp_path):
         "augmentation"
     ]
     assert (step["_target_"], step["translate_range"]) == ("RandWarpd", [0.7, 0.7, 1.2])
+
+
+@pytest.mark.parametrize(("dtype", "top", "expected"), [(np.float32, 0.7, 1), (np.uint8, 200, 255)])
+def test_a_scale_that_all_scans_share_is_kept(dtype, top, expected):
+    scans = [Sample("a", np.random.default_rng(0).uniform(0, top, (6, 6, 6)).astype(dtype))]
+    scaling = defaults.default_preprocessing(scans)[-1]
+    assert (scaling["_target_"], scaling["a_min"], scaling["a_max"]) == ("ScaleIntensityRanged", 0, expected)

@@ -10,8 +10,9 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from monai_ext.errors import InputError
 from monai_ext.io import read_scan
+from monai_ext.io.dicom.pixels import pixels_of
 from monai_ext.io.search import find_scans
-from tests.io.writers import AFFINE, FLIP, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices
+from tests.io.writers import AFFINE, FLIP, VOXELS, assert_same_in_world, dataset, enhanced, random_affine, save, slices
 
 LONG = np.random.default_rng(1).integers(-1000, 1000, (6, 5, 8)).astype(np.int16)
 
@@ -242,3 +243,18 @@ def test_a_damaged_file_spoils_only_its_own_series(tmp_path):
 def test_folder_without_images(tmp_path):
     with pytest.raises(InputError, match="holds no DICOM images"):
         read_scan(tmp_path)
+
+
+def test_a_palette_gives_three_channels():
+    image = pydicom.dcmread(sample_file("examples_palette.dcm"))
+    red = np.frombuffer(image.RedPaletteColorLookupTableData, "<u2")
+    pixels = pixels_of(image)
+    assert pixels.shape == (1, image.Rows, image.Columns, 3)
+    np.testing.assert_array_equal(pixels[0, ..., 0], red[image.pixel_array])
+
+
+def test_a_modality_table_is_applied(tmp_path):
+    table = dataset(ModalityLUTType="HU")
+    table.add_new("LUTDescriptor", "US", [1000, 0, 16])
+    table.add_new("LUTData", "US", list(range(0, 3000, 3)))
+    assert_same_in_world(read_scan(save(tmp_path, slices(ModalityLUTSequence=[table]))), VOXELS * 3, AFFINE)
