@@ -1,6 +1,8 @@
+from unittest import mock
+
 import pytest
 
-from monai_ext.classification import train
+from monai_ext.classification import train, watching
 from tests.classification.scans_for_tests import CONFIG, write_sides
 
 
@@ -17,4 +19,5 @@ def sides(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(tmp_path_factory, sides):
     config = {**CONFIG, "augmentation": [], "training": {"epochs": 20, "learning_rate": 0.02}}
-    return train(sides, tmp_path_factory.mktemp("model"), config=config).out
+    with mock.patch.object(watching, "_PICTURES_PER_RUN", 1):  # Drawing takes longer than training.
+        return train(sides, tmp_path_factory.mktemp("model"), config=config).out

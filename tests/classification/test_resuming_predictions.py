@@ -1,5 +1,6 @@
 import errno
 import gc
+import json
 import os
 import shutil
 import signal
@@ -237,3 +238,12 @@ def test_a_reader_that_raises_anything_costs_one_row(tmp_path, model, sides, mon
     monkeypatch.setattr(loading, "read_scan", lambda path: {}["tag"] if path.name == "3.nii.gz" else read(path))
     done = predict(model, sides / "left", tmp_path / "p.csv")
     assert (done.count, done.failures) == (9, (f"{sides / 'left' / '3.nii.gz'}: reading it raised KeyError: 'tag'",))
+
+
+def test_a_death_just_after_a_result_is_not_held_against_the_scan(tmp_path, model, sides):
+    predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv")
+    (record,) = tmp_path.glob(".p.csv.job/*.jsonl")
+    mark = record.parent / "started" / f"{json.loads(record.read_bytes())['key']}.0"
+    mark.touch()
+    assert predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv").backend == ""
+    assert not mark.exists()
