@@ -3,7 +3,7 @@
 A batch comes collated (a dict or a tuple of fields, each with a batch axis) or decollated (a list of samples).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -25,14 +25,16 @@ def is_list_of(value: Any, kind: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(item, kind) for item in value)
 
 
-def images_and_labels(batch: Any, output: Any = None) -> tuple[Any, Any]:
+def images_and_labels(batch: Any, output: Any, batch_transform: Callable[[Any], Any]) -> tuple[Any, Any]:
     """Return two things to index by sample, either of which may be None.
 
-    MONAI's engines repeat the image and label in their output, which settles keys and layouts that say nothing.
+    MONAI's engines repeat the image and label in their output, which settles keys and layouts that say nothing,
+    unless the user's transform has spoken.
     """
+    batch = batch_transform(batch)
     if _is_keyed(batch) and {"image", "label"} <= set(_first_sample(batch)):
         return _field(batch, "image"), _field(batch, "label")
-    if _is_keyed(output) and "image" in _first_sample(output):
+    if batch_transform is unchanged and _is_keyed(output) and "image" in _first_sample(output):
         return _field(output, "image"), _field(output, "label")
     if _is_keyed(batch):
         keys = [key for key, value in _first_sample(batch).items() if isinstance(value, ARRAYS)]

@@ -10,12 +10,12 @@ from ignite.engine import Engine
 from monai_ext.errors import InputError
 from monai_ext.handlers._batches import unchanged
 from monai_ext.handlers._case_scores import class_of, class_probabilities, look_like_logits
+from monai_ext.handlers._cases import checked_drawing
 from monai_ext.handlers._keys import Picker
 from monai_ext.handlers._results import Result, ResultsHandler
 from monai_ext.handlers._samples import as_picture
 from monai_ext.handlers._shards import Team
 from monai_ext.handlers._tensorboard import Folder
-from monai_ext.handlers._views import checked_drawing
 from monai_ext.registry import register
 from monai_ext.visualize._arrays import as_array
 from monai_ext.visualize._scene import ClassNames, class_name

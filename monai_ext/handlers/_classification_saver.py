@@ -34,6 +34,7 @@ class ClassificationSaver(monai.handlers.ClassificationSaver):
         batch_transform: a function or key that gives the names, or metadata that holds them. The usual batches need
             none.
         output_transform: a function or key that gives the predictions. The usual outputs need none.
+        saver: one that is no plain ``CSVSaver`` gets all rows at once, when the epoch ends or is terminated.
 
     Example:
         >>> import torch

@@ -16,8 +16,8 @@ from monai_ext.handlers._painter import painter
 from monai_ext.handlers._runs import BeforeStep, overflowed
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
 from monai_ext.registry import register
+from monai_ext.visualize._arguments import at_least
 from monai_ext.visualize._arrays import as_array
-from monai_ext.visualize._overlay import at_least
 
 _MOST_VALUES = 2**14  # A histogram of a larger tensor is of an even sample.
 

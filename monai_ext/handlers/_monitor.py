@@ -19,7 +19,7 @@ from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
 from monai_ext.handlers._tensorboard_volume import TensorBoardVolumeHandler
 from monai_ext.handlers._throughput import ThroughputHandler
 from monai_ext.handlers._worst_cases import WorstCasesHandler
-from monai_ext.visualize._overlay import at_least, one_of
+from monai_ext.visualize._arguments import at_least, one_of
 from monai_ext.visualize._scene import ClassNames
 
 _ITERATIONS_PER_LINE = 50

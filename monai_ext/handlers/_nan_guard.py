@@ -1,5 +1,6 @@
 """Catch a non-finite loss before it reaches the weights, and say where it came from."""
 
+import functools
 import logging
 import math
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from monai_ext.handlers._scalars import find_losses, is_number, named_losses
 from monai_ext.handlers._shards import Team
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
 from monai_ext.registry import register
-from monai_ext.visualize._overlay import one_of
+from monai_ext.visualize._arguments import one_of
 
 _LOGGER = logging.getLogger("monai_ext.handlers")
 _MOST_CALLS = 16
@@ -41,8 +42,8 @@ class _Iteration:
         self.loss: str | None = None
         self.gradient: tuple[torch.Tensor, str] | None = None
         self.stepped = self._training = False
-        buffers = [] if network is None else network.buffers()
-        self._buffers = [(buffer, buffer.clone()) for buffer in buffers if not torch.nn.parameter.is_lazy(buffer)]
+        buffers = [] if network is None else network.named_buffers()
+        self._buffers = [(name, each, each.clone()) for name, each in buffers if not torch.nn.parameter.is_lazy(each)]
 
     def note_call(self, network: Module, args: tuple, kwargs: dict[str, Any]) -> None:
         if torch.compiler.is_compiling():  # Noting the call would break the compiled graph.
@@ -55,8 +56,11 @@ class _Iteration:
     @torch.no_grad()
     def restore_buffers(self) -> None:
         """Batch normalisation keeps a NaN in its running statistics for ever."""
-        for buffer, before in self._buffers:
-            buffer.copy_(before)
+        for path, buffer, before in self._buffers:
+            *parents, name = path.split(".")
+            setattr(functools.reduce(getattr, parents, self.network), name, buffer)  # A layer may have assigned anew.
+            if buffer.is_sparse or not torch.equal(buffer, before):  # An expanded constant cannot be written to.
+                buffer.resize_as_(before).copy_(before)
 
 
 @register
@@ -116,6 +120,7 @@ class NanGuardHandler(BoardHandler):
         on_run_end(engine, self._let_go)
 
     def _iteration_started(self, engine: Engine) -> None:
+        self._let_go(engine)  # An iteration that was cut short never completes.
         network = network_of(engine, self._network)
         self._now = _Iteration(engine.state.batch, network)
         if network is not None:
@@ -168,7 +173,8 @@ class NanGuardHandler(BoardHandler):
         with self._guard.attempt("explain the alarm in NanGuardHandler"):
             for line in self._explanation(now, step):
                 lines.append(line)  # One by one, to keep what was found before a failure.
-        now.restore_buffers()
+        with self._guard.attempt("put the network's buffers back in NanGuardHandler"):
+            now.restore_buffers()
         lines = Team(None).gather(lines)
         lines.append("The run stops." if self._stops else "The run goes on with the next batch.")
         self.report = "\n".join(lines)

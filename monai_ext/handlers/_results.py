@@ -9,9 +9,10 @@ from monai_ext.errors import InputError
 from monai_ext.handlers._batches import ARRAYS, first_field, images_and_labels, predictions, sample_names, unchanged
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._ranks import rank, world_size
+from monai_ext.handlers._samples import finest_head
 from monai_ext.handlers._shards import Shard, Team
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
-from monai_ext.visualize._overlay import at_least
+from monai_ext.visualize._arguments import at_least
 
 
 class Result(NamedTuple):
@@ -77,8 +78,7 @@ class ResultsHandler(BoardHandler):
 
     def _results(self, engine: Engine) -> list[Result]:
         state = engine.state
-        fallback = state.output if self._batch_transform is unchanged else None
-        images, labels = images_and_labels(self._batch_transform(state.batch), fallback)
+        images, labels = images_and_labels(state.batch, state.output, self._batch_transform)
         output = self._output_transform(state.output)
         predicted = predictions(output)
         if isinstance(output, tuple):
@@ -86,7 +86,7 @@ class ResultsHandler(BoardHandler):
             labels = output[1] if len(output) == 2 and predicted is output[0] else labels
         elif predicted is not output and self._batch_transform is unchanged:
             # Postprocessing brings the output's label, not the batch's, into the prediction's form.
-            labels = next((each for each in (_labels_of(output), labels) if each is not None), None)
+            labels = labels if (processed := _labels_of(output)) is None else processed
         if not _is_batch(predicted) or not _is_batch(labels):
             raise InputError("there is no prediction or no label; pass an output_transform that returns both")
         if len(predicted) != len(labels):
@@ -100,6 +100,7 @@ class ResultsHandler(BoardHandler):
         numbers = range(self._case_count, self._case_count + count) if indices is None else indices
         self._case_count += count
         images = images if _is_batch(images) and len(images) == count else [None] * count
+        predicted = [finest_head(predicted[row], images[row]) for row in range(count)]
         return [
             Result(names.get(row) or f"case {number}{place}", row, images[row], labels[row], predicted[row])
             for row, number in enumerate(numbers)

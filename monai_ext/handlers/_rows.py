@@ -1,12 +1,12 @@
 """Named rows of numbers in a CSV file with no header."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from monai_ext.io.atomic import write_files
 from monai_ext.io.cells import as_text_cell
 
 
@@ -46,14 +46,8 @@ class RowFile:
         earlier = self._earlier_rows()
         self._kept = len(earlier) if self._kept is None else self._kept
         data = earlier + _missing_newline(earlier) + self._encode(rows, 0)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        target = self.path.resolve()
-        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        target = self.path.resolve()  # A link stays a link.
+        write_files(target.parent, {target.name: data})
         self._count, self._size = len(rows), len(data)
 
     def _take_over(self) -> bytes:

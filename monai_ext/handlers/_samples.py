@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monai_ext.handlers._batches import ARRAYS, first_field
-from monai_ext.visualize._arrays import Located, is_default, locate
+from monai_ext.visualize._arrays import Located, is_default, locate, resized_affine
 
 
 def item_of(field: Any, index: int, image: Located | None = None) -> Any:
@@ -46,7 +46,7 @@ def covering_affine(sample: Located, image: Located | None) -> np.ndarray | None
         return sample.affine
     if sample.values.ndim != 4 or image.values.ndim != 4 or not (sample.affine is None or is_default(sample.affine)):
         return sample.affine
-    return image.affine * np.append(np.divide(image.values.shape[1:], sample.values.shape[1:]), 1)
+    return resized_affine(image.affine, image.values.shape[1:], sample.values.shape[1:])
 
 
 def disagree(image: Located | None, label: Located | None, output: Located | None) -> bool:

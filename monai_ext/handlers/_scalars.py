@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import torch
 
-_ARRAYS = (torch.Tensor, np.ndarray)
+from monai_ext.handlers._batches import ARRAYS
+
 _NUMBERS = (Real, np.bool_)
 _CONTAINERS = (dict, list, tuple)
 _SAMPLE_KEYS = ("image", "label", "pred")
@@ -18,7 +18,7 @@ def is_number(value: Any) -> bool:
     kind = type(value)
     if kind is float or kind in _CONTAINERS:
         return kind is float
-    return value.ndim == 0 if isinstance(value, _ARRAYS) else isinstance(value, _NUMBERS)
+    return value.ndim == 0 if isinstance(value, ARRAYS) else isinstance(value, _NUMBERS)
 
 
 def find_losses(output: Any) -> Any:
@@ -37,7 +37,7 @@ def find_losses(output: Any) -> Any:
             if key not in _SAMPLE_KEYS and (loss := value if is_number(value) else _named_loss(key, value)) is not None:
                 found[key] = loss
         return found or None
-    elif isinstance(output, _ARRAYS) and output.ndim == 1 and len(output):
+    elif isinstance(output, ARRAYS) and output.ndim == 1 and len(output):
         return output[0]
     return None
 
@@ -54,7 +54,7 @@ def named_losses(losses: Any, default_name: str) -> list[tuple[str, Any]]:
     kind = type(losses)
     if kind is float:
         return [(default_name, losses)]
-    if isinstance(losses, _ARRAYS) and losses.ndim == 0:
+    if isinstance(losses, ARRAYS) and losses.ndim == 0:
         return [(default_name, losses.item())]
     if kind is dict:
         pairs = []
@@ -86,7 +86,7 @@ def named_metrics(metrics: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, _ARRAYS) and np.prod(value.shape) <= MOST_ELEMENTS:
+    if isinstance(value, ARRAYS) and np.prod(value.shape) <= MOST_ELEMENTS:
         value = value.tolist()
     if isinstance(value, list | tuple) and len(value) <= MOST_ELEMENTS:
         value = dict(enumerate(value))
@@ -99,12 +99,12 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _unwrapped(value: Any) -> Any:
     """Take a lone value out of its array or tuple, which is how ``from_engine`` returns a key of a dict."""
-    while isinstance(value, (list, tuple, *_ARRAYS)) and not is_number(value) and len(value) == 1:
-        if isinstance(value, _ARRAYS) and np.prod(value.shape) != 1:
+    while isinstance(value, (list, tuple, *ARRAYS)) and not is_number(value) and len(value) == 1:
+        if isinstance(value, ARRAYS) and np.prod(value.shape) != 1:
             break
         value = value[0]
     return value
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, _ARRAYS) and value.ndim == 0 else value
+    return value.item() if isinstance(value, ARRAYS) and value.ndim == 0 else value

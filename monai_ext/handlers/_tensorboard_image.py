@@ -10,11 +10,12 @@ from ignite.engine import Engine, Events
 
 from monai_ext.handlers._batches import first_field, images_and_labels, predictions, sample_names, unchanged
 from monai_ext.handlers._board import board_for
+from monai_ext.handlers._cases import Case, checked_drawing
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
 from monai_ext.handlers._samples import as_picture, disagree, finest_head, item_of, short_name
 from monai_ext.handlers._tensorboard import BoardMixin
-from monai_ext.handlers._views import DEFAULT_VIEWS, Case, Views, checked_drawing, checked_views
+from monai_ext.handlers._views import DEFAULT_VIEWS, Views, checked_views
 from monai_ext.registry import register
 from monai_ext.visualize._scene import ClassNames
 from monai_ext.visualize._summaries import frame_axis
@@ -107,8 +108,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
             step = self._step(engine)
             batch = self._last_batch if engine.state.batch is None else engine.state.batch
             output = engine.state.output
-            fallback = output if self.batch_transform is unchanged else None
-            images, labels = images_and_labels(self.batch_transform(batch), fallback)
+            images, labels = images_and_labels(batch, output, self.batch_transform)
             predicted = predictions(self.output_transform(output))
             if self.output_transform is unchanged and isinstance(predicted, tuple):
                 predicted = first_field(predicted)
@@ -142,4 +142,4 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         if not any(samples):
             self._guard.warn("empty", "TensorBoardImageHandler finds no 2D or 3D image; pass it a batch_transform")
             return None
-        return Case(name, *(sample and sample.copy() for sample in samples))
+        return Case(name, *samples).copy()

@@ -8,16 +8,15 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from monai_ext.handlers._batches import batch_size, first_field, images_and_labels, predictions, sample_names, unchanged
+from monai_ext.handlers._cases import Backgrounds, Case, checked_drawing, is_segmenting
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
 from monai_ext.handlers._samples import as_picture, finest_head, item_of, short_name
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
-from monai_ext.handlers._views import Backgrounds, Case, _output_segments, checked_drawing
 from monai_ext.handlers._volumes import is_volume, record_of
 from monai_ext.registry import register
 from monai_ext.visualize import _classes
-from monai_ext.visualize._arrays import Located
-from monai_ext.visualize._overlay import at_least
+from monai_ext.visualize._arguments import at_least
 from monai_ext.visualize._scene import ClassNames
 from monai_ext.visualize._volume_record import DEFAULT_BYTES, checked_budget
 
@@ -86,7 +85,7 @@ class TensorBoardVolumeHandler(BoardHandler):
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._log)
 
     def _forget(self) -> None:
-        self._kept: tuple[Case, Located | None] | None = None
+        self._kept: Case | None = None
         self._seen = 0
         self._settled = False
 
@@ -95,8 +94,7 @@ class TensorBoardVolumeHandler(BoardHandler):
             return
         with self._guard.attempt("read the batch in TensorBoardVolumeHandler"):
             batch, output = engine.state.batch, engine.state.output
-            fallback = output if self._batch_transform is unchanged else None
-            images, labels = images_and_labels(self._batch_transform(batch), fallback)
+            images, labels = images_and_labels(batch, output, self._batch_transform)
             count = len(images) if isinstance(images, list) else batch_size(images)
             names = dict(enumerate(sample_names(batch)))
             if (row := self._row(names, count)) is not None:
@@ -117,7 +115,7 @@ class TensorBoardVolumeHandler(BoardHandler):
             self._name, self._settled = names.get(row), True
         return row
 
-    def _copy(self, title: str, row: int, images: Any, labels: Any, output: Any) -> tuple[Case, Located | None] | None:
+    def _copy(self, title: str, row: int, images: Any, labels: Any, output: Any) -> Case | None:
         image = as_picture(given := item_of(images, row))
         if image is None or not is_volume(image):
             return None
@@ -126,29 +124,30 @@ class TensorBoardVolumeHandler(BoardHandler):
         heats = self._heatmap(output) if self._heatmap else None
         items = (finest_head(item_of(field, row, image), given) for field in (labels, predicted, heats))
         samples = (as_picture(item, image) for item in items)
-        label, prediction, heat = (sample.copy() if sample and is_volume(sample) else None for sample in samples)
-        if heats is not None and heat is None:
+        label, prediction, heat = (sample if sample and is_volume(sample) else None for sample in samples)
+        if heats is not None and (heat is None or len(heat.values) > 1):
             shape = tuple(getattr(item_of(heats, row), "shape", ()))
-            self._guard.warn("heat", f"a heat map must be a volume, not of shape {shape}; it is left out")
-        return Case(title, image.copy(), label, prediction), heat
+            wanted = "a volume" if heat is None else "of one channel"
+            self._guard.warn("heat", f"a heat map must be {wanted}, not of shape {shape}; it is left out")
+            heat = None
+        return Case(title, image, label, prediction, heat).copy()
 
     def _log(self, engine: Engine) -> None:
         self._epochs_done += 1
         if self._kept:
-            job = partial(self._write, *self._kept, self._steps(engine).epoch(engine))
+            job = partial(self._write, self._kept, self._steps(engine).epoch(engine))
             painter.submit(job, self._guard, "log the volume in TensorBoardVolumeHandler")
         elif self._seen and self._expects_volumes:
             case = self._name if self._place is None else self._place
             self._guard.warn("none", f"TensorBoardVolumeHandler finds no 3D image for case {case!r} among {self._seen}")
         self._forget()
 
-    def _write(self, case: Case, heat: Located | None, step: int) -> None:
-        image, label, output = (sample and sample.values for sample in case[1:])
-        if label is None and output is not None and not _output_segments(image, None, False, output):
-            # With no label to go by, a threshold would be a guess.
-            heat, case, output = heat or (case.output if len(output) == 1 else None), case._replace(output=None), None
+    def _write(self, case: Case, step: int) -> None:
+        image, label, output = (sample and sample.values for sample in case[1:4])
+        if label is None and output is not None and not is_segmenting(image, None, False, output):
+            case, output = case.with_output_as_heat(), None
         drawing = self._drawing
         if label is None or _classes.is_segmentation(label):
             drawing = drawing | {"background": self._backgrounds.of(label, output)}
-        self._board.volume(self._tag, record_of(case, drawing, self._max_bytes, heatmap=heat), step)
+        self._board.volume(self._tag, record_of(case, drawing, self._max_bytes), step)
         self._board.flush()

@@ -14,7 +14,7 @@ from monai_ext.handlers._batches import batch_size
 from monai_ext.handlers._runs import BeforeStep, add_first
 from monai_ext.handlers._tensorboard import BoardHandler, Folder
 from monai_ext.registry import register
-from monai_ext.visualize._overlay import at_least
+from monai_ext.visualize._arguments import at_least
 
 _LOGGER = logging.getLogger("monai_ext.handlers")
 _BOTTLENECK_SHARE = 1 / 3
@@ -87,7 +87,8 @@ class ThroughputHandler(BoardHandler):
 
     def _batch_came(self, engine: Engine) -> None:
         self._came = perf_counter()
-        self._samples = batch_size(engine.state.batch)
+        with self._guard.attempt("count the batch's samples in ThroughputHandler"):
+            self._samples = batch_size(engine.state.batch)
 
     def _note_rates(self, optimizer: Optimizer) -> None:
         self._rates[id(optimizer)] = [group["lr"] for group in optimizer.param_groups if "lr" in group]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from monai_ext.handlers._views import Case, overlay_of
+from monai_ext.handlers._cases import Case, overlay_of
 from monai_ext.visualize._arrays import Located
 from monai_ext.visualize._volume_record import volume_record
 
@@ -12,8 +12,6 @@ def is_volume(image: Located | None) -> bool:
     return image is not None and image.values.ndim == 4
 
 
-def record_of(
-    case: Case, drawing: Mapping[str, Any], max_bytes: int, *, heatmap: Located | None = None, through: str = "label"
-) -> bytes:
+def record_of(case: Case, drawing: Mapping[str, Any], max_bytes: int, *, through: str = "label") -> bytes:
     """The tab shows one channel at a time, so colours count as three."""
-    return volume_record(overlay_of(case, {**drawing, "rgb": False}, heatmap=heatmap), max_bytes, through=through)
+    return volume_record(overlay_of(case, {**drawing, "rgb": False}), max_bytes, through=through)

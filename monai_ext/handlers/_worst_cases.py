@@ -14,6 +14,7 @@ from monai.metrics import Cumulative
 from monai_ext.errors import InputError
 from monai_ext.handlers._batches import unchanged
 from monai_ext.handlers._case_scores import class_of, class_probabilities, look_like_logits, mean_dice
+from monai_ext.handlers._cases import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
 from monai_ext.handlers._keys import Picker, field_picker
 from monai_ext.handlers._painter import painter
 from monai_ext.handlers._ranks import rank
@@ -21,12 +22,11 @@ from monai_ext.handlers._results import Result, ResultsHandler
 from monai_ext.handlers._samples import as_picture, short_name
 from monai_ext.handlers._shards import Team
 from monai_ext.handlers._tensorboard import Folder
-from monai_ext.handlers._views import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
 from monai_ext.handlers._volumes import is_volume, record_of
 from monai_ext.registry import register
 from monai_ext.visualize import _classes
+from monai_ext.visualize._arguments import at_least
 from monai_ext.visualize._arrays import Located, as_array
-from monai_ext.visualize._overlay import at_least
 from monai_ext.visualize._png import png
 from monai_ext.visualize._scene import ClassNames, class_name
 from monai_ext.visualize._summaries import with_channels
@@ -111,6 +111,9 @@ class WorstCasesHandler(ResultsHandler):
 
     def _take(self, engine: Engine, results: list[Result]) -> None:
         given = field_picker(self._score)(engine.state.output) if isinstance(self._score, str) else None
+        if self._score is None and not self._seen_logits:  # The whole batch tells more than its first case.
+            rows = (result for result in results if not (as_picture(result.label) and as_picture(result.prediction)))
+            self._seen_logits = any(look_like_logits(_scores(result)) for result in rows)
         for result in results:
             image = as_picture(result.image)
             case = Case("", image, as_picture(result.label, image), as_picture(result.prediction, image))
@@ -122,7 +125,7 @@ class WorstCasesHandler(ResultsHandler):
                 if entry > max(self._kept):
                     continue
                 del self._kept[max(self._kept)]
-            self._kept[entry] = self._copy(case, f"{short_name(result.name)}   {note}")
+            self._kept[entry] = self._copy(case._replace(title=f"{short_name(result.name)}   {note}"))
 
     def _judge(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
         if given is not None:
@@ -140,27 +143,25 @@ class WorstCasesHandler(ResultsHandler):
                 return -error, f"mean absolute error {error:.4g}"
             score = mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
             return score, f"Dice {score:.3f}"
-        scores = as_array(result.prediction).astype(np.float64).reshape(1, -1)
-        self._seen_logits = self._seen_logits or look_like_logits(scores)
-        chances, true = class_probabilities(scores, self._seen_logits)[0], class_of(as_array(result.label))
+        chances, true = class_probabilities(_scores(result), self._seen_logits)[0], class_of(as_array(result.label))
         if true not in range(len(chances)):
             raise InputError(f"the label is {true}, but the prediction has {len(chances)} classes")
         true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
         return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
 
-    def _copy(self, case: Case, title: str) -> Case:
+    def _copy(self, case: Case) -> Case:
         """Keep label maps, which are a small part of the size of their scores."""
         if not (
             case.image and case.label and case.output and _classes.is_segmentation(with_channels(case.label.values))
         ):
-            return Case(title, *(sample and sample.copy() for sample in case[1:]))
+            return case.copy()
         background = self._backgrounds.of(with_channels(case.label.values), with_channels(case.output.values))
 
         def reduced(sample: Located) -> Located:
             classes = _classes.label_map(with_channels(sample.values), background, predicted=sample is case.output)
-            return sample._replace(values=classes[None]).copy()
+            return sample._replace(values=classes[None])
 
-        return Case(title, case.image.copy(), reduced(case.label), reduced(case.output))
+        return case._replace(label=reduced(case.label), output=reduced(case.output)).copy()
 
     def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
         worst = sorted(team.gather(list(self._kept)))[: self._k]
@@ -191,6 +192,10 @@ class WorstCasesHandler(ResultsHandler):
             if case.image:
                 picture = overlay_of(case, self._drawing).planes(through="error", size=PANEL_SIZE)
                 yield f"{self._tag}/{number}", png(picture)
+
+
+def _scores(result: Result) -> np.ndarray:
+    return as_array(result.prediction).astype(np.float64).reshape(1, -1)
 
 
 def _mean(values: Any) -> float:

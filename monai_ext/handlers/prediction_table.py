@@ -91,6 +91,8 @@ class PredictionTable:
     def _row(self, name: str, item: Mapping[str, Any]) -> list[str]:
         cause = item.get("error")
         if not cause:
+            if "pred" not in item:
+                raise InputError(f"the output for {name} has neither 'pred' nor 'error', only {list(item)}")
             values = torch.as_tensor(item["pred"]).detach().cpu().double().flatten()
             values = probabilities_of(values) if self._logits else values
             if len(values) != len(self._classes):

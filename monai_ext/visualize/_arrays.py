@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from nibabel.affines import from_matvec
 from nibabel.spatialimages import SpatialImage
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -54,6 +55,12 @@ def locate(value: Any) -> Located:
 
 def is_default(affine: np.ndarray) -> bool:
     return np.array_equal(affine, np.eye(len(affine)))
+
+
+def resized_affine(affine: np.ndarray, old: tuple[int, ...], new: tuple[int, ...]) -> np.ndarray:
+    """Return the affine of a grid of the new shape that fills the same box as one of the old shape."""
+    scale = np.divide(old, new)
+    return affine @ from_matvec(np.diag(scale), (scale - 1) / 2)
 
 
 def thinned(values: np.ndarray, spatial_dims: int, most: int = 2**15) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monai_ext.errors import InputError
-from monai_ext.visualize._arrays import Located, is_default, locate
+from monai_ext.visualize._arrays import Located, is_default, locate, resized_affine
 from monai_ext.visualize._planes import is_usable
 
 _MOST_2D_CHANNELS = 4
@@ -15,6 +15,7 @@ class Ground(NamedTuple):
     """An image of shape (C, I, J, K), where K is 1 in 2D, and the affine by which it is drawn.
 
     ``oriented`` tells whether that affine came with the image, and ``anatomical`` whether it describes a patient.
+    ``replaced`` is the image's own affine where the caller gave another.
     """
 
     values: np.ndarray
@@ -22,11 +23,13 @@ class Ground(NamedTuple):
     spatial_dims: int
     oriented: bool
     anatomical: bool
+    replaced: np.ndarray | None = None
 
 
 def ground_of(image: Any, affine: Any, spatial_dims: int | None) -> Ground:
-    located = locate(image)
+    located, replaced = locate(image), None
     if affine is not None:
+        replaced = located.affine if _tells(located) else None
         located = Located(located.values, locate(affine).values.astype(np.float64), anatomical=True)
     values, own = located.values, located.affine
     if spatial_dims is None:
@@ -43,7 +46,7 @@ def ground_of(image: Any, affine: Any, spatial_dims: int | None) -> Ground:
         raise InputError(f"affine must be a finite 4×4 matrix that is not flat, not {own.tolist()}")
     if own is None or not _tells(located):
         return Ground(values, np.eye(4), 3, False, False)
-    return Ground(values, own, 3, True, located.anatomical)
+    return Ground(values, own, 3, True, located.anatomical, replaced)
 
 
 def layer_on(ground: Ground, layer: Any, role: str) -> tuple[np.ndarray, np.ndarray]:
@@ -55,17 +58,16 @@ def layer_on(ground: Ground, layer: Any, role: str) -> tuple[np.ndarray, np.ndar
     values = _channel_first(located.values, ground.spatial_dims, role)
     shape, full = values.shape[1:], ground.values.shape[1:]
     if ground.oriented and located.affine is not None and _tells(located):
+        own = located.affine
+        if ground.replaced is not None and np.allclose(own, ground.replaced):
+            own = ground.affine
         # A network hands its input's affine on, even to an output of another size.
-        inherited = role != "label" and np.allclose(located.affine, ground.affine)
-        if not inherited:
-            return values, located.affine
+        if role == "label" or not np.allclose(own, ground.affine):
+            return values, own
     if shape != full and role != "heatmap":
         dims = ground.spatial_dims
         raise InputError(f"the {role} has shape {shape[:dims]} and the image {full[:dims]}, and no affine relates them")
-    scale = np.divide(full, shape)
-    stretch = np.diag([*scale, 1.0])
-    stretch[:3, 3] = (scale - 1) / 2
-    return values, ground.affine @ stretch
+    return values, resized_affine(ground.affine, full, shape)
 
 
 def _tells(located: Located) -> bool:

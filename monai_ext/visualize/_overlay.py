@@ -8,6 +8,7 @@ from PIL import Image
 
 from monai_ext._bundles import hide_from_bundles
 from monai_ext.errors import InputError
+from monai_ext.visualize._arguments import at_least, one_of
 from monai_ext.visualize._gif import color_animation
 from monai_ext.visualize._layers import ground_of
 from monai_ext.visualize._layout import Legend, Panel, sheet
@@ -19,18 +20,6 @@ PLANES = ("sagittal", "coronal", "axial")
 STYLES = ("outline", "fill")
 CONVENTIONS = ("radiological", "neurological")
 _MOST_CHANNELS = 4
-
-
-def one_of(argument: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise InputError(f"{argument} must be one of {', '.join(map(str, choices))}, not {value!r}")
-    return value
-
-
-def at_least(argument: str, value: Any, least: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{argument} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 @hide_from_bundles
@@ -45,7 +34,8 @@ class Overlay:
         image: of shape (I, J, K), (C, I, J, K), (H, W) or (C, H, W).
         label: a label map or one-hot masks.
         prediction: a label map, one-hot masks, probabilities or logits.
-        affine: takes the image's (i, j, k, 1) to RAS millimetres. With none, no directions are claimed.
+        affine: takes the image's (i, j, k, 1) to RAS millimetres. It replaces the image's own, also in a layer that
+            shares that. With none, no directions are claimed.
         heatmap: one channel, which is stretched over the image if it is coarser.
         title: a line above the picture, such as the case's name.
         class_names: by class number, so a list starts with the background.

@@ -12,9 +12,10 @@ from monai_ext.visualize._focus import heart_of_largest
 from monai_ext.visualize._layers import Ground, layer_on
 from monai_ext.visualize._layout import Legend
 from monai_ext.visualize._space import Plane, Volume, cut_classes, cut_levels
-from monai_ext.visualize._window import contrast_range, rgb_range, robust_range, windowed
+from monai_ext.visualize._window import contrast_range, rgb_range, windowed
 
 ClassNames = Sequence[str] | Mapping[int, str] | None
+_RINGING = 0.01  # Heat that dips below zero by less than this share of its peak has one sign.
 
 
 class Shaded(NamedTuple):
@@ -73,9 +74,11 @@ class Scene:
         values, affine = layer_on(self._ground, heatmap, "heatmap")
         if len(values) > 1:
             raise InputError(f"a heatmap has one channel, not {len(values)}")
-        low, high = robust_range(values)
-        reach = max(-low, high) or 1.0
-        self._heat = Shaded([Volume.upright(values[0].astype(np.float32), affine)], -reach if low < 0 else 0.0, reach)
+        heat = values[0].astype(np.float32)
+        finite = heat[np.isfinite(heat)]  # No tail is given up: the peak is what a heat map is about.
+        reach = float(np.abs(finite).max(initial=0)) or 1.0
+        signed = finite.min(initial=0) < -_RINGING * reach
+        self._heat = Shaded([Volume.upright(heat, affine)], -reach if signed else 0.0, reach)
 
     def focus(self, through: str) -> np.ndarray:
         """Return a point in the largest error, else structure, else hot spot, else the middle, from `through` on."""
@@ -125,5 +128,5 @@ class Scene:
 
 
 def class_name(names: ClassNames, number: int) -> str:
-    known = names if isinstance(names, Mapping) else dict(enumerate(names or ()))
-    return str(known.get(number, f"class {number}"))
+    known: Mapping[Any, str] = names if isinstance(names, Mapping) else dict(enumerate(() if names is None else names))
+    return str(known.get(number, known.get(str(number), f"class {number}")))  # JSON has only text for keys.

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from monai_ext.visualize._arrays import resized_affine
 from monai_ext.visualize._space import Volume
 
 
@@ -18,9 +19,7 @@ def shrunk(volume: Volume, most_voxels: float) -> Volume:
         layers = np.moveaxis(values, axis, 0)
         weights = _overlaps(old[axis], shape[axis]).astype(np.result_type(values, np.float32))
         values = np.moveaxis((weights @ layers.reshape(len(layers), -1)).reshape(-1, *layers.shape[1:]), 0, axis)
-    stretch = np.diag([*(old / shape), 1.0])
-    stretch[:3, 3] = (old / shape - 1) / 2
-    return Volume(values, volume.affine @ stretch)
+    return Volume(values, resized_affine(volume.affine, volume.values.shape, values.shape))
 
 
 def _overlaps(old: int, new: int) -> sparse.csr_array:

@@ -4,7 +4,8 @@ from typing import Any
 
 from monai_ext.errors import InputError
 from monai_ext.viewer._record import MOST_BYTES, pack
-from monai_ext.visualize._overlay import Overlay, at_least
+from monai_ext.visualize._arguments import at_least
+from monai_ext.visualize._overlay import Overlay
 from monai_ext.visualize._packed_classes import packed_classes
 from monai_ext.visualize._packed_levels import packed_levels
 from monai_ext.visualize._paint import heat_colors

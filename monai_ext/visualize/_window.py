@@ -24,16 +24,16 @@ _REACH = 0.25  # How far past the other voxels' range, as a share of it, a value
 
 def robust_range(values: np.ndarray) -> tuple[float, float]:
     """Return the least and greatest finite value that is no outlier, whatever the order of the values."""
-    finite = values[np.isfinite(values)]
+    finite = values[np.isfinite(values)].astype(np.result_type(values, np.float32), copy=False)
     if finite.size == 0:
         return 0.0, 0.0
+    finite.sort()  # Of floats, several times faster than a partition, which a constant background slows down.
     # A sparse image is nearly all its median. Counting that in would make outliers of the whole foreground.
-    median = np.partition(finite, finite.size // 2)[finite.size // 2]
+    median = finite[finite.size // 2]
     rest = finite[finite != median]
     tail = max(1, int(rest.size * _TAIL))
     if rest.size <= 2 * tail:
-        return float(finite.min()), float(finite.max())
-    rest.partition((tail, rest.size - 1 - tail))
+        return float(finite[0]), float(finite[-1])
     low, high = float(min(rest[tail], median)), float(max(rest[-1 - tail], median))
     reach = (high - low) * _REACH
     ends = np.concatenate([rest[:tail], rest[-tail:]]).astype(np.float64)

@@ -14,7 +14,7 @@ from monai.engines import SupervisedEvaluator
 from torch.utils.data import IterableDataset
 
 from monai_ext.errors import InputError
-from monai_ext.handlers import ClassificationSaver, from_engine
+from monai_ext.handlers import ClassificationSaver, PredictionTable, from_engine
 from tests.handlers.support import evaluator, network, run, scans
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -228,3 +228,8 @@ def test_another_kind_of_saver_is_called_once_as_monai_calls_it(event):
 def test_a_rank_that_does_not_exist_is_named(tmp_path):
     with pytest.raises(InputError, match="save_rank is 2, but the last rank is 0"):
         run([ClassificationSaver(tmp_path, save_rank=2)], [1])
+
+
+def test_a_table_names_the_output_that_has_no_prediction(tmp_path):
+    with pytest.raises(InputError, match=r"output for a\.nii has neither 'pred' nor 'error', only \['image', 'y'\]"):
+        run([PredictionTable(tmp_path / "table.csv", ["a", "b"])], [{"image": "a.nii", "y": torch.ones(2)}])

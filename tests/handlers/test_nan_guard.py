@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from ignite.engine import Engine, create_supervised_trainer
+from ignite.engine import Engine, Events, create_supervised_trainer
 from monai.data import DataLoader, MetaTensor
 from monai.engines import SupervisedTrainer
 from monai.transforms import Flip
@@ -197,3 +197,33 @@ def test_wrong_arguments_are_named(tmp_path):
         NanGuardHandler(action="halt", log_dir=tmp_path)
     with pytest.raises(InputError, match=r"network must be a torch.nn.Module, not a str"):
         NanGuardHandler("runs")
+
+
+def test_buffers_are_put_back_however_a_layer_changes_them(tmp_path):
+    layer = nn.Linear(2, 2)
+    for name, buffer in {
+        "expanded": torch.ones(1).expand(3),
+        "assigned": torch.ones(3),
+        "grown": torch.ones(2),
+    }.items():
+        layer.register_buffer(name, buffer)
+    layer.register_buffer("sparse", torch.eye(2).to_sparse())
+    before = copy.deepcopy(dict(layer.named_buffers()))
+
+    def step(engine, batch):
+        layer.assigned = layer.assigned * np.nan
+        layer.grown.resize_(5).fill_(np.nan)
+        return np.nan
+
+    engine = Engine(step)
+    NanGuardHandler(nn.Sequential(layer), action="skip", log_dir=tmp_path).attach(engine)
+    assert engine.run([0, 1]).iteration == 2
+    torch.testing.assert_close(dict(layer.named_buffers()), before)
+
+
+def test_an_iteration_that_is_cut_short_leaves_no_hook_on_the_network(tmp_path):
+    network, engine = build(), Engine(lambda engine, batch: 0.5)
+    NanGuardHandler(network, log_dir=tmp_path).attach(engine)
+    engine.add_event_handler(Events.ITERATION_STARTED(once=1), lambda: engine.terminate_epoch())
+    engine.run([0, 1], max_epochs=2)
+    assert b"_nan_guard" not in pickle.dumps(network)

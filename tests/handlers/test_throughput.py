@@ -1,5 +1,7 @@
 """The clock is made up, so nothing here depends on the machine's speed."""
 
+import warnings
+
 import psutil
 import pytest
 import torch
@@ -7,7 +9,7 @@ from ignite.engine import Engine, Events
 
 from monai_ext.handlers import ThroughputHandler, _throughput
 from monai_ext.handlers._batches import batch_size
-from tests.handlers.support import curves, texts, trainer
+from tests.handlers.support import curves, run, texts, trainer
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -68,3 +70,11 @@ def test_samples_are_counted_in_any_layout():
     array = torch.zeros(3, 5)
     batches = [array, (array, 0), ["name", [array, array]], {"x": array}, [{"image": array}] * 3, 7, None, "text"]
     assert [batch_size(batch) for batch in batches] == [3, 3, 3, 3, 3, 1, 1, 1]
+
+
+def test_a_batch_that_cannot_be_counted_does_not_end_the_run(tmp_path):
+    with warnings.catch_warnings(action="ignore"):  # PyTorch calls them a prototype.
+        ragged = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
+    with pytest.warns(UserWarning, match="cannot count the batch's samples"):
+        engine = run([ThroughputHandler(log_dir=tmp_path)], 0.5, [ragged] * 2)
+    assert engine.state.iteration == 2

@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import WorstCasesHandler
-from monai_ext.handlers._views import Case
+from monai_ext.handlers._cases import Case
 from monai_ext.visualize import Overlay
 from tests.handlers.support import pictures, run, steps, texts
 
@@ -122,13 +122,17 @@ def test_only_k_cases_are_held_as_copies_and_each_epoch_starts_anew(tmp_path):
         prediction[:number] = 0
         return {"image": image, "label": label, "pred": prediction.reshape(1, 1, 8, 8)}
 
+    def living():
+        return {id(each): each for each in gc.get_objects() if type(each) is Case}
+
+    of_other_tests = living()
     engine, handler = Engine(step), WorstCasesHandler(2, log_dir=tmp_path, interval=2)
     handler.attach(engine)
 
     @engine.on(Events.ITERATION_COMPLETED(once=41))
     def look():
         gc.collect()
-        held.extend(each.image.values.max() for each in gc.get_objects() if type(each) is Case)
+        held.extend(each.image.values.max() for key, each in living().items() if key not in of_other_tests)
 
     engine.run([*range(40), 0])
     assert sorted(held) == [38, 39]
@@ -150,3 +154,49 @@ def test_wrong_input_is_named(tmp_path):
     with pytest.warns(UserWarning, match="no prediction or no label; pass an output_transform") as caught:
         run([WorstCasesHandler(log_dir=tmp_path)], 0.5, epochs=2)
     assert len(caught) == 1
+
+
+def test_a_lone_logit_between_0_and_1_is_read_like_the_rest_of_its_batch(tmp_path):
+    handler, logits = WorstCasesHandler(log_dir=tmp_path), torch.tensor([[0.1], [-0.5]])
+    run([handler], logits, [(torch.ones(2, 1, 4, 4), torch.tensor([1, 1]))])
+    assert handler.cases == [(f"case {row}", pytest.approx(float(logits[row].sigmoid()))) for row in (1, 0)]
+
+
+def test_of_stacked_heads_the_first_is_scored(tmp_path):
+    case, handler = cases(0)[0], WorstCasesHandler(log_dir=tmp_path)
+    heads = torch.stack([case["image"], -2 * case["image"]])[None]
+    run([handler], heads, [(torch.ones(1, 1, 5, 6, 7), case["label"][None])])
+    assert handler.cases == [("case 0", pytest.approx(dice(case)))]
+
+
+def test_a_continuous_target_is_ranked_by_its_mean_absolute_error(tmp_path):
+    target, handler = (
+        torch.rand(2, 1, 8, 8, generator=torch.Generator().manual_seed(0)),
+        WorstCasesHandler(log_dir=tmp_path),
+    )
+    run([handler], target + torch.tensor([0.25, -0.5]).reshape(2, 1, 1, 1), [(target, target)])
+    assert handler.cases == [("case 1", pytest.approx(-0.5)), ("case 0", pytest.approx(-0.25))]
+
+
+def test_a_terminated_epoch_is_summed_up_as_far_as_it_came(tmp_path):
+    def step(engine, batch):
+        engine.terminate()
+        return batch[1]
+
+    engine, handler = Engine(step), WorstCasesHandler(log_dir=tmp_path)
+    handler.attach(engine)
+    engine.run([(torch.ones(1, 1, 4, 4),) * 2] * 3)
+    assert (handler.cases, steps(tmp_path)) == ([("case 0", 1.0)], {"worst/1": [1]})
+
+
+@pytest.mark.parametrize(
+    ("output", "label", "message"),
+    [
+        (torch.ones(1, 1, 4, 5), torch.ones(1, 1, 4, 4), r"prediction has shape \(1, 4, 5\) and the label \(1, 4, 4\)"),
+        (torch.ones(1, 2), torch.tensor([2]), "the label is 2, but the prediction has 2 classes"),
+        (torch.ones(3, 2), torch.tensor([1]), "3 predictions for 1 labels"),
+    ],
+)
+def test_a_prediction_that_does_not_fit_its_label_is_named(tmp_path, output, label, message):
+    with pytest.warns(UserWarning, match=message):
+        run([WorstCasesHandler(log_dir=tmp_path)], output, [(torch.ones(1, 1, 4, 4), label)])

@@ -105,10 +105,13 @@ def test_the_finest_of_stacked_heads_is_the_prediction(tmp_path):
     np.testing.assert_array_equal(voxels, heads[0, 0].argmax(0))
 
 
-def test_a_flat_heat_map_is_named(tmp_path):
+@pytest.mark.parametrize(
+    ("shape", "message"), [((5, 6), r"a volume, not of shape \(5, 6\)"), ((2, 4, 4, 4), "of one channel, not of shape")]
+)
+def test_a_heat_map_of_the_wrong_shape_is_named_and_the_rest_is_logged(tmp_path, shape, message):
     handler = TensorBoardVolumeHandler(log_dir=tmp_path, heatmap="cam")
-    with pytest.warns(UserWarning, match=r"a heat map must be a volume, not of shape \(5, 6\)"):
-        run([handler], {"pred": torch.ones(1, 2), "cam": torch.ones(1, 5, 6)}, [torch.ones(1, 1, 4, 4, 4)])
+    with pytest.warns(UserWarning, match=f"a heat map must be {message}"):
+        run([handler], {"pred": torch.ones(1, 2), "cam": torch.ones(1, *shape)}, [torch.ones(1, 1, 4, 4, 4)])
     assert decode(logged(tmp_path)["volume", 1])[1].keys() == {"Image"}
 
 

@@ -116,6 +116,20 @@ def test_channels_scores_and_a_coarse_signed_heat_map(record):
     assert (header["convention"], header["anatomical"]) == ("stored", False)
 
 
+@pytest.mark.parametrize(("dip", "low"), [(0, 0), (-1e-6, 0), (-4, -8)])
+def test_the_heat_maps_window_reaches_a_sharp_peak(record, dip, low):
+    heat = np.random.default_rng(0).random((16, 16, 16))
+    heat[3, 4, 5], heat[9, 9, 9], heat[0, 0, :2] = 8, dip, (np.nan, np.inf)
+    _, layers = decode(record(np.zeros(heat.shape), heatmap=heat))
+    assert layers["heatmap"]["window"] == [low, 8]
+
+
+@pytest.mark.parametrize("names", [np.array(["air", "liver"]), {0: "air", 1: "liver"}, {"0": "air", "1": "liver"}])
+def test_class_names_may_be_an_array_or_come_from_json(record, names):
+    header, _ = decode(record(np.zeros((5, 5, 5)), label=np.ones((5, 5, 5)), class_names=names))
+    assert [entry["name"] for entry in header["classes"]] == ["air", "liver"]
+
+
 def test_without_waiting_the_case_is_copied_and_written_by_another_thread(tmp_path):
     released, threads = threading.Event(), []
 

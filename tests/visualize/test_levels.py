@@ -6,7 +6,7 @@ from PIL import Image, ImageSequence
 
 from monai_ext.visualize._classes import PALETTE, has_background, is_label_map, palette_indices
 from monai_ext.visualize._gif import animation
-from monai_ext.visualize._window import grey_levels, rgb_levels, robust_range
+from monai_ext.visualize._window import contrast_range, grey_levels, rgb_levels, robust_range
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -67,3 +67,9 @@ def test_an_animation_loops_and_keeps_every_frame_exactly(palette):
     assert gif.info["loop"] == 0
     decoded = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(gif)]
     np.testing.assert_array_equal(decoded, np.stack([frames] * 3, -1) if palette is None else palette[frames])
+
+
+def test_a_ct_scanners_padding_and_ringing_around_a_mask_stay_out_of_the_window():
+    tissue = np.random.default_rng(0).uniform(0, 500, 3000)
+    assert contrast_range(np.concatenate([tissue, [-1000] * 2000, [-3024] * 2000]))[0] == -1024
+    assert contrast_range(np.concatenate([tissue, [0] * 3000, [-40] * 200]))[0] == 0

@@ -297,3 +297,18 @@ def test_a_grid_holds_each_picture_unchanged_and_survives_png():
 def test_a_wrong_argument_is_named(options, message):
     with pytest.raises(InputError, match=message):
         Overlay(IMAGE, **{"affine": AFFINE} | options)
+
+
+def test_layers_that_share_the_images_affine_follow_the_one_that_replaces_it():
+    arrays, mirrored = (IMAGE, LABEL, ONE_HOT), AFFINE * [-1, 1, 1, 1]
+    tensors = [MetaTensor(each, affine=torch.tensor(AFFINE)) for each in arrays]
+    np.testing.assert_array_equal(
+        Overlay(*tensors, affine=mirrored).planes(), Overlay(*arrays, affine=mirrored).planes()
+    )
+
+
+def test_a_grid_under_a_title_keeps_its_pictures_whole():
+    pictures = [Image.new("RGB", (30, 20), color) for color in (ORANGE, SKY)]
+    plain, titled = (np.asarray(picture_grid(pictures, columns=2, title=title)) for title in ("", "Title"))
+    np.testing.assert_array_equal(titled[-len(plain) :], plain)
+    assert titled[: -len(plain)].max() == 255
