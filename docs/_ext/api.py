@@ -1,7 +1,6 @@
 """``public-api``: a module's public names, from their docstrings. The build fails on one that no page has."""
 
 import inspect
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,13 +50,6 @@ def _name_the_original(app: Sphinx, what: str, name: str, value: Any, options: A
         lines[after_summary:after_summary] = ["", f"**Replaces** ``{package}.{original.__name__}``."]
 
 
-def _keep_stars(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
-    """Outside code, a shape such as (rank, *shape) would open an emphasis."""
-    for number, line in enumerate(lines):
-        if not line.lstrip().startswith((">>>", "...")):
-            lines[number] = re.sub(r"(``.*?``)|(?<=, )\*(?=\w+\))", lambda found: found[1] or r"\*", line)
-
-
 class _Default:
     """A default as a reader would type it. MONAI's enumerations print without quotes, and functions as addresses."""
 
@@ -87,6 +79,5 @@ def _check_complete(app: Sphinx, env: BuildEnvironment) -> None:
 def setup(app: Sphinx) -> None:
     app.add_directive("public-api", PublicApi)
     app.connect("autodoc-process-docstring", _name_the_original)
-    app.connect("autodoc-process-docstring", _keep_stars)
     app.connect("autodoc-process-signature", _plain_signature, priority=900)
     app.connect("env-check-consistency", _check_complete)

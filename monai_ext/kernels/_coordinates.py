@@ -6,7 +6,7 @@ whatever CPU it meets. Coordinates are float64, so that they stay exact along an
 
 import numpy as np
 
-from monai_ext.kernels._jit import inner, uint64
+from monai_ext.kernels._jit import boolean, inner, int64, uint64
 
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
@@ -14,7 +14,6 @@ PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror"
 BLOCK = 1024
 CHUNK = 16
 BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
-_RAMP = np.arange(BLOCK, dtype=np.float64)
 
 
 @inner
@@ -37,7 +36,7 @@ def place_block(
     filled voxels.
     """
     matrices, sizes, paddings, fills = route
-    straight, filled = len(field[0]) == 0, False
+    straight, filled = len(field[0]) == 0, boolean(False)
     row, column = divmod(start, row_length)
     _walk(matrices[0], plane, row, column, count, row_length, points)
     if not straight:
@@ -51,7 +50,7 @@ def place_block(
             # Along a straight row a coordinate only rises or only falls, rounding included, so only the row's two
             # ends can lie outside. After a displacement or a padding, any point can.
             by_rows = straight and grid == 0
-            begin, end = 0, min(row_length - column, count) if by_rows else count
+            begin, end = int64(0), min(row_length - column, count) if by_rows else count
             while begin < count:
                 low, high = _inside(line, begin, end, top) if by_rows else _all_or_none_inside(line, end, top)
                 for first, stop in ((begin, low), (high, end)):
@@ -59,7 +58,7 @@ def place_block(
                         continue
                     if padding == ZEROS:
                         _mark(first, stop, filled, blend)
-                        filled = True
+                        filled = boolean(True)
                         _fade(line, uint64(first), uint64(stop), top, fills[grid], sharp, blend)
                     elif padding == BORDER or top == 0:
                         _clamp(line, uint64(first), uint64(stop), top)
@@ -80,7 +79,7 @@ def _walk(
             step = matrix[axis, 2]
             origin = matrix[axis, 0] * plane + matrix[axis, 1] * row + step * column + matrix[axis, 3]
             for p in range(uint64((run + 15) & ~15)):  # Rounded up to whole vectors. The next row overwrites the rest.
-                points[axis, uint64(done) + p] = origin + step * _RAMP[p]
+                points[axis, uint64(done) + p] = origin + step * np.int32(p)
         done, row, column = done + run, row + 1, 0
 
 

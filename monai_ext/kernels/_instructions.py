@@ -16,8 +16,8 @@ LANES = 8
 _emitter: Any = intrinsic  # Compiled code calls one without its first argument, which its type does not say.
 
 
-def prefetch(array: np.ndarray, index: Any) -> None:
-    """Ask for an element's cache line. It is a hint that reads nothing, and so allows any index."""
+def prefetch(array: np.ndarray, index: Any, ahead: Any) -> None:
+    """Ask for the cache line of ``array[index + ahead]``. It is a hint that reads nothing, and so allows any index."""
 
 
 def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any) -> None:
@@ -34,8 +34,8 @@ def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, o
 
 
 @overload(prefetch, strict=False)
-def _compile_prefetch(array: Any, index: Any) -> Any:
-    return lambda array, index: _prefetch(array, index)
+def _compile_prefetch(array: Any, index: Any, ahead: Any) -> Any:
+    return lambda array, index, ahead: _prefetch(array, index + np.uint64(ahead))
 
 
 @overload(mix_cells, strict=False)

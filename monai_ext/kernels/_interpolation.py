@@ -43,9 +43,14 @@ def locate_cells(
 
 @inner
 def read_nearest(source: np.ndarray, offsets: np.ndarray, ahead: int, out: np.ndarray) -> None:
-    for p in range(uint64(len(out))):
+    whole = len(out) - len(out) % LANES
+    for start in range(0, whole, LANES):
+        for lane in range(LANES):
+            out[uint64(start + lane)] = source[offsets[uint64(start + lane)]]
+        for lane in range(0, LANES, 4):
+            prefetch(source, offsets[uint64(start + lane)], ahead)
+    for p in range(uint64(whole), uint64(len(out))):
         out[p] = source[offsets[p]]
-        prefetch(source, offsets[p] + uint64(ahead))
 
 
 @inner
@@ -63,7 +68,7 @@ def read_linear(
     for start in range(0, whole, LANES):
         mix_cells(source, offsets, strides[1], strides[2], fractions, out, start)
         for lane in range(0, LANES, 2):
-            prefetch(source, offsets[uint64(start + lane)] + uint64(ahead))
+            prefetch(source, offsets[uint64(start + lane)], ahead)
     if whole < len(out):
         mix_cells(source, offsets, strides[1], strides[2], fractions, spare, whole)
         for p in range(whole, len(out)):
@@ -80,7 +85,7 @@ def read_vote(
     """
     for p in range(uint64(len(out))):
         first = offsets[p]
-        prefetch(source, first + uint64(ahead))
+        prefetch(source, first, ahead)
         best, mixed = source[first], False
         for corner in range(1, 8):
             mixed |= source[first + corners[corner]] != best
@@ -105,7 +110,7 @@ def read_cubic(
         planes, plane_weights = _cubic_taps(points[0, p], shape[0], strides[1])
         rows, row_weights = _cubic_taps(points[1, p], shape[1], strides[2])
         (k0, k1, k2, k3), (w0, w1, w2, w3) = _cubic_taps(points[2, p], shape[2], strides[3])
-        prefetch(source, planes[3] + rows[3] + k1 + uint64(ahead))
+        prefetch(source, planes[3] + rows[3] + k1, ahead)
         s0 = s1 = s2 = s3 = float32(0)
         for i in range(4):
             for j in range(4):

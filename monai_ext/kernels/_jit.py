@@ -9,13 +9,19 @@ import numba
 uint64: Any = numba.uint64
 uint32: Any = numba.uint32
 float32: Any = numba.float32
+# A constant goes through one of these, or its callee is compiled once more for that literal.
+int64: Any = numba.int64
+boolean: Any = numba.boolean
 
 # Only "contract" of the fast-math flags: the others assume away NaN, and the clamps that keep reads in bounds need it.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write."""
+    """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
+
+    A loop is best handed its buffers: each kind of allocation adds about a tenth of a second to compiling.
+    """
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
@@ -24,5 +30,5 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """For what only compiled code calls: it is cached with its caller, needs no wrappers, and allocates nothing."""
-    lean: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    lean: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
     return numba.njit(**lean, **_OPTIONS)(function)

@@ -8,11 +8,17 @@ import numpy as np
 
 from monai_ext.kernels import _interpolation as interpolation
 from monai_ext.kernels._coordinates import BLOCK, BUFFER, place_block
-from monai_ext.kernels._jit import compiled, inner
+from monai_ext.kernels._jit import boolean, compiled, inner
 
 SLAB = 32
 
 Arrays = tuple[np.ndarray, ...]
+
+
+def make_scratch() -> Arrays:
+    """One thread's buffers."""
+    points, blend = np.empty((2, 3, BUFFER))
+    return points, blend, np.zeros(BLOCK, np.uint64), np.zeros((3, BUFFER), np.float32), np.empty(BLOCK, np.float32)
 
 
 def count_visits(planes: int, plane_size: int) -> int:
@@ -29,13 +35,20 @@ def _block_of(visit: int, planes: int, plane_size: int) -> tuple[int, int, int]:
 
 @compiled
 def nearest_loop(
-    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+    source: Arrays,
+    route: Arrays,
+    field: Arrays,
+    width: int,
+    ahead: int,
+    out: np.ndarray,
+    scratch: Arrays,
+    first: int,
+    stop: int,
 ) -> None:
-    flat, _, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.empty(BLOCK, np.uint64)
+    (flat, _, strides), (points, blend, offsets, _, _) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
+        filled = place_block(route, field, plane, start, count, width, boolean(True), points, blend)
         interpolation.locate_nearest(points, count, strides, offsets)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
@@ -46,14 +59,20 @@ def nearest_loop(
 
 @compiled
 def linear_loop(
-    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+    source: Arrays,
+    route: Arrays,
+    field: Arrays,
+    width: int,
+    ahead: int,
+    out: np.ndarray,
+    scratch: Arrays,
+    first: int,
+    stop: int,
 ) -> None:
-    flat, shape, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.zeros(BLOCK, np.uint64)
-    fractions, spare = np.zeros((3, BUFFER), np.float32), np.empty(BLOCK, np.float32)
+    (flat, shape, strides), (points, blend, offsets, fractions, spare) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)
+        filled = place_block(route, field, plane, start, count, width, boolean(False), points, blend)
         interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
@@ -64,16 +83,23 @@ def linear_loop(
 
 @compiled
 def vote_loop(
-    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+    source: Arrays,
+    route: Arrays,
+    field: Arrays,
+    width: int,
+    ahead: int,
+    out: np.ndarray,
+    scratch: Arrays,
+    first: int,
+    stop: int,
 ) -> None:
-    flat, shape, strides = source
-    points, blend, offsets = np.empty((3, BUFFER)), np.empty((3, BUFFER)), np.empty(BLOCK, np.uint64)
-    fractions, corners = np.empty((3, BUFFER), np.float32), np.empty(8, np.uint64)
+    (flat, shape, strides), (points, blend, offsets, fractions, _) = source, scratch
+    corners = np.empty(8, np.uint64)
     for n in range(8):
         corners[n] = (n >> 2) * strides[1] + (n >> 1 & 1) * strides[2] + (n & 1)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, row_length, np.bool_(True), points, blend)
+        filled = place_block(route, field, plane, start, count, width, boolean(True), points, blend)
         interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
@@ -84,13 +110,20 @@ def vote_loop(
 
 @compiled
 def cubic_loop(
-    source: Arrays, route: Arrays, field: Arrays, row_length: int, ahead: int, out: np.ndarray, first: int, stop: int
+    source: Arrays,
+    route: Arrays,
+    field: Arrays,
+    width: int,
+    ahead: int,
+    out: np.ndarray,
+    scratch: Arrays,
+    first: int,
+    stop: int,
 ) -> None:
-    flat, shape, strides = source
-    points, blend = np.empty((3, BUFFER)), np.empty((3, BUFFER))
+    (flat, shape, strides), (points, blend, _, _, _) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, row_length, np.bool_(False), points, blend)
+        filled = place_block(route, field, plane, start, count, width, boolean(False), points, blend)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
             interpolation.read_cubic(flat[channel * strides[0] :], shape, strides, points, ahead, values)

@@ -46,7 +46,7 @@ class Window(NamedTuple):
 class Displacement(NamedTuple):
     """How far to move each output index, in output voxels, before the matrix applies.
 
-    ``values`` is (rank, *shape). A smooth 3D field may hold fewer planes than the output: plane ``i`` is then
+    ``values`` is ``(rank, *shape)``. A smooth 3D field may hold fewer planes than the output: plane ``i`` is then
     ``sum(weights[i, t] * values[:, first[i] + t])`` over ``t``.
 
     >>> import numpy as np
@@ -61,7 +61,7 @@ class Displacement(NamedTuple):
     weights: np.ndarray | None = None
 
     def dense(self) -> np.ndarray:
-        """The whole field, (rank, *shape)."""
+        """The whole field, ``(rank, *shape)``."""
         if self.first is None or self.weights is None:
             return self.values
         mixing = np.zeros((len(self.first), self.values.shape[1]), np.float32)
@@ -123,7 +123,11 @@ def sample(
     planes = (out.view(np.uint8) if out.dtype == bool else out).reshape(len(out), shape[0] if rank == 3 else 1, -1)
     field = _NO_FIELD if displacement is None else _field(displacement, out.shape[1:])
     arguments = ((flat, sizes, strides), route, field, int(shape[-1]), _lookahead(route[0], strides), planes)
-    run_split(_LOOPS[mode], arguments, _loops.count_visits(*planes.shape[1:]), out.size, threads)
+
+    def share(first: int, stop: int) -> None:
+        _LOOPS[mode](*arguments, _loops.make_scratch(), first, stop)
+
+    run_split(share, (), _loops.count_visits(*planes.shape[1:]), out.size, threads)
     return out
 
 

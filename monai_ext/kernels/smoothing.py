@@ -26,15 +26,30 @@ def smooth(array: np.ndarray, filters: Sequence[np.ndarray], *, repeat_edge: boo
         half = np.pad(half, (0, -(len(half) - 1) % 2))
         lines = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
         count = len(lines) * -(-lines.shape[2] // _LANES)
-        run_split(_smooth_loop, (lines, half, repeat_edge), count, array.size, threads)
+        run_split(_smooth_share, (lines, half, repeat_edge), count, array.size, threads)
+
+
+def _smooth_share(lines: np.ndarray, half: np.ndarray, repeat_edge: bool, first: int, stop: int) -> None:
+    _, length, depth = lines.shape
+    lanes = min(depth, _LANES)
+    padded, result = np.zeros((length + 2 * (len(half) - 1)) * lanes, np.float32), np.empty(length * lanes, np.float32)
+    _smooth_loop(lines.reshape(-1), length, depth, half, repeat_edge, padded, result, first, stop)
 
 
 @compiled
-def _smooth_loop(lines: np.ndarray, half: np.ndarray, repeat_edge: bool, first: int, stop: int) -> None:
+def _smooth_loop(
+    flat: np.ndarray,
+    length: int,
+    depth: int,
+    half: np.ndarray,
+    repeat_edge: bool,
+    padded: np.ndarray,
+    result: np.ndarray,
+    first: int,
+    stop: int,
+) -> None:
     """Copy some lines into a padded buffer, interleaved, so that the filter is one flat loop whatever the axis."""
-    _, length, depth = lines.shape
-    reach, lanes, flat = len(half) - 1, min(depth, _LANES), lines.reshape(-1)
-    padded, result = np.zeros((length + 2 * reach) * lanes, np.float32), np.empty(length * lanes, np.float32)
+    reach, lanes = len(half) - 1, min(depth, _LANES)
     # When the buffer holds every line of the slice, its rows lie as the array's do and are copied in one run.
     runs = 1 if lanes == depth else length
     for visit in range(first, stop):

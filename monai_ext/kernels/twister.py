@@ -35,7 +35,7 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
             skip_uniforms(random, start)
         if state["bit_generator"] == "MT19937":
             twister = random.get_state(legacy=False)["state"]
-            _draw(twister["key"], twister["pos"], noise.reshape(-1)[start:stop])
+            _draw(twister["key"], twister["pos"], np.empty(_WORDS + 1, np.uint32), noise.reshape(-1)[start:stop])
         else:
             noise.reshape(-1)[start:stop] = random.uniform(-1, 1, stop - start)
 
@@ -44,9 +44,9 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
 
 
 @compiled
-def _draw(key: np.ndarray, position: int, out: np.ndarray) -> None:
+def _draw(key: np.ndarray, position: int, words: np.ndarray, out: np.ndarray) -> None:
     """Temper a whole state at a time, which vectorises. An odd word waits at the front for its partner."""
-    words, held, done = np.empty(_WORDS + 1, np.uint32), 0, 0
+    held, done = 0, 0
     while done < len(out):
         for word in range(uint64(_WORDS - position)):
             words[uint64(held) + word] = _tempered(key[uint64(position) + word])

@@ -1,0 +1,85 @@
+"""Every loop on a few voxels, against SciPy and NumPy.
+
+These are small enough to run with ``NUMBA_DISABLE_JIT=1``, which is how the kernels' lines count towards coverage.
+"""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from monai_ext.kernels import Displacement, Window, sample
+from monai_ext.kernels.separable import sample_separable
+from monai_ext.kernels.smoothing import smooth
+from monai_ext.kernels.taps import area_taps, point_taps
+from monai_ext.kernels.twister import signed_noise, skip_uniforms
+
+PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect", "mirror": "mirror"}
+SOURCE = np.random.default_rng(0).random((1, 4, 5, 20), np.float32)
+MATRIX = np.array([[0.9, 0.21, 0.03, -0.703], [-0.23, 1.1, 0.05, 0.333], [0.11, -0.3, 0.47, -1.273], [0, 0, 0, 1]])
+SHAPE = (3, 3, 51)
+
+
+def points_of(shifts=0.0):
+    return np.tensordot(MATRIX[:3], [*np.indices(SHAPE) + shifts, np.ones(SHAPE)], 1)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize(("mode", "order"), [("nearest", 0), ("linear", 1)])
+@pytest.mark.parametrize("reach", [0, 2])
+def test_sampling(mode, order, padding, reach):
+    shifts = np.random.default_rng(1).uniform(-reach, reach, (3, *SHAPE)).astype(np.float32)
+    settings = {"mode": mode, "padding": padding, "fill": 3, "displacement": Displacement(shifts) if reach else None}
+    expected = ndimage.map_coordinates(SOURCE[0], points_of(shifts), order=order, mode=PADDINGS[padding], cval=3)
+    np.testing.assert_allclose(sample(SOURCE, MATRIX, SHAPE, **settings)[0], expected, atol=1e-5)
+
+
+def test_a_window_that_is_the_output_changes_nothing():
+    result = sample(SOURCE, MATRIX, SHAPE, through=[Window(np.eye(4), SHAPE)])
+    np.testing.assert_allclose(
+        result[0], ndimage.map_coordinates(SOURCE[0], points_of(), order=1, mode="grid-constant"), atol=1e-5
+    )
+
+
+def test_vote():
+    labels = (SOURCE * 3).astype(np.uint8)
+    shares = [ndimage.map_coordinates(1.0 * (labels[0] == n), points_of(), order=1, mode="nearest") for n in range(3)]
+    result = sample(labels, MATRIX, SHAPE, mode="vote", padding="border", dtype=np.uint8)
+    np.testing.assert_allclose(np.take_along_axis(np.array(shares), result, 0)[0], np.max(shares, axis=0), atol=1e-6)
+
+
+def test_cubic():
+    shift = np.array([[1, 0, 0], [0, 1, 1.25], [0, 0, 1]])
+    result = sample(np.arange(8.0)[None, None] ** 2, shift, (1, 9), mode="cubic", fill=-1)[0, 0]
+    np.testing.assert_allclose(result[[0, 1, 2, 3, 4, 7, 8]], [*(np.arange(5) + 1.25) ** 2, -1, -1], atol=1e-5)
+
+
+@pytest.mark.parametrize("modes", [("nearest",) * 3, ("linear",) * 3, ("nearest", "linear", "nearest")])
+def test_lines(modes):
+    lines, expected = [np.array([-0.4, 0.7, 2.0, 3.3])] * 3, SOURCE[0]
+    for axis, (line, mode) in enumerate(zip(lines, modes, strict=True)):
+        at = line.round() if mode == "nearest" else line
+        expected = np.apply_along_axis(lambda values, at=at: np.interp(at, range(len(values)), values), axis, expected)
+    taps = [point_taps(*given, "border") for given in zip(lines, SOURCE.shape[1:], modes, strict=True)]
+    np.testing.assert_allclose(sample_separable(SOURCE, taps)[0], expected, atol=1e-6)
+
+
+def test_area():
+    result = sample_separable(SOURCE, [area_taps(4, 1), area_taps(5, 1), area_taps(20, 5)])
+    np.testing.assert_allclose(result.ravel(), SOURCE.reshape(20, 5, 4).mean(axis=(0, 2)), atol=1e-6)
+
+
+@pytest.mark.parametrize("repeat_edge", [False, True])
+def test_smoothing(repeat_edge):
+    taps, result = np.array([1, 2, 4, 2, 1]) / 10, SOURCE.copy()
+    smooth(result, [taps] * 3, repeat_edge=repeat_edge)
+    kernel = np.einsum("i,j,k", taps, taps, taps)
+    expected = ndimage.convolve(SOURCE[0], kernel, mode="nearest" if repeat_edge else "constant")
+    np.testing.assert_allclose(result[0], expected, atol=1e-6)
+
+
+def test_noise():
+    random, twin = np.random.RandomState(0), np.random.RandomState(0)
+    noise = signed_noise(random.get_state(legacy=False), (700,))
+    skip_uniforms(random, 700)
+    np.testing.assert_array_equal(noise, twin.uniform(-1, 1, 700).astype(np.float32))
+    assert random.rand() == twin.rand()
