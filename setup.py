@@ -16,6 +16,7 @@ setup(
         "deflate>=0.9,<1",
         "google-crc32c>=1.9,<2",
         "Jinja2>=3.1,<4",
+        "llvmlite>=0.50,<1",
         "matplotlib>=3.11,<4",
         "monai>=1.6.2,<1.7",
         "nibabel>=5.5,<6",
@@ -36,6 +37,7 @@ setup(
         "tensorboard>=2.22,<3",
         "torch>=2.13,<3",
         "typer>=0.29,<1",
+        "Werkzeug>=3.1,<4",
     ],
     extras_require={
         "bench": ["batchgeneratorsv2>=0.3.6,<1", "nilearn>=0.14,<1", "playwright", "torchio>=1.2,<2"],

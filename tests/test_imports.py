@@ -24,7 +24,6 @@ BELOW = {
 }
 LIGHT = {"kernels", "viewer"}  # These import neither torch nor MONAI.
 EXTRAS = {"nilearn", "openvino"}
-COME_WITH_OTHERS = {"llvmlite": "numba", "werkzeug": "tensorboard", "google": "tensorboard", "markupsafe": "jinja2"}
 
 
 def imports():
@@ -64,4 +63,4 @@ def test_every_library_is_declared(found):
     declared = {name.lower() for name in re.findall(r'^ {8}"([\w-]+)[<>=]', (ROOT / "setup.py").read_text(), re.M)}
     owners = metadata.packages_distributions()
     tops = {module.partition(".")[0] for _, _, module in found} - {"monai_ext", *sys.stdlib_module_names, *EXTRAS}
-    assert {COME_WITH_OTHERS.get(top) or owners[top][0].lower().replace("_", "-") for top in tops} == declared
+    assert {owners[top][0].lower().replace("_", "-") for top in tops} == declared

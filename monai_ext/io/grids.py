@@ -1,27 +1,19 @@
 """What every format's reader needs: the size limit, a usable affine and C order."""
 
-import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from monai_ext.errors import InputError
+from monai_ext._limits import check_voxels
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_LIMIT_VARIABLE = "MONAI_EXT_MAX_VOXELS"
-_DEFAULT_LIMIT = 2**31
 _BUFFER_VOXELS = 2**15
 
 
 def check_size(shape: Sequence[int]) -> None:
     """Refuse a scan that has more voxels, over all its channels, than the limit."""
-    limit = os.environ.get(_LIMIT_VARIABLE) or str(_DEFAULT_LIMIT)
-    if not limit.isdecimal():
-        raise InputError(f"{_LIMIT_VARIABLE} must be a whole number, not {limit!r}")
-    if math.prod(shape) > int(limit):
-        raise InputError(f"{claim(shape)}, past the limit of {int(limit):,}; set {_LIMIT_VARIABLE} to raise it")
+    check_voxels(shape, "its header claims")
 
 
 def claim(shape: Sequence[int]) -> str:

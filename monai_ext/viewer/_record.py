@@ -1,4 +1,4 @@
-"""The bytes that stand for one case at one step. ``static/record.js`` reads them, and ``docs/volumes.md`` defines them.
+"""The bytes that stand for one case at one step. ``static/record.js`` reads them, and the manual defines them.
 
 Logged records must stay readable: a change that an older record would not fit takes a new version and a new reader.
 """
