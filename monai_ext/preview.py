@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from monai.data import MetaTensor
 from monai.utils import TraceKeys
+from nibabel.affines import from_matvec
 from PIL import Image
 
 from monai_ext import registry
@@ -38,6 +39,7 @@ def preview_pipeline(
     """Draw a scan and ``count`` transformed samples of it, and write the picture as a PNG.
 
     Samples are drawn as a network would get them, so a flip shows as mirrored anatomy under unchanged letters.
+    The millimetres of a sample that has moved are the scan's at its middle only.
 
     Args:
         scan: goes through the pipeline under the key ``image``, loaded and channel first.
@@ -155,6 +157,11 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
             "the image and label come out on different grids; does every spatial step name both?", stacklevel=2
         )
     grid = _working_grid(scan.affine.numpy(), getattr(sample["image"], "applied_operations", []))
+    if isinstance(sample["image"], MetaTensor):
+        # The grid knows nothing of crops and pads. Its millimetres hold once its middle lies where the sample's does.
+        middle = np.array([0.0, 0.0, 0.0, 1.0])
+        middle[: arrays[0].ndim - 1] = (np.array(arrays[0].shape[1:]) - 1) / 2
+        grid = from_matvec(grid[:3, :3], grid[:3, 3] + ((affines[0] - grid) @ middle)[:3])
     return Overlay(*arrays, affine=grid, title=title, channels=[0]).planes(size=_PANEL_SIZE)
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 from monai_ext.cli import main
 from monai_ext.errors import InputError
 from monai_ext.preview import preview_pipeline
+from monai_ext.visualize import Overlay
 
 ORANGE = (0xE6, 0x9F, 0x00)
 BOTH = ["image", "label"]
@@ -61,6 +62,27 @@ def test_a_new_grid_leaves_the_anatomy_where_it_was(case, step):
     np.testing.assert_allclose([after.min(axis=0), after.max(axis=0)], [before.min(axis=0), before.max(axis=0)], atol=3)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"_target_": "CropForegroundd", "keys": BOTH, "source_key": "label"},
+        {"_target_": "SpatialPadd", "keys": BOTH, "spatial_size": [70, 60, 30]},
+        {"_target_": "RandWarpd", "keys": BOTH, "label_keys": "label", "spatial_size": [40, 20, 10]},
+    ],
+)
+def test_a_patch_is_captioned_with_its_place_in_the_scan(case, step, monkeypatch):
+    places = []
+
+    def overlay(image, label, **options):
+        if "affine" in options:
+            places.append(nibabel.affines.apply_affine(options["affine"], np.argwhere(label[0]).mean(axis=0)))
+        return Overlay(image, label, **options)
+
+    monkeypatch.setattr("monai_ext.preview.Overlay", overlay)
+    preview(case, [step])
+    np.testing.assert_allclose(places, [[13.5, 23.5, 23]], atol=0.01)
+
+
 def test_the_command_writes_a_picture_that_the_seed_repeats(case, capsys):
     def run(seed):
         with pytest.raises(SystemExit) as stop:
@@ -103,6 +125,7 @@ def test_a_step_that_forgets_the_label_is_reported(case):
         ([{"_target_": "LoadImaged", "keys": BOTH}], {}, "remove LoadImaged from .*steps.yaml"),
         ([{"_target_": "Flip"}], {"label": None}, "Flip in .*steps.yaml takes an array; use Flipd"),
         ([{"_target_": "DeleteItemsd", "keys": BOTH}], {}, "steps.yaml leaves no sample"),
+        ([{"_target_": "Zoomd", "keys": BOTH, "zoom": [1, 2]}], {}, r"failed: Zoomd on 'image' .*zoom=\[1, 2\]"),
         ([NO_CROPS], {}, "steps.yaml leaves no sample"),
         ([{"_target_": "Identityd", "keys": BOTH}, CROP_OF_THE_IMAGE], {}, r"shapes \(8, 8, 8\) and \(48, 48, 24\)"),
         ([{"_target_": "Flipd", "keys": BOTH}], {"count": 65}, "between 1 and 64, not 65"),
