@@ -1,10 +1,11 @@
 """The usual set of handlers in one call."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ignite.engine import Engine
+import monai.handlers
+from ignite.engine import Engine, Events
 from torch.nn import Module
 
 from monai_ext._bundles import hide_from_bundles
@@ -53,7 +54,7 @@ def monitor(
         drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
         interval: draw after every so many of an engine's epochs.
         on_nan: ``stop``, ``skip``, or None for no guard.
-        console: whether to log losses and metrics as lines too.
+        console: whether to log losses and metrics as lines too, unless the engine's own ``StatsHandler`` does.
         volumes: whether to log the first validation case and the worst ones to the Volumes tab, if they are 3D.
 
     Returns:
@@ -82,7 +83,7 @@ def monitor(
         if on_nan:
             train["nan_guard"] = NanGuardHandler(network, action=on_nan, log_dir=folder)
         if console:
-            train["train_lines"] = StatsHandler(iteration_log=_deserves_a_line)
+            train["train_lines"] = _missing_lines(trainer, _deserves_a_line)
     if evaluator is not None:
         folder = os.path.join(log_dir, "val")
         val["val_curves"] = TensorBoardStatsHandler(log_dir=folder, iteration_log=False)
@@ -95,13 +96,25 @@ def monitor(
         val["report"] = ClassificationReportHandler(log_dir=folder, **pictures)
         val["report"]._expects_classes = False
         if console:
-            val["val_lines"] = StatsHandler(iteration_log=False)
+            val["val_lines"] = _missing_lines(evaluator, False)
     for engine, handlers in ((trainer, train), (evaluator, val)):
         for handler in handlers.values():
             handler.attach(engine)
     if train and val:
         val["val_curves"]._steps(evaluator).follow(train["train_curves"]._steps(trainer))
     return train | val
+
+
+def _missing_lines(engine: Engine, iteration_log: bool | Callable[[Engine, int], bool]) -> StatsHandler:
+    """Return a handler for the kinds of line that no `StatsHandler` on the engine logs yet."""
+    # Every StatsHandler listens for exceptions, whichever lines it logs.
+    listeners = engine._event_handlers.get(Events.EXCEPTION_RAISED, ())
+    owners = [getattr(listener, "__self__", None) for listener, _, _ in listeners]
+    present = [owner for owner in owners if isinstance(owner, monai.handlers.StatsHandler)]
+    return StatsHandler(
+        iteration_log=False if any(handler.iteration_log for handler in present) else iteration_log,
+        epoch_log=not any(handler.epoch_log for handler in present),
+    )
 
 
 def _deserves_a_line(engine: Engine, iteration: int) -> bool:

@@ -1,9 +1,11 @@
 """`monitor` on each kind of loop, and handlers from configs."""
 
+import logging
 import runpy
 import sys
 from pathlib import Path
 
+import monai.handlers
 import nibabel
 import numpy as np
 import pytest
@@ -75,6 +77,22 @@ def test_every_kind_of_loop_gets_the_same_numbers_from_one_line(tmp_path, task):
         found.append((losses, texts(folder / "val")))
     assert found[0] == found[1] == found[2]
     assert len(found[0][0]) == 8
+
+
+@pytest.mark.parametrize("own", [None, {}, {"iteration_log": False}, {"epoch_log": False}])
+@pytest.mark.parametrize("kind", [StatsHandler, monai.handlers.StatsHandler])
+def test_no_line_is_logged_twice_beside_an_engines_own_stats_handler(tmp_path, kind, own):
+    engine = Engine(lambda _engine, _batch: [0.5])
+    engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: engine.state.metrics.update(dice=0.25))
+    if own is not None:
+        kind(**own).attach(engine)
+    monitor(engine, log_dir=tmp_path, interval=9)
+    logger = logging.getLogger("monai.handlers.StatsHandler")
+    lines = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logger, "handle", lambda record: lines.append(record.getMessage()))
+        engine.run([0])
+    assert lines == ["Epoch: 1/1, Iter: 1/1 -- Loss: 0.5000 ", "Epoch[1] Metrics -- dice: 0.2500 "]
 
 
 def test_a_resumed_run_has_one_validation_curve(tmp_path):
