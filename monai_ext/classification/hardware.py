@@ -8,10 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import torch
+from llvmlite import binding as llvm
 
 from monai_ext.errors import InputError
 
-_BF16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
+_BF16_INSTRUCTIONS = ("avx512bf16", "amx-bf16", "bf16")  # In LLVM's names. The last is Arm's.
 
 
 class Hardware(NamedTuple):
@@ -54,7 +55,7 @@ PLAIN_CPU = Hardware(torch.device("cpu"), "fp32")
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return any(torch.cpu.get_capabilities().get(name) for name in _BF16_INSTRUCTIONS)
+    return any(llvm.get_host_cpu_features().get(name) for name in _BF16_INSTRUCTIONS)
 
 
 def one_of(argument: str, value: str, choices: Sequence[str]) -> str:

@@ -41,9 +41,9 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
 
 
 def failure_in(where: str, error: BaseException) -> str:
-    """Name the innermost step that the error came through, and its first cause."""
+    """Name the innermost step that the error came through, and its first cause or our account of that."""
     step = ""
-    while error.__cause__ is not None:
+    while error.__cause__ is not None and not isinstance(error, InputError):
         if applying := _APPLYING.match(str(error)):
             step = f"{applying[1]} in "
         error = error.__cause__

@@ -109,7 +109,7 @@ def test_slab_convolution_equals_torchs(seed):
 
 
 def test_bf16_runs_in_fp32_and_says_so_where_the_cpu_lacks_it(tmp_path, model, sides, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", lambda: {"avx2": True, "avx512bf16": False})
     tables, weights = [], []
 
     def run(precision):
