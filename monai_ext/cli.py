@@ -37,6 +37,8 @@ _Trust = Annotated[bool, typer.Option("--trust", help="Let the model folder's co
 _Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 _ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image.")]
 _LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
+_GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of patients, if not group.")]
+_Scans = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a table's scans, if not its own.")]
 _Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where there is any.")]
 _Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in fp32 on hardware that lacks it.")]
 _Backend = Annotated[
@@ -71,6 +73,8 @@ def _train(
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out, if there is one.")] = False,
     image_column: _ImageColumn = None,
     label_column: _LabelColumn = None,
+    group_column: _GroupColumn = None,
+    scans: _Scans = None,
     device: _Device = "auto",
     precision: _Precision = "fp32",
     trust: _Trust = False,
@@ -78,7 +82,8 @@ def _train(
 ) -> None:
     """Train a classifier and write a model folder."""
     settings: dict[str, Any] = {"val": val, "config": config, "epochs": epochs, "seed": seed, "resume": resume}
-    settings |= {"image_column": image_column, "label_column": label_column, "device": device, "precision": precision}
+    settings |= {"image_column": image_column, "label_column": label_column, "group_column": group_column}
+    settings |= {"scans": scans, "device": device, "precision": precision}
     done = classification.train(data, out, **settings, trust=trust, overwrite=overwrite, progress=True)
     _leave_the_rest_to_rank_0()
     print(f"Kept epoch {done.metrics['epoch']}: {_scores(done)} on {done.metrics['count']} validation scans.")
@@ -99,15 +104,23 @@ def _pack(
         Path | None, typer.Option(metavar="INPUT", help="Training scans, so that scans unlike them get a warning.")
     ] = None,
     image_column: _ImageColumn = None,
+    scans: _Scans = None,
     overwrite: _Overwrite = False,
 ) -> None:
     """Turn a checkpoint that you have into a model folder."""
     classification.pack(
-        config, weights, out, key=key, trained_on=trained_on, image_column=image_column, overwrite=overwrite
+        config,
+        weights,
+        out,
+        key=key,
+        trained_on=trained_on,
+        image_column=image_column,
+        scans=scans,
+        overwrite=overwrite,
     )
     print(f"Wrote the model to {out}.")
     if trained_on is None:
-        print("Without --trained-on, it cannot warn of scans whose spacing or intensities are unlike its training's.")
+        print("Without --trained-on, it cannot warn of scans that are unlike those it was trained on.")
 
 
 @_app.command("predict")
@@ -122,6 +135,7 @@ def _predict(
     ] = None,
     tta: _Tta = 1,
     image_column: _ImageColumn = None,
+    scans: _Scans = None,
     device: _Device = "auto",
     precision: _Precision = "fp32",
     backend: _Backend = "auto",
@@ -130,7 +144,7 @@ def _predict(
 ) -> None:
     """Classify scans, and write a row for each. The same command resumes a job that did not finish."""
     settings: dict[str, Any] = {"tta": tta, "device": device, "precision": precision, "backend": backend}
-    settings |= {"explain": explain, "image_column": image_column}
+    settings |= {"explain": explain, "image_column": image_column, "scans": scans}
     done = classification.predict(model, inputs, out, **settings, trust=trust, overwrite=overwrite, progress=True)
     _leave_the_rest_to_rank_0()
     print(f"Classified {done.count} of {done.count + len(done.failures)} scans. Wrote {out}.")
@@ -150,6 +164,8 @@ def _evaluate(
     tta: _Tta = 1,
     image_column: _ImageColumn = None,
     label_column: _LabelColumn = None,
+    group_column: _GroupColumn = None,
+    scans: _Scans = None,
     device: _Device = "auto",
     precision: _Precision = "fp32",
     backend: _Backend = "auto",
@@ -158,11 +174,18 @@ def _evaluate(
 ) -> None:
     """Score a model on the test split, or on all of data that has no splits."""
     settings: dict[str, Any] = {"tta": tta, "device": device, "precision": precision, "backend": backend}
-    settings |= {"image_column": image_column, "label_column": label_column}
+    settings |= {
+        "image_column": image_column,
+        "label_column": label_column,
+        "group_column": group_column,
+        "scans": scans,
+    }
     done = classification.evaluate(model, data, out, **settings, trust=trust, overwrite=overwrite, progress=True)
     _leave_the_rest_to_rank_0()
-    scans = "scans of the test split" if done.metrics["split"] else "scans; the data has no splits"
-    print(f"{_scores(done)} on {done.count} {scans}.")
+    which = "scans of the test split" if done.metrics["split"] else "scans; the data has no splits"
+    print(f"{_scores(done)} on {done.count} {which}.")
+    if not done.metrics["split"]:
+        print("If the model was trained on any of them, these figures are too high.")
     print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {out / 'predictions.csv'}.")
     _say_how_it_ran(done, out / "predictions.csv")
     _finish(done.failures)
@@ -230,7 +253,7 @@ def _say_how_it_ran(done: "classification.Outcome", table: Path) -> None:
     from monai_ext.classification.job_tables import details_beside
 
     if details_beside(table).exists():
-        print(f"Each scan's spread, map and warnings, as far as it has any, are in {details_beside(table)}.")
+        print(f"Details of each scan, such as warnings, are in {details_beside(table)}.")
     print(f"Back end: {done.backend}." if done.backend else "No scan was scored in this run.")
 
 

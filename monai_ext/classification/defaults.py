@@ -112,7 +112,8 @@ def _survey(samples: Sequence[Sample]) -> list[_Look]:
             failures.append(error)  # It is reported when all scans are prepared.
             continue
         shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
-        looks.append(_Look(shape, random.choice(scan.numpy().ravel(), _SURVEYED_VOXELS), *Traits.of(scan)))
+        spacing, low, high, _ = Traits.of(scan)
+        looks.append(_Look(shape, random.choice(scan.numpy().ravel(), _SURVEYED_VOXELS), spacing, low, high))
         if len(looks) == _SURVEYED_SCANS:
             break
     if not looks:

@@ -19,7 +19,7 @@ from monai_ext.classification.metrics import measure
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.outcome import Outcome
 from monai_ext.classification.report import SIGNATURE, report_of
-from monai_ext.classification.samples import Sample, labelled_samples
+from monai_ext.classification.samples import Sample, labelled_samples, warn_if_none_exists
 from monai_ext.classification.scoring import checked_tta
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
@@ -37,6 +37,8 @@ def evaluate(
     *,
     image_column: str | None = None,
     label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
     tta: int = 1,
     device: str = "auto",
     precision: str = "fp32",
@@ -55,6 +57,8 @@ def evaluate(
         out: the folder to write to.
         image_column: the header of the table's column of scans, if not ``image``.
         label_column: the header of its column of labels, if not ``label``.
+        group_column: the header of its column of groups, such as patients, if not ``group``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it.
@@ -82,7 +86,10 @@ def evaluate(
     folder, hardware, tta = Path(out), Hardware.choose(device, precision), checked_tta(tta)
     check_backend(backend, hardware)
     ranks.join(hardware.device)
-    samples = labelled_samples(data, ["test"], image_column=image_column, label_column=label_column)
+    samples = labelled_samples(
+        data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
+    )
+    warn_if_none_exists(samples)
     opened = ScanModel.open(model, trust=trust, hardware=hardware)
     numbers = class_numbers(samples, opened.classes)
     ranks.on_first(lambda: _check_folder(folder, overwrite))

@@ -1,4 +1,4 @@
-"""The spacing and intensities of the training scans, and whether another scan's are far from them."""
+"""The spacing, field of view and intensities of the training scans, and whether another scan's are far from them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 from pydantic import BaseModel, FiniteFloat
 
 _SPACING_FACTOR = 1.5
+_EXTENT_FACTOR = 2
 _WIDTH_FACTOR = 3
 _SHIFT_SHARE = 0.2
 
@@ -16,11 +17,12 @@ _Span = tuple[FiniteFloat, FiniteFloat]
 
 
 class Traits(NamedTuple):
-    """One scan as it was read. The spacing is in RAS order, so that the order of storage makes no difference."""
+    """One scan as it was read. Lengths are in RAS order, so that the order of storage makes no difference."""
 
     spacing: tuple[float, ...]
     low: float
     high: float
+    extent: tuple[float, ...]
 
     @classmethod
     def of(cls, scan: MetaTensor) -> "Traits":
@@ -29,7 +31,9 @@ class Traits(NamedTuple):
         if not np.isfinite([low, high]).all():
             finite = voxels[np.isfinite(voxels)]
             low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-        return cls(tuple(np.linalg.norm(affine[:3, :3], axis=0)[ras_order(affine)].tolist()), float(low), float(high))
+        spacing, order = np.linalg.norm(affine[:3, :3], axis=0), ras_order(affine)
+        extent = spacing * voxels.shape[1:]
+        return cls(tuple(spacing[order].tolist()), float(low), float(high), tuple(extent[order].tolist()))
 
 
 class Familiar(BaseModel):
@@ -39,19 +43,26 @@ class Familiar(BaseModel):
     low: _Span
     high: _Span
     width: _Span
+    extent: tuple[_Span, _Span, _Span] | None = None
+    """The field of view in mm, which not every stored model has."""
 
     @classmethod
     def of(cls, scans: Sequence[Traits]) -> "Familiar":
         """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
-        table = np.array([[*scan.spacing, scan.low, scan.high, scan.high - scan.low] for scan in scans])
-        x, y, z, low, high, width = np.percentile(table, [1, 99], axis=0, method="nearest").T.tolist()
-        return cls(spacing=(x, y, z), low=low, high=high, width=width)
+        table = np.array([[*scan.spacing, scan.low, scan.high, scan.high - scan.low, *scan.extent] for scan in scans])
+        x, y, z, low, high, width, *extent = np.percentile(table, [1, 99], axis=0, method="nearest").T.tolist()
+        return cls(spacing=(x, y, z), low=low, high=high, width=width, extent=extent)
 
     def doubts(self, scan: Traits) -> list[str]:
         found = []
-        if not all(_near(value, span, _SPACING_FACTOR) for value, span in zip(scan.spacing, self.spacing, strict=True)):
-            own, known = " × ".join(f"{value:.3g}" for value in scan.spacing), " × ".join(map(_shown, self.spacing))
-            found.append(f"its spacing, {own} mm, is far from the training scans' {known} mm")
+        for name, lengths, spans, factor in (
+            ("spacing", scan.spacing, self.spacing, _SPACING_FACTOR),
+            ("field of view", scan.extent, self.extent, _EXTENT_FACTOR),
+        ):
+            if spans and not all(_near(length, span, factor) for length, span in zip(lengths, spans, strict=True)):
+                own, known = " × ".join(map(_rounded, lengths)), " × ".join(map(_shown, spans))
+                found.append(f"its {name}, {own} mm, is far from the training scans' {known} mm")
+                break  # A wrong spacing makes a wrong field of view, so one line says it.
         slack = _SHIFT_SHARE * self.width[1]
         shifted = not self.low[0] - slack <= scan.low <= self.low[1] + slack
         if shifted or not _near(scan.high - scan.low, self.width, _WIDTH_FACTOR):
@@ -72,4 +83,8 @@ def _near(value: float, span: _Span, factor: float) -> bool:
 
 
 def _shown(span: _Span) -> str:
-    return "–".join(dict.fromkeys(f"{end:.3g}" for end in span))
+    return "–".join(dict.fromkeys(map(_rounded, span)))
+
+
+def _rounded(length: float) -> str:
+    return f"{length:.3g}" if length < 100 else f"{length:.0f}"

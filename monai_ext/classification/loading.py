@@ -23,7 +23,7 @@ def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
         try:
             scan = read_scan(sample.source)
         except InputError as error:
-            raise ScanError(str(error)) from error
+            raise ScanError(f"{sample.name}: {without_name(error, str(sample.source))}") from error
         except MemoryError as error:
             raise ScanError(f"{sample.name}: there is not enough memory to read it") from error
         except Exception as error:  # One odd file must not stop a job at the same place each time it resumes.

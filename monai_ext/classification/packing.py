@@ -29,6 +29,7 @@ def pack(
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
     image_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a model folder from a config and a checkpoint that was trained elsewhere.
@@ -41,8 +42,9 @@ def pack(
         out: the model folder.
         key: which entry to take from a checkpoint that holds several networks, such as ``"ema"``.
         trained_on: the training scans, or some of them, in any form that `predict` takes. Without them the model
-            cannot tell that a scan's spacing or intensities are far from theirs.
+            cannot tell that a scan's spacing, field of view or intensities are far from theirs.
         image_column: the header of the column of scans in ``trained_on``, if it is a table and that is not ``image``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         overwrite: write into a folder that is not empty, replacing the model in it.
 
     Returns:
@@ -69,7 +71,7 @@ def pack(
             stacklevel=2,
         )
     if trained_on is not None:
-        model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column))
+        model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column, scans=scans))
     model.save(folder)
     (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
     return folder

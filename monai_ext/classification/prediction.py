@@ -11,7 +11,7 @@ from monai_ext.classification.hardware import Hardware
 from monai_ext.classification.job import Job
 from monai_ext.classification.model import ScanModel
 from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.samples import unlabelled_samples
+from monai_ext.classification.samples import unlabelled_samples, warn_if_none_exists
 from monai_ext.classification.scoring import checked_tta
 from monai_ext.errors import InputError
 
@@ -22,6 +22,7 @@ def predict(
     out: str | PathLike[str],
     *,
     image_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
     explain: str | PathLike[str] | None = None,
     tta: int = 1,
     device: str = "auto",
@@ -40,6 +41,7 @@ def predict(
         inputs: scans, folders to search, tables with an ``image`` column or MedMNIST files.
         out: the CSV file.
         image_column: the header of the tables' column of scans, if not ``image``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         explain: a folder for each scan's Grad-CAM map and its picture.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
@@ -69,7 +71,8 @@ def predict(
     maps = None if explain is None else Path(explain)
     if maps:
         _check_folder_for_maps(maps, inputs)
-    samples = unlabelled_samples(inputs, image_column=image_column)
+    samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
+    warn_if_none_exists(samples)
     opened = ScanModel.open(model, trust=trust, hardware=hardware)
     if maps:
         check_traceable(opened.preprocessing)

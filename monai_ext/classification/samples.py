@@ -2,9 +2,10 @@
 
 import os
 import re
+import warnings
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -50,6 +51,8 @@ def labelled_samples(
     *,
     image_column: str | None = None,
     label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
 ) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
     path = _existing(data)
@@ -58,7 +61,7 @@ def labelled_samples(
     elif path.suffix.lower() == ".npz":
         samples = _from_medmnist(path, splits, labelled=True)
     elif is_table(path):
-        entries = labelled_scans(path, image_column, label_column)
+        entries = labelled_scans(path, image_column, label_column, group_column, scans)
         samples = [Sample(row.image, row.path, row.label, row.split, row.where, row.group) for row in entries]
     else:
         raise InputError(
@@ -74,7 +77,9 @@ def labelled_samples(
     return wanted
 
 
-def unlabelled_samples(inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None) -> list[Sample]:
+def unlabelled_samples(
+    inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, scans: str | PathLike[str] | None = None
+) -> list[Sample]:
     """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
     samples = []
     for path in map(_existing, inputs):
@@ -83,12 +88,21 @@ def unlabelled_samples(inputs: Iterable[str | PathLike[str]], *, image_column: s
         elif path.suffix.lower() == ".npz":
             samples += _from_medmnist(path, SPLITS, labelled=False)
         elif is_table(path):
-            samples += [Sample(row.image, row.path) for row in listed_scans(path, image_column)]
+            samples += [Sample(row.image, row.path) for row in listed_scans(path, image_column, scans)]
         else:
             samples.append(Sample(str(path), path))
     if not samples:
         raise InputError("there are no scans to classify: inputs is empty")
     return samples
+
+
+def warn_if_none_exists(samples: Sequence[Sample]) -> None:
+    """When every scan is missing, the table was read against the wrong folder."""
+    if len(samples) > 1 and all(isinstance(s.source, Path) and not os.path.lexists(s.source) for s in samples):
+        warnings.warn(
+            f"none of the table's scans was found, such as {samples[0].source}; name their folder with --scans",
+            stacklevel=3,
+        )
 
 
 def check_no_conflicts(samples: Iterable[Sample]) -> None:

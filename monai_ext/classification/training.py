@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ignite.engine import Events
@@ -21,7 +22,7 @@ from monai_ext.classification.model import LOGS, ScanModel, channels_of, check_f
 from monai_ext.classification.outcome import Outcome
 from monai_ext.classification.pipeline import Pipeline
 from monai_ext.classification.prepared import PreparedScans
-from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples
+from monai_ext.classification.samples import Sample, check_no_conflicts, labelled_samples, warn_if_none_exists
 from monai_ext.errors import InputError
 from monai_ext.handlers._ranks import rank
 
@@ -35,6 +36,8 @@ def train(
     val: str | PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
     config: ConfigSource | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -56,6 +59,8 @@ def train(
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
         image_column: the header of a table's column of scans, if not ``image``.
         label_column: the header of its column of labels, if not ``label``.
+        group_column: the header of its column of groups, such as patients, if not ``group``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
         seed: overrides the config's; 0 if neither gives one.
@@ -90,31 +95,33 @@ def train(
     settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
     given = read_config({**stored, **own, "training": settings})
     seed = int(settings["seed"])
-    samples = _split(data, val, seed, {"image_column": image_column, "label_column": label_column})
+    columns = {"image_column": image_column, "label_column": label_column, "group_column": group_column}
+    samples = _split(data, val, seed, {**columns, "scans": scans})
+    warn_if_none_exists(samples)
     ranks.check_alike("config", given.as_data())
     ranks.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
 
     with seeded(seed), progress_bars(progress and rank() == 0) as bars:
-        full, scans = _complete(given, samples, bars)
+        full, prepared = _complete(given, samples, bars)
         if state is not None:
-            resuming.check_same_run(state, full, scans, folder)
+            resuming.check_same_run(state, full, prepared, folder)
         model = ScanModel(full, trust=True, pretrained=state is None)
-        model.familiar = Familiar.of([scan.traits for scan in scans.train])
+        model.familiar = Familiar.of([scan.traits for scan in prepared.train])
         model.move_to(hardware)
-        fit = Fit(model, scans, Pipeline("augmentation", full.augmentation or [], trust=True))
+        fit = Fit(model, prepared, Pipeline("augmentation", full.augmentation or [], trust=True))
         fit.rehearse()
         handlers = watching.configured_handlers(full)
         doubts = tuple(
             f"{scan.sample.name}: {'; '.join(found)}"
-            for scan in (*scans.train, *scans.val)
+            for scan in (*prepared.train, *prepared.val)
             if (found := model.familiar.doubts(scan.traits))
         )
         if rank() == 0:
-            for line in (*(f"leaving out {failure}" for failure in scans.failures), *doubts):
+            for line in (*(f"leaving out {failure}" for failure in prepared.failures), *doubts):
                 warnings.warn(line, stacklevel=2)
 
         def save_state() -> None:
-            ranks.on_first(lambda: resuming.write_state(folder, full, scans, fit.state_dict()))
+            ranks.on_first(lambda: resuming.write_state(folder, full, prepared, fit.state_dict()))
 
         if state is None:
             save_state()
@@ -122,7 +129,7 @@ def train(
         else:
             fit.load_state_dict(state)
         start = f"after epoch {state['epoch']}" if state else "from the start"
-        bars.console.print(f"Training {start} on {len(scans.train)} scans, validating on {len(scans.val)}")
+        bars.console.print(f"Training {start} on {len(prepared.train)} scans, validating on {len(prepared.val)}")
         watching.log_to_tensorboard(fit, model, folder / LOGS)
         watching.show_progress(fit, bars)
         fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
@@ -131,10 +138,10 @@ def train(
         fit.run()
 
     ranks.on_first(lambda: model.save(folder))
-    failures = tuple(scans.failures)
+    failures = tuple(prepared.failures)
     return Outcome(
         out=folder,
-        count=len(scans.train),
+        count=len(prepared.train),
         failures=failures,
         warnings=doubts,
         backend="torch",
@@ -143,15 +150,15 @@ def train(
 
 
 def _split(
-    data: str | PathLike[str], val: str | PathLike[str] | None, seed: int, columns: dict[str, str | None]
+    data: str | PathLike[str], val: str | PathLike[str] | None, seed: int, layout: dict[str, Any]
 ) -> list[Sample]:
-    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], **columns)
+    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], **layout)
     if all(sample.split == "val" for sample in samples):
         raise InputError(f"{data} has splits, but no train split")
     if val is None:
         return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, seed)
     samples = [replace(sample, split="train") for sample in samples]
-    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"], **columns)]
+    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"], **layout)]
     check_no_conflicts(samples)
     return samples
 

@@ -40,6 +40,12 @@ def format_of(path: Path) -> str | None:
     return _by_suffix(name, _READ) or (DICOM if _starts_as_dicom(path) else _by_suffix(name, _REFUSED))
 
 
+def stem_of(name: str) -> str | None:
+    """Return a file's name without the suffix of a format that can be read; None if it has no such suffix."""
+    ends = (suffix for suffixes in _READ.values() for suffix in suffixes)
+    return next((name[: -len(suffix)] for suffix in ends if name.lower().endswith(suffix)), None)
+
+
 def is_companion(path: Path) -> bool:
     """Whether this is a file that lies beside scans as a matter of course."""
     if path.name.lower().endswith(_DETACHED_DATA):

@@ -1,8 +1,7 @@
 """Tables of scans, as people and spreadsheets save them."""
 
 import csv
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = ",;\t|"
 # An open quote swallows the rest of a file without an error. It then swallows this last row too, which shows.
 _END = "end of table"
+_TOP_ROWS = 10
 
 Lines = list[tuple[str, list[str]]]
 """Where each row that is not empty stands, and its stripped cells."""
@@ -39,14 +39,15 @@ def read_text_table(path: Path, required: Sequence[str], optional: Sequence[str]
 
     The header is the first row that has the required columns; the delimiter is the one that makes it so.
     """
-    text = read_text(path)
+    text, tried = read_text(path), []
     for delimiter in _DELIMITERS:
         lines, complaint = _split(text, delimiter, path)
         if (start := header_index(lines, required)) is not None:
             if complaint:
                 raise InputError(complaint)
             return rows_under(path, lines[start:], [*required, *optional])
-    raise no_header(path, required, next((line for line in text.splitlines() if line.strip()), None))
+        tried.append(lines)
+    raise no_header(path, required, tried)
 
 
 def read_text(path: Path) -> str:
@@ -62,9 +63,14 @@ def header_index(lines: Lines, required: Collection[str]) -> int | None:
     return next((i for i, (_, cells) in enumerate(lines) if set(required) <= set(map(column_name, cells))), None)
 
 
-def no_header(path: Path, required: Sequence[str], first_line: str | None) -> NoHeaderError:
-    flags = "--image-column and --label-column name others" if len(required) > 1 else "--image-column names another"
-    found = "the file is empty" if first_line is None else f"its first line is {first_line[:80]!r}; {flags}"
+def no_header(path: Path, required: Sequence[str], tables: Iterable[Lines]) -> NoHeaderError:
+    """Show what was probably meant as the header: the first of the fullest rows near the top, which a title is not."""
+    rows = [[cell for cell in cells if cell] for lines in tables for _, cells in lines[:_TOP_ROWS]]
+    found = "the file is empty"
+    if rows:
+        flags = ", ".join(("--image-column", "--label-column", "--group-column")[: len(required)])
+        header = max(rows, key=len)
+        found = f"its header seems to be {', '.join(header)[:200]!r}; name yours with {flags}"
     return NoHeaderError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
 
 
@@ -89,12 +95,6 @@ def rows_under(path: Path, lines: Lines, wanted: Sequence[str], *, is_delimited:
     if not rows:
         raise InputError(f"{path} has a header but no rows")
     return rows
-
-
-def path_from_cell(cell: str, table: Path) -> Path:
-    """Resolve a path against the table's folder, reading backslashes as Windows does unless such a file exists."""
-    path = table.parent / (Path(cell).expanduser() if cell.startswith("~/") else cell)
-    return table.parent / cell.replace("\\", "/") if "\\" in cell and not os.path.exists(path) else path
 
 
 def _split(text: str, delimiter: str, path: Path) -> tuple[Lines, str | None]:

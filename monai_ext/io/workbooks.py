@@ -19,7 +19,7 @@ def read_workbook(path: Path, required: Sequence[str], optional: Sequence[str] =
     starts = {name: header_index(lines, required) for name, lines in sheets.items()}
     tables = {name: sheets[name][start:] for name, start in starts.items() if start is not None}
     if not tables:
-        raise no_header(path, required, next((", ".join(lines[0][1]) for lines in sheets.values() if lines), None))
+        raise no_header(path, required, sheets.values())
     if len(tables) > 1:
         raise InputError(f"{path} has such a table on the sheets {', '.join(map(repr, tables))}; keep only one")
     (lines,) = tables.values()

@@ -9,7 +9,7 @@ from monai.data import load_decathlon_datalist
 
 from monai_ext.errors import InputError
 from monai_ext.io.scan_lists import labelled_scans, listed_scans
-from monai_ext.io.tables import path_from_cell
+from monai_ext.io.scan_paths import ScanPaths
 
 
 def read(tmp_path, content):
@@ -67,7 +67,7 @@ def test_reads_what_the_csv_module_writes(tmp_path, seed):
     ("content", "message"),
     [
         ("", "the file is empty"),
-        ("file,class\na,b\n", "needs a header with the column.* image, label; its first line is 'file,class'"),
+        ("file,class\na,b\n", "needs a header with the column.* image, label; its header seems to be 'file, class'"),
         ("image,label\n", "no rows"),
         ("image,label,Label\na,b,c\n", "more than one column named 'label'"),
         ("image,label\na,b\n\n,c\n", "line 4 has no image"),
@@ -88,9 +88,9 @@ def test_refusals(tmp_path, content, message):
 
 def test_paths_are_relative_to_the_table(tmp_path):
     table = tmp_path / "t.csv"
-    assert path_from_cell("scans/a.nii", table) == tmp_path / "scans" / "a.nii"
-    assert path_from_cell("scans\\a.nii", table) == tmp_path / "scans" / "a.nii"
-    assert path_from_cell(str(tmp_path.parent / "a.nii"), table) == tmp_path.parent / "a.nii"
+    assert ScanPaths(table.parent).as_written("scans/a.nii") == tmp_path / "scans" / "a.nii"
+    assert ScanPaths(table.parent).as_written("scans\\a.nii") == tmp_path / "scans" / "a.nii"
+    assert ScanPaths(table.parent).as_written(str(tmp_path.parent / "a.nii")) == tmp_path.parent / "a.nii"
 
 
 def test_other_headers(tmp_path):
@@ -98,7 +98,7 @@ def test_other_headers(tmp_path):
     (entry,) = labelled_scans(tmp_path / "t.csv", " file name", "GROUP")
     assert (entry.path, entry.label, entry.group) == (tmp_path / "a.nii", "AD", None)
     assert [entry.image for entry in listed_scans(tmp_path / "t.csv", "File Name")] == ["a.nii"]
-    with pytest.raises(InputError, match=r"image, label; .*--image-column and --label-column name others"):
+    with pytest.raises(InputError, match=r"image, label; .*name yours with --image-column, --label-column"):
         pairs(tmp_path / "t.csv")
     with pytest.raises(InputError, match="cannot both be the column 'image'"):
         pairs(tmp_path / "t.csv", None, "Image")
@@ -133,7 +133,7 @@ def test_workbook(tmp_path):
         ({"a": [["image", "label"], ["a", 1]], "b": [["image", "label"]]}, "on the sheets 'a', 'b'; keep only one"),
         ({"a": [["image", "label"], ["a", datetime.date(2020, 1, 2)]]}, "row 2: the label is stored as the date"),
         ({"a": [["image", "label"], ['="a"', 1]]}, "row 2 has no image"),
-        ({"a": [["file", "class"]]}, "needs a header .* its first line is 'file, class'"),
+        ({"a": [["file", "class"]]}, "needs a header .* its header seems to be 'file, class'"),
         ({"a": []}, "the file is empty"),
     ],
 )
