@@ -39,7 +39,7 @@ class Prediction:
 
     Example:
         >>> from monai_ext.classification import Classifier
-        >>> result = Classifier.load("model").predict("head.nii.gz")
+        >>> result = Classifier.load("model").predict("scans/001.nii.gz")
         >>> list(result.probabilities)
         ['control', 'patient']
         >>> result.probabilities[result.label] >= 0.5
@@ -131,9 +131,9 @@ class Classifier:
         Example:
             >>> import nibabel
             >>> classifier = Classifier.load("model")
-            >>> head = nibabel.load("head.nii.gz")
-            >>> from_array = classifier.predict(head.get_fdata(), affine=head.affine)
-            >>> from_array.label == classifier.predict("head.nii.gz").label
+            >>> scan = nibabel.load("scans/001.nii.gz")
+            >>> from_array = classifier.predict(scan.get_fdata(), affine=scan.affine)
+            >>> from_array.label == classifier.predict("scans/001.nii.gz").label
             True
         """
         if isinstance(scan, list | tuple):

@@ -23,7 +23,7 @@ class Outcome:
         >>> from pathlib import Path
         >>> from monai_ext.classification import predict
         >>> Path("empty.nii.gz").touch()
-        >>> done = predict("model", ["head.nii.gz", "empty.nii.gz"], "predictions.csv")
+        >>> done = predict("model", ["scans/001.nii.gz", "empty.nii.gz"], "predictions.csv")
         >>> done.count, done.failures
         (1, ('empty.nii.gz: the file is empty',))
     """

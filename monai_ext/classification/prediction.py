@@ -58,7 +58,7 @@ def predict(
         InputError: the model, an input or an argument is wrong, or ``out`` is not a table that this job can resume.
 
     Example:
-        >>> done = predict("model", ["scans", "head.nii.gz"], "predictions.csv")
+        >>> done = predict("model", ["scans"], "predictions.csv")
         >>> done.out.read_text().splitlines()[0]
         'image,prediction,p_control,p_patient,error'
         >>> done.failures
