@@ -38,6 +38,14 @@ class Compose(Drawing, monai.Compose):
             raise ValueError(f"start={start} and end={end} are no range within the {len(self.transforms)} transforms")
         return input_ if start == end else self._run(input_, self.transforms[start:stop], threading, lazy)
 
+    def inverse(self, data: Any) -> Any:
+        """Undo the transforms, last first. A lazy chain inverts too, so MONAI's warning about that is left out."""
+        if self._lazy is not True or isinstance(self, _Choosing):
+            return super().inverse(data)
+        eager = copy.copy(self)
+        eager._lazy = False
+        return super(Compose, eager).inverse(data)
+
     def flatten(self) -> "Compose":
         """Return a Compose without nested ones. Unlike MONAI's, this leaves every random state as it is."""
         flat = copy.copy(self)

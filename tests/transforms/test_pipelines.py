@@ -94,7 +94,7 @@ def invert(pipeline, sample, prediction):
     return t.Invertd("pred", pipeline, orig_keys="image")(sample | {"pred": prediction})["pred"]
 
 
-@pytest.mark.filterwarnings("ignore:'lazy' is set")
+@pytest.mark.filterwarnings("error:'lazy' is set")
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("wrap", [MetaTensor, torch.as_tensor, np.asarray])
 def test_invertd_matches_monais(wrap, lazy):
