@@ -16,6 +16,7 @@ import typer
 
 from monai_ext import classification, registry
 from monai_ext.errors import InputError
+from monai_ext.registry.signatures import parameters_of
 
 __all__ = ["main"]
 
@@ -221,15 +222,27 @@ def _list(
     for kind in registry.KINDS:
         print(f"{kind.capitalize()}s")
         for listed in registry.names(kind):
-            print(f"  {listed:{width}}  {_summary(registry.get(listed))}")
+            print(f"  {listed:{width}}  {_entry(listed)}")
     print("A config can also name any of MONAI's transforms, handlers and networks.")
+
+
+def _entry(name: str) -> str:
+    try:
+        factory = registry.get(name)
+    except InputError as error:  # Two packages claim it.
+        return f"Unusable: {error}"
+    return _summary(factory) + (f" (from {_package(factory)})" if _package(factory) != "monai_ext" else "")
+
+
+def _package(factory: Any) -> str:
+    return factory.__module__.partition(".")[0]
 
 
 def _describe(name: str) -> None:
     factory = registry.get(name)
-    print(f"{name}, a {registry.kind_of(name)} from {factory.__module__.partition('.')[0]}")
+    print(f"{name}, a {registry.kind_of(name)} from {_package(factory)}")
     print(f"{_summary(factory)}\n\nArguments")
-    for parameter in inspect.signature(factory).parameters.values():
+    for parameter in parameters_of(factory).values():
         default = parameter.default
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             print(f"  {parameter.replace(annotation=parameter.empty)}")
@@ -241,7 +254,7 @@ def _describe(name: str) -> None:
 
 
 def _summary(factory: Any) -> str:
-    return " ".join((inspect.getdoc(factory) or "").partition("\n\n")[0].split())
+    return " ".join(inspect.cleandoc(factory.__doc__ or "").partition("\n\n")[0].split())
 
 
 def _scores(done: "classification.Outcome") -> str:

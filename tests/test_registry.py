@@ -16,12 +16,6 @@ from monai_ext import registry
 from monai_ext.errors import InputError
 
 
-@pytest.fixture
-def scratch_registry(monkeypatch):
-    registry.names()
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
-
-
 def test_every_class_that_we_export_is_registered():
     for kind, package in (("transform", monai_ext.transforms), ("handler", monai_ext.handlers)):
         values = (getattr(package, name) for name in package.__all__)
@@ -63,6 +57,7 @@ def test_builds_nested_configs():
         ({"_target_": "RandFlipd", "keys": "a", "prob": "0.5"}, "RandFlipd: prob is given as text, '0.5'"),
         ({"_target_": "Resized", "keys": "a", "spatial_size": "(8, 8)"}, "spatial_size is given as text"),
         ({"_target_": "Rotated", "keys": "a", "angle": "$1/2"}, r"the expression '\$1/2' is not evaluated"),
+        ({"_target_": "Flipd", "keys": "@keys"}, "the reference '@keys' is not followed"),
         ({"_target_": "no.such.Thing"}, "cannot import no.such.Thing"),
         ({"_target_": 3}, "must be a name, not 3"),
     ],

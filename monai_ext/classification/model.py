@@ -1,7 +1,6 @@
 """A network with its classes and preprocessing, and the folder that stores them."""
 
 import hashlib
-import inspect
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,7 +11,6 @@ import safetensors.torch
 import torch
 
 from monai_ext import registry
-from monai_ext._trust import _FETCHING_ARGUMENTS
 from monai_ext.classification.config import ModelConfig, read_config
 from monai_ext.classification.familiarity import Familiar
 from monai_ext.classification.hardware import PLAIN_CPU, Hardware
@@ -23,6 +21,8 @@ from monai_ext.errors import InputError, one_line
 from monai_ext.handlers.prediction_table import two_or_more_logits
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import as_yaml
+from monai_ext.registry.signatures import parameters_of
+from monai_ext.registry.trust import FETCHING_ARGUMENTS
 
 CONFIG = "config.yaml"
 WEIGHTS = "weights.safetensors"
@@ -123,7 +123,7 @@ def stored_familiar(weights: Path) -> Familiar | None:
 def channels_of(network: Mapping[str, Any]) -> int | None:
     """Return how many channels a network's config or defaults say it takes, under either of MONAI's names for that."""
     target = network["_target_"]
-    parameters = inspect.signature(registry.get(target)).parameters if "." not in target else {}
+    parameters = parameters_of(registry.get(target)) if "." not in target else {}
     arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
     channels = arguments.get("in_channels", arguments.get("n_input_channels"))
     return channels if isinstance(channels, int) else None
@@ -144,6 +144,6 @@ def offline(config: Any) -> Any:
     if not isinstance(config, Mapping):
         return config
     target = config.get("_target_")
-    takes = inspect.signature(registry.get(target)).parameters if isinstance(target, str) and "." not in target else ()
-    off = {name: False if name == "pretrained" else None for name in _FETCHING_ARGUMENTS if name in {*takes, *config}}
+    takes = parameters_of(registry.get(target)) if isinstance(target, str) and "." not in target else ()
+    off = {name: False if name == "pretrained" else None for name in FETCHING_ARGUMENTS if name in {*takes, *config}}
     return {**{key: offline(value) for key, value in config.items()}, **off}

@@ -6,7 +6,6 @@ import warnings
 
 import pytest
 
-from monai_ext import registry
 from tests.manual.workspace import load_sample, make_engines
 from tests.public import public_objects
 
@@ -15,10 +14,8 @@ TOO_SLOW = {"monai_ext.classification.demo"}  # The release check runs it.
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
-@pytest.mark.usefixtures("workspace")
-def test_example_runs(name, monkeypatch):
-    registry.names()
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))  # An example may add to it.
+@pytest.mark.usefixtures("workspace", "scratch_registry")
+def test_example_runs(name):
     value, is_handler = DOCUMENTED[name], name.startswith("monai_ext.handlers")
     engines = make_engines() if is_handler else {}
     scope = {"sample": load_sample(), **engines, value.__name__: value}

@@ -35,10 +35,8 @@ def is_example(block):
 
 
 @pytest.fixture
-def install(monkeypatch):
+def install(monkeypatch, scratch_registry):
     """Make a package that a page wrote visible as pip would, for this test alone."""
-    registry.names()
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
     modules = []
 
     def install(folder):
@@ -50,7 +48,7 @@ def install(monkeypatch):
         modules.extend(points.values())
         monkeypatch.syspath_prepend(folder.resolve())
         importlib.invalidate_caches()
-        registry._load_components.cache_clear()
+        scratch_registry()
 
     yield install
     for module in modules:

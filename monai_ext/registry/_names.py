@@ -1,20 +1,15 @@
-"""Names to components, and configs in MONAI's ``_target_`` form to objects."""
+"""The table of components: ours, other packages' and MONAI's."""
 
 import difflib
 import functools
 import inspect
-import pkgutil
-import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from importlib import import_module, metadata
 from typing import Any, NamedTuple, TypeVar, overload
 
 from monai_ext._bundles import hide_from_bundles
-from monai_ext._trust import reason_to_distrust
-from monai_ext.errors import InputError
-
-__all__ = ["ENTRY_POINT_GROUP", "KINDS", "build", "get", "kind_of", "names", "register"]
+from monai_ext.errors import InputError, one_line
 
 KINDS = ("transform", "handler", "network")
 ENTRY_POINT_GROUP = "monai_ext.components"
@@ -27,6 +22,17 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 class _Entry(NamedTuple):
     kind: str
     factory: Callable[..., Any]
+
+
+class _Trouble(NamedTuple):
+    """One broken package must not stop the jobs that do not use it, so its faults wait here."""
+
+    skipped: list[str]
+    contested: dict[str, str]
+
+
+class _NameTaken(InputError):
+    name: str
 
 
 _registered: dict[str, _Entry] = {}
@@ -59,7 +65,9 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
     kind = _checked_kind(kind or _guess_kind(factory))
     # The same definition may run twice, in a notebook cell or a reloaded module.
     if name in _registered and _path(_registered[name].factory) != _path(factory):
-        raise InputError(f"{_path(factory)} cannot take the name {name!r}: {_path(_registered[name].factory)} has it")
+        error = _NameTaken(f"{_path(factory)} cannot take the name {name!r}: {_path(_registered[name].factory)} has it")
+        error.name = name
+        raise error
     _registered[name] = _Entry(kind, hide_from_bundles(factory))
     return factory
 
@@ -94,96 +102,28 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
     return sorted(name for name, entry in entries.items() if entry.kind in kinds)
 
 
-def build(config: Any, *, trust: bool = True) -> Any:
-    """Turn every mapping that has a ``_target_`` into an object, at any depth, and leave other values as they are.
-
-    An item with ``_disabled_: true`` is dropped from its list, and is None elsewhere.
-
-    >>> crop = build({"_target_": "CenterSpatialCropd", "keys": "image", "roi_size": 32})
-    >>> crop(sample)["image"].shape
-    torch.Size([1, 32, 32, 32])
-
-    Args:
-        config: data as read from YAML or JSON.
-        trust: pass False for a config from someone else. Dotted targets are then refused, as are the components
-            that write files, load code or download.
-    """
-    if isinstance(config, str) and config.startswith("$"):
-        raise InputError(f"a config is data, so the expression {config!r} is not evaluated: write its value")
-    if isinstance(config, list | tuple):
-        return [build(item, trust=trust) for item in config if not _is_disabled(item)]
-    if not isinstance(config, Mapping):
-        return config
-    if "_target_" not in config:
-        return {key: build(value, trust=trust) for key, value in config.items()}
-    if _is_disabled(config):
-        return None
-
-    name = config["_target_"]
-    arguments = {key: value for key, value in config.items() if key not in ("_target_", "_disabled_", "_desc_")}
-    factory = _target(name, arguments, trust)
-    _check_arguments(name, factory, arguments)
-    arguments = build(arguments, trust=trust)
-    try:
-        return factory(**arguments)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"cannot build {name}: {' '.join(str(error).split())}") from error
-
-
-def _target(name: Any, arguments: Mapping[str, Any], trust: bool) -> Callable[..., Any]:
-    if not isinstance(name, str):
-        raise InputError(f"_target_ must be a name, not {name!r}")
-    if "." not in name:
-        kind, factory = _find(name)
-        if not trust and (reason := reason_to_distrust(kind, factory, arguments)):
-            raise InputError(f"{name} {reason}; pass --trust if you trust this config")
-        return factory
-    if not trust:
-        raise InputError(f"{name} is code from outside the registry; pass --trust if you trust this config")
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import {name}: {error}") from error
-
-
-def _check_arguments(name: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
-    try:
-        parameters = inspect.signature(factory).parameters
-    except (TypeError, ValueError):  # Some builtins have no signature; calling them reports a wrong argument.
-        return
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for argument, value in arguments.items():
-        # Text would fail much later, or in silence: "false" is true.
-        if _is_text(value) and argument in parameters and _takes_no_text(parameters[argument]):
-            raise InputError(f"{name}: {argument} is given as text, {value!r}; write numbers, true or false, unquoted")
-        if argument not in parameters and not takes_any:
-            hint = _suggest(str(argument), parameters) or f"; it takes {', '.join(parameters) or 'none'}"
-            raise InputError(f"{name} has no argument {argument!r}{hint}")
-
-
-def _is_text(value: Any) -> bool:
-    return any(map(_is_text, value)) if isinstance(value, list) else isinstance(value, str) and value[:1] != "$"
-
-
-def _takes_no_text(parameter: inspect.Parameter) -> bool:
-    words = set(re.findall(r"\w+", inspect.formatannotation(parameter.annotation)))
-    numbers = {"bool", "int", "float"}
-    return bool(words & numbers) and words <= numbers | {"None", "Sequence", "tuple", "list"}
-
-
 def _find(name: str) -> _Entry:
-    _load_components()
-    if name in _registered:
-        return _registered[name]
-    entry = _monai_components().get(name)
-    if entry is None:
-        raise InputError(f"unknown component {name!r}{_suggest(name, names(include_monai=True))}")
-    return _registered.get(entry.factory.__name__, entry)  # An alias, such as RandAffineD, follows its class.
+    trouble = _load_components()
+    if name not in _registered:
+        entry = _monai_components().get(name)
+        if entry is None:
+            hint = suggest(name, names(include_monai=True)) or "; if another package supplies it, install that package"
+            skipped = f" (entry points that failed to load: {', '.join(trouble.skipped)})" if trouble.skipped else ""
+            raise InputError(f"unknown component {name!r}{hint}{skipped}")
+        if entry.factory.__name__ not in _registered:
+            return entry
+        name = entry.factory.__name__  # An alias, such as RandAffineD, follows its class.
+    if name in trouble.contested:
+        raise InputError(f"{trouble.contested[name]}; rename one, uninstall one, or give a dotted _target_")
+    entry = _registered[name]
+    # Installing a package would otherwise change, in silence, what a stored model does.
+    if _package(entry.factory) not in ("monai", "monai_ext") and name in _monai_components():
+        warnings.warn(f"{name} is {_path(entry.factory)} here, in place of MONAI's {name}", stacklevel=1)
+    return entry
 
 
-def _suggest(wrong: str, known: Iterable[str]) -> str:
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """Return the end of a message, which offers the closest names; empty if none is close."""
     by_folded = {name.casefold(): name for name in sorted(known, key=lambda name: _likeness(name, wrong))}
     close = [by_folded[match] for match in difflib.get_close_matches(wrong.casefold(), by_folded)]
     return f"; did you mean {', '.join(close)}?" if close else ""
@@ -191,10 +131,6 @@ def _suggest(wrong: str, known: Iterable[str]) -> str:
 
 def _likeness(name: str, other: str) -> float:
     return difflib.SequenceMatcher(None, name, other).ratio()
-
-
-def _is_disabled(config: Any) -> bool:
-    return isinstance(config, Mapping) and str(config.get("_disabled_")).lower() == "true"
 
 
 def _checked_kind(kind: str) -> str:
@@ -213,21 +149,28 @@ def _path(factory: Any) -> str:
     return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"
 
 
+def _package(factory: Any) -> str:
+    return factory.__module__.partition(".")[0]
+
+
 @functools.cache
-def _load_components() -> None:
+def _load_components() -> _Trouble:
     """Import our components, then other packages'. An entry point names a module that registers, or one class."""
     for module in _OWN_MODULES:
         import_module(module)
+    trouble = _Trouble([], {})
     for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
             loaded = point.load()
-        except InputError:
-            raise
+            if not inspect.ismodule(loaded) and all(entry.factory is not loaded for entry in _registered.values()):
+                register(loaded, name=point.name)
         except Exception as error:
-            warnings.warn(f"skipping the entry point {point.name} = {point.value}: {error!r}", stacklevel=2)
-            continue
-        if not inspect.ismodule(loaded) and all(entry.factory is not loaded for entry in _registered.values()):
-            register(loaded, name=point.name)
+            reason = f"{type(error).__name__}: {one_line(error)}"
+            if isinstance(error, _NameTaken):
+                reason = trouble.contested[error.name] = str(error)
+            trouble.skipped.append(point.name)
+            warnings.warn(f"skipping the entry point {point.name} = {point.value}: {reason}", stacklevel=1)
+    return trouble
 
 
 @functools.cache

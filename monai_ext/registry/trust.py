@@ -1,8 +1,9 @@
 """Which components a config from someone else may not build."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from monai_ext.registry.signatures import parameters_of
 
 # By the start of a class's name, which covers its array, dict and random forms and its subclasses.
 _UNSAFE_CLASSES = {
@@ -11,7 +12,7 @@ _UNSAFE_CLASSES = {
     ("TorchIO", "RandTorchIO", "TorchVision", "RandTorchVision", "CuCIM", "RandCuCIM"): "calls another library by name",
     ("Transchex", "MultiModal", "BertPreTrainedModel"): "downloads weights",
 }
-_FETCHING_ARGUMENTS = ("pretrained", "pretrained_url")
+FETCHING_ARGUMENTS = ("pretrained", "pretrained_url")
 
 
 def reason_to_distrust(kind: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> str | None:
@@ -22,8 +23,8 @@ def reason_to_distrust(kind: str, factory: Callable[..., Any], arguments: Mappin
         for starts, reason in _UNSAFE_CLASSES.items():
             if base.__name__.startswith(starts):
                 return reason
-    defaults = {name: p.default for name, p in inspect.signature(factory).parameters.items() if p.default != p.empty}
-    for name in _FETCHING_ARGUMENTS:
+    defaults = {name: p.default for name, p in parameters_of(factory).items() if p.default != p.empty}
+    for name in FETCHING_ARGUMENTS:
         if {**defaults, **arguments}.get(name):
             return f"loads weights from elsewhere unless {name} is off"
     return None
