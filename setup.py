@@ -18,7 +18,7 @@ setup(
         "Jinja2>=3.1,<4",
         "llvmlite>=0.50,<1",
         "matplotlib>=3.11,<4",
-        "monai>=1.6.1,<=1.6.2",
+        "monai==1.6.2",
         "nibabel>=5.5,<6",
         "numba>=0.68,<1",
         "numpy>=2.4,<3",

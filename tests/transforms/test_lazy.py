@@ -1,5 +1,7 @@
 """Runs of pending operations."""
 
+import contextlib
+
 import monai.transforms
 import numpy as np
 import pytest
@@ -80,8 +82,10 @@ def test_our_classes_and_monais_mix(steps, compose):
         result, expected = mixed(noisy_sample(3)), pure(noisy_sample(3))
         assert_same_voxels(result, expected)
         assert set(np.unique(result["label"])) == {0, 3, 7}
-    with pytest.warns(UserWarning, match="lazy"):
-        assert mixed.inverse(result)["label"].shape == noisy_sample(3)["label"].shape
+    with pytest.warns(UserWarning, match="lazy") if compose is monai.transforms else contextlib.nullcontext():
+        restored = mixed.inverse(result)["label"]
+    assert restored.shape == noisy_sample(3)["label"].shape
+    assert np.allclose(restored.affine, noisy_sample(3)["label"].affine, atol=1e-4)
 
 
 def test_a_lazy_skip_does_not_move():
