@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from monai_ext.classification.convolutions import CheaperConvolutions
 from monai_ext.io.atomic import write_files
 
 _TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2}
@@ -29,7 +30,7 @@ class Conversion:
         self._precision = precision
         self._threads = threads
         self._compiled: Any = None
-        recipe = [digest, tuple(shape), *map(version, ("openvino", "torch", "monai"))]
+        recipe = [digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
         # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
         root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         self._folder = root / "monai_ext" / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
@@ -43,7 +44,7 @@ class Conversion:
         parts = self._read()
         if parts and self._agrees(parts, images, expected):
             return
-        parts = _convert(network, self.shape)
+        parts = _convert(network, self.shape, self._precision)
         if not self._agrees(parts, images, expected):
             raise ArithmeticError(f"its results differ from torch's by more than {_TOLERANCES[self._precision]:g}")
         try:
@@ -78,45 +79,13 @@ class Conversion:
         return bool((self.request()(images) - expected).abs().max() <= allowed)
 
 
-class SlabConvolution(nn.Module):
-    """A 3D convolution with the taps of its first axis moved into the channels, which gives the same sums.
-
-    OpenVINO's inner loop runs over input channels, so a network's first layer, with only one, takes over twice as long
-    as it need.
-    """
-
-    def __init__(self, plain: nn.Conv3d) -> None:
-        super().__init__()
-        self.plain = plain
-        self.weight = nn.Parameter(plain.weight.detach().transpose(1, 2).flatten(1, 2)[:, :, None].contiguous())
-
-    @staticmethod
-    def suits(module: nn.Module) -> bool:
-        return (
-            type(module) is nn.Conv3d
-            and (module.in_channels, module.dilation, module.padding_mode) == (1, (1, 1, 1), "zeros")
-            and not isinstance(module.padding, str)
-            and module.kernel_size[0] > 3
-        )
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        taps, (step, *stride) = self.plain.kernel_size[0], self.plain.stride
-        margin, *padding = map(int, self.plain.padding)
-        padded = nn.functional.pad(images, (0, 0, 0, 0, margin, margin))
-        starts = int(padded.shape[2]) - taps + 1
-        slabs = torch.cat([padded[:, :, tap : tap + starts : step] for tap in range(taps)], 1)
-        return nn.functional.conv3d(slabs, self.weight, self.plain.bias, (1, *stride), (0, *padding))
-
-
-def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
-    openvino, network = _openvino(), copy.deepcopy(network)
-    for name, module in list(network.named_modules()):
-        if name and isinstance(module, nn.Conv3d) and SlabConvolution.suits(module):
-            network.set_submodule(name, SlabConvolution(module))
+def _convert(network: nn.Module, shape: torch.Size, precision: str) -> list[bytes]:
+    openvino = _openvino()
     # Traced on noise and checked on a scan, so that a branch which depends on the values has a chance to show.
     noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
-        traced = torch.jit.trace(network, noise, check_trace=False)
+        with CheaperConvolutions(precision):
+            traced = torch.jit.trace(copy.deepcopy(network), noise, check_trace=False)
         converted = openvino.convert_model(traced, example_input=noise, input=[list(shape)])
         openvino.save_model(converted, Path(folder, _PARTS[0]), compress_to_fp16=False)
         return [Path(folder, name).read_bytes() for name in _PARTS]

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from monai_ext.classification import SmallConvNet, backends, conversion, hardware, pack, predict, train
-from monai_ext.classification.conversion import SlabConvolution
 from monai_ext.classification.hardware import Hardware
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, probabilities, write_scan
@@ -28,6 +27,11 @@ def wide_network():
     return torch.nn.Sequential(torch.nn.Conv3d(1, 4, 7, 2, 3), torch.nn.Flatten(), torch.nn.Linear(256, 2))
 
 
+def deep_network():
+    layers = torch.nn.Conv3d(1, 32, 5, 1, 4), torch.nn.ReLU(), torch.nn.Conv3d(32, 32, 3, 1, 1)
+    return torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(32 * 12**3, 2))
+
+
 def packed(tmp_path, factory):
     torch.manual_seed(0)
     torch.save(factory().state_dict(), tmp_path / "c.pt")
@@ -39,7 +43,7 @@ def packed(tmp_path, factory):
 @pytest.fixture
 def conversions(monkeypatch):
     shapes, convert = [], conversion._convert
-    monkeypatch.setattr(conversion, "_convert", lambda network, shape: shapes.append(shape) or convert(network, shape))
+    monkeypatch.setattr(conversion, "_convert", lambda *given: shapes.append(given[1]) or convert(*given))
     return shapes
 
 
@@ -98,14 +102,16 @@ def test_without_openvino(tmp_path, model, sides, monkeypatch):
     assert predict(model, sides, tmp_path / "p.csv").backend == "torch"
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_slab_convolution_equals_torchs(seed):
-    random = np.random.default_rng(seed)
-    size, stride, padding, shape = (random.integers(*ends, 3).tolist() for ends in ((4, 8), (1, 4), (0, 4), (8, 14)))
-    torch.manual_seed(seed)
-    plain, images = torch.nn.Conv3d(1, 3, size, stride, padding, bias=seed % 2), torch.rand(2, 1, *shape)
-    assert SlabConvolution.suits(plain)
-    torch.testing.assert_close(SlabConvolution(plain)(images), plain(images))
+@needs_openvino
+def test_restated_convolutions_reach_openvino(tmp_path, sides):
+    model = packed(tmp_path, deep_network)
+    tables = [
+        predict(model, sides, tmp_path / f"{backend}.csv", device="cpu", backend=backend, trust=True).out
+        for backend in ("torch", "openvino")
+    ]
+    np.testing.assert_allclose(*map(probabilities, tables), atol=1e-5)
+    (graph,) = Path(os.environ["XDG_CACHE_HOME"]).rglob("network.xml")
+    assert "ConvolutionBackpropData" in graph.read_text()
 
 
 def test_bf16_runs_in_fp32_and_says_so_where_the_cpu_lacks_it(tmp_path, model, sides, monkeypatch):
