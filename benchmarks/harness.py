@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import nibabel
 import numpy as np
@@ -46,26 +47,35 @@ def noise(shape: Sequence[int]) -> dict:
     return as_sample(image, image > 0.7, np.eye(4))
 
 
+class SameDraw(NamedTuple):
+    """A run that makes the same draw every time, or the best time would be that of the luckiest draw."""
+
+    transform: Callable
+    sample: dict
+    threads: int = 1
+
+    def prepared(self) -> Callable[[], dict]:
+        """Seeding takes up to a millisecond that no training loop pays for each sample, so it is not timed."""
+        torch.set_num_threads(self.threads)
+        if hasattr(self.transform, "set_random_state"):
+            self.transform.set_random_state(1)
+        return lambda: self.transform(self.sample)
+
+    def __call__(self) -> dict:
+        return self.prepared()()
+
+
 def best_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
     """The shortest time of each, in seconds. They take turns, so that a slow spell of the machine hits them all."""
     times = np.empty((rounds, len(runs)))
     for turn in range(rounds):
         for index, run in enumerate(runs):
+            if isinstance(run, SameDraw):
+                run = run.prepared()
             start = time.perf_counter()
             run()
             times[turn, index] = time.perf_counter() - start
     return times.min(axis=0).tolist()
-
-
-def same_draw(transform: Callable, sample: dict) -> Callable[[], dict]:
-    """A run that makes the same draw every time, or the best time would be that of the luckiest draw."""
-
-    def run() -> dict:
-        if hasattr(transform, "set_random_state"):
-            transform.set_random_state(1)
-        return transform(sample)
-
-    return run
 
 
 def header(*titles: str) -> None:

@@ -1,18 +1,29 @@
 """A second core, as a second thread and as a second DataLoader worker."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import monai.transforms
 import torch
 from monai.data import DataLoader, Dataset
+from monai.transforms import create_rotate
 
 import monai_ext.transforms
-from benchmarks.harness import best_times, header, ms, row, same_draw, verdict
+from benchmarks.harness import SameDraw, best_times, header, ms, row, verdict
 from benchmarks.transforms import WORK
+from monai_ext.kernels import sample
 
 
-def with_threads(count: int, run):
-    return lambda: (torch.set_num_threads(count), run())
+def show_ceiling(head: dict, rounds: int) -> None:
+    """Two calls of the kernel that share nothing but the machine: the most that splitting one call could gain."""
+    image, matrix = head["image"].numpy(), create_rotate(3, (0.2, 0.2, 0.2))
+
+    def call(_: int) -> None:
+        sample(image, matrix, image.shape[1:], padding="reflection")
+
+    with ThreadPoolExecutor(2) as pool:
+        one, two = best_times([lambda: list(map(call, range(2))), lambda: list(pool.map(call, range(2)))], rounds)
+    row("For scale: two separate kernel calls", ms(one), ms(two), f"{one / two:.2f}×", "")
 
 
 def samples_per_second(transform, head: dict, count: int) -> float:
@@ -26,9 +37,10 @@ def samples_per_second(transform, head: dict, count: int) -> float:
 def run(head: dict, rounds: int) -> None:
     header("Work", "1 thread (ms)", "2 threads (ms)", "Ratio", "Target")
     for name, _, build in WORK:
-        once = same_draw(build(monai_ext.transforms), head)
-        one, two = best_times([with_threads(1, once), with_threads(2, once)], 4 * rounds)
+        transform = build(monai_ext.transforms)
+        one, two = best_times([SameDraw(transform, head, threads) for threads in (1, 2)], 4 * rounds)
         row(name, ms(one), ms(two), f"{one / two:.2f}×", verdict(one / two, 1.6))
+    show_ceiling(head, 4 * rounds)
 
     torch.set_num_threads(1)
     print()

@@ -8,7 +8,7 @@ import torchio
 from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
 
 import monai_ext.transforms as ours
-from benchmarks.harness import KEYS, best_times, header, ms, row, same_draw, verdict
+from benchmarks.harness import KEYS, SameDraw, best_times, header, ms, row, verdict
 from benchmarks.transforms import PATCH, SPACING, WORK, chain
 
 DEGREES = 17  # 0.3 radians.
@@ -39,7 +39,7 @@ def by_torchio(head: dict, *transforms):
 
 def by_simpleitk(head: dict, mine, deforms: bool):
     """Resample by the matrix that ours drew. Its images are made beforehand, and stay images."""
-    result = same_draw(mine, head)()["image"]
+    result = SameDraw(mine, head)()["image"]
     matrix = np.linalg.solve(head["image"].affine.numpy(), result.affine.numpy())
     size = result.shape[:0:-1]  # SimpleITK counts axes from the last.
     transform = sitk.AffineTransform(matrix[2::-1, 2::-1].ravel().tolist(), matrix[2::-1, 3].tolist())
@@ -76,11 +76,11 @@ def run(head: dict, rounds: int) -> None:
     header("Work", "Ours (ms)", "TorchIO", "SimpleITK", "Target")
     for name, steps in work.items():
         mine = built[name]
-        runs = [same_draw(mine, head), by_torchio(head, *steps), by_simpleitk(head, mine, elastic in steps)]
+        runs = [SameDraw(mine, head), by_torchio(head, *steps), by_simpleitk(head, mine, elastic in steps)]
         fast, *others = best_times(runs, rounds)
         row(name, ms(fast), *(f"{other / fast:.1f}×" for other in others), verdict(min(others) / fast, 1))
 
     print()
     header("Work", "batchgeneratorsv2 (ms)", "Ours (ms)", "Ratio", "Target")
-    slow, fast = best_times([by_batchgenerators(head), same_draw(warp(), head)], rounds)
+    slow, fast = best_times([by_batchgenerators(head), SameDraw(warp(), head)], rounds)
     row("RandWarpd to 128³, deformed", ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, 12))

@@ -4,7 +4,7 @@ import math
 import tracemalloc
 
 import monai_ext.transforms as ours
-from benchmarks.harness import KEYS, MODES, best_times, header, noise, row, same_draw, verdict
+from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, noise, row, verdict
 from benchmarks.transforms import MOTION
 
 SHAPES = [(128, 128, 128), (256, 256, 300), (512, 512, 600)]
@@ -32,7 +32,7 @@ def run() -> None:
     for shape in SHAPES:
         sample = noise(shape)
         for name, transform in WORK.items():
-            once = same_draw(transform, sample)
+            once = SameDraw(transform, sample)
             (seconds,) = best_times([once], 3)
             cells[name].append((seconds / math.prod(shape) * 1e9, peak_over_output(name, once)))
 

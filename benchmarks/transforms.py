@@ -7,7 +7,7 @@ import numpy as np
 from monai.data import MetaTensor
 
 import monai_ext.transforms
-from benchmarks.harness import KEYS, MODES, best_times, header, ms, row, same_draw, verdict
+from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, ms, row, verdict
 
 MOTION = {"prob": 1, "rotate_range": (0.3,) * 3, "scale_range": (0.1,) * 3, "translate_range": (10,) * 3, "mode": MODES}
 PATCH = (128, 128, 128)
@@ -44,11 +44,11 @@ WORK = [
 
 def check_equal(transform, sample: dict, expected: dict) -> str:
     """Images must agree within a thousandth of their range, and labels everywhere but midway between two voxels."""
-    result = same_draw(transform, sample)()
+    result = SameDraw(transform, sample)()
     error = float((result["image"] - expected["image"]).abs().max() / np.ptp(sample["image"].numpy()))
     differs = (result["label"] != expected["label"]).numpy()[0]
     ramp = MetaTensor(np.indices(sample["image"].shape[1:], np.float32), affine=sample["image"].affine)
-    origins = same_draw(transform, sample | {"image": ramp})()["image"].numpy()[:, differs]
+    origins = SameDraw(transform, sample | {"image": ramp})()["image"].numpy()[:, differs]
     if error > 1e-3 or not (abs(origins % 1 - 0.5) < 1e-3).any(axis=0).all():
         raise AssertionError(f"the results differ: the image by {error:.1e} of its range, and {differs.sum()} labels")
     return f"{error:.0e}, {differs.sum()} ties"
@@ -58,11 +58,11 @@ def run(head: dict, rounds: int) -> None:
     header("Work", "MONAI (ms)", "Ours (ms)", "Ratio", "Target", "Difference")
 
     def compare(name: str, target: float, reference, mine, difference: str) -> None:
-        slow, fast = best_times([same_draw(reference, head), same_draw(mine, head)], rounds)
+        slow, fast = best_times([SameDraw(reference, head), SameDraw(mine, head)], rounds)
         row(name, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, target), difference)
 
     for name, target, build in WORK:
         reference, mine = build(monai.transforms), build(monai_ext.transforms)
-        compare(name, target, reference, mine, check_equal(mine, head, same_draw(reference, head)()))
+        compare(name, target, reference, mine, check_equal(mine, head, SameDraw(reference, head)()))
     eager, lazy = chain(monai.transforms, lazy=False), chain(monai_ext.transforms, lazy=True)
     compare("The same, against MONAI's eager", 45, eager, lazy, "eager blurs three times")

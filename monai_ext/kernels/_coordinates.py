@@ -11,7 +11,7 @@ from monai_ext.kernels._jit import boolean, inner, int64, uint64
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
 
-BLOCK = 1024
+BLOCK = 2048
 CHUNK = 16
 BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
 
