@@ -5,6 +5,8 @@ import pytest
 from scipy import ndimage
 
 from monai_ext.kernels import Displacement, Window, sample
+from monai_ext.kernels._coordinates import BLOCK
+from monai_ext.kernels._loops import SLAB
 
 SCIPY_PADDING = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect", "mirror": "mirror"}
 
@@ -37,6 +39,22 @@ def test_matches_scipy(rank, mode, order, padding):
         result = sample(source, matrix, shape, mode=mode, padding=padding, fill=-7)
         assert result.dtype == np.float32
         np.testing.assert_allclose(result, by_scipy(source, points_of(matrix, shape), order, padding, -7), atol=1e-4)
+
+
+@pytest.mark.parametrize("displaced", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "reflection"])
+@pytest.mark.parametrize(("mode", "order"), [("linear", 1), ("nearest", 0)])
+@pytest.mark.parametrize("shape", [(SLAB + 3, BLOCK // 29 + 2, 29), (2, 3, BLOCK + 7)])
+def test_no_seam_between_blocks_or_slabs(shape, mode, order, padding, displaced):
+    rng = np.random.default_rng(0)
+    source, matrix = rng.uniform(0, 100, (1, 9, 10, 11)).astype(np.float32), np.eye(4)
+    matrix[:3] = np.c_[(np.eye(3) + rng.normal(0, 0.1, (3, 3))) * 12 / shape, rng.uniform(-1, 0, 3)]
+    shifts = rng.normal(size=(3, *shape)).astype(np.float32) * displaced
+    field = Displacement(shifts) if displaced else None
+    result = sample(source, matrix, shape, mode=mode, padding=padding, fill=-7, displacement=field)
+    np.testing.assert_allclose(
+        result, by_scipy(source, points_of(matrix, shape, shifts), order, padding, -7), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f2", "f8", ">i2", "?"])
