@@ -2,11 +2,13 @@
 
 import gc
 import logging
+import multiprocessing
 import os
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -140,7 +142,9 @@ def run() -> None:
     curves = [lambda f, m=m: m.TensorBoardStatsHandler(log_dir=f) for m in (monai.handlers, monai_ext.handlers)]
     row("TensorBoardStatsHandler, an iteration", "1.00", partial(cost_per_iteration, output=[0.25]), *curves, "µs")
 
-    early, late = memory_growth()
+    # In a new process, since memory that the rows above freed would come and go in this one.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        early, late = pool.submit(memory_growth).result()
     name = f"Memory under `monitor`, iteration {LONG_RUN // 5:,} to {LONG_RUN:,}"
     print(f"| {name} | | {early:.0f} to {late:.0f} MiB | {late / early:.2f} | flat |")
 

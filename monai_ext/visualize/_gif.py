@@ -1,5 +1,6 @@
 """Slices to an animation."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ def animation(frames: np.ndarray, palette: np.ndarray | None = None) -> bytes:
     chunks, _ = GifImagePlugin.getheader(first, info={"loop": 0})
     for frame in frames:
         chunks += GifImagePlugin.getdata(Image.fromarray(frame), duration=_FRAME_MILLISECONDS)
+        time.sleep(1e-6)  # Pillow lets go of Python's lock too briefly for the training loop to take it.
     return b"".join([*chunks, _TRAILER])
 
 
