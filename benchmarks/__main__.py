@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument(
         "--head", nargs=2, metavar=("SCAN", "MASK"), help="1 mm NIfTI files (default: the MNI152 template)"
     )
-    parser.add_argument("--rounds", type=int, default=5, help="alternating runs, of which the best counts (default: 5)")
+    parser.add_argument("--rounds", type=int, default=8, help="alternating runs, of which the best counts (default: 8)")
     options = parser.parse_args()
     sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["transforms"]
     if unknown := [name for name in sections if name not in SECTIONS]:
