@@ -1,6 +1,8 @@
 """How every loop is compiled."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,12 +18,18 @@ boolean: Any = numba.boolean
 # Only "contract" of the fast-math flags: the others assume away NaN, and the clamps that keep reads in bounds need it.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
+
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
 
     A loop is best handed its buffers: each kind of allocation adds about a tenth of a second to compiling.
     """
+    # Numba watches only the loop's own file, so after an update of another it would run stale code and give wrong
+    # voxels. It names the cache's files after this attribute.
+    function.__qualname__ += f"_{_REVISION}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
