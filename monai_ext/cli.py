@@ -9,6 +9,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,8 +35,9 @@ _DATA_HELP = "A table with image, label and perhaps split; a folder for each cla
 _Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 _Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder from train or pack.")]
 _NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
-_Trust = Annotated[bool, typer.Option("--trust", help="Let the model folder's config import code and write files.")]
-_Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+_flag = partial(typer.Option, metavar="")  # Otherwise the help shows <bool>, as if a value had to follow.
+_Trust = Annotated[bool, _flag("--trust", help="Let the model folder's config import code and write files.")]
+_Overwrite = Annotated[bool, _flag("--overwrite", help="Replace what is at --out.")]
 _ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image.")]
 _LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
 _GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of patients, if not group.")]
@@ -71,7 +73,7 @@ def _train(
     ] = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Overrides the config's.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Overrides the config's, or 0.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out, if there is one.")] = False,
+    resume: Annotated[bool, _flag("--resume", help="Continue the run in --out, if there is one.")] = False,
     image_column: _ImageColumn = None,
     label_column: _LabelColumn = None,
     group_column: _GroupColumn = None,

@@ -38,6 +38,14 @@ def test_help_imports_no_torch():
     assert all(name in done.stdout for name in ("demo", "train", "pack", "predict", "evaluate", "list"))
 
 
+@pytest.mark.parametrize("flag", ["--resume", "--trust", "--overwrite"])
+def test_help_shows_no_value_after_a_flag(run, flag):
+    status, out, _ = run("train --help")
+    (line,) = [line for line in out.splitlines() if flag in line]
+    assert status == 0
+    assert "bool" not in line
+
+
 def test_from_scans_to_metrics(run):
     write_sides(Path("scans"), 5)
     Path("c.yaml").write_text(yaml.safe_dump(CONFIG))
