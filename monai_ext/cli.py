@@ -17,7 +17,7 @@ import typer
 
 from monai_ext import classification, registry
 from monai_ext.errors import InputError
-from monai_ext.registry.signatures import parameters_of
+from monai_ext.registry.signatures import package_of, parameters_of
 
 __all__ = ["main"]
 
@@ -233,16 +233,13 @@ def _entry(name: str) -> str:
         factory = registry.get(name)
     except InputError as error:  # Two packages claim it.
         return f"Unusable: {error}"
-    return _summary(factory) + (f" (from {_package(factory)})" if _package(factory) != "monai_ext" else "")
-
-
-def _package(factory: Any) -> str:
-    return factory.__module__.partition(".")[0]
+    package = package_of(factory)
+    return _summary(factory) + (f" (from {package})" if package != "monai_ext" else "")
 
 
 def _describe(name: str) -> None:
     factory = registry.get(name)
-    print(f"{name}, a {registry.kind_of(name)} from {_package(factory)}")
+    print(f"{name}, a {registry.kind_of(name)} from {package_of(factory)}")
     print(f"{_summary(factory)}\n\nArguments")
     for parameter in parameters_of(factory).values():
         default = parameter.default

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from monai_ext.errors import InputError, one_line
-from monai_ext.registry._names import get, kind_of, suggest
+from monai_ext.registry._names import find, suggest
 from monai_ext.registry.signatures import parameters_of
 from monai_ext.registry.trust import reason_to_distrust
 
@@ -54,8 +54,8 @@ def _target(name: Any, arguments: Mapping[str, Any], trust: bool) -> Callable[..
     if not isinstance(name, str):
         raise InputError(f"_target_ must be a name, not {name!r}")
     if "." not in name:
-        factory = get(name)
-        if not trust and (reason := reason_to_distrust(kind_of(name), factory, arguments)):
+        kind, factory = find(name)
+        if not trust and (reason := reason_to_distrust(kind, factory, arguments)):
             raise InputError(f"{name} {reason}; pass --trust if you trust this config")
         return factory
     if not trust:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from monai_ext._bundles import hide_from_bundles
 from monai_ext.errors import InputError, one_line
+from monai_ext.registry.signatures import package_of
 
 KINDS = ("transform", "handler", "network")
 ENTRY_POINT_GROUP = "monai_ext.components"
@@ -78,7 +79,7 @@ def get(name: str) -> Callable[..., Any]:
     >>> get("RandAffined").__module__, get("DenseNet121").__module__
     ('monai_ext.transforms.affine', 'monai.networks.nets.densenet')
     """
-    return _find(name).factory
+    return find(name).factory
 
 
 def kind_of(name: str) -> str:
@@ -87,7 +88,7 @@ def kind_of(name: str) -> str:
     >>> kind_of("StatsHandler")
     'handler'
     """
-    return _find(name).kind
+    return find(name).kind
 
 
 def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
@@ -102,7 +103,7 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
     return sorted(name for name, entry in entries.items() if entry.kind in kinds)
 
 
-def _find(name: str) -> _Entry:
+def find(name: str) -> _Entry:
     trouble = _load_components()
     if name not in _registered:
         entry = _monai_components().get(name)
@@ -117,7 +118,7 @@ def _find(name: str) -> _Entry:
         raise InputError(f"{trouble.contested[name]}; rename one, uninstall one, or give a dotted _target_")
     entry = _registered[name]
     # Installing a package would otherwise change, in silence, what a stored model does.
-    if _package(entry.factory) not in ("monai", "monai_ext") and name in _monai_components():
+    if package_of(entry.factory) not in ("monai", "monai_ext") and name in _monai_components():
         warnings.warn(f"{name} is {_path(entry.factory)} here, in place of MONAI's {name}", stacklevel=1)
     return entry
 
@@ -147,10 +148,6 @@ def _guess_kind(factory: Any) -> str:
 
 def _path(factory: Any) -> str:
     return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"
-
-
-def _package(factory: Any) -> str:
-    return factory.__module__.partition(".")[0]
 
 
 @functools.cache

@@ -1,9 +1,13 @@
-"""The arguments that a component takes."""
+"""Where a component is from, and the arguments that it takes."""
 
 import inspect
 import types
 from collections.abc import Callable
 from typing import Any
+
+
+def package_of(factory: Callable[..., Any]) -> str:
+    return factory.__module__.partition(".")[0]
 
 
 def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
