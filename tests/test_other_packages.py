@@ -1,8 +1,5 @@
 """Components that installed packages add through entry points."""
 
-import importlib
-import sys
-
 import pytest
 
 from monai_ext import cli, registry
@@ -18,20 +15,12 @@ class {}(MapTransform):
 
 
 @pytest.fixture
-def install(tmp_path, monkeypatch, scratch_registry):
-    monkeypatch.syspath_prepend(tmp_path)
-
+def install(tmp_path, as_pip_would):
     def install(package, source):
         (tmp_path / f"{package}.py").write_text(source)
-        (record := tmp_path / f"{package}-1.0.dist-info").mkdir()
-        (record / "METADATA").write_text(f"Name: {package}\nVersion: 1.0\n")
-        (record / "entry_points.txt").write_text(f"[monai_ext.components]\n{package} = {package}\n")
-        importlib.invalidate_caches()
-        scratch_registry()
+        as_pip_would(tmp_path, package, "1.0", "monai_ext.components", {package: package})
 
-    yield install
-    for file in tmp_path.glob("*.py"):
-        sys.modules.pop(file.stem, None)
+    return install
 
 
 def listed(capsys, *words):

@@ -1,6 +1,5 @@
 """The examples of the manual and the README run. A page's blocks share a namespace and a folder of sample files."""
 
-import importlib
 import re
 import subprocess
 import sys
@@ -35,24 +34,15 @@ def is_example(block):
 
 
 @pytest.fixture
-def install(monkeypatch, scratch_registry):
-    """Make a package that a page wrote visible as pip would, for this test alone."""
-    modules = []
+def install(as_pip_would):
+    """Install a package that a page wrote."""
 
     def install(folder):
         project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        (record := folder / f"{project['name'].replace('-', '_')}-{project['version']}.dist-info").mkdir()
-        (record / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
         ((group, points),) = project["entry-points"].items()
-        (record / "entry_points.txt").write_text("\n".join([f"[{group}]", *map(" = ".join, points.items())]))
-        modules.extend(points.values())
-        monkeypatch.syspath_prepend(folder.resolve())
-        importlib.invalidate_caches()
-        scratch_registry()
+        as_pip_would(folder, project["name"], project["version"], group, points)
 
-    yield install
-    for module in modules:
-        sys.modules.pop(module, None)
+    return install
 
 
 def parse_arguments(words):
