@@ -40,6 +40,7 @@ class Compose(Drawing, monai.Compose):
 
     def inverse(self, data: Any) -> Any:
         """Undo the transforms, last first. A lazy chain inverts too, so MONAI's warning about that is left out."""
+        # One that chooses does not warn, and a copy of it would not match the id in the history.
         if self._lazy is not True or isinstance(self, _Choosing):
             return super().inverse(data)
         eager = copy.copy(self)
