@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BASE = {"errors", "_bundles", "_fall_through", "_limits"}
+BASE = {"errors", "_limits", "_monai"}
 # What each part may import, besides the base and all that those parts may.
 BELOW = {
     "__main__": {"cli"},

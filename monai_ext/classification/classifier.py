@@ -14,7 +14,7 @@ import torch
 from monai.data import MetaTensor
 from numpy.typing import ArrayLike
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.classification.hardware import Hardware
 from monai_ext.classification.loading import check_finite, load_sample
 from monai_ext.classification.model import ScanModel

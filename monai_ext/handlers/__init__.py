@@ -1,6 +1,6 @@
 """Ignite handlers. A name that is not defined here resolves to the object of that name in ``monai.handlers``."""
 
-from monai_ext._fall_through import fall_through as _fall_through
+from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.handlers._classification_report import ClassificationReportHandler
 from monai_ext.handlers._classification_saver import ClassificationSaver
 from monai_ext.handlers._gradient_stats import GradientStatsHandler

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ignite.engine import Engine, Events
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError
 from monai_ext.handlers._monitor import monitor
 from monai_ext.handlers._tensorboard import Folder

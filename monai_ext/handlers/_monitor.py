@@ -8,7 +8,7 @@ import monai.handlers
 from ignite.engine import Engine, Events
 from torch.nn import Module
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError
 from monai_ext.handlers._classification_report import ClassificationReportHandler
 from monai_ext.handlers._gradient_stats import GradientStatsHandler

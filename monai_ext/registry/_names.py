@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from importlib import import_module, metadata
 from typing import Any, NamedTuple, TypeVar, overload
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError, one_line
 from monai_ext.registry.signatures import package_of
 

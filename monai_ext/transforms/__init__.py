@@ -1,6 +1,6 @@
 """Dict-based spatial transforms on the compiled kernel. Every other name is that of ``monai.transforms``."""
 
-from monai_ext._fall_through import fall_through as _fall_through
+from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.transforms.affine import Affined, RandAffined
 from monai_ext.transforms.compose import Compose, OneOf, RandomOrder, SomeOf
 from monai_ext.transforms.crop import (

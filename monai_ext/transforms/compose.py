@@ -9,7 +9,7 @@ from monai.data import MetaTensor, get_track_meta
 from monai.transforms.lazy.functional import _log_applied_info, _log_pending_info
 from monai.utils import MAX_SEED
 
-from monai_ext._fall_through import monais_names
+from monai_ext._monai.fall_through import monais_names
 from monai_ext.registry import register
 from monai_ext.transforms._engine.base import Planned, resolver_is_ours
 from monai_ext.transforms._engine.randomness import Drawing, drawing

@@ -9,7 +9,7 @@ from monai.data import MetaTensor
 from monai.transforms.lazy import functional as monai_lazy
 from monai.utils import LazyAttr, TraceKeys
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.transforms._engine.bad_input import check_output
 from monai_ext.transforms._engine.modes import degree, plain, sampling
 from monai_ext.transforms._engine.resolve import run_steps

@@ -1,6 +1,6 @@
 """Arrays and an affine to pictures. A name that is not defined here resolves to that of ``monai.visualize``."""
 
-from monai_ext._fall_through import fall_through as _fall_through
+from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.visualize._add_volume import add_volume
 from monai_ext.visualize._layout import picture_grid
 from monai_ext.visualize._overlay import Overlay

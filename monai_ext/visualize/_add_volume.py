@@ -8,7 +8,7 @@ from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.viewer._record import as_summary
 from monai_ext.visualize._overlay import Overlay
 from monai_ext.visualize._scene import ClassNames

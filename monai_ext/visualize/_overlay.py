@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from monai_ext._bundles import hide_from_bundles
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError
 from monai_ext.visualize._arguments import at_least, one_of
 from monai_ext.visualize._gif import color_animation
