@@ -2,7 +2,18 @@
 
 import importlib
 
-MODULES = ("transforms", "handlers", "visualize", "classification", "io", "kernels", "registry", "preview", "errors")
+MODULES = (
+    "transforms",
+    "handlers",
+    "visualize",
+    "bundle",
+    "classification",
+    "io",
+    "kernels",
+    "registry",
+    "preview",
+    "errors",
+)
 _WITHOUT_ALL = {"preview": ["preview_pipeline"], "errors": ["InputError"]}
 
 
