@@ -1,9 +1,10 @@
 """MONAI's workflow for a bundle's config files, on our parser."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any
 
 import monai.bundle
+from monai.config import PathLike
 
 from monai_ext.bundle._parser import ConfigParser
 
@@ -19,7 +20,21 @@ class ConfigWorkflow(monai.bundle.ConfigWorkflow):
     <monai_ext.transforms...Flipd object at ...>
     """
 
-    @functools.wraps(monai.bundle.ConfigWorkflow.__init__, assigned=())  # For its signature.
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.parser = ConfigParser(self.parser.get())
+    def __init__(
+        self,
+        config_file: str | Sequence[str],
+        meta_file: str | Sequence[str] | None = None,
+        logging_file: str | bool | None = None,
+        init_id: str = "initialize",
+        run_id: str = "run",
+        final_id: str = "finalize",
+        tracking: str | dict | None = None,
+        workflow_type: str | None = "train",
+        properties_path: PathLike | None = None,
+        **override: Any,
+    ) -> None:
+        ids = init_id, run_id, final_id
+        super().__init__(
+            config_file, meta_file, logging_file, *ids, tracking, workflow_type, properties_path, **override
+        )
+        self.parser = ConfigParser(self.parser.get())  # MONAI has read, merged and overridden the config.
