@@ -17,7 +17,6 @@ from monai.transforms import (
 )
 
 from monai_ext import registry
-from monai_ext.classification.in_place import scaling_in_place
 from monai_ext.classification.loading import ScanError, load_sample
 from monai_ext.classification.samples import Sample
 from monai_ext.classification.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
@@ -34,7 +33,7 @@ class Pipeline:
         leaves = list(leaves_of(built))
         _check_steps(section, leaves)
         self._section = section
-        self._compose = registry.get("Compose")(scaling_in_place(built) if section == "preprocessing" else built)
+        self._compose = registry.get("Compose")(built)
         self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
         self.orients = any(isinstance(step, Orientationd) for step in leaves)
         self.untracked = next((type(step).__name__ for step in leaves if isinstance(step, _UNTRACKED)), None)
@@ -56,10 +55,7 @@ class Pipeline:
         return self.ready(load_sample(sample, allow_nan=self.fills_nan), sample.name)
 
     def ready(self, scan: MetaTensor, name: str) -> MetaTensor:
-        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through.
-
-        The scan's own voxels may be overwritten.
-        """
+        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through."""
         image, *others = self(scan, name)
         if others:
             raise InputError("preprocessing turns a scan into several images; it must give one")

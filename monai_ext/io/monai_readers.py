@@ -34,8 +34,9 @@ class CheckedNiftiReader(NibabelReader):
     def verify_suffix(self, filename: Any) -> bool:
         return all(_format(name) == NIFTI and not _is_cifti(str(name)) for name in ensure_tuple(filename))
 
-    def read(self, data: Any, **kwargs: Any) -> list[nibabel.Nifti1Image]:
-        return [_nibabel_image(name, self.as_float32) for name in ensure_tuple(data)]
+    def read(self, data: Any, as_stored: bool = False, **kwargs: Any) -> list[nibabel.Nifti1Image]:
+        """``as_stored`` leaves the voxels in the file's order and type, and perhaps read-only."""
+        return [_nibabel_image(name, self.as_float32, as_stored) for name in ensure_tuple(data)]
 
     def get_data(self, img: Any) -> tuple[np.ndarray, dict]:
         own = copy.copy(self)  # MONAI keeps the names on the reader between the two calls, where threads mix them up.
@@ -132,13 +133,13 @@ def _is_volume(name: Any) -> bool:
         return holds_volume(Path(name))
 
 
-def _nibabel_image(name: Any, as_float32: bool) -> nibabel.Nifti1Image:
+def _nibabel_image(name: Any, as_float32: bool, as_stored: bool) -> nibabel.Nifti1Image:
     with blamed_on(name):
         header, voxels, affine = open_nifti(Path(name))
     if header.get_data_dtype().names:
         header.set_data_dtype(voxels.dtype)
     dtype = np.float32 if as_float32 and voxels.dtype.kind != "c" else voxels.dtype.newbyteorder("=")
-    voxels = c_ordered(voxels, dtype, middle=int(voxels.ndim > 2))
+    voxels = voxels if as_stored else c_ordered(voxels, dtype, middle=int(voxels.ndim > 2))
     kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
     tidied = correct_nifti_header_if_necessary(kind(voxels, affine, header))
     # MONAI's tidying is welcome until it trades the sform for a qform that lies elsewhere.

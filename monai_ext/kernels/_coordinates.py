@@ -7,6 +7,7 @@ whatever CPU it meets. Coordinates are float64, so that they stay exact along an
 import numpy as np
 
 from monai_ext.kernels._jit import boolean, inner, int64, uint64
+from monai_ext.kernels.grid import walk_grid
 
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
@@ -31,14 +32,17 @@ def place_block(
     """Fill ``points`` with source coordinates, every one within ``[0, size - 1]``. All bounds safety rests on that.
 
     The block is ``count`` voxels from ``start`` in a flattened output plane. ``route`` holds the matrix, size, padding
-    and fill of each grid on the way to the source, the source's last. Returns whether any voxel met a fill. If so,
-    ``blend[2]`` flags each `CHUNK` whose values are ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly
-    filled voxels.
+    and fill of each grid on the way to the source, the source's last, and then the tables of a `Grid`, if one stands in
+    for the matrix. Returns whether any voxel met a fill. If so, ``blend[2]`` flags each `CHUNK` whose values are
+    ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly filled voxels.
     """
-    matrices, sizes, paddings, fills = route
+    matrices, sizes, paddings, fills, tables = route
     straight, filled = len(field[0]) == 0, boolean(False)
     row, column = divmod(start, row_length)
-    _walk(matrices[0], plane, row, column, count, row_length, points)
+    if len(tables[0]) or len(tables[1]):
+        walk_grid(tables, plane, row, column, count, row_length, points)
+    else:
+        _walk(matrices[0], plane, row, column, count, row_length, points)
     if not straight:
         _displace(field, matrices[0], plane, start, count, points)
 

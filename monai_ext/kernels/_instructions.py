@@ -1,8 +1,9 @@
-"""Two operations that Numba cannot express. Each is a plain function, and LLVM code that replaces it when compiled.
+"""Operations that Numba cannot express. Each is a plain function, and LLVM code that replaces it when compiled.
 
 The vectors are LLVM's own, which it lowers to whatever the CPU has.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -20,22 +21,44 @@ def prefetch(array: np.ndarray, index: Any, ahead: Any) -> None:
     """Ask for the cache line of ``array[index + ahead]``. It is a hint that reads nothing, and so allows any index."""
 
 
+def fused(a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` with one rounding, in the type that the three share."""
+    return type(c)(np.longdouble(a) * b + c)
+
+
 def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any) -> None:
     """Interpolate `LANES` points from ``start``, each in the 2×2×2 cell of ``source`` that begins at its offset.
 
     The form ``low + fraction * (high - low)`` returns a constant exactly: a mask's 1 does not become 0.99999994.
+    The arithmetic has the precision of ``fractions``.
     """
     lanes = slice(start, start + LANES)
     corners = np.array([[[0, 1], [row, row + 1]], [[plane, plane + 1], [plane + row, plane + row + 1]]], np.uint64)
-    values = source[corners[..., None] + offsets[lanes]].astype(np.float32)
+    values = source[corners[..., None] + offsets[lanes]].astype(fractions.dtype)
     for fraction in fractions[::-1, lanes]:
         values = values[..., 0, :] + fraction * (values[..., 1, :] - values[..., 0, :])
     out[lanes] = values
 
 
+def turn_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> None:
+    """Transpose a square of `LANES` rows, which lie ``step`` apart in ``source`` and ``pitch`` apart in ``out``."""
+    lanes = np.arange(LANES)
+    out[to + pitch * lanes[:, None] + lanes] = source[start + step * lanes + lanes[:, None]]
+
+
+@overload(turn_block, strict=False)
+def _compile_turn_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
+    return lambda source, start, step, out, to, pitch: _turn_block(source, start, step, out, to, pitch)
+
+
 @overload(prefetch, strict=False)
 def _compile_prefetch(array: Any, index: Any, ahead: Any) -> Any:
     return lambda array, index, ahead: _prefetch(array, index + np.uint64(ahead))
+
+
+@overload(fused, strict=False)
+def _compile_fused(a: Any, b: Any, c: Any) -> Any:
+    return lambda a, b, c: _fused(a, b, c)
 
 
 @overload(mix_cells, strict=False)
@@ -60,6 +83,33 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @_emitter
+def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    return c(c, c, c), lambda context, builder, signature, values: builder.fma(*values)
+
+
+@_emitter
+def _turn_block(context: Any, source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
+    """Zipping each row with the one half the rows on, three times over, transposes eight rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code = _VectorCode(context, builder, signature.args, values)
+
+        def row_start(first: Any, stride: Any, row: int) -> Any:
+            return builder.add(first, builder.mul(stride, stride.type(row)))
+
+        rows = [code.load(0, row_start(values[1], values[2], row), LANES) for row in range(LANES)]
+        if source.dtype != out.dtype:
+            rows = [code.as_floats(row, source.dtype, out.dtype) for row in rows]
+        for _ in range(3):
+            rows = [half for pair in zip(rows[:4], rows[4:], strict=True) for half in code.zipped(*pair)]
+        for index, row in enumerate(rows):
+            builder.store(row, code.address(3, row_start(values[4], values[5], index), LANES), align=1)
+        return context.get_dummy_value()
+
+    return numba.none(source, start, step, out, to, pitch), generate
+
+
+@_emitter
 def _mix_cells(
     context: Any, source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, out: Any, start: Any
 ) -> Any:
@@ -75,12 +125,13 @@ def _mix_cells(
 
         def along_last_axis(step: Any) -> Any:
             pairs = code.joined([code.load(0, builder.add(first, step), 2) for first in firsts])
-            low, high = (code.as_floats(code.pick(pairs, side), source.dtype) for side in (0, 1))
+            low, high = (code.as_floats(code.pick(pairs, side), source.dtype, fractions.dtype) for side in (0, 1))
             return code.between(low, high, z)
 
         near = code.between(along_last_axis(row.type(0)), along_last_axis(row), y)
         far = code.between(along_last_axis(plane), along_last_axis(builder.add(plane, row)), y)
-        builder.store(code.between(near, far, x), code.address(5, start, LANES), align=1)
+        mixed = code.as_floats(code.between(near, far, x), fractions.dtype, out.dtype)
+        builder.store(mixed, code.address(5, start, LANES), align=1)
         return context.get_dummy_value()
 
     return numba.none(source, offsets, plane, row, fractions, out, start), generate
@@ -112,18 +163,22 @@ class _VectorCode:
         left, right = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
         return self._shuffle(left, right, range(2 * left.type.count))
 
+    def zipped(self, left: Any, right: Any) -> list[Any]:
+        lanes = [lane + side for lane in range(LANES) for side in (0, LANES)]
+        return [self._shuffle(left, right, lanes[:LANES]), self._shuffle(left, right, lanes[LANES:])]
+
     def pick(self, pairs: Any, side: int) -> Any:
         return self._shuffle(pairs, pairs, range(side, pairs.type.count, 2))
 
-    def as_floats(self, vector: Any, dtype: Any) -> Any:
-        floats = ir.VectorType(ir.FloatType(), LANES)
+    def as_floats(self, vector: Any, dtype: Any, wanted: Any) -> Any:
+        floats = ir.VectorType(self.context.get_data_type(wanted), LANES)
         if dtype in numba.types.integer_domain:
             return (self.builder.sitofp if dtype.signed else self.builder.uitofp)(vector, floats)
-        return self.builder.fptrunc(vector, floats)
+        return (self.builder.fpext if dtype.bitwidth < wanted.bitwidth else self.builder.fptrunc)(vector, floats)
 
     def between(self, low: Any, high: Any, fraction: Any) -> Any:
         step = self.builder.fmul(fraction, self.builder.fsub(high, low), flags=["contract"])
         return self.builder.fadd(low, step, flags=["contract"])
 
-    def _shuffle(self, left: Any, right: Any, lanes: range) -> Any:
+    def _shuffle(self, left: Any, right: Any, lanes: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))

@@ -29,15 +29,21 @@ def locate_nearest(points: np.ndarray, count: int, strides: np.ndarray, offsets:
 def locate_cells(
     points: np.ndarray, count: int, shape: np.ndarray, strides: np.ndarray, offsets: np.ndarray, fractions: np.ndarray
 ) -> None:
-    """The offset of the first of the eight voxels around each point, and how far into that cell the point lies."""
+    """The offset of the first of the eight voxels around each point, and how far into that cell the point lies.
+
+    A fraction just below 1 must not round to it: the voxel that it leaves a trace of may be the only one that is not 0.
+    """
     plane, row = float(strides[1]), float(strides[2])
+    most = 1.0 - 2.0**-24 if fractions.itemsize == 4 else 1.0
     last_i, last_j, last_k = max(shape[0] - 2.0, 0.0), max(shape[1] - 2.0, 0.0), max(shape[2] - 2.0, 0.0)
     for p in range(uint64(count)):
         x, y, z = points[0, p], points[1, p], points[2, p]
         i = np.floor(x if x < last_i else last_i)
         j = np.floor(y if y < last_j else last_j)
         k = np.floor(z if z < last_k else last_k)
-        fractions[0, p], fractions[1, p], fractions[2, p] = x - i, y - j, z - k
+        fractions[0, p] = most if most < x - i < 1.0 else x - i
+        fractions[1, p] = most if most < y - j < 1.0 else y - j
+        fractions[2, p] = most if most < z - k < 1.0 else z - k
         offsets[p] = _as_offset(i * plane + j * row + k)
 
 

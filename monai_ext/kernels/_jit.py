@@ -11,6 +11,7 @@ import numba
 uint64: Any = numba.uint64
 uint32: Any = numba.uint32
 float32: Any = numba.float32
+float64: Any = numba.float64
 # A constant goes through one of these, or its callee is compiled once more for that literal.
 int64: Any = numba.int64
 boolean: Any = numba.boolean
@@ -22,7 +23,7 @@ _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
 
     A loop is best handed its buffers: each kind of allocation adds about a tenth of a second to compiling.
@@ -31,12 +32,22 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # voxels. It names the cache's files after this attribute.
     function.__qualname__ += f"_{_REVISION}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS | options)(function)
 
 
-def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """For what only compiled code calls: it is cached with its caller, needs no wrappers, and allocates nothing."""
     lean: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
-    return numba.njit(**lean, **_OPTIONS)(function)
+    return numba.njit(**lean, **_OPTIONS | options)(function)
+
+
+def strict(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function in which every operation rounds, for results that must have torch's bits."""
+    return inner(function, fastmath=False)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function that may add in any order, without which a sum does not vectorise."""
+    return inner(function, fastmath={"contract", "reassoc"})

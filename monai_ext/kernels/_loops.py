@@ -15,10 +15,11 @@ SLAB = 32
 Arrays = tuple[np.ndarray, ...]
 
 
-def make_scratch() -> Arrays:
-    """One thread's buffers."""
+def make_scratch(precise: bool) -> Arrays:
+    """One thread's buffers. Linear interpolation takes its precision from that of the fractions."""
     points, blend = np.empty((2, 3, BUFFER))
-    return points, blend, np.zeros(BLOCK, np.uint64), np.zeros((3, BUFFER), np.float32), np.empty(BLOCK, np.float32)
+    fractions = np.zeros((3, BUFFER), np.float64 if precise else np.float32)
+    return points, blend, np.zeros(BLOCK, np.uint64), fractions, np.empty(BLOCK, np.float32)
 
 
 def count_visits(planes: int, plane_size: int) -> int:

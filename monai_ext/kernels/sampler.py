@@ -1,15 +1,16 @@
 """Sample a 2D or 3D array through a matrix."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from monai_ext.kernels import _loops
+from monai_ext.kernels import _loops, buffers
 from monai_ext.kernels._coordinates import PADDINGS
 from monai_ext.kernels._memory import flatten_source
 from monai_ext.kernels._threads import run_split
+from monai_ext.kernels.grid import NO_TABLES, Grid
 
 _LOOPS = {
     "nearest": _loops.nearest_loop,
@@ -82,6 +83,7 @@ def sample(
     through: Sequence[Window] = (),
     displacement: Displacement | None = None,
     threads: int = 1,
+    grid: Grid | None = None,
 ) -> np.ndarray:
     """Return ``out[c, index] = source[c, matrix @ index]`` as a new C-ordered array.
 
@@ -104,6 +106,7 @@ def sample(
         through: grids that an output index passes first, in that order. ``matrix`` then starts from the last one.
         displacement: added to each output index first.
         threads: at most this many share the work. The result does not depend on it.
+        grid: the coordinates of ``matrix`` as torch rounds them, for use with no ``through`` and no ``displacement``.
     """
     rank = source.ndim - 1
     if rank not in (2, 3) or 0 in source.shape[1:]:
@@ -115,23 +118,25 @@ def sample(
     if mode in ("linear", "cubic") and np.dtype(dtype) != np.float32:
         raise ValueError(f"mode {mode!r} gives float32, not {np.dtype(dtype)}")
 
-    out = np.empty((len(source), *shape), dtype)
+    out = buffers.empty((len(source), *shape), dtype)
     if out.size == 0:
         return out
     flat, order, sizes, strides = flatten_source(source if rank == 3 else source[:, None])
     route = _route([*through, Window(matrix, source.shape[1:], padding, fill)], rank, order)
+    route += (NO_TABLES if grid is None else grid.tables(source.shape[1:], shape, padding, order),)
+    precise = mode == "linear" and grid is not None and grid.mixes_in_double
     planes = (out.view(np.uint8) if out.dtype == bool else out).reshape(len(out), shape[0] if rank == 3 else 1, -1)
     field = _NO_FIELD if displacement is None else _field(displacement, out.shape[1:])
     arguments = ((flat, sizes, strides), route, field, int(shape[-1]), _lookahead(route[0], strides), planes)
 
     def share(first: int, stop: int) -> None:
-        _LOOPS[mode](*arguments, _loops.make_scratch(), first, stop)
+        _LOOPS[mode](*arguments, _loops.make_scratch(precise), first, stop)
 
     run_split(share, (), _loops.count_visits(*planes.shape[1:]), out.size, threads)
     return out
 
 
-def _route(grids: Sequence[Window], rank: int, order: list[int]) -> tuple[np.ndarray, ...]:
+def _route(grids: Sequence[Window], rank: int, order: list[int]) -> tuple[Any, ...]:
     """Pack the grids into arrays, in 3D, with the source's axes in their memory order."""
     matrices, sizes = np.zeros((len(grids), 4, 4)), np.ones((len(grids), 3))
     for index, grid in enumerate(grids):

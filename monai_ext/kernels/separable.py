@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from monai_ext.kernels._jit import compiled, float32, inner, uint64
+from monai_ext.kernels import buffers
+from monai_ext.kernels._jit import compiled, inner, uint64
 from monai_ext.kernels._memory import flatten_source
 from monai_ext.kernels._threads import run_split
+from monai_ext.kernels.copying import copied
 from monai_ext.kernels.taps import Taps, fill_margins
 
 _SINGLE = Taps(np.zeros((1, 1), np.int64), np.ones((1, 1)))
@@ -16,9 +18,19 @@ Arrays = tuple[np.ndarray, ...]
 
 
 def sample_separable(
-    source: np.ndarray, taps: Sequence[Taps], *, fill: float = 0.0, dtype: DTypeLike = np.float32, threads: int = 1
+    source: np.ndarray,
+    taps: Sequence[Taps],
+    *,
+    fill: float = 0.0,
+    dtype: DTypeLike = np.float32,
+    threads: int = 1,
+    precision: DTypeLike = np.float32,
+    any_order: bool = False,
 ) -> np.ndarray:
-    """Apply one table of taps along each spatial axis of a (C, I, J) or (C, I, J, K) array; the result is C-ordered."""
+    """Apply one table of taps along each spatial axis of a (C, I, J) or (C, I, J, K) array.
+
+    The arithmetic has ``precision``. The result is C-ordered or, with ``any_order``, in the source's memory order.
+    """
     if len(taps) not in (2, 3) or len(taps) != source.ndim - 1:
         raise ValueError(f"{len(taps)} tables of taps do not fit a source of shape {source.shape}")
     for axis, (table, size) in enumerate(zip(taps, source.shape[1:], strict=True)):
@@ -26,21 +38,26 @@ def sample_separable(
             raise ValueError(f"the taps of axis {axis} do not fit its {size} voxels")
 
     volume, tables = (source, list(taps)) if len(taps) == 3 else (source[:, None], [_SINGLE, *taps])
+    for axis, table in enumerate(tables):
+        if volume.strides[axis + 1] < 0:  # A flipped view is read forwards, through flipped tables.
+            volume = np.flip(volume, axis + 1)
+            tables[axis] = table._replace(voxel=volume.shape[axis + 1] - 1 - table.voxel)
     flat, order, _, strides = flatten_source(volume)
     tables = [tables[axis] for axis in order]
-    out = np.empty((len(source), *(table.voxel.shape[1] for table in tables)), dtype)
+    out = buffers.empty((len(source), *(table.voxel.shape[1] for table in tables)), dtype)
     indices = tuple(np.array(table.voxel, np.uint64, order="C") for table in tables)
     rows = out.shape[0] * out.shape[1] * out.shape[2]
     if all(len(index) == 1 for index in indices):
         target = out.view(np.uint8) if out.dtype == bool else out
         run_split(_pick_loop, (flat, strides, indices, target), rows, out.size, threads)
     else:
-        weights = tuple(np.array(table.weight, np.float32, order="C") for table in tables)
+        weights = tuple(np.array(table.weight, precision, order="C") for table in tables)
         spans = np.array([[table.voxel.min(), table.voxel.max() + 1] for table in tables])
         run_split(_mix_loop, (flat, strides, indices, weights, spans, out), rows, max(out.size, source.size), threads)
 
     if order != [0, 1, 2]:
-        out = np.ascontiguousarray(out.transpose(0, *(1 + order.index(axis) for axis in range(3))))
+        out = out.transpose(0, *(1 + order.index(axis) for axis in range(3)))
+        out = out if any_order else copied(out)
     out = out if len(taps) == 3 else out[:, 0]
     fill_margins(out, list(taps), fill)
     return out
@@ -74,9 +91,9 @@ def _mix_loop(
     each output voxel. A mixed row is kept until the plane changes, since neighbouring output rows share it.
     """
     row_start, column_start, width = spans[1, 0], spans[2, 0], spans[2, 1] - spans[2, 0]
-    mixed = np.empty((spans[1, 1] - row_start) * width, np.float32)
+    mixed = np.empty((spans[1, 1] - row_start) * width, weights[0].dtype)
     mixed_for = np.full(spans[1, 1] - row_start, -1)
-    line = np.empty(spans[2, 1], np.float32)
+    line = np.empty(spans[2, 1], weights[0].dtype)
     for visit in range(first, stop):
         plane, j = divmod(visit, out.shape[2])
         channel, i = divmod(plane, out.shape[1])
@@ -104,17 +121,17 @@ def _mix_rows(
 ) -> None:
     """Here and below, taps add their difference from the first, so that a constant comes out exactly."""
     base, to = uint64(origin + np.int64(index[0, position]) * stride), uint64(start)
-    begun = False
+    begun, real = False, weight.dtype.type
     for tap in range(1, len(index)):
         share, other = weight[tap, position], uint64(origin + np.int64(index[tap, position]) * stride)
         if share != 0 and begun:
             for k in range(uint64(width)):
-                out[to + k] += share * (float32(source[other + k]) - float32(source[base + k]))
+                out[to + k] += share * (real(source[other + k]) - real(source[base + k]))
         elif share != 0:
             begun = True
             for k in range(uint64(width)):
-                value = float32(source[base + k])
-                out[to + k] = value + share * (float32(source[other + k]) - value)
+                value = real(source[base + k])
+                out[to + k] = value + share * (real(source[other + k]) - value)
     if not begun:
         for k in range(uint64(width)):
             out[to + k] = source[base + k]

@@ -7,7 +7,7 @@ import numpy as np
 from monai_ext.kernels._jit import compiled, inner, uint32, uint64
 from monai_ext.kernels._threads import run_split
 
-_WORDS, _SHIFT = 624, 397  # MT19937, from Matsumoto and Nishimura (1998).
+WORDS, _SHIFT = 624, 397  # MT19937, from Matsumoto and Nishimura (1998).
 
 
 def skip_uniforms(random: np.random.RandomState, count: int) -> None:
@@ -17,8 +17,8 @@ def skip_uniforms(random: np.random.RandomState, count: int) -> None:
         random.uniform(size=count)
         return
     twister = state["state"]
-    turns, last = divmod(twister["pos"] + 2 * count - 1, _WORDS)  # A double takes two words.
-    _turn(twister["key"], turns)
+    turns, last = divmod(twister["pos"] + 2 * count - 1, WORDS)  # A double takes two words.
+    turn(twister["key"], turns)
     twister["pos"] = last + 1
     random.set_state(state)
 
@@ -35,7 +35,7 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
             skip_uniforms(random, start)
         if state["bit_generator"] == "MT19937":
             twister = random.get_state(legacy=False)["state"]
-            _draw(twister["key"], twister["pos"], np.empty(_WORDS + 1, np.uint32), noise.reshape(-1)[start:stop])
+            _draw(twister["key"], twister["pos"], np.empty(WORDS + 1, np.uint32), noise.reshape(-1)[start:stop])
         else:
             noise.reshape(-1)[start:stop] = random.uniform(-1, 1, stop - start)
 
@@ -48,19 +48,19 @@ def _draw(key: np.ndarray, position: int, words: np.ndarray, out: np.ndarray) ->
     """Temper a whole state at a time, which vectorises. An odd word waits at the front for its partner."""
     held, done = 0, 0
     while done < len(out):
-        for word in range(uint64(_WORDS - position)):
-            words[uint64(held) + word] = _tempered(key[uint64(position) + word])
-        held += _WORDS - position
+        for word in range(uint64(WORDS - position)):
+            words[uint64(held) + word] = tempered(key[uint64(position) + word])
+        held += WORDS - position
         count = min(held // 2, len(out) - done)
         for pair in range(uint64(count)):
             high, low = words[uint64(2) * pair] >> uint32(5), words[uint64(2) * pair + uint64(1)] >> uint32(6)
             out[uint64(done) + pair] = (np.int32(high) * 2.0**26 + np.int32(low)) * 2.0**-52 - 1.0
         words[0], held, done, position = words[max(held - 1, 0)], held % 2, done + count, 0
-        _turn(key, np.int64(1))
+        turn(key, np.int64(1))
 
 
 @inner
-def _tempered(word: int) -> int:
+def tempered(word: int) -> int:
     word = uint32(word ^ word >> uint32(11))
     word = uint32(word ^ word << uint32(7) & uint32(0x9D2C5680))
     word = uint32(word ^ word << uint32(15) & uint32(0xEFC60000))
@@ -68,15 +68,15 @@ def _tempered(word: int) -> int:
 
 
 @compiled
-def _turn(key: np.ndarray, turns: int) -> None:
+def turn(key: np.ndarray, turns: int) -> None:
     """Renew the state, with no tempering and no output. Constant bounds let LLVM see that the loops vectorise."""
     for _ in range(turns):
-        for word in range(_WORDS - _SHIFT):
+        for word in range(WORDS - _SHIFT):
             key[word] = key[word + _SHIFT] ^ _twisted(key[word], key[word + 1])
         for word in range(_SHIFT - 1):
-            at = word + _WORDS - _SHIFT
+            at = word + WORDS - _SHIFT
             key[at] = key[word] ^ _twisted(key[at], key[at + 1])
-        key[_WORDS - 1] = key[_SHIFT - 1] ^ _twisted(key[_WORDS - 1], key[0])
+        key[WORDS - 1] = key[_SHIFT - 1] ^ _twisted(key[WORDS - 1], key[0])
 
 
 @inner

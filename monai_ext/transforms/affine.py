@@ -9,25 +9,85 @@ import torch
 from monai import transforms as monai
 from monai.utils import fall_back_tuple
 
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import about_middles, as_numbers, as_shape, scale_shift, with_rank
+from monai_ext.transforms._engine.geometry import Shape, about_middles, as_numbers, as_shape, scale_shift, with_rank
+from monai_ext.transforms._engine.grids import precision_of
+from monai_ext.transforms._engine.motion import motion_of
 from monai_ext.transforms._engine.randomness import Drawing
+from monai_ext.transforms._engine.sampled import CentredStep
 from monai_ext.transforms._engine.step import Step, skip
+from monai_ext.transforms._engine.volume import Volume
 
 
-def motion_of(grid: Any, rank: int) -> np.ndarray:
-    """The matrix of an ``AffineGrid``, or of a ``RandAffineGrid``'s latest draw, between positions from the middle."""
-    motion: Any = np.eye(rank + 1)
-    if grid.rotate_params:
-        motion = monai.create_rotate(rank, grid.rotate_params, rotate_order=getattr(grid, "rotate_order", "XYZ"))
-    for create, values in (
-        (monai.create_shear, grid.shear_params),
-        (monai.create_translate, grid.translate_params),
-        (monai.create_scale, grid.scale_params),
-    ):
-        if values:
-            motion = motion @ create(rank, values)
+def _fixed(volume: Volume, given: Any, size: Any, settings: dict[str, Any]) -> Step:
+    """The step of one of MONAI's ``Affine``."""
+    grid, source, rank = given.affine_grid, volume.shape, volume.rank
+    shape = as_shape(fall_back_tuple(size, source))
+    motion = motion_of(grid, rank) if grid.affine is None else with_rank(as_numbers(grid.affine), rank)
+    matrix, corners = motion, bool(grid.align_corners)
+    if corners:  # The outer voxels' centres then stand for the faces of both boxes.
+        inward, outward = np.array(source), np.maximum(shape, 2)
+        matrix = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
+        matrix = matrix @ scale_shift(outward / (outward - 1), [0] * rank)
+    return CentredStep(
+        about_middles(matrix, source, shape),
+        source,
+        shape,
+        notes={"affine": torch.tensor(motion, dtype=torch.float32)},
+        motion=motion.tolist(),
+        rounding=precision_of(grid.dtype, torch.float32),
+        precision=precision_of(given.resampler.dtype, volume.voxels.dtype),
+        keeps_corners=corners,
+        **settings | {"align_corners": corners},
+    )
+
+
+def _has_gradient(given: Any) -> bool:
+    return getattr(given.affine_grid.affine, "requires_grad", False)
+
+
+def _latest(grid: Any, rank: int, moves: bool) -> np.ndarray:
+    """The motion of a ``RandAffineGrid``'s latest draw, which is also left where MONAI's users look for it."""
+    motion = motion_of(grid, rank) if moves else np.eye(rank + 1, dtype=np.float32)
+    grid.affine = torch.from_numpy(motion)
     return motion
+
+
+def moved_by(motion: np.ndarray, source: Shape, shape: Shape, **settings: Any) -> Step:
+    """The step of a random transform's float32 motion."""
+    return CentredStep(about_middles(motion, source, shape), source, shape, motion=motion.tolist(), **settings)
+
+
+def _without_cached_grid(base: type) -> Any:
+    """Unless it is built lazy, MONAI's keeps a grid of 16 bytes for each output voxel, which nothing here reads."""
+
+    @functools.wraps(base.__init__)  # type: ignore[misc]
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        given = inspect.signature(base).bind(*args, **kwargs).arguments
+        base.__init__(self, **given if given.get("cache_grid") else given | {"lazy": True})  # type: ignore[misc]
+        self.lazy = given.get("lazy", False)
+
+    return __init__
+
+
+@drop_in
+class Affine(PlannedArray, monai.Affine):
+    """Rotate, shear, translate and scale by fixed amounts, or apply a given matrix.
+
+    >>> Affine(rotate_params=0.3, image_only=True)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _rotates = True
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return self.norm_coord and not _has_gradient(self)
+
+    def _transform(self, volume: Volume, options: Options) -> Any:
+        step: Any = _fixed(volume, self, self._option(options, "spatial_size"), self._settings(options))
+        moved = self._take(volume, step, options)
+        return moved if self.image_only else (moved, about_middles(step.motion, step.source_shape, step.shape))
 
 
 @drop_in
@@ -41,23 +101,39 @@ class Affined(Planned, monai.Affined):
 
     _rotates = True
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        grid, steps = self.affine.affine_grid, {}
-        for key, volume in volumes.items():
-            source, rank = volume.shape, volume.rank
-            shape = as_shape(fall_back_tuple(self.affine.spatial_size, source))
-            motion = motion_of(grid, rank) if grid.affine is None else with_rank(as_numbers(grid.affine), rank)
-            notes = {"affine": torch.tensor(motion, dtype=torch.float32)}
-            if grid.align_corners:  # The outer voxels' centres then stand for the faces of both boxes.
-                inward, outward = np.array(source), np.maximum(shape, 2)
-                motion = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
-                motion = motion @ scale_shift(outward / (outward - 1), [0] * rank)
-            settings: dict[str, Any] = self._settings(key) | {"align_corners": bool(grid.align_corners)}
-            steps[key] = Step(about_middles(motion, source, shape), source, shape, notes=notes, **settings)
-        return steps
-
     def _can_plan(self, volumes: Volumes) -> bool:
-        return not getattr(self.affine.affine_grid.affine, "requires_grad", False)
+        return not _has_gradient(self.affine)
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        given = self.affine
+        return {key: _fixed(volume, given, given.spatial_size, self._settings(key)) for key, volume in volumes.items()}
+
+
+@drop_in
+class RandAffine(PlannedArray, Drawing, monai.RandAffine):
+    """Rotate, shear, translate and scale by random amounts.
+
+    >>> RandAffine(prob=0.5, rotate_range=0.3)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _rotates = True
+    __init__ = _without_cached_grid(monai.RandAffine)
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return "grid" not in options
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        shape = as_shape(fall_back_tuple(self._option(options, "spatial_size"), volume.shape))
+        if options.get("randomize", True):
+            self.randomize()
+            if self._do_transform:  # MONAI draws once before the draw that it uses.
+                self.rand_affine_grid.randomize()
+        if not self._do_transform and shape == volume.shape:
+            return skip(shape, to_float=True, notes={"do_resampling": False})
+        motion = _latest(self.rand_affine_grid, volume.rank, self._do_transform)
+        notes = {"affine": self.rand_affine_grid.affine, "do_resampling": True}
+        return moved_by(motion, volume.shape, shape, notes=notes, **self._settings(options))
 
 
 @drop_in
@@ -70,13 +146,7 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
     """
 
     _rotates = True
-
-    @functools.wraps(monai.RandAffined.__init__)  # type: ignore[misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # Unless it is built lazy, MONAI's keeps a grid of 16 bytes for each output voxel, which nothing here reads.
-        given = inspect.signature(monai.RandAffined).bind(*args, **kwargs).arguments
-        super().__init__(**given if given.get("cache_grid") else given | {"lazy": True})
-        self.lazy = given.get("lazy", False)
+    __init__ = _without_cached_grid(monai.RandAffined)
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         first, grid = next(iter(volumes.values())), self.rand_affine.rand_affine_grid
@@ -90,11 +160,9 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
             return {key: skip(volume.shape, to_float=True, notes=unmoved) for key, volume in volumes.items()}
         if moves:
             grid.randomize()
-        motion = motion_of(grid, first.rank) if moves else np.eye(first.rank + 1)
-        grid.affine = torch.from_numpy(motion).float()
+        motion = _latest(grid, first.rank, moves)
         steps, notes = {}, {"extra_info": {"affine": grid.affine, "do_resampling": True}}
         for key, volume in volumes.items():
             self.rand_affine.randomize()
-            matrix = about_middles(motion, volume.shape, shape)
-            steps[key] = Step(matrix, volume.shape, shape, notes=notes, **self._settings(key))
+            steps[key] = moved_by(motion, volume.shape, shape, notes=notes, **self._settings(key))
         return steps

@@ -1,4 +1,4 @@
-"""Compose and its random relatives, with pending operations resolved on the kernel."""
+"""Compose and its random relatives. They pass unfinished volumes between our steps, and resolve what is pending."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -7,21 +7,22 @@ from typing import Any
 from monai import transforms as monai
 from monai.data import MetaTensor, get_track_meta
 from monai.transforms.lazy.functional import _log_applied_info, _log_pending_info
-from monai.utils import MAX_SEED
+from monai.utils import MAX_SEED, MONAIEnvVars
 
 from monai_ext._monai.fall_through import monais_names
 from monai_ext.registry import register
-from monai_ext.transforms._engine.base import Planned, resolver_is_ours
+from monai_ext.transforms._engine.base import resolver_is_ours
+from monai_ext.transforms._engine.deferring import Deferring, defers
 from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.volume import rewrapped
+from monai_ext.transforms._engine.volume import Volume, finished, rewrapped
 from monai_ext.transforms.pending import resolve_sample
 
 __getattr__ = monais_names(__name__)  # MONAI has a module of this name too.
 
 
 @register
-class Compose(Drawing, monai.Compose):
-    """Chain transforms. With ``lazy=True``, each run of spatial transforms resamples once.
+class Compose(Deferring, Drawing, monai.Compose):
+    """Chain transforms. Crops, flips and pointwise steps share one pass, and with ``lazy=True`` so do resamplings.
 
     >>> from monai_ext.transforms import RandAffined, Spacingd
     >>> keys, mode = ["image", "label"], ("bilinear", "nearest")
@@ -30,7 +31,7 @@ class Compose(Drawing, monai.Compose):
     torch.Size([1, 32, 32, 32])
     """
 
-    def __call__(
+    def _defer(
         self, input_: Any, start: int = 0, end: int | None = None, threading: bool = False, lazy: bool | None = None
     ) -> Any:
         stop = len(self.transforms) if end is None else end
@@ -63,8 +64,9 @@ class Compose(Drawing, monai.Compose):
     def _run(self, data: Any, transforms: Sequence[Callable], threading: bool, lazy: bool | None) -> Any:
         lazy = self._lazy if lazy is None else lazy
         lock = drawing(self)
+        data = data if self.log_stats is False else finished(data)
         for transform in transforms:
-            is_ours = isinstance(transform, Planned | Compose)
+            is_ours = isinstance(transform, Deferring)
             if threading and isinstance(transform, monai.ThreadUnsafe) and not is_ours:
                 with lock:  # A copy would repeat the original's next draw on every call.
                     transform = copy.deepcopy(transform)
@@ -73,34 +75,39 @@ class Compose(Drawing, monai.Compose):
             # With no metadata or no tracing, MONAI's own lazy transforms would lose the image or the operation.
             can_defer = is_ours or (get_track_meta() and getattr(transform, "tracing", True))
             data = self._apply(transform, data, threading, lazy if can_defer else False)
-        resolved = resolve_sample(data, None, self.overrides)
-        self._log_resolving(data, resolved)
-        return resolved
+        return self._resolved(data, None)
 
     def _apply(self, transform: Any, data: Any, threading: bool, lazy: bool | None) -> Any:
         joins_run = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
         log_stats = self.log_stats
         if not (joins_run and (transform.lazy if lazy is None else lazy)):
-            resolved = resolve_sample(
-                data, transform.keys if isinstance(transform, monai.ApplyPendingd) else None, self.overrides
-            )
-            if resolved is not data:
-                self._log_resolving(data, resolved, transform, lazy)
+            keys = transform.keys if isinstance(transform, monai.ApplyPendingd) else None
+            if (resolved := self._resolved(data, keys, transform, lazy)) is not data:
                 data, log_stats = resolved, False  # Or MONAI would log the step again, with nothing pending.
+        fuses = defers(transform) and self.log_stats is False and not self.unpack_items
         if threading and isinstance(transform, Compose):
-            return transform(data, threading=True, lazy=lazy)
+            call, data = (transform._defer, data) if fuses else (transform, finished(data))
+            return call(data, threading=True, lazy=lazy)
         token = resolver_is_ours.set(not isinstance(transform, monai.Compose))
         try:
+            if fuses:
+                return _handed(transform, data, 0 if isinstance(transform, Compose) else int(self.map_items), lazy)
             return monai.apply_transform(
-                transform, data, self.map_items, self.unpack_items, log_stats, lazy, self.overrides
+                transform, finished(data), self.map_items, self.unpack_items, log_stats, lazy, self.overrides
             )
         finally:
             resolver_is_ours.reset(token)
 
+    def _resolved(self, data: Any, keys: Any, upcoming: Any = None, lazy: bool | None = None) -> Any:
+        resolved = resolve_sample(data, keys, self.overrides)
+        if self.log_stats is not False:
+            resolved = finished(resolved)
+            if upcoming is None or resolved is not data:
+                self._log_resolving(data, resolved, upcoming, lazy)
+        return resolved
+
     def _log_resolving(self, before: Any, after: Any, upcoming: Any = None, lazy: bool | None = None) -> None:
         """Write the lines that MONAI's resolver does."""
-        if self.log_stats is False:
-            return
         if isinstance(after, list | tuple):
             for items in zip(before, after, strict=True):
                 self._log_resolving(*items, upcoming, lazy)
@@ -112,13 +119,25 @@ class Compose(Drawing, monai.Compose):
                 _log_applied_info(value, key, self.log_stats)
 
 
+def _handed(transform: Deferring, data: Any, depth: int, lazy: bool | None) -> Any:
+    """Give one of our steps the data or, ``depth`` lists down, each of its items. It fails as MONAI's do."""
+    try:
+        if depth > 0 and isinstance(data, list | tuple):
+            return [_handed(transform, item, depth - 1, lazy) for item in data]
+        return transform._defer(data, lazy=lazy) if isinstance(transform, monai.LazyTrait) else transform._defer(data)
+    except Exception as error:
+        if MONAIEnvVars.debug():
+            raise
+        raise RuntimeError(f"applying transform {transform}") from error
+
+
 class _Choosing(Compose):
     """Runs a random selection of its transforms, and notes the selection in the history for MONAI's inverse."""
 
     def _choose(self) -> tuple[Sequence[int], dict[str, Any]]:
         raise NotImplementedError
 
-    def __call__(
+    def _defer(
         self, data: Any, start: int = 0, end: int | None = None, threading: bool = False, lazy: bool | None = None
     ) -> Any:
         if start != 0 or end is not None:
@@ -132,14 +151,21 @@ class _Choosing(Compose):
             return self._noted(note, data)
         data = {key: self._noted(note, value) for key, value in data.items()}
         for key in list(data) if isinstance(self, monai.SomeOf) else ():
-            if self.trace_key(key) in data and not isinstance(data[key], MetaTensor):  # Its history lies beside it.
+            if self.trace_key(key) in data and not _has_history(data[key]):  # Its history lies beside it.
+                data[key] = finished(data[key])
                 self.push_transform(data, key, extra_info=dict(note))
         return data
 
     def _noted(self, note: dict[str, Any], value: Any) -> Any:
-        if not isinstance(value, MetaTensor):
+        if not _has_history(value):
             return value
+        if isinstance(value, Volume):
+            return value.recorded(self, dict(note))
         return self.push_transform(rewrapped(value), extra_info=dict(note))
+
+
+def _has_history(value: Any) -> bool:
+    return isinstance(value, MetaTensor) or (isinstance(value, Volume) and value.has_meta)
 
 
 @register

@@ -7,11 +7,15 @@ from typing import Any
 from monai import transforms as monai
 from monai.utils import ensure_tuple_rep
 
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.deferring import overrides
+from monai_ext.transforms._engine.foreground import foreground_box
 from monai_ext.transforms._engine.geometry import Shape
 from monai_ext.transforms._engine.randomness import Drawing
 from monai_ext.transforms._engine.step import Step, box
-from monai_ext.transforms.pad import Padding
+from monai_ext.transforms._engine.volume import Volume, as_volume, finished
+from monai_ext.transforms.pad import ArrayPadding, Padding
 from monai_ext.transforms.pending import resolve_sample
 
 
@@ -26,9 +30,30 @@ def centre_crop_step(source: Shape, size: Any) -> Step:
     return crop_step(source, monai.CenterSpatialCrop(size).compute_slices(source))
 
 
+def _scale_crop_step(source: Shape, shares: Any) -> Step:
+    pairs = zip(ensure_tuple_rep(shares, len(source)), source, strict=True)
+    return centre_crop_step(source, [math.ceil(share * size) for share, size in pairs])
+
+
 def drawn_crop_step(source: Shape, cropper: Any) -> Step:
     """The latest draw of one of MONAI's ``RandSpatialCrop``."""
     return crop_step(source, cropper._slices) if cropper.random_center else centre_crop_step(source, cropper._size)
+
+
+def _corners(sample: Sample, key: Any) -> Sample:
+    return sample | {key: finished(sample[key])} if isinstance(key, str) and key in sample else sample
+
+
+@drop_in
+class SpatialCrop(PlannedArray, monai.SpatialCrop):
+    """Crop a box that is given by its centre and size, its corners or slices.
+
+    >>> SpatialCrop(roi_start=(0, 0, 10), roi_end=(32, 32, 26))(sample["image"]).shape
+    torch.Size([1, 32, 32, 16])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return crop_step(volume.shape, self.slices)
 
 
 @drop_in
@@ -47,8 +72,22 @@ class SpatialCropd(Planned, monai.SpatialCropd):
         slices = cropper.slices
         if self.requires_current_data:
             given = (self._roi_center, self._roi_size, self._roi_start, self._roi_end)
-            slices = cropper.compute_slices(*(self._resolve_roi_param(v, sample) for v in given), self._roi_slices)
+            slices = cropper.compute_slices(
+                *(self._resolve_roi_param(v, _corners(sample, v)) for v in given), self._roi_slices
+            )
         return {key: crop_step(volume.shape, slices) for key, volume in volumes.items()}
+
+
+@drop_in
+class CenterSpatialCrop(PlannedArray, monai.CenterSpatialCrop):
+    """Crop a box of ``roi_size`` about the middle.
+
+    >>> CenterSpatialCrop(roi_size=(32, 32, 32))(sample["image"]).shape
+    torch.Size([1, 32, 32, 32])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return crop_step(volume.shape, self.compute_slices(volume.shape))
 
 
 @drop_in
@@ -67,6 +106,18 @@ class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
 
 
 @drop_in
+class CenterScaleCrop(PlannedArray, monai.CenterScaleCrop):
+    """Crop the share ``roi_scale`` of each side about the middle.
+
+    >>> CenterScaleCrop(roi_scale=0.8)(sample["image"]).shape
+    torch.Size([1, 32, 39, 32])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _scale_crop_step(volume.shape, self.roi_scale)
+
+
+@drop_in
 class CenterScaleCropd(Planned, monai.CenterScaleCropd):
     """Crop the share ``roi_scale`` of each side about the middle.
 
@@ -79,11 +130,16 @@ class CenterScaleCropd(Planned, monai.CenterScaleCropd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         cropper: Any = self.cropper
-        steps = {}
-        for key, volume in volumes.items():
-            shares = zip(ensure_tuple_rep(cropper.roi_scale, volume.rank), volume.shape, strict=True)
-            steps[key] = centre_crop_step(volume.shape, [math.ceil(share * size) for share, size in shares])
-        return steps
+        return {key: _scale_crop_step(volume.shape, cropper.roi_scale) for key, volume in volumes.items()}
+
+
+class _ArrayRandomCrop(PlannedArray, Drawing):
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize(volume.shape)
+        if self._size is None:
+            raise ValueError("randomize=False needs an earlier draw")
+        return drawn_crop_step(volume.shape, self)
 
 
 class _RandomCrop(Planned, Drawing):
@@ -92,6 +148,15 @@ class _RandomCrop(Planned, Drawing):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(next(iter(volumes.values())).shape)
         return {key: drawn_crop_step(volume.shape, self.cropper) for key, volume in volumes.items()}
+
+
+@drop_in
+class RandSpatialCrop(_ArrayRandomCrop, monai.RandSpatialCrop):
+    """Crop a box at a random place, and of a random size if asked.
+
+    >>> RandSpatialCrop(roi_size=(32, 32, 32))(sample["image"]).shape
+    torch.Size([1, 32, 32, 32])
+    """
 
 
 @drop_in
@@ -105,6 +170,15 @@ class RandSpatialCropd(_RandomCrop, monai.RandSpatialCropd):
 
 
 @drop_in
+class RandScaleCrop(_ArrayRandomCrop, monai.RandScaleCrop):
+    """Crop the share ``roi_scale`` of each side at a random place.
+
+    >>> RandScaleCrop(roi_scale=0.8)(sample["image"]).shape
+    torch.Size([1, 32, 39, 32])
+    """
+
+
+@drop_in
 class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
     """Crop the share ``roi_scale`` of each side at a random place.
 
@@ -112,6 +186,28 @@ class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
     >>> crop(sample)["image"].shape
     torch.Size([1, 32, 39, 32])
     """
+
+
+def _foreground_corners(cropper: Any, source: Any) -> tuple[Any, Any]:
+    source = resolve_sample(source, None)
+    volume = as_volume(source)
+    if volume is None or not volume.is_image or overrides(cropper, "compute_bounding_box"):
+        return cropper.compute_bounding_box(finished(source))
+    return foreground_box(volume.voxels, cropper)
+
+
+@drop_in
+class CropForeground(ArrayPadding, monai.CropForeground):
+    """Crop to the bounding box of the foreground.
+
+    >>> CropForeground(margin=4)(sample["image"]).shape
+    torch.Size([1, 44, 50, 44])
+    """
+
+    def _transform(self, volume: Volume, options: Options) -> Any:
+        start, end = _foreground_corners(self, volume)
+        cropped = self._take(volume, box(volume.shape, start, end - start, **self._padding(options) or {}), options)
+        return (cropped, start, end) if self.return_coords else cropped
 
 
 @drop_in
@@ -130,8 +226,7 @@ class CropForegroundd(Padding, monai.CropForegroundd):
         return self.cropper.padder
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        source = resolve_sample(sample[self.source_key], None)
-        start, end = self.cropper.compute_bounding_box(source.as_tensor() if hasattr(source, "as_tensor") else source)
+        start, end = _foreground_corners(self.cropper, sample[self.source_key])
         for name, corner in ((self.start_coord_key, start), (self.end_coord_key, end)):
             if name is not None:
                 sample[name] = corner

@@ -4,59 +4,117 @@ import copy
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import torch
 from monai import transforms as monai
-from monai.data import MetaTensor
-from monai.utils import ImageMetaKey, TraceKeys, fall_back_tuple
+from monai.utils import ImageMetaKey, TraceKeys
 
+from monai_ext.transforms._engine import centres
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.deferring import overrides
 from monai_ext.transforms._engine.geometry import Shape
 from monai_ext.transforms._engine.randomness import Drawing, drawing
 from monai_ext.transforms._engine.step import Step
+from monai_ext.transforms._engine.volume import Volume, finished
 from monai_ext.transforms.crop import crop_step, drawn_crop_step
 from monai_ext.transforms.pending import resolve_sample
+
+Notes = dict[str, Any]  # What to add to a patch's metadata.
+
+
+def _at_random(cropper: Any, shape: Shape, count: int) -> list[tuple[Step, Notes]]:
+    patches: list[tuple[Step, Notes]] = []
+    for _ in range(count):
+        cropper.randomize(shape)
+        patches.append((drawn_crop_step(shape, cropper), {}))
+    return patches
+
+
+def _around_centres(cropper: Any, shape: Shape) -> list[tuple[Step, Notes]]:
+    size, patches = centres.patch_size(cropper, shape), []
+    for centre in cropper.centers:
+        starts = [max(int(middle) - side // 2, 0) for middle, side in zip(centre, size, strict=True)]
+        step = crop_step(shape, [slice(start, start + side) for start, side in zip(starts, size, strict=True)])
+        patches.append((step, {"crop_center": centre}))
+    return patches
+
+
+def _numbered(patch: Volume, index: int, notes: Notes) -> Volume:
+    return patch.but(meta=patch.meta | {ImageMetaKey.PATCH_INDEX: index, **notes}) if patch.has_meta else patch
+
+
+def _is_recorded(transform: Any, value: Any) -> bool:
+    """MONAI's samplers have no inverse, so some programs undo the crop and drop its record themselves."""
+    history = getattr(value, "applied_operations", [])
+    return any(record.get(TraceKeys.CLASS_NAME) == type(transform).__name__ for record in history)
+
+
+class _ArrayPatches(PlannedArray, Drawing, monai.InvertibleTransform):
+    def _draw(self, options: Options) -> None:
+        raise NotImplementedError
+
+    def _plan_patches(self, shape: Shape, options: Options) -> list[tuple[Step, Notes]]:
+        if options.get("randomize", True):
+            self._draw(options)
+        return _around_centres(self, shape) if self.centers is not None else []
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return not overrides(self, "randomize")
+
+    def _transform(self, volume: Volume, options: Options) -> list[Volume]:
+        with drawing(self):
+            patches = self._plan_patches(volume.shape, options)
+        return [_numbered(self._take(volume, step, options), n, notes) for n, (step, notes) in enumerate(patches)]
+
+    def inverse(self, data: Any) -> Any:
+        return super().inverse(data) if _is_recorded(self, data) else data
 
 
 class _Patches(Planned, Drawing, monai.InvertibleTransform):
     cropper: Any
 
-    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
-        """For each patch, its steps and what to add to its metadata."""
+    def _draw(self, sample: Sample) -> None:
         raise NotImplementedError
+
+    def _survey(self, sample: Sample) -> None:
+        """Count what a draw will need, so that a cache can keep the counts."""
+
+    def _plan_patches(self, shapes: set[Shape], sample: Sample) -> dict[Shape, list[tuple[Step, Notes]]]:
+        self._draw(sample)
+        return {shape: _around_centres(self.cropper, shape) for shape in shapes}
 
     def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> list[Sample]:
         with drawing(self):
-            patches = self._plan_patches(volumes, sample)
+            by_shape = self._plan_patches({volume.shape for volume in volumes.values()}, sample)
         results = []
-        for index, (steps, meta) in enumerate(patches):
-            patch: Sample = {key: None if key in volumes else copy.deepcopy(value) for key, value in sample.items()}
-            results.append(self._carry_out(patch, volumes, steps, lazy))
-            for key in volumes:
-                if isinstance(patch[key], MetaTensor):
-                    patch[key].meta.update({ImageMetaKey.PATCH_INDEX: index, **meta})
+        for index, planned in enumerate(zip(*(by_shape[volume.shape] for volume in volumes.values()), strict=True)):
+            steps: Steps = {key: step for key, (step, _) in zip(volumes, planned, strict=True)}
+            patch = {key: None if key in volumes else _own(value) for key, value in sample.items()}
+            patch = self._carry_out(patch, volumes, steps, lazy)
+            results.append(patch | {key: _numbered(patch[key], index, planned[0][1]) for key in volumes})
         return results
 
+    def _shown(self, sample: Sample, key: Hashable) -> Any:
+        """What a subclass's own ``randomize`` reads."""
+        return finished(resolve_sample(sample.get(key), None))
+
     def inverse(self, data: Mapping[Hashable, Any]) -> Any:
-        """MONAI's has no inverse, so some programs undo the crop and drop its record themselves."""
-        history = getattr(data.get(self.first_key(data)), "applied_operations", [])
-        is_recorded = any(record.get(TraceKeys.CLASS_NAME) == type(self).__name__ for record in history)
-        return super().inverse(data) if is_recorded else dict(data)
-
-    def _around_centres(self, volumes: Volumes) -> list[tuple[Steps, dict[str, Any]]]:
-        patches = []
-        for centre in self.cropper.centers:
-            steps = {}
-            for key, volume in volumes.items():
-                size = fall_back_tuple(self.cropper.spatial_size, volume.shape)
-                steps[key] = crop_step(volume.shape, monai.Crop.compute_slices(centre, size))
-            patches.append((steps, {"crop_center": centre}))
-        return patches
+        return super().inverse(data) if _is_recorded(self, data.get(self.first_key(data))) else dict(data)
 
 
-def _voxels(value: Any) -> Any:
-    """What a search for centres reads: up to date, and without the metadata that every operation would copy."""
-    value = resolve_sample(value, None)
-    return value.as_subclass(torch.Tensor) if isinstance(value, MetaTensor) else value
+def _own(value: Any) -> Any:
+    return value.but(value.voxels.guarded()) if isinstance(value, Volume) else copy.deepcopy(value)
+
+
+@drop_in
+class RandSpatialCropSamples(_ArrayPatches, monai.RandSpatialCropSamples):
+    """Crop ``num_samples`` boxes at random places.
+
+    >>> len(RandSpatialCropSamples(roi_size=(32, 32, 32), num_samples=4)(sample["image"]))
+    4
+    """
+
+    def _plan_patches(self, shape: Shape, options: Options) -> list[tuple[Step, Notes]]:
+        return _at_random(self.cropper, shape, self.num_samples)
 
 
 @drop_in
@@ -69,17 +127,22 @@ class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
     (4, torch.Size([1, 32, 32, 32]))
     """
 
-    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+    def _plan_patches(self, shapes: set[Shape], sample: Sample) -> dict[Shape, list[tuple[Step, Notes]]]:
         self.randomize()
-        by_shape: dict[Shape, list[Step]] = {}
-        for shape in {volume.shape for volume in volumes.values()}:
-            cropper = self.cropper.cropper.set_random_state(int(self.sub_seed))
-            by_shape[shape] = []
-            for _ in range(self.cropper.num_samples):
-                cropper.randomize(shape)
-                by_shape[shape].append(drawn_crop_step(shape, cropper))
-        patches = range(self.cropper.num_samples)
-        return [({key: by_shape[volume.shape][index] for key, volume in volumes.items()}, {}) for index in patches]
+        cropper, count = self.cropper.cropper, self.cropper.num_samples
+        return {shape: _at_random(cropper.set_random_state(int(self.sub_seed)), shape, count) for shape in shapes}
+
+
+@drop_in
+class RandWeightedCrop(_ArrayPatches, monai.RandWeightedCrop):
+    """Crop ``num_samples`` boxes whose centres are drawn by a weight map.
+
+    >>> len(RandWeightedCrop((32, 32, 32), num_samples=4)(sample["image"], weight_map=sample["label"]))
+    4
+    """
+
+    def _draw(self, options: Options) -> None:
+        centres.draw_by_weight(self, self._option(options, "weight_map"))
 
 
 @drop_in
@@ -92,9 +155,27 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
     (4, torch.Size([1, 32, 32, 32]))
     """
 
-    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
-        self.randomize(_voxels(sample[self.w_key]))
-        return self._around_centres(volumes)
+    def _survey(self, sample: Sample) -> None:
+        centres.survey_weights(self.cropper, sample[self.w_key])
+
+    def _draw(self, sample: Sample) -> None:
+        if overrides(self, "randomize"):
+            self.randomize(self._shown(sample, self.w_key))
+        else:
+            centres.draw_by_weight(self.cropper, sample[self.w_key])
+
+
+@drop_in
+class RandCropByPosNegLabel(_ArrayPatches, monai.RandCropByPosNegLabel):
+    """Crop ``num_samples`` boxes, centred on foreground or background at the odds ``pos`` to ``neg``.
+
+    >>> len(RandCropByPosNegLabel((32, 32, 32), num_samples=4)(sample["image"], label=sample["label"]))
+    4
+    """
+
+    def _draw(self, options: Options) -> None:
+        names = ("label", "image", "fg_indices", "bg_indices")
+        centres.draw_by_foreground(self, *(self._option(options, name) for name in names))
 
 
 @drop_in
@@ -107,10 +188,28 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     (4, torch.Size([1, 32, 32, 32]))
     """
 
-    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+    def _survey(self, sample: Sample) -> None:
+        centres.survey_foreground(self.cropper, sample[self.label_key], sample.get(self.image_key))
+
+    def _draw(self, sample: Sample) -> None:
         indices = sample.pop(self.fg_indices_key, None), sample.pop(self.bg_indices_key, None)
-        self.randomize(_voxels(sample.get(self.label_key)), *indices, _voxels(sample.get(self.image_key)))
-        return self._around_centres(volumes)
+        if overrides(self, "randomize"):
+            self.randomize(self._shown(sample, self.label_key), *indices, self._shown(sample, self.image_key))
+        else:
+            centres.draw_by_foreground(self.cropper, sample.get(self.label_key), sample.get(self.image_key), *indices)
+
+
+@drop_in
+class RandCropByLabelClasses(_ArrayPatches, monai.RandCropByLabelClasses):
+    """Crop ``num_samples`` boxes, centred on each class at the odds ``ratios``.
+
+    >>> crop = RandCropByLabelClasses((32, 32, 32), num_classes=3, num_samples=4)
+    >>> len(crop(sample["image"], label=sample["label"]))
+    4
+    """
+
+    def _draw(self, options: Options) -> None:
+        centres.draw_by_class(self, *(self._option(options, name) for name in ("label", "image", "indices")))
 
 
 @drop_in
@@ -123,7 +222,12 @@ class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
     (4, torch.Size([1, 32, 32, 32]))
     """
 
-    def _plan_patches(self, volumes: Volumes, sample: Sample) -> list[tuple[Steps, dict[str, Any]]]:
+    def _survey(self, sample: Sample) -> None:
+        centres.survey_classes(self.cropper, sample[self.label_key], sample.get(self.image_key))
+
+    def _draw(self, sample: Sample) -> None:
         indices = sample.pop(self.indices_key, None)
-        self.randomize(_voxels(sample.get(self.label_key)), indices, _voxels(sample.get(self.image_key)))
-        return self._around_centres(volumes)
+        if overrides(self, "randomize"):
+            self.randomize(self._shown(sample, self.label_key), indices, self._shown(sample, self.image_key))
+        else:
+            centres.draw_by_class(self.cropper, sample.get(self.label_key), sample.get(self.image_key), indices)

@@ -1,6 +1,6 @@
 """Grid distortion: each axis is cut into cells, which stretch or shrink."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,15 @@ import torch
 from monai import transforms as monai
 from monai.utils import ensure_tuple_rep
 
+from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.geometry import Shape
+from monai_ext.transforms._engine.grids import lines_grid
 from monai_ext.transforms._engine.randomness import Drawing
 from monai_ext.transforms._engine.sampling import sample_lines
 from monai_ext.transforms._engine.step import Step, skip
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.voxels import Voxels
 
 
 @dataclass
@@ -24,8 +28,8 @@ class LinesStep(Step):
 
     deforms = has_own_sampling = True
 
-    def compute(self, tensor: torch.Tensor) -> torch.Tensor:
-        return sample_lines(tensor, self.lines, *self.sampling)
+    def compute(self, voxels: Voxels) -> Voxels:
+        return sample_lines(voxels, self.lines, *self.sampling)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         self.check_result(shape)
@@ -36,31 +40,48 @@ class LinesStep(Step):
 
 def _line(size: int, cells: int, stretches: Sequence[float]) -> np.ndarray:
     """MONAI's rule: each cell's voxels run from one edge to the next inclusive, and the remainder runs to ``size``."""
-    line, width, edge = np.zeros(size), size // cells, 0.0
+    line, width, edge = np.zeros(size, np.float32), size // cells, 0.0
     for cell in range(cells + 1):
         part = line[cell * width : (cell + 1) * width]
         far = edge + width * stretches[cell] if len(part) == width else size
-        part[:] = edge + np.arange(len(part)) * ((far - edge) / max(len(part) - 1, 1))
+        part[:] = torch.linspace(edge, far, len(part), dtype=torch.float32).numpy()
         edge = far
     return line
 
 
-class _Distorting(Planned, monai.InvertibleTransform):
-    def _distort(self, volumes: Volumes, num_cells: Any, stretches: Sequence[Sequence[float]]) -> Steps:
-        steps: Steps = {}
-        lines = {}
-        for key, volume in volumes.items():
-            shape = volume.shape
-            if len(stretches) != volume.rank:
-                raise ValueError(f"{key!r} is {volume.rank}D, but distort_steps has {len(stretches)} axes")
-            if shape not in lines:
-                lines[shape] = list(map(_line, shape, ensure_tuple_rep(num_cells, volume.rank), stretches))
-            steps[key] = LinesStep(np.eye(volume.rank + 1), shape, shape, **self._settings(key), lines=lines[shape])
-        return steps
+def _distortions(volumes: Volumes, cells: Any, stretches: Any, settings: Callable[[Hashable], dict]) -> Steps:
+    steps: Steps = {}
+    grids = {}
+    for key, volume in volumes.items():
+        shape = volume.shape
+        if len(stretches) != volume.rank:
+            raise ValueError(f"{key!r} is {volume.rank}D, but distort_steps has {len(stretches)} axes")
+        if shape not in grids:
+            grids[shape] = lines_grid(list(map(_line, shape, ensure_tuple_rep(cells, volume.rank), stretches)), shape)
+        steps[key] = step = LinesStep(np.eye(volume.rank + 1), shape, shape, **settings(key))
+        step.lines = grids[shape].lines(shape, step.sampling[1])
+    return steps
 
 
 @drop_in
-class GridDistortiond(_Distorting, monai.GridDistortiond):
+class GridDistortion(PlannedArray, monai.InvertibleTransform, monai.GridDistortion):
+    """Stretch the cells of each axis by the factors ``distort_steps``.
+
+    >>> GridDistortion(num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    @property
+    def _defaults(self) -> Any:
+        return self.resampler
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        stretches = options.get("distort_steps", self.distort_steps)
+        return _distortions({KEY: volume}, self.num_cells, stretches, lambda _: self._settings(options))[KEY]
+
+
+@drop_in
+class GridDistortiond(Planned, monai.InvertibleTransform, monai.GridDistortiond):
     """Stretch the cells of each axis by the factors ``distort_steps``.
 
     >>> distort = GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)
@@ -69,11 +90,32 @@ class GridDistortiond(_Distorting, monai.GridDistortiond):
     """
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        return self._distort(volumes, self.grid_distortion.num_cells, self.grid_distortion.distort_steps)
+        given = self.grid_distortion
+        return _distortions(volumes, given.num_cells, given.distort_steps, self._settings)
 
 
 @drop_in
-class RandGridDistortiond(_Distorting, Drawing, monai.RandGridDistortiond):
+class RandGridDistortion(PlannedArray, monai.InvertibleTransform, Drawing, monai.RandGridDistortion):
+    """Stretch the cells of each axis by random factors.
+
+    >>> RandGridDistortion(prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    @property
+    def _defaults(self) -> Any:
+        return self.grid_distortion.resampler
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize(volume.shape)
+        if not self._do_transform:
+            return skip(volume.shape)
+        return _distortions({KEY: volume}, self.num_cells, self.distort_steps, lambda _: self._settings(options))[KEY]
+
+
+@drop_in
+class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.RandGridDistortiond):
     """Stretch the cells of each axis by random factors, all keys alike.
 
     >>> distort = RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))
@@ -84,7 +126,7 @@ class RandGridDistortiond(_Distorting, Drawing, monai.RandGridDistortiond):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
         if not self._do_transform:
-            return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
+            return {key: skip(volume.shape) for key, volume in volumes.items()}
         inner = self.rand_grid_distortion
         inner.randomize(next(iter(volumes.values())).shape)
-        return self._distort(volumes, inner.num_cells, inner.distort_steps)
+        return _distortions(volumes, inner.num_cells, inner.distort_steps, self._settings)

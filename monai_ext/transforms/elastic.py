@@ -1,7 +1,7 @@
 """Random elastic deformations, with MONAI's draws. Unlike MONAI's, they record their affine part and invert."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,16 @@ from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
 from monai_ext.kernels.twister import signed_noise, skip_uniforms
+from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._engine.bad_input import check_output
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.deformation import DeformStep
 from monai_ext.transforms._engine.geometry import Shape, about_middles, as_shape, middle
+from monai_ext.transforms._engine.motion import motion_of
 from monai_ext.transforms._engine.randomness import Drawing
 from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms.affine import motion_of
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms.affine import moved_by
 
 
 @dataclass
@@ -62,28 +65,101 @@ class ControlGridStep(DeformStep):
         return Displacement(positions)
 
 
+Settings = Callable[[Hashable], dict[str, Any]]
+
+
+def _output_shape(volumes: Volumes, size: Any, rank: int) -> Shape:
+    if any(volume.rank != rank for volume in volumes.values()):
+        raise ValueError(f"it takes channel-first {rank}D images")
+    key, first = next(iter(volumes.items()))
+    shape = as_shape(fall_back_tuple(size, first.shape))
+    check_output(key, first, shape)  # Before the draws, which are as many as the voxels.
+    return shape
+
+
+def _unmoved(volumes: Volumes, shape: Shape, settings: Settings) -> Steps:
+    """MONAI resamples even so. That changes no label, but it leaves traces of an image in the zeros beside it."""
+    identity = np.eye(len(shape) + 1, dtype=np.float32)
+    steps = {key: moved_by(identity, volume.shape, shape, **settings(key)) for key, volume in volumes.items()}
+    return {
+        key: skip(shape, to_float=True) if step.source_shape == shape and step.sampling[0] != "linear" else step
+        for key, step in steps.items()
+    }
+
+
+def _deformed(volumes: Volumes, shape: Shape, settings: Settings, given: Any, kind: type, **field: Any) -> Steps:
+    given.rand_affine_grid.randomize()  # MONAI has drawn once before the draw that it uses.
+    motion, shared = motion_of(given.rand_affine_grid, len(shape)), list[Any]()
+    return {
+        key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **settings(key), **field, _shared=shared)
+        for key, v in volumes.items()
+    }
+
+
+def _draw_noise(given: Any, shape: Any) -> None:
+    """The draws of a ``Rand3DElastic`` after its coin. The noise's state is saved and moved on, for a hit to draw."""
+    given._noise = given.R.get_state(legacy=False), (3, *shape)
+    skip_uniforms(given.R, 3 * math.prod(shape))
+    given.magnitude = given.R.uniform(*given.magnitude_range)
+    given.sigma = given.R.uniform(*given.sigma_range)
+    given.rand_affine_grid.randomize()
+
+
+def _by_noise(volumes: Volumes, shape: Shape, settings: Settings, given: Any) -> Steps:
+    noise = {"random_state": given._noise[0], "sigma": given.sigma, "magnitude": given.magnitude}
+    return _deformed(volumes, shape, settings, given, NoiseStep, **noise)
+
+
+def _by_control_points(volumes: Volumes, shape: Shape, settings: Settings, given: Any) -> Steps:
+    grid = given.deform_grid
+    spacing = fall_back_tuple(grid.spacing, (1.0, 1.0))
+    points = np.asarray(create_control_grid(shape, spacing, homogeneous=False))
+    grid.randomize(points.shape[1:])
+    points = (points + grid.rand_mag * grid.random_offset).astype(np.float32)
+    return _deformed(volumes, shape, settings, given, ControlGridStep, points=points, spacing=spacing)
+
+
+class _ArrayElastic(PlannedArray, Drawing, monai.InvertibleTransform):
+    _rotates = True
+    _rank: int
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        volumes: Volumes = {KEY: volume}
+        shape, settings = (
+            _output_shape(volumes, self._option(options, "spatial_size"), self._rank),
+            self._settings(options),
+        )
+        if options.get("randomize", True):
+            self.randomize(shape)
+        if not self._do_transform:
+            return _unmoved(volumes, shape, lambda _: settings)[KEY]
+        return (_by_noise if self._rank == 3 else _by_control_points)(volumes, shape, lambda _: settings, self)[KEY]
+
+
 class _Elastic(Planned, Drawing, monai.InvertibleTransform):
     _rotates = True
 
-    def _output_shape(self, volumes: Volumes, inner: Any, rank: int) -> Shape:
-        if any(volume.rank != rank for volume in volumes.values()):
-            raise ValueError(f"it takes channel-first {rank}D images")
-        key, first = next(iter(volumes.items()))
-        shape = as_shape(fall_back_tuple(inner.spatial_size, first.shape))
-        check_output(key, first, shape)  # Before the draws, which are as many as the voxels.
-        return shape
 
-    def _steps(
-        self, volumes: Volumes, shape: Shape, motion: np.ndarray, make: Callable[..., Step], **more: Any
-    ) -> Steps:
-        return {
-            key: make(about_middles(motion, volume.shape, shape), volume.shape, shape, **self._settings(key), **more)
-            for key, volume in volumes.items()
-        }
+@drop_in
+class Rand3DElastic(_ArrayElastic, monai.Rand3DElastic):
+    """Deform by smoothed random noise, followed by a random affine motion.
 
-    def _unmoved(self, volumes: Volumes, shape: Shape) -> Steps:
-        steps = self._steps(volumes, shape, np.eye(len(shape) + 1), Step)
-        return {key: skip(shape, to_float=True) if step.source_shape == shape else step for key, step in steps.items()}
+    >>> Rand3DElastic((5, 8), (100, 200), prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _rank = 3
+
+    def randomize(self, grid_size: Any) -> None:
+        """Make MONAI's draws. The noise itself is drawn only when it is used."""
+        monai.RandomizableTransform.randomize(self, None)
+        if self._do_transform:
+            _draw_noise(self, grid_size)
+
+    @property
+    def rand_offset(self) -> np.ndarray:  # type: ignore[override]
+        """The latest draw's noise."""
+        return signed_noise(*self._noise)
 
 
 @drop_in
@@ -97,20 +173,24 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         inner = self.rand_3d_elastic
-        shape = self._output_shape(volumes, inner, 3)
+        shape = _output_shape(volumes, inner.spatial_size, 3)
         self.randomize(None)
-        # MONAI draws the noise even when it skips. Here the state is saved and moved on, and a hit draws from that.
-        inner.R.rand()
-        state = inner.R.get_state(legacy=False)
-        skip_uniforms(inner.R, 3 * math.prod(shape))
-        inner.magnitude = inner.R.uniform(*inner.magnitude_range)
-        inner.sigma = inner.R.uniform(*inner.sigma_range)
-        inner.rand_affine_grid.randomize()
+        inner.R.rand()  # MONAI draws the noise even when it skips.
+        _draw_noise(inner, shape)
         if not self._do_transform:
-            return self._unmoved(volumes, shape)
-        inner.rand_affine_grid.randomize()
-        noise = {"random_state": state, "sigma": inner.sigma, "magnitude": inner.magnitude}
-        return self._steps(volumes, shape, motion_of(inner.rand_affine_grid, 3), NoiseStep, **noise, _shared=[])
+            return _unmoved(volumes, shape, self._settings)
+        return _by_noise(volumes, shape, self._settings, inner)
+
+
+@drop_in
+class Rand2DElastic(_ArrayElastic, monai.Rand2DElastic):
+    """Deform by moving a grid of control points at random, followed by a random affine motion.
+
+    >>> Rand2DElastic((10, 10), (1, 2), prob=0.5)(sample["image"][..., 20]).shape
+    torch.Size([1, 40, 48])
+    """
+
+    _rank = 2
 
 
 @drop_in
@@ -124,15 +204,9 @@ class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         inner = self.rand_2d_elastic
-        shape = self._output_shape(volumes, inner, 2)
+        shape = _output_shape(volumes, inner.spatial_size, 2)
         self.randomize(None)
         inner.randomize(shape)
         if not self._do_transform:
-            return self._unmoved(volumes, shape)
-        grid = inner.deform_grid
-        spacing = fall_back_tuple(grid.spacing, (1.0, 1.0))
-        points = np.asarray(create_control_grid(shape, spacing, homogeneous=False))
-        grid.randomize(points.shape[1:])
-        inner.rand_affine_grid.randomize()
-        control = {"points": (points + grid.rand_mag * grid.random_offset).astype(np.float32), "spacing": spacing}
-        return self._steps(volumes, shape, motion_of(inner.rand_affine_grid, 2), ControlGridStep, **control, _shared=[])
+            return _unmoved(volumes, shape, self._settings)
+        return _by_control_points(volumes, shape, self._settings, inner)

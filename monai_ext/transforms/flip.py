@@ -1,6 +1,7 @@
 """Flips, quarter turns and reorientation: whole voxels move, and keep their dtype."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any
 
 import nibabel
@@ -8,10 +9,12 @@ import numpy as np
 from monai import transforms as monai
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
+from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.geometry import Shape, with_rank
 from monai_ext.transforms._engine.randomness import Drawing
 from monai_ext.transforms._engine.step import Step, permutation, skip
+from monai_ext.transforms._engine.volume import Volume
 
 
 def _axes(given: Any, rank: int) -> list[int]:
@@ -37,6 +40,18 @@ def _quarter_turns(shape: Shape, k: int, spatial_axes: Any) -> Step:
 
 
 @drop_in
+class Flip(PlannedArray, monai.Flip):
+    """Reverse the given spatial axes.
+
+    >>> Flip(spatial_axis=0)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _flip(volume.shape, self.spatial_axis)
+
+
+@drop_in
 class Flipd(Planned, monai.Flipd):
     """Reverse the given spatial axes.
 
@@ -47,6 +62,20 @@ class Flipd(Planned, monai.Flipd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         return {key: _flip(volume.shape, self.flipper.spatial_axis) for key, volume in volumes.items()}
+
+
+@drop_in
+class RandFlip(PlannedArray, Drawing, monai.RandFlip):
+    """Reverse the given spatial axes, with probability ``prob``.
+
+    >>> RandFlip(prob=0.5, spatial_axis=0)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize(None)
+        return _flip(volume.shape, self.flipper.spatial_axis) if self._do_transform else skip(volume.shape)
 
 
 @drop_in
@@ -65,6 +94,20 @@ class RandFlipd(Planned, Drawing, monai.RandFlipd):
 
 
 @drop_in
+class RandAxisFlip(PlannedArray, Drawing, monai.RandAxisFlip):
+    """Reverse one spatial axis, chosen at random, with probability ``prob``.
+
+    >>> RandAxisFlip(prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize(self._shown(volume))
+        return _flip(volume.shape, self._axis) if self._do_transform else skip(volume.shape)
+
+
+@drop_in
 class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
     """Reverse one spatial axis, chosen at random, with probability ``prob``.
 
@@ -75,9 +118,21 @@ class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
-        self.flipper.randomize(next(iter(volumes.values())).tensor)
+        self.flipper.randomize(next(iter(volumes.values())).voxels.source)
         axis = self.flipper._axis
         return {key: _flip(v.shape, axis) if self._do_transform else skip(v.shape) for key, v in volumes.items()}
+
+
+@drop_in
+class Rotate90(PlannedArray, monai.Rotate90):
+    """Rotate by ``k`` quarter turns in the plane of two spatial axes.
+
+    >>> Rotate90(k=1, spatial_axes=(0, 1))(sample["image"]).shape
+    torch.Size([1, 48, 40, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _quarter_turns(volume.shape, self.k, self.spatial_axes)
 
 
 @drop_in
@@ -91,6 +146,22 @@ class Rotate90d(Planned, monai.Rotate90d):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         return {key: _quarter_turns(v.shape, self.rotator.k, self.rotator.spatial_axes) for key, v in volumes.items()}
+
+
+@drop_in
+class RandRotate90(PlannedArray, Drawing, monai.RandRotate90):
+    """Rotate by 1 to ``max_k`` quarter turns, with probability ``prob``.
+
+    >>> RandRotate90(prob=0.5, spatial_axes=(0, 2))(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize()
+        return (
+            _quarter_turns(volume.shape, self._rand_k, self.spatial_axes) if self._do_transform else skip(volume.shape)
+        )
 
 
 @drop_in
@@ -109,6 +180,40 @@ class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
         return {key: _quarter_turns(volume.shape, self._rand_k, self.spatial_axes) for key, volume in volumes.items()}
 
 
+def _orientation(key: Hashable, volume: Volume, given: Any) -> Step:
+    """The step of one of MONAI's ``Orientation``."""
+    if not volume.has_meta:
+        warnings.warn(f"{key!r} is no MetaTensor, so its orientation is taken for RAS", stacklevel=2)
+    change = nibabel.io_orientation(with_rank(volume.affine, volume.rank))
+    if np.isnan(change).any():
+        raise ValueError(f"the affine of {key!r} gives an axis no direction: {volume.affine.tolist()}")
+    if not given.as_closest_canonical:
+        if len(given.axcodes) < volume.rank:
+            raise ValueError(f"axcodes {given.axcodes!r} are too few for the {volume.rank}D {key!r}")
+        if len(given.axcodes) > volume.rank:
+            warnings.warn(
+                f"{key!r} is {volume.rank}D for axcodes {given.axcodes!r}: is it channel first?", stacklevel=2
+            )
+        is_lps = volume.meta.get(MetaKeys.SPACE) == SpaceKeys.LPS
+        labels = given.labels or (("RL", "AP", "IS") if is_lps else None)
+        wanted = nibabel.orientations.axcodes2ornt(given.axcodes[: volume.rank], labels)
+        change = nibabel.orientations.ornt_transform(change, wanted)
+    axes = np.argsort(change[:, 0]).tolist()
+    return permutation(volume.shape, axes, change[axes, 1] < 0)
+
+
+@drop_in
+class Orientation(PlannedArray, monai.Orientation):
+    """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
+
+    >>> Orientation(axcodes="PIR")(sample["image"]).shape
+    torch.Size([1, 48, 40, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _orientation(KEY, volume, self)
+
+
 @drop_in
 class Orientationd(Planned, monai.Orientationd):
     """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
@@ -121,25 +226,4 @@ class Orientationd(Planned, monai.Orientationd):
     _moves_keys = False
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        given: Any = self.ornt_transform
-        steps = {}
-        for key, volume in volumes.items():
-            if not volume.has_meta:
-                warnings.warn(f"{key!r} is no MetaTensor, so Orientationd takes it for RAS", stacklevel=2)
-            change = nibabel.io_orientation(with_rank(volume.affine, volume.rank))
-            if np.isnan(change).any():
-                raise ValueError(f"the affine of {key!r} gives an axis no direction: {volume.affine.tolist()}")
-            if not given.as_closest_canonical:
-                if len(given.axcodes) < volume.rank:
-                    raise ValueError(f"axcodes {given.axcodes!r} are too few for the {volume.rank}D {key!r}")
-                if len(given.axcodes) > volume.rank:
-                    warnings.warn(
-                        f"{key!r} is {volume.rank}D for axcodes {given.axcodes!r}: is it channel first?", stacklevel=2
-                    )
-                is_lps = volume.meta.get(MetaKeys.SPACE) == SpaceKeys.LPS
-                labels = given.labels or (("RL", "AP", "IS") if is_lps else None)
-                wanted = nibabel.orientations.axcodes2ornt(given.axcodes[: volume.rank], labels)
-                change = nibabel.orientations.ornt_transform(change, wanted)
-            axes = np.argsort(change[:, 0]).tolist()
-            steps[key] = permutation(volume.shape, axes, change[axes, 1] < 0)
-        return steps
+        return {key: _orientation(key, volume, self.ornt_transform) for key, volume in volumes.items()}

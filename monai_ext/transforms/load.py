@@ -1,21 +1,97 @@
-"""Load scans from the paths in a sample."""
+"""Load scans from their paths."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
 import numpy as np
+import torch
 from monai import transforms as monai
 from monai.config import DtypeLike, KeysCollection
-from monai.data import ImageReader, ITKReader, NibabelReader
+from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, get_track_meta
+from monai.transforms.io.array import switch_endianness
+from monai.utils import ImageMetaKey, ensure_tuple
 
 from monai_ext.io.monai_readers import CheckedNiftiReader, CheckedVolumeReader
 from monai_ext.registry import register
+from monai_ext.transforms._engine.deferring import Deferring, defers, recast
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms.utility import EnsureChannelFirst
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
 _VOLUME_OPTIONS = {"series_name"}
 
 
+_NARROW_TYPES = (np.uint8, np.int8, np.uint16, np.int16)  # float32 holds each of their values.
+
+
 @register
-class LoadImaged(monai.LoadImaged):
+class LoadImage(Deferring, monai.LoadImage):
+    """Load one scan. It reads as `LoadImaged` does, and takes the same arguments but for those about keys.
+
+    >>> LoadImage(ensure_channel_first=True)("head.nii.gz").ndim
+    4
+    """
+
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        reader=None,
+        image_only: bool = True,
+        dtype: DtypeLike | None = np.float32,
+        ensure_channel_first: bool = False,
+        simple_keys: bool = False,
+        prune_meta_pattern: str | None = None,
+        prune_meta_sep: str = ".",
+        expanduser: bool = True,
+        *args,
+        **kwargs,
+    ) -> None:
+        settings = (ensure_channel_first, simple_keys, prune_meta_pattern, prune_meta_sep, expanduser)
+        super().__init__(reader, image_only, dtype, *settings, *args, **kwargs)
+        if reader is None and not args:
+            self._add_our_readers(kwargs)
+
+    def _add_our_readers(self, options: Mapping[str, Any]) -> None:
+        readers = self.readers
+        ours: list[ImageReader] = []
+        if options.keys() <= _VOLUME_OPTIONS:
+            has_itk = any(isinstance(known, ITKReader) for known in readers)  # MONAI then prefers it to pydicom.
+            ours.append(CheckedVolumeReader(**options, like_pydicom=not has_itk))
+        if options.keys() <= _NIFTI_OPTIONS | _VOLUME_OPTIONS:
+            for_nifti = {name: options[name] for name in options.keys() & _NIFTI_OPTIONS}
+            ours.append(CheckedNiftiReader(as_float32=self.dtype is np.float32, **for_nifti))
+        # Readers are tried from the last. NibabelReader ends MONAI's own; those after it are the user's choice.
+        place = next((i + 1 for i, known in enumerate(readers) if isinstance(known, NibabelReader)), len(readers))
+        readers[place:place] = ours
+
+    def _defer(self, filename: Any, reader: ImageReader | None = None) -> Any:
+        """A NIfTI file's voxels stay in its order and type, since the steps that follow can read them so."""
+        last, names = self.readers[-1], ensure_tuple(filename)
+        is_plain = self.image_only and self.dtype is np.float32 and get_track_meta() and reader is None
+        if is_plain and isinstance(last, CheckedNiftiReader) and all(isinstance(n, str | os.PathLike) for n in names):
+            names = tuple(str(Path(name).expanduser() if self.expanduser else name) for name in names)
+            if names and last.verify_suffix(names):
+                return self._as_stored(last, names)
+        return self._by_monai(filename, reader)
+
+    def _as_stored(self, reader: CheckedNiftiReader, names: tuple[str, ...]) -> Any:
+        array, meta = reader.get_data(reader.read(names, as_stored=True))
+        meta = switch_endianness(meta) | {ImageMetaKey.FILENAME_OR_OBJ: names[0]}
+        stand_in = np.empty((1,) * array.ndim, np.float32)
+        volume = Volume(
+            MetaTensor.ensure_torch_and_prune_meta(stand_in, meta, self.simple_keys, self.pattern, self.sep)
+        )
+        array = array if array.dtype in _NARROW_TYPES else array.astype(np.float32, copy=False)
+        volume = volume.but(Voxels(array, torch.float32))
+        return EnsureChannelFirst()._defer(volume, meta) if self.ensure_channel_first else volume
+
+
+@register
+class LoadImaged(Deferring, monai.LoadImaged):
     """Load NIfTI, DICOM volumes, NRRD and MetaImage with their true geometry, or refuse them with the cause.
 
     Other formats, a ``reader`` that you name, and reader options that we lack go to MONAI's readers, unchecked.
@@ -83,16 +159,12 @@ class LoadImaged(monai.LoadImaged):
             *args,
             **kwargs,
         )
-        if reader is not None or args:
-            return
-        readers = self._loader.readers
-        ours: list[ImageReader] = []
-        if kwargs.keys() <= _VOLUME_OPTIONS:
-            has_itk = any(isinstance(known, ITKReader) for known in readers)  # MONAI then prefers it to pydicom.
-            ours.append(CheckedVolumeReader(**kwargs, like_pydicom=not has_itk))
-        if kwargs.keys() <= _NIFTI_OPTIONS | _VOLUME_OPTIONS:
-            options = {name: kwargs[name] for name in kwargs.keys() & _NIFTI_OPTIONS}
-            ours.append(CheckedNiftiReader(as_float32=dtype is np.float32, **options))
-        # Readers are tried from the last. NibabelReader ends MONAI's own; those after it are the user's choice.
-        place = next((i + 1 for i, known in enumerate(readers) if isinstance(known, NibabelReader)), len(readers))
-        readers[place:place] = ours
+        self._loader: Any = recast(self._loader, LoadImage)
+        if reader is None and not args:
+            self._loader._add_our_readers(kwargs)
+
+    def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
+        if not (defers(self._loader) and self._loader.image_only):
+            return self._by_monai(data, reader)
+        sample = dict(data)
+        return sample | {key: self._loader._defer(sample[key], reader) for key in self.key_iterator(sample)}

@@ -1,17 +1,47 @@
 """Pads. Constant, edge and reflect padding join a lazy run; the other modes of ``np.pad`` are left to MONAI."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 from monai import transforms as monai
 
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._engine.geometry import Shape
 from monai_ext.transforms._engine.step import Step, box, pad_settings
+from monai_ext.transforms._engine.volume import Volume
+
+
+def _pad(padder: Any, source: Shape, cropper: Any, settings: dict[str, Any] | None) -> Step:
+    """The step of one of MONAI's array padders, after a centre crop if there is a ``cropper``."""
+    kept = cropper.compute_slices(source) if cropper else [slice(None)] * len(source)
+    spans = [range(size)[part] for part, size in zip(kept, source, strict=True)]
+    widths = padder.compute_pad_width([len(span) for span in spans])
+    start = [span.start - before for span, (before, _) in zip(spans, widths[1:], strict=True)]
+    shape = [len(span) + sum(width) for span, width in zip(spans, widths[1:], strict=True)]
+    return box(source, start, shape, notes={"padded": widths}, **settings or {})
+
+
+class ArrayPadding(PlannedArray):
+    """For the array transforms that are, or hold, one of MONAI's padders."""
+
+    @property
+    def _defaults(self) -> Any:
+        return getattr(self, "padder", self)
+
+    def _padding(self, options: Options) -> dict[str, Any] | None:
+        more = {name: value for name, value in options.items() if name not in ("mode", "lazy")}
+        return pad_settings(self._option(options, "mode"), self._defaults.kwargs | more)
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return self._defaults.to_pad is None and self._padding(options) is not None
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _pad(self._defaults, volume.shape, getattr(self, "cropper", None), self._padding(options))
 
 
 class Padding(Planned):
-    """For the transforms that hold one of MONAI's array padders, and a ``mode`` for each key."""
+    """For the dict transforms that hold one of MONAI's array padders, and a ``mode`` for each key."""
 
     _moves_keys = False
     padder: Any
@@ -27,14 +57,17 @@ class Padding(Planned):
         return all(self._padding(key) for key in volumes)
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        return {key: self._pad(key, v.shape, [slice(0, size) for size in v.shape]) for key, v in volumes.items()}
+        cropper = getattr(self.padder, "cropper", None)
+        return {key: _pad(self._array_padder, v.shape, cropper, self._padding(key)) for key, v in volumes.items()}
 
-    def _pad(self, key: Hashable, source: Shape, kept: Sequence[slice]) -> Step:
-        spans = [range(size)[part] for part, size in zip(kept, source, strict=True)]
-        widths = self._array_padder.compute_pad_width([len(span) for span in spans])
-        start = [span.start - before for span, (before, _) in zip(spans, widths[1:], strict=True)]
-        shape = [len(span) + sum(width) for span, width in zip(spans, widths[1:], strict=True)]
-        return box(source, start, shape, notes={"padded": widths}, **self._padding(key) or {})
+
+@drop_in
+class SpatialPad(ArrayPadding, monai.SpatialPad):
+    """Pad up to at least ``spatial_size``.
+
+    >>> SpatialPad(spatial_size=(48, 48, 48))(sample["image"]).shape
+    torch.Size([1, 48, 48, 48])
+    """
 
 
 @drop_in
@@ -44,6 +77,15 @@ class SpatialPadd(Padding, monai.SpatialPadd):
     >>> pad = SpatialPadd(["image", "label"], spatial_size=(48, 48, 48))
     >>> pad(sample)["image"].shape
     torch.Size([1, 48, 48, 48])
+    """
+
+
+@drop_in
+class BorderPad(ArrayPadding, monai.BorderPad):
+    """Add a border of a given width.
+
+    >>> BorderPad(spatial_border=4)(sample["image"]).shape
+    torch.Size([1, 48, 56, 48])
     """
 
 
@@ -58,12 +100,30 @@ class BorderPadd(Padding, monai.BorderPadd):
 
 
 @drop_in
+class DivisiblePad(ArrayPadding, monai.DivisiblePad):
+    """Pad each side's length up to a multiple of ``k``.
+
+    >>> DivisiblePad(k=16)(sample["image"]).shape
+    torch.Size([1, 48, 48, 48])
+    """
+
+
+@drop_in
 class DivisiblePadd(Padding, monai.DivisiblePadd):
     """Pad each side's length up to a multiple of ``k``.
 
     >>> pad = DivisiblePadd(["image", "label"], k=16)
     >>> pad(sample)["image"].shape
     torch.Size([1, 48, 48, 48])
+    """
+
+
+@drop_in
+class ResizeWithPadOrCrop(ArrayPadding, monai.ResizeWithPadOrCrop):
+    """Reach exactly ``spatial_size`` by cropping about the middle or by padding.
+
+    >>> ResizeWithPadOrCrop(spatial_size=(32, 32, 32))(sample["image"]).shape
+    torch.Size([1, 32, 32, 32])
     """
 
 
@@ -79,6 +139,3 @@ class ResizeWithPadOrCropd(Padding, monai.ResizeWithPadOrCropd):
     @property
     def _array_padder(self) -> Any:
         return self.padder.padder
-
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        return {key: self._pad(key, v.shape, self.padder.cropper.compute_slices(v.shape)) for key, v in volumes.items()}

@@ -12,9 +12,10 @@ from monai.utils import LazyAttr, TraceKeys
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.transforms._engine.bad_input import check_output
 from monai_ext.transforms._engine.modes import degree, plain, sampling
-from monai_ext.transforms._engine.resolve import run_steps
+from monai_ext.transforms._engine.resolve import run_step, run_steps
 from monai_ext.transforms._engine.step import Step, is_ours, pending_step
-from monai_ext.transforms._engine.volume import Record, Volume
+from monai_ext.transforms._engine.volume import Record, Volume, finished
+from monai_ext.transforms._engine.voxels import Voxels
 
 _SETTINGS = ("mode", "padding_mode", "align_corners")
 _OVERRIDES = (*_SETTINGS, "dtype", "resample_mode", "device")
@@ -40,25 +41,23 @@ def apply_pending(
         pending: operations to run in place of the tensor's own.
         overrides: a ``mode``, ``padding_mode`` or ``align_corners`` for the whole run, and a ``device`` to run on.
     """
-    return _apply_pending(None, data, pending, overrides)
+    result, operations = _apply_pending(None, data, pending, overrides)
+    return finished(result), operations
 
 
-def _apply_pending(
-    key: Hashable, data: torch.Tensor, pending: list | None, overrides: dict | None
-) -> tuple[torch.Tensor, list]:
-    volume = Volume(data)
+def _apply_pending(key: Hashable, data: Any, pending: list | None, overrides: dict | None) -> tuple[Any, list]:
+    volume = data if isinstance(data, Volume) else Volume(data)
     operations = list(volume.pending if pending is None else pending)
     if not operations:
         return data, []
     is_described = all(isinstance(operation, Mapping) and LazyAttr.AFFINE in operation for operation in operations)
     if not (volume.is_image and is_described):
-        return monai_lazy.apply_pending(data.clone(), pending, overrides)
-    volume.pending = operations
-    return resolve_volume(key, volume, overrides), operations
+        return monai_lazy.apply_pending(finished(data).clone(), pending, overrides)
+    return resolve_volume(key, volume.but(pending=operations), overrides), operations
 
 
 def resolve_sample(data: Any, keys: Collection[Hashable] | None, overrides: Mapping | None = None) -> Any:
-    """Resolve a tensor, or the ``keys`` (None for all) of a dict, or each item of a list of those."""
+    """Resolve a tensor, or the ``keys`` (None for all) of a dict, or each item of a list of those, to volumes."""
     if isinstance(data, list | tuple):
         items = [resolve_sample(item, keys, overrides) for item in data]
         if all(item is old for item, old in zip(items, data, strict=True)):
@@ -68,14 +67,25 @@ def resolve_sample(data: Any, keys: Collection[Hashable] | None, overrides: Mapp
         due = [key for key, value in data.items() if _is_pending(value) and (keys is None or key in keys)]
         done = {key: _apply_pending(key, data[key], None, dict((overrides or {}).get(key) or {}))[0] for key in due}
         return data | done if done else data
-    return apply_pending(data, overrides=dict(overrides or {}))[0] if _is_pending(data) else data
+    return _apply_pending(None, data, None, dict(overrides or {}))[0] if _is_pending(data) else data
 
 
 def resolve_volume(
     key: Hashable, volume: Volume, overrides: Mapping | None = None, last: tuple[Step, Record] | None = None
-) -> Any:
+) -> Volume:
     """Run the volume's pending operations, and one more after them if given."""
-    steps, records, shape = [], list(volume.pending), tuple(volume.tensor.shape[1:])
+    if last and not volume.pending:
+        step, record = last
+        affine = volume.stored_affine
+        if not step.skipped:
+            check_output(key, volume, step.shape)
+            affine = volume.moved_affine([step.matrix])
+        applied = [*volume.applied, record] if record[TraceKeys.TRACING] else volume.applied
+        return volume.replaced(run_step(volume.voxels, step), affine, applied)
+    if last and last[0].deforms:  # No matrix holds it, so it cannot join the run.
+        return resolve_volume(key, resolve_volume(key, volume), last=last)
+
+    steps, records, shape = [], list(volume.pending), volume.voxels.shape[1:]
     for record in records:
         steps.append(pending_step(record, shape))
         shape = steps[-1].shape
@@ -86,10 +96,11 @@ def resolve_volume(
     affine = volume.moved_affine([step.matrix for step in steps if not step.skipped])
     applied = [*volume.applied, *(_as_history(record) for record in records if record.get(TraceKeys.TRACING, True))]
 
-    tensor = volume.tensor
+    voxels = volume.voxels
     if overrides:
-        steps, tensor = _overridden(steps, overrides), tensor.to(overrides.get("device"))
-    return volume.replaced(run_steps(tensor, steps), affine, applied)
+        steps = _overridden(steps, overrides)
+        voxels = Voxels.of(voxels.tensor().to(overrides["device"])) if overrides.get("device") else voxels
+    return volume.replaced(run_steps(voxels, steps, volume.stored_affine), affine, applied)
 
 
 def pending_record(record: Record, step: Step, volume: Volume) -> Record:
@@ -110,6 +121,8 @@ def pending_record(record: Record, step: Step, volume: Volume) -> Record:
 
 
 def _is_pending(value: Any) -> bool:
+    if type(value) is Volume:
+        return bool(value.pending)
     return isinstance(value, MetaTensor) and value.has_pending_operations
 
 

@@ -7,21 +7,42 @@ from monai import transforms as monai
 from monai.transforms.utils import resolves_modes
 from monai.utils import ensure_tuple_rep
 
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, about_middles, as_shape
+from monai_ext.transforms._engine.geometry import about_middles, as_shape
+from monai_ext.transforms._engine.grids import precision_of
 from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import Drawing
+from monai_ext.transforms._engine.sampled import NormalisedStep
 from monai_ext.transforms._engine.step import Step, skip
+from monai_ext.transforms._engine.volume import Volume
 
 
-def _rotation(source: Shape, angle: Any, keep_size: bool, settings: dict[str, Any], order: str = "XYZ") -> Step:
-    rank = len(source)
+def _rotation(volume: Volume, given: Any, dtype: Any, settings: dict[str, Any]) -> Step:
+    """The step of one of MONAI's ``Rotate``, or of the latest draw of a ``RandRotate``."""
+    source, rank, order = volume.shape, volume.rank, getattr(given, "rotate_order", "XYZ")
+    angle = given.angle if isinstance(given, monai.Rotate) else (given.x, given.y, given.z)[: 1 if rank == 2 else 3]
     motion: Any = monai.create_rotate(rank, ensure_tuple_rep(angle, 1 if rank == 2 else 3), rotate_order=order)
-    shape = source if keep_size else as_shape(np.abs(motion[:-1, :-1]) @ source + 0.5)
+    shape = source if given.keep_size else as_shape(np.abs(motion[:-1, :-1]) @ source + 0.5)
     if isinstance(settings.get("mode"), int):  # Here MONAI reads a spline order as the torch mode of that order.
         settings["mode"] = plain(resolves_modes(settings["mode"])[1])
     defaults: dict[str, Any] = {"mode": "bilinear", "padding_mode": "border"}
-    return Step(about_middles(motion, source, shape), source, shape, **defaults | settings)
+    defaults["precision"] = precision_of(given.dtype if dtype is None else dtype, volume.voxels.dtype)
+    return NormalisedStep(about_middles(motion, source, shape), source, shape, **defaults | settings)
+
+
+@drop_in
+class Rotate(PlannedArray, monai.Rotate):
+    """Rotate by fixed angles, in radians.
+
+    >>> Rotate(angle=(0.3, 0, 0))(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _rotates = True
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _rotation(volume, self, options.get("dtype"), self._settings(options))
 
 
 @drop_in
@@ -36,11 +57,26 @@ class Rotated(Planned, monai.Rotated):
     _rotates = True
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        given = self.rotator
-        return {
-            key: _rotation(volume.shape, given.angle, given.keep_size, self._settings(key), given.rotate_order)
-            for key, volume in volumes.items()
-        }
+        dtypes = dict(zip(self.keys, self.dtype, strict=True))
+        return {key: _rotation(v, self.rotator, dtypes[key], self._settings(key)) for key, v in volumes.items()}
+
+
+@drop_in
+class RandRotate(PlannedArray, Drawing, monai.RandRotate):
+    """Rotate by random angles, in radians.
+
+    >>> RandRotate(range_z=0.3, prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _rotates = True
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize()
+        if not self._do_transform:
+            return skip(volume.shape, to_float=True)
+        return _rotation(volume, self, options.get("dtype"), self._settings(options))
 
 
 @drop_in
@@ -60,8 +96,5 @@ class RandRotated(Planned, Drawing, monai.RandRotated):
         drawn.randomize()
         if not self._do_transform:
             return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
-        angles = {2: drawn.x, 3: (drawn.x, drawn.y, drawn.z)}
-        return {
-            key: _rotation(volume.shape, angles[volume.rank], drawn.keep_size, self._settings(key))
-            for key, volume in volumes.items()
-        }
+        dtypes = dict(zip(self.keys, self.dtype, strict=True))
+        return {key: _rotation(v, drawn, dtypes[key], self._settings(key)) for key, v in volumes.items()}

@@ -20,7 +20,7 @@ from monai_ext.transforms._engine.patch_choice import foreground_voxel, middle_n
 from monai_ext.transforms._engine.randomness import Drawing, drawing
 from monai_ext.transforms._engine.spline_field import SplineStep
 from monai_ext.transforms._engine.step import recorded_step
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.volume import Volume, as_volume, finished
 from monai_ext.transforms._engine.world_motion import Motions, check_probability, per_axis
 from monai_ext.transforms.pending import resolve_sample
 
@@ -132,12 +132,12 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             *(translate_range, translate_prob, deform_spacing, deform_range, deform_prob),
         )
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> Sample:  # type: ignore[override]
+    def _defer(self, data: Mapping[Hashable, Any]) -> Sample:  # type: ignore[override]
         return self._warp(data, None)
 
     def replay(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any]) -> Sample:
         """Warp ``data`` by a draw that an earlier call left under ``draw_key``. The random state is not touched."""
-        return self._warp(data, draw)
+        return finished(self._warp(data, draw))
 
     def randomize(self, data: Any = None) -> None:
         """Nothing to do: a draw belongs to its sample, and is never kept in the transform."""
@@ -191,7 +191,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         index = placed_middle(first.shape, shape, half, shares if self.center == "random" else None)
         if wants_foreground < self.foreground_prob and (self.foreground_key in sample or not self.allow_missing_keys):
             labels = _image(sample, self.foreground_key)
-            if (voxel := foreground_voxel(labels.tensor, choice)) is not None:
+            if (voxel := foreground_voxel(labels.voxels, choice)) is not None:
                 index = middle_near(np.linalg.solve(affine, _affine(labels, first) @ [*voxel, 1])[:-1], shape, half)
         return {"center": (affine @ [*index, 1])[:-1], **motion}
 
@@ -226,7 +226,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         for key in self.point_keys:
             if key not in sample and not strict:
                 continue
-            given = sample[key]
+            given = finished(sample[key])
             points = as_numbers(given)
             if points.size and points.shape[-1] != rank:
                 raise ValueError(f"the points in {key!r} must have shape (..., {rank}), not {points.shape}")
@@ -246,9 +246,9 @@ def _one_of(name: str, value: Any, *allowed: str) -> str:
 
 def _image(sample: Sample, key: Hashable) -> Volume:
     value = sample[key]
-    volume = Volume(value) if isinstance(value, torch.Tensor | np.ndarray) else None
+    volume = as_volume(value)
     if volume is None or not volume.is_image:
-        found = f"shape {tuple(value.shape)}" if volume else type(value).__name__
+        found = f"shape {volume.voxels.shape}" if volume else type(value).__name__
         raise ValueError(f"RandWarpd needs {key!r} to be one channel-first 2D or 3D image, but got {found}")
     check_volumes("RandWarpd", {key: volume}, {})
     if not abs(np.linalg.det(with_rank(volume.affine, volume.rank))) > 0:

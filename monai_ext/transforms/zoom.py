@@ -1,102 +1,71 @@
-"""Resizing and zooming, with the voxel rules of torch's ``interpolate``."""
+"""Resizing and zooming."""
 
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from monai import transforms as monai
-from monai.networks.layers import gaussian_1d
-from monai.transforms.utils import resolves_modes
 from monai.utils import ensure_tuple, ensure_tuple_rep, fall_back_tuple
 
-from monai_ext.kernels.taps import Taps, area_taps, bicubic_taps, point_taps
+from monai_ext.transforms._engine.array_form import Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, as_shape, scale_shift
-from monai_ext.transforms._engine.modes import Mode, plain, sampling
+from monai_ext.transforms._engine.geometry import Shape, as_shape
 from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.sampling import sample_taps, smoothed
-from monai_ext.transforms._engine.step import Step, box, pad_settings, skip
+from monai_ext.transforms._engine.resizing import interpolation, resize_step
+from monai_ext.transforms._engine.step import Step, pad_settings, skip
+from monai_ext.transforms._engine.volume import Volume
 
 
-@dataclass
-class ResizeStep(Step):
-    """Resize to ``resized``, then take the box of the output's shape that begins at ``start``."""
-
-    resized: Shape = ()
-    start: Shape = ()
-    keeps_corners: bool = False
-    sigmas: list[float] | None = None
-
-    has_own_sampling = True
-
-    @property
-    def sampling(self) -> tuple[Mode, str]:
-        return sampling("bilinear" if self.mode == "area" else self.mode, self.padding_mode, self.align_corners)
-
-    def as_affine(self, **changes: Any) -> Step:
-        return super().as_affine(**{"mode": "bilinear" if self.mode == "area" else self.mode} | changes)
-
-    def compute(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.sigmas:
-            tensor = smoothed(tensor, [gaussian_1d(torch.tensor(sigma)).numpy() for sigma in self.sigmas])
-        taps = []
-        for size, count, start, length in zip(self.source_shape, self.resized, self.start, self.shape, strict=True):
-            table = self._taps(size, count)
-            if (start, length) != (0, count):
-                table = table.pick(point_taps(np.arange(start, start + length), count, "nearest", self.sampling[1]))
-            taps.append(table)
-        return sample_taps(tensor, taps, self.fill)
-
-    def _taps(self, size: int, count: int) -> Taps:
-        if self.mode == "area":
-            return area_taps(size, count)
-        if self.mode in ("nearest", "nearest-exact") and not self.keeps_corners:
-            # torch rounds these in float32, in ways that decide which voxel is taken. So ask it.
-            ramp = torch.arange(size, dtype=torch.float32)[None, None]
-            points = torch.nn.functional.interpolate(ramp, count, mode=str(self.mode))[0, 0].numpy()
-            return point_taps(points, size, "nearest", "border")
-        scale, shift = _line(size, count, self.keeps_corners)
-        points, mode = np.arange(count) * scale + shift, str(self.sampling[0])
-        return bicubic_taps(points, size) if mode == "bicubic" else point_taps(points, size, mode, "border")
-
-    def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
-        resized, steps = shape, []
-        if as_shape(self.resized) != self.shape:
-            self.check_result(shape)
-            resized = as_shape(self.resized)
-            steps.append(box(shape, [-start for start in self.start], resized))
-        return [*steps, _resize(resized, self.source_shape, str(self.mode), self.keeps_corners)]
+def _fits(given: Any, rank: int) -> bool:
+    size = given.spatial_size
+    return isinstance(size, int) if given.size_mode == "longest" else len(ensure_tuple(size)) == rank
 
 
-def _line(size: int, count: int, keeps_corners: bool) -> tuple[float, float]:
-    """The scale and shift from an index among ``count`` voxels to one among ``size``."""
-    if keeps_corners and size != count:
-        return (size - 1) / max(count - 1, 1), 0.0
-    return size / count, (size / count - 1) / 2
+def _resize(source: Shape, given: Any, anti_aliasing: bool, sigma: Any, settings: dict[str, Any]) -> Step:
+    """The step of one of MONAI's ``Resize``."""
+    if given.size_mode == "longest":
+        shape = tuple(round(length * (given.spatial_size / max(source))) for length in source)
+    else:
+        shape = as_shape(fall_back_tuple(given.spatial_size, source))
+    if shape == source:
+        return Step(np.eye(len(source) + 1), source, shape, to_float=True)
+    factors, sigmas = np.divide(source, np.maximum(shape, 1)), None
+    if anti_aliasing and factors.max() > 1:
+        sigmas = np.where(
+            factors > 1, (factors - 1) / 2 if sigma is None else ensure_tuple_rep(sigma, len(source)), 0.0
+        )
+    mode, corners = interpolation(settings, len(source))
+    return resize_step(source, shape, mode, corners, sigmas=None if sigmas is None else sigmas.tolist())
 
 
-def _resize(source: Shape, resized: Shape, mode: str, corners: bool, keep_size: bool = False, **settings: Any) -> Step:
-    if min(resized) < 1:
-        raise ValueError(f"cannot resize an image of shape {source} to {resized}")
-    shape = source if keep_size else resized
-    # MONAI crops about index n // 2, and pads with the odd voxel at the end.
-    start = tuple(n // 2 - m // 2 if n > m else -((m - n) // 2) for n, m in zip(resized, shape, strict=True))
-    scale, shift = np.array([_line(size, count, corners) for size, count in zip(source, resized, strict=True)]).T
-    matrix = scale_shift(scale, shift + scale * start)
-    settings = {"padding_mode": "border"} | settings
-    return ResizeStep(matrix, source, shape, mode, resized=resized, start=start, keeps_corners=corners, **settings)
+def _padding(given: Any, settings: dict[str, Any]) -> dict[str, Any] | None:
+    return pad_settings(settings.get("padding_mode", "edge"), given.kwargs)
 
 
-def _interpolation(settings: dict[str, Any], rank: int) -> tuple[str, bool]:
-    mode = plain(resolves_modes(settings.get("mode", "area"), torch_interpolate_spatial_nd=rank)[1])
-    if mode == "bicubic" and rank != 2:
-        raise ValueError("mode 'bicubic' is for 2D images: in 3D, choose 'trilinear'")
-    if "align_corners" in settings and mode in ("area", "nearest", "nearest-exact"):
-        raise ValueError(f"mode {mode!r} takes no align_corners: leave it None for that key")
-    return mode, bool(settings.get("align_corners"))
+def _zoom(source: Shape, given: Any, zoom: Any, settings: dict[str, Any]) -> Step:
+    """The step of one of MONAI's ``Zoom`` or ``RandZoom``, which hold ``keep_size`` and the options for padding."""
+    factors = ensure_tuple_rep(zoom, len(source))
+    resized = tuple(math.floor(size * factor) for size, factor in zip(source, factors, strict=True))
+    mode, corners = interpolation(settings, len(source))
+    return resize_step(source, resized, mode, corners, given.keep_size, **_padding(given, settings) or {})
+
+
+@drop_in
+class Resize(PlannedArray, monai.Resize):
+    """Resize to a shape, or to a length of the longest side.
+
+    >>> Resize(spatial_size=(32, 32, 32))(sample["image"]).shape
+    torch.Size([1, 32, 32, 32])
+    """
+
+    _resizes = True
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return _fits(self, volume.rank)
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        blurs, sigma = self._option(options, "anti_aliasing"), self._option(options, "anti_aliasing_sigma")
+        return _resize(volume.shape, self, blurs, sigma, self._settings(options))
 
 
 @drop_in
@@ -112,34 +81,18 @@ class Resized(Planned, monai.Resized):
     _resizes = True
 
     def _can_plan(self, volumes: Volumes) -> bool:
-        size = self.resizer.spatial_size
-        if self.resizer.size_mode == "longest":
-            return isinstance(size, int)
-        return all(len(ensure_tuple(size)) == volume.rank for volume in volumes.values())
+        return all(_fits(self.resizer, volume.rank) for volume in volumes.values())
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        steps: Steps = {}
-        size: Any = self.resizer.spatial_size
-        for key, volume in volumes.items():
-            source = volume.shape
-            if self.resizer.size_mode == "longest":
-                shape = tuple(round(length * (size / max(source))) for length in source)
-            else:
-                shape = as_shape(fall_back_tuple(size, source))
-            if shape == source:
-                steps[key] = Step(np.eye(volume.rank + 1), source, shape, to_float=True)
-            else:
-                mode, corners = _interpolation(self._settings(key), volume.rank)
-                steps[key] = _resize(source, shape, mode, corners, sigmas=self._sigmas(key, np.divide(source, shape)))
-        return steps
+        blurs = dict(zip(self.keys, zip(self.anti_aliasing, self.anti_aliasing_sigma, strict=True), strict=True))
+        return {key: _resize(v.shape, self.resizer, *blurs[key], self._settings(key)) for key, v in volumes.items()}
 
-    def _sigmas(self, key: Hashable, factors: np.ndarray) -> list[float] | None:
-        index = self.keys.index(key)
-        if not self.anti_aliasing[index] or factors.max() <= 1:
-            return None
-        given = self.anti_aliasing_sigma[index]
-        sigmas = (factors - 1) / 2 if given is None else ensure_tuple_rep(given, len(factors))
-        return np.where(factors > 1, sigmas, 0.0).tolist()
+
+class _ArrayZooming(PlannedArray):
+    _resizes = True
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return _padding(self, self._settings(options)) is not None
 
 
 class _Zooming(Planned):
@@ -147,25 +100,25 @@ class _Zooming(Planned):
 
     @property
     def _zoomer(self) -> Any:
-        """MONAI's array transform, which holds ``keep_size`` and the options for padding."""
         raise NotImplementedError
 
-    def _padding(self, key: Hashable) -> dict[str, Any] | None:
-        return pad_settings(self._settings(key).get("padding_mode", "edge"), self._zoomer.kwargs)
-
     def _can_plan(self, volumes: Volumes) -> bool:
-        return all(self._padding(key) for key in volumes)
+        return all(_padding(self._zoomer, self._settings(key)) for key in volumes)
 
     def _zoom(self, volumes: Volumes, zoom: Any) -> Steps:
-        steps = {}
-        for key, volume in volumes.items():
-            factors = ensure_tuple_rep(zoom, volume.rank)
-            resized = tuple(math.floor(size * factor) for size, factor in zip(volume.shape, factors, strict=True))
-            mode, corners = _interpolation(self._settings(key), volume.rank)
-            steps[key] = _resize(
-                volume.shape, resized, mode, corners, self._zoomer.keep_size, **self._padding(key) or {}
-            )
-        return steps
+        return {key: _zoom(volume.shape, self._zoomer, zoom, self._settings(key)) for key, volume in volumes.items()}
+
+
+@drop_in
+class Zoom(_ArrayZooming, monai.Zoom):
+    """Zoom by a fixed factor, and crop or pad to the old shape unless ``keep_size`` is off.
+
+    >>> Zoom(zoom=1.2, mode="trilinear")(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        return _zoom(volume.shape, self, self.zoom, self._settings(options))
 
 
 @drop_in
@@ -186,6 +139,22 @@ class Zoomd(_Zooming, monai.Zoomd):
 
 
 @drop_in
+class RandZoom(_ArrayZooming, Drawing, monai.RandZoom):
+    """Zoom by a random factor.
+
+    >>> RandZoom(prob=0.5, mode="trilinear")(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        if options.get("randomize", True):
+            self.randomize(self._shown(volume))
+        if not self._do_transform:
+            return skip(volume.shape, to_float=True)
+        return _zoom(volume.shape, self, self._zoom, self._settings(options))
+
+
+@drop_in
 class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
     """Zoom by a random factor, all keys alike.
 
@@ -200,7 +169,7 @@ class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
-        self.rand_zoom.randomize(next(iter(volumes.values())).tensor)
+        self.rand_zoom.randomize(next(iter(volumes.values())).voxels.source)
         if not self._do_transform:
             return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
         return self._zoom(volumes, self.rand_zoom._zoom)

@@ -66,10 +66,9 @@ def test_steps_that_cannot_work(step, message):
 
 @pytest.mark.parametrize("arguments", [{}, {"minv": -1}, {"channel_wise": True}, {"dtype": "uint8"}])
 @pytest.mark.parametrize("scale", [0, 1e-3, 1, 1e6])
-def test_scaling_in_place_gives_monais_bits(arguments, scale):
+def test_scaling_gives_monais_bits(arguments, scale):
     scan = MetaTensor(torch.randn(2, 5, 6, 7, generator=torch.Generator().manual_seed(0)) * scale + 3)
     expected = ScaleIntensityd("image", **arguments)({"image": scan.clone()})["image"]
     pipeline = Pipeline("preprocessing", [{"_target_": "ScaleIntensityd", "keys": "image", **arguments}], trust=False)
     (found,) = pipeline(scan, "scan")
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
-    assert (found.data_ptr() == scan.data_ptr()) == (scale > 0 and not arguments)

@@ -45,7 +45,7 @@ def test_same_seed_same_result(rank, name, arguments):
             assert list(result) == list(wanted)
             for key in KEYS:
                 assert isinstance(result[key], MetaTensor)
-                assert result[key].dtype == (torch.float32 if "Distortion" in name else wanted[key].dtype)
+                assert result[key].dtype == wanted[key].dtype
                 assert result[key].meta.keys() == wanted[key].meta.keys()
                 assert len(result[key].applied_operations) == 1
                 if not records_a_false_affine(name, arguments):

@@ -38,7 +38,7 @@ def assert_same_as_monai(source, **options):
     mine, theirs = (kind("image", **options)({"image": source}) for kind in (LoadImaged, monai.transforms.LoadImaged))
     assert mine.keys() == theirs.keys()
     np.testing.assert_array_equal(mine["image"].numpy(), theirs["image"].numpy(), strict=True)
-    assert mine["image"].is_contiguous() == theirs["image"].is_contiguous()
+    assert mine["image"].is_contiguous() or not theirs["image"].is_contiguous()
     assert type(mine["image"]) is type(theirs["image"])
     meta, expected = getattr(mine["image"], "meta", {}), getattr(theirs["image"], "meta", {})
     assert list(meta) == list(expected)

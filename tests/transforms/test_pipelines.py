@@ -200,20 +200,22 @@ def test_flatten_and_len_leave_the_draws_alone():
 @pytest.mark.parametrize(
     "transform",
     [
-        t.Rand3DElasticd("image", (2, 3), (5, 9), prob=0),
+        t.Rand3DElasticd("image", (2, 3), (5, 9), prob=0, mode="nearest"),
         t.RandAffined("image", prob=0),
         t.RandRotated("image", prob=0),
         t.RandZoomd("image", prob=0),
         t.RandGridDistortiond("image", prob=0),
     ],
 )
-def test_a_skip_does_not_resample_and_gives_the_type_of_a_hit(transform):
+def test_a_skip_does_not_resample_and_gives_monais_type(transform):
     image = torch.zeros(1, 6, 6, 6)
     image[0, 3, 3, 3] = torch.inf
     result = transform({"image": image})["image"]
     assert isinstance(result, MetaTensor)
     assert result.data_ptr() == image.data_ptr()
-    assert transform({"image": np.ones((1, 6, 6, 6), np.int16)})["image"].dtype == torch.float32
+    assert transform({"image": np.ones((1, 6, 6, 6), np.int16)})["image"].dtype == (
+        torch.int16 if isinstance(transform, t.RandGridDistortiond) else torch.float32
+    )
 
 
 CUBIC = scan(torch.randint(0, 3, (1, 8, 8, 8)), np.eye(4))

@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Hashable
 
 import numpy as np
-import torch
 
 from monai_ext.transforms._engine.geometry import voxel_sizes
 from monai_ext.transforms._engine.modes import degree
 from monai_ext.transforms._engine.step import Step
 from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.voxels import Voxels
 
 _LABEL_NAME = re.compile(r"label|mask|seg|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _IMAGE_NAME = re.compile(r"image|img", re.IGNORECASE)
@@ -20,14 +20,13 @@ _MOST_CLASSES = 32
 def advise(name: str, key: Hashable, volume: Volume, step: Step, rotates: bool, resizes: bool) -> None:
     """Warn of what this interpolating step does to this key."""
     messages = []
-    if _is_label_map(key, volume.tensor):
+    if _is_label_map(key, volume.voxels):
         if degree(step.sampling[0]) >= 1:
             nearest = "nearest-exact" if resizes else "nearest"
             messages.append(f"blends the classes of {key!r} into new values; use mode={nearest!r} for this key")
         elif resizes and step.mode == "nearest":
             messages.append(f"shifts {key!r} by up to 2 voxels under mode='nearest'; 'nearest-exact' does not")
-    is_wide_integer = not volume.tensor.is_floating_point() and volume.tensor.element_size() >= 4
-    if is_wide_integer and not volume.tensor.is_meta and volume.tensor.double().abs().max() > 2**24:
+    if _exceeds_float32(volume.voxels):
         messages.append(
             f"returns float32, which changes values of {key!r} above 2**24; RandWarpd's label_keys stay exact"
         )
@@ -37,12 +36,22 @@ def advise(name: str, key: Hashable, volume: Volume, step: Step, rotates: bool, 
         warnings.warn(f"{name} {message}", stacklevel=2)
 
 
-def _is_label_map(key: Hashable, tensor: torch.Tensor) -> bool:
+def _exceeds_float32(voxels: Voxels) -> bool:
+    if voxels.dtype.is_floating_point or voxels.dtype.itemsize < 4 or getattr(voxels.source, "is_meta", False):
+        return False
+    values = voxels.source if voxels.is_array else voxels.source.double()
+    return max(float(values.max()), -float(values.min())) > 2**24
+
+
+def _is_label_map(key: Hashable, voxels: Voxels) -> bool:
     """Integer CT and float labels are both common, so the key's name counts beside a sample of its values."""
     is_named = _LABEL_NAME.search(str(key)) is not None
-    if tensor.is_meta or not (is_named or not (tensor.is_floating_point() or _IMAGE_NAME.search(str(key)))):
+    if getattr(voxels.source, "is_meta", False):
         return False
-    thinned = tensor.detach()[(slice(None), *(slice(None, None, size // 32 + 1) for size in tensor.shape[1:]))].double()
+    if not is_named and (voxels.dtype.is_floating_point or _IMAGE_NAME.search(str(key))):
+        return False
+    every = (slice(None, None, size // 32 + 1) for size in voxels.shape[1:])
+    thinned = voxels.viewed(voxels.source[(slice(None), *every)]).tensor().detach().double()
     return bool((thinned == thinned.round()).all()) and (is_named or len(thinned.unique()) <= _MOST_CLASSES)
 
 

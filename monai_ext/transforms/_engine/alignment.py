@@ -40,8 +40,10 @@ def lacks_geometry(volume: Volume, reference: Volume) -> bool:
 def _same_grid(first: Volume, other: Volume) -> bool:
     if first.shape != other.shape:
         return False
+    if first.affine.tobytes() == other.affine.tobytes():
+        return True
     a, b = with_rank(first.affine, first.rank), with_rank(other.affine, first.rank)
-    return np.array_equal(a, b) or _largest(a - b, first.shape) <= voxel_sizes(a, first.rank).min() / 2
+    return _largest(a - b, first.shape) <= voxel_sizes(a, first.rank).min() / 2
 
 
 def _same_motion(first: Volume, first_step: Step, other: Volume, other_step: Step) -> bool:

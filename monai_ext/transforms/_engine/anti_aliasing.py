@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from monai_ext.kernels import Window
 from monai_ext.transforms._engine.geometry import reach, scale_shift
 from monai_ext.transforms._engine.sampling import sample_route, smoothed
 from monai_ext.transforms._engine.spline_field import SplineStep
+from monai_ext.transforms._engine.voxels import Voxels
 
 
 @dataclass
 class AntiAliasedStep(SplineStep):
     """Along a source axis that shrinks by the factor f, the blur is a Gaussian of (f - 1) / 2 voxels."""
 
-    def compute(self, tensor: torch.Tensor) -> torch.Tensor:
+    def compute(self, voxels: Voxels) -> Voxels:
         axes = self.matrix[:-1, :-1]
         sigmas = (np.linalg.norm(axes, axis=1) - 1) / 2
         if sigmas.max() < 0.05:
-            return super().compute(tensor)
+            return super().compute(voxels)
         filters = [_gaussian(sigma) for sigma in sigmas]
         mode, padding = self.sampling
 
@@ -30,7 +30,8 @@ class AntiAliasedStep(SplineStep):
         if padding not in ("zeros", "border"):  # What is reflected may come from anywhere along the axis.
             whole = (low - margin < 0) | (high + margin > size)
             start, stop = np.where(whole, 0, start), np.where(whole, size, stop)
-        part = smoothed(tensor[(slice(None), *map(slice, start, stop))], filters, repeat_edge=True)
+        part = voxels.viewed(voxels.source[(slice(None), *map(slice, start, stop))])
+        part = smoothed(part, filters, repeat_edge=True)
         route = [
             Window(self.matrix, self.source_shape, padding, self.fill),
             Window(scale_shift(1, -start), part.shape[1:], "border"),

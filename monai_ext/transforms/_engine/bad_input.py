@@ -5,6 +5,7 @@ and a 2D image uses the first of three ranges.
 """
 
 import math
+import os
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -32,7 +33,9 @@ def per_axis_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def check_volumes(name: str, volumes: Mapping[Hashable, Volume], arguments: Mapping[str, Any]) -> None:
     for key, volume in volumes.items():
         if not math.isfinite(volume.stored_affine.sum()):
-            raise InputError(f"{name}: the affine of {key!r} is not finite: {volume.stored_affine.tolist()}")
+            raise InputError(
+                f"{name}: the affine of {named(key, volume)} is not finite: {volume.stored_affine.tolist()}"
+            )
         if _was_loaded_without_channel(volume):
             raise InputError(f"{name}: {_shapes({key: volume})} has no channel axis; {_ADD_CHANNEL}")
     for argument, values in arguments.items():
@@ -47,16 +50,16 @@ def check_volumes(name: str, volumes: Mapping[Hashable, Volume], arguments: Mapp
 
 def check_output(key: Hashable, volume: Volume, shape: Shape) -> None:
     """A result may always be as large as its source."""
-    if math.prod(shape) > math.prod(volume.tensor.shape[1:]):
+    if math.prod(shape) > math.prod(volume.voxels.shape[1:]):
         subject = "the image" if key is None else repr(key)
-        check_voxels((len(volume.tensor), *shape), f"{subject} would grow from {tuple(volume.tensor.shape)} to")
+        check_voxels((volume.voxels.shape[0], *shape), f"{subject} would grow from {volume.voxels.shape} to")
 
 
 def explained(
     error: Exception, name: str, volumes: Mapping[Hashable, Volume], arguments: Mapping[str, Any]
 ) -> InputError | None:
     """The error with the keys, shapes and per-axis arguments that led to it, or None if it is best left as it is."""
-    if empty := {key: volume for key, volume in volumes.items() if 0 in volume.tensor.shape}:
+    if empty := {key: volume for key, volume in volumes.items() if 0 in volume.voxels.shape}:
         return InputError(f"{name}: {_shapes(empty)} is empty")
     if not volumes or type(error) is not ValueError:
         return None
@@ -66,17 +69,30 @@ def explained(
     return InputError(f"{name} on {_shapes(volumes)}{given}: {str(error).rstrip('.')}{hint}")
 
 
+def check_loaded(name: str, values: Mapping[Hashable, Any]) -> None:
+    """For after a failure, whose likeliest cause is a path where an image should be."""
+    for key, value in values.items():
+        if isinstance(value, str | os.PathLike):
+            raise InputError(f"{name}: {key!r} is {str(value)!r}, not an image: load it first, or leave the key out")
+
+
 def _was_loaded_without_channel(volume: Volume) -> bool:
-    loaded = volume.meta.get(ImageMetaKey.SPATIAL_SHAPE)
-    if loaded is None or np.shape(loaded) != (volume.tensor.ndim,) or len(volume.tensor) <= _MOST_LIKELY_CHANNELS:
+    loaded, shape = volume.meta.get(ImageMetaKey.SPATIAL_SHAPE), volume.voxels.shape
+    if loaded is None or not shape or shape[0] <= _MOST_LIKELY_CHANNELS or np.shape(loaded) != (len(shape),):
         return False
     axis = volume.meta.get(MetaKeys.ORIGINAL_CHANNEL_DIM, 0)
-    return (axis == "no_channel" or axis != axis) and tuple(loaded) == volume.tensor.shape  # MONAI's other mark is NaN.
+    return (axis == "no_channel" or axis != axis) and tuple(loaded) == shape  # MONAI's other mark is NaN.
 
 
 def _is_likely_a_bare_volume(volume: Volume) -> bool:
-    return volume.rank == 2 and len(volume.tensor) > _MOST_LIKELY_CHANNELS
+    return volume.rank == 2 and volume.voxels.shape[0] > _MOST_LIKELY_CHANNELS
 
 
 def _shapes(volumes: Mapping[Hashable, Volume]) -> str:
-    return " and ".join(f"{key!r} of shape {tuple(volume.tensor.shape)}" for key, volume in volumes.items())
+    return " and ".join(f"{named(key, volume)} of shape {volume.voxels.shape}" for key, volume in volumes.items())
+
+
+def named(key: Hashable, volume: Volume) -> str:
+    """The key, and the file that it was loaded from if there is one."""
+    file = volume.meta.get(ImageMetaKey.FILENAME_OR_OBJ)
+    return f"{key!r} ({file})" if isinstance(file, str) else repr(key)

@@ -1,4 +1,4 @@
-"""The mixin that makes a MONAI dict transform ours: it draws as MONAI's does, and the engine does the rest."""
+"""The mixins that make a MONAI spatial transform ours: it draws as MONAI's does, and the engine does the rest."""
 
 import contextvars
 import functools
@@ -7,7 +7,6 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-import numpy as np
 import torch
 from monai.data import MetaTensor, get_track_meta
 from monai.transforms import LazyTrait
@@ -17,85 +16,34 @@ from monai.utils import TraceKeys
 from monai_ext.registry import register
 from monai_ext.transforms._engine.advice import advise
 from monai_ext.transforms._engine.alignment import check_alignment
-from monai_ext.transforms._engine.bad_input import check_volumes, explained, per_axis_arguments
+from monai_ext.transforms._engine.bad_input import check_loaded, check_volumes, explained, per_axis_arguments
+from monai_ext.transforms._engine.deferring import Deferring
 from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
-from monai_ext.transforms._engine.resolve import run_steps
+from monai_ext.transforms._engine.resolve import run_step
 from monai_ext.transforms._engine.step import Step, is_ours, recorded_step
-from monai_ext.transforms._engine.volume import FROM_PLAIN_ARRAY, Record, Volume, rewrapped
+from monai_ext.transforms._engine.volume import FROM_PLAIN_ARRAY, Record, Volume, as_volume, finished, rewrapped
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
 
 Sample = dict[Hashable, Any]
 Volumes = dict[Hashable, Volume]
 Steps = dict[Hashable, Step]
 
+SETTINGS = ("mode", "padding_mode", "align_corners")
+
 # True while our Compose runs, whose resolver can finish what MONAI's cannot.
 resolver_is_ours = contextvars.ContextVar("resolver_is_ours", default=False)
 
-_MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
 
-
-class Planned(_MonaiTransform):
-    """Put this before the MONAI class among the bases, write `_plan`, and decorate the class with `drop_in`."""
+class Stepping(Deferring):
+    """Carries out, records and undoes steps, for the dict and the array transforms alike."""
 
     check_alignment = False
-    _moves_keys: ClassVar[bool] = True  # False where keys on different grids are the point, or come to no harm.
+    _moves_keys: ClassVar[bool] = False
     _rotates: ClassVar[bool] = False
     _resizes: ClassVar[bool] = False
     _examined: frozenset[Hashable] = frozenset()
     _per_axis: Mapping[str, Any] = {}
-
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
-        raise NotImplementedError
-
-    def _can_plan(self, volumes: Volumes) -> bool:
-        """False for the rare arguments that are left to MONAI's own code."""
-        return True
-
-    def __call__(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
-        sample, name = dict(data), type(self).__name__
-        values = {key: sample[key] for key in self.key_iterator(sample)}
-        volumes = {key: Volume(value) for key, value in values.items() if isinstance(value, torch.Tensor | np.ndarray)}
-        check_volumes(name, volumes, self._per_axis)
-        are_images = 0 < len(volumes) == len(values) and all(volume.is_image for volume in volumes.values())
-        try:
-            if are_images and self._can_plan(volumes):
-                return self._transform(sample, volumes, lazy)
-            return self._leave_to_monai(sample)
-        except Exception as error:
-            if clearer := explained(error, name, volumes, self._per_axis):
-                raise clearer from error
-            raise
-
-    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
-        with drawing(self):
-            steps = self._plan(volumes, sample)
-        return self._carry_out(sample, volumes, steps, lazy)
-
-    def inverse(self, data: Mapping[Hashable, Any]) -> Any:
-        sample = resolve_sample(dict(data), self.keys)
-        for key in self.key_iterator(sample):
-            index = self._find_record(sample[key])
-            if index is None:
-                sample[key] = self._monai_inverse(sample, key)
-                continue
-            volume = Volume(sample[key])
-            applied = list(volume.applied)
-            try:
-                steps = recorded_step(applied.pop(index)).inverse(volume.shape, volume.affine)
-            except ValueError as error:
-                raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
-            affine = volume.moved_affine([step.matrix for step in steps])
-            sample[key] = volume.replaced(run_steps(volume.tensor, steps), affine, applied)
-        return sample
-
-    def _settings(self, key: Hashable) -> dict[str, Any]:
-        """The key's mode, padding and corner alignment, as far as the transform has them."""
-        index = self.keys.index(key)
-        names = ("mode", "padding_mode", "align_corners")
-        settings = {name: plain(getattr(self, name)[index]) for name in names if hasattr(self, name)}
-        return {name: value for name, value in settings.items() if value is not None}
 
     def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
         name, tracing = type(self).__name__, self.tracing
@@ -104,20 +52,23 @@ class Planned(_MonaiTransform):
             check_alignment(name, volumes, steps)
         for key, step in steps.items():
             volume = volumes[key]
-            if step.mode is not None and not math.isfinite(step.matrix.sum()):
-                raise ValueError(f"its matrix is not finite: {step.matrix.tolist()}")
-            self._advise(key, volume, step)
-            record = self._record(step, tracing) | ({} if volume.has_meta else {FROM_PLAIN_ARRAY: True})
+            if step.mode is not None:
+                if not math.isfinite(step.matrix.sum()):
+                    raise ValueError(f"its matrix is not finite: {step.matrix.tolist()}")
+                self._advise(key, volume, step)
+            record = self._record(step, tracing)
+            if not volume.has_meta:
+                record[FROM_PLAIN_ARRAY] = True
             if lazy and (resolver_is_ours.get() or (get_track_meta() and step.fill == 0)):
                 if step.to_float and not resolver_is_ours.get():  # Otherwise it waits, and converts only the patch.
-                    volume.tensor = volume.tensor.float()
+                    volume = volume.but(volume.voxels.cast(torch.float32))
                 sample[key] = volume.deferring(pending_record(record, step, volume))
             else:
                 sample[key] = resolve_volume(key, volume, last=(step, record))
         return sample
 
     def _advise(self, key: Hashable, volume: Volume, step: Step) -> None:
-        if step.mode is not None and key not in self._examined:
+        if key not in self._examined:
             self._examined |= {key}
             advise(type(self).__name__, key, volume, step, self._rotates, self._resizes)
 
@@ -145,12 +96,71 @@ class Planned(_MonaiTransform):
             raise RuntimeError(f"{type(self).__name__} cannot invert data whose latest transform was {latest}")
         return len(history) - 1
 
+    def _undo(self, key: Hashable, value: MetaTensor, index: int) -> Any:
+        volume = Volume(value)
+        applied, voxels = list(volume.applied), volume.voxels
+        try:
+            steps = recorded_step(applied.pop(index)).inverse(volume.shape, volume.affine)
+        except ValueError as error:
+            raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
+        for step in steps:
+            voxels = run_step(voxels, step)
+        return volume.replaced(voxels, volume.moved_affine([step.matrix for step in steps]), applied).wrapped()
+
+
+class Planned(Stepping):
+    """For a dict transform: put this before the MONAI class among the bases, write `_plan`, and add `drop_in`."""
+
+    _moves_keys = True  # False where keys on different grids are the point, or come to no harm.
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
+        raise NotImplementedError
+
+    def _can_plan(self, volumes: Volumes) -> bool:
+        """False for the rare arguments that are left to MONAI's own code."""
+        return True
+
+    def _defer(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
+        sample, name = dict(data), type(self).__name__
+        values = {key: as_volume(sample[key]) for key in self.key_iterator(sample)}
+        volumes = {key: volume for key, volume in values.items() if volume is not None}
+        check_volumes(name, volumes, self._per_axis)
+        are_images = 0 < len(volumes) == len(values) and all(volume.is_image for volume in volumes.values())
+        try:
+            if are_images and self._can_plan(volumes):
+                return self._transform(sample, volumes, lazy)
+            return self._leave_to_monai(sample)
+        except Exception as error:
+            check_loaded(name, {key: sample[key] for key in values})
+            if clearer := explained(error, name, volumes, self._per_axis):
+                raise clearer from error
+            raise
+
+    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
+        with drawing(self):
+            steps = self._plan(volumes, sample)
+        return self._carry_out(sample, volumes, steps, lazy)
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> Any:
+        sample = finished(resolve_sample(dict(data), self.keys))
+        for key in self.key_iterator(sample):
+            index = self._find_record(sample[key])
+            sample[key] = self._monai_inverse(sample, key) if index is None else self._undo(key, sample[key], index)
+        return sample
+
+    def _settings(self, key: Hashable) -> dict[str, Any]:
+        """The key's mode, padding and corner alignment, as far as the transform has them."""
+        index = self.keys.index(key)
+        settings = {name: plain(getattr(self, name)[index]) for name in SETTINGS if hasattr(self, name)}
+        return {name: value for name, value in settings.items() if value is not None}
+
     def _leave_to_monai(self, sample: Sample) -> Any:
         """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
         sample = resolve_sample(sample, self.keys)
         sample.update({key: rewrapped(sample[key]) for key in self.key_iterator(sample)})
         with drawing(self):
-            return super().__call__(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
+            return self._by_monai(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
 
     def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
         """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
@@ -158,7 +168,7 @@ class Planned(_MonaiTransform):
             return super().inverse({key: rewrapped(sample[key])})[key]
 
 
-Class = TypeVar("Class", bound=type[Planned])
+Class = TypeVar("Class", bound=type[Stepping])
 
 
 def drop_in(cls: Class) -> Class:
@@ -167,7 +177,7 @@ def drop_in(cls: Class) -> Class:
     signature = inspect.signature(construct)
 
     @functools.wraps(construct)
-    def __init__(self: Planned, *args: Any, **kwargs: Any) -> None:
+    def __init__(self: Stepping, *args: Any, **kwargs: Any) -> None:
         self.check_alignment = cls._moves_keys and kwargs.pop("check_alignment", True)
         construct(self, *args, **kwargs)
         self._per_axis = per_axis_arguments(dict(zip(signature.parameters, (self, *args), strict=False)) | kwargs)

@@ -9,6 +9,7 @@ from monai_ext.kernels import Displacement, Window, sample
 from monai_ext.transforms._engine.geometry import Shape
 from monai_ext.transforms._engine.sampling import sample_route
 from monai_ext.transforms._engine.step import Step
+from monai_ext.transforms._engine.voxels import Voxels
 
 _TOLERANCE = 0.005  # Voxels.
 _MOST_ROUNDS = 40
@@ -37,10 +38,10 @@ class DeformStep(Step):
             self._shared.append(self.make_displacement())
         return self._shared[0]
 
-    def compute(self, tensor: torch.Tensor) -> torch.Tensor:
+    def compute(self, voxels: Voxels) -> Voxels:
         mode, padding = self.sampling
         route = [Window(self.matrix, self.source_shape, padding, self.fill)]
-        return sample_route(tensor, route, self.shape, mode, self.displacement, self.keeps_dtype)
+        return sample_route(voxels, route, self.shape, mode, self.displacement, self.keeps_dtype)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         self.check_result(shape)

@@ -46,9 +46,7 @@ def middle(shape: Sequence[int]) -> np.ndarray:
 
 def about_middles(motion: np.ndarray, source: Shape, output: Shape) -> np.ndarray:
     """Turn a motion between positions counted from each grid's middle into one between indices."""
-    matrix = np.array(motion, np.float64)
-    matrix[:-1, -1] += middle(source) - matrix[:-1, :-1] @ middle(output)
-    return matrix
+    return scale_shift(1, middle(source)) @ np.asarray(motion, np.float64) @ scale_shift(1, -middle(output))
 
 
 def voxel_sizes(affine: np.ndarray, rank: int) -> np.ndarray:

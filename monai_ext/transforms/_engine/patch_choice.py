@@ -4,9 +4,10 @@ Along an axis whose spacing is kept, the patch's voxels are put on the source's,
 """
 
 import numpy as np
-import torch
 
 from monai_ext.transforms._engine.geometry import Shape, middle
+from monai_ext.transforms._engine.voxel_sets import foreground_and_background
+from monai_ext.transforms._engine.voxels import Voxels
 
 
 def placed_middle(source: Shape, patch: Shape, half: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
@@ -23,18 +24,9 @@ def middle_near(position: np.ndarray, patch: Shape, half: np.ndarray) -> np.ndar
     return np.where(np.isclose(half, middle(patch)), np.round(position - half % 1 + 1e-6) + half % 1, position)
 
 
-def foreground_voxel(labels: torch.Tensor, choice: float) -> np.ndarray | None:
-    """The index of the non-zero voxel at the share ``choice`` of them all, found without listing them; or None.
-
-    With several channels the first is the background, as in a one-hot map.
-    """
-    channels = labels.detach()[1:] if len(labels) > 1 else labels.detach()
-    mask = (channels[0] if len(channels) == 1 else channels.any(dim=0)).cpu()
-    array = (mask.float() if mask.dtype == torch.bfloat16 else mask).numpy()
-    # NumPy counts bytes and booleans many times faster than it counts anything else.
-    counts = np.cumsum([np.count_nonzero(plane if plane.itemsize == 1 else plane != 0) for plane in array])
-    if counts[-1] == 0:
+def foreground_voxel(labels: Voxels, choice: float) -> np.ndarray | None:
+    """The index of the foreground voxel at the share ``choice`` of them all, or None if there is none."""
+    foreground, _ = foreground_and_background(labels, None, 0.0)
+    if not len(foreground):
         return None
-    wanted = int(choice * counts[-1])
-    plane = int(np.searchsorted(counts, wanted, side="right"))
-    return np.array([plane, *np.argwhere(array[plane])[wanted - counts[plane]]])
+    return np.array(np.unravel_index(foreground[int(choice * len(foreground))], labels.shape[1:]))

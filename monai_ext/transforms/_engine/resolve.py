@@ -6,13 +6,33 @@ import numpy as np
 import torch
 
 from monai_ext.kernels import Window
+from monai_ext.transforms._engine.geometry import with_rank
+from monai_ext.transforms._engine.grids import normalised_grid
 from monai_ext.transforms._engine.modes import Mode, degree, sampling
 from monai_ext.transforms._engine.sampling import move_voxels, sample_route
 from monai_ext.transforms._engine.step import Step
+from monai_ext.transforms._engine.voxels import Voxels
 
 
-def run_steps(tensor: torch.Tensor, steps: Sequence[Step]) -> torch.Tensor:
-    """Apply the steps in order. The result is float32 if any of them interpolates."""
+def run_step(voxels: Voxels, step: Step) -> Voxels:
+    """Apply one step as MONAI's transform of that name does."""
+    if step.skipped:
+        return voxels.cast(torch.float32) if step.to_float else voxels
+    if step.has_own_sampling:
+        return step.compute(voxels)
+    mode, padding = step.sampling
+    window = Window(step.matrix, step.source_shape, padding, step.fill)
+    if step.mode is not None:
+        return sample_route(voxels, [window], step.shape, mode, grid=step.grid())
+    voxels = move_voxels(voxels, window, step.shape)
+    return voxels.cast(torch.float32) if step.to_float else voxels
+
+
+def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None = None) -> Voxels:
+    """Apply the steps in order. The result is float32 if any of them interpolates.
+
+    With the voxels' ``affine``, coordinates are rounded as in MONAI's lazy resampling, which goes by way of it.
+    """
     active = [step for step in steps if not step.skipped]
     smooth = [index for index, step in enumerate(active) if step.mode is not None]
     if not smooth:
@@ -20,15 +40,25 @@ def run_steps(tensor: torch.Tensor, steps: Sequence[Step]) -> torch.Tensor:
             route = _route(active, None)
             shapes = [active[-1].shape, *(tuple(window.shape) for window in route[:-1])]
             for window, shape in zip(reversed(route), reversed(shapes), strict=True):
-                tensor = move_voxels(tensor, window, shape)
-        return tensor.float() if any(step.to_float for step in steps) else tensor
+                voxels = move_voxels(voxels, window, shape)
+        return voxels.cast(torch.float32) if any(step.to_float for step in steps) else voxels
 
     # Resizing and deforming are more than their matrix. Where one is the only resampling, it runs as it would alone.
     only = active[smooth[0]]
     if len(smooth) == 1 and only.has_own_sampling:
-        return run_steps(only.compute(run_steps(tensor, active[: smooth[0]])), active[smooth[0] + 1 :])
-    mode = fused_mode(active)
-    return sample_route(tensor, _route(active, mode), active[-1].shape, mode)
+        return run_steps(only.compute(run_steps(voxels, active[: smooth[0]])), active[smooth[0] + 1 :])
+    mode, shape = fused_mode(active), active[-1].shape
+    route, grid = _route(active, mode), None
+    if affine is not None and len(route) == 1 and (matrix := _by_way_of(affine, active)) is not None:
+        grid = normalised_grid(matrix, active[0].source_shape, shape, "float64", route[0].padding == "mirror")
+    return sample_route(voxels, route, shape, mode, grid=grid)
+
+
+def _by_way_of(affine: np.ndarray, steps: Sequence[Step]) -> np.ndarray | None:
+    matrix, affine = steps[0].matrix, with_rank(affine, len(steps[0].shape))
+    for step in steps[1:]:
+        matrix = matrix @ step.matrix
+    return np.linalg.solve(affine, affine @ matrix) if np.linalg.cond(affine[:-1, :-1]) < 1e6 else None
 
 
 def fused_mode(steps: Sequence[Step]) -> Mode:

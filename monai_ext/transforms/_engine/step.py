@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from monai.utils import LazyAttr, TraceKeys
 
+from monai_ext.kernels.grid import Grid
 from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, reach, scale_shift, with_rank
 from monai_ext.transforms._engine.modes import Mode, plain, sampling
+from monai_ext.transforms._engine.voxels import Voxels
 
 _KINDS: dict[str, type["Step"]] = {}
 _IDENTITIES = {2: np.eye(3), 3: np.eye(4)}
@@ -51,7 +52,11 @@ class Step:
         low, high = reach(self.matrix, self.shape)
         return not (low.min() > -0.501 and (high - self.source_shape).max() < -0.499)
 
-    def compute(self, tensor: torch.Tensor) -> torch.Tensor:
+    def grid(self) -> Grid | None:
+        """How MONAI rounds the coordinates when this step runs alone."""
+        return None
+
+    def compute(self, voxels: Voxels) -> Voxels:
         raise NotImplementedError
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list["Step"]:

@@ -1,0 +1,60 @@
+"""Large arrays from memory that has been used before. Touching fresh memory costs more than most steps do.
+
+A block goes back only once the last array, view or tensor over it is gone, so nobody can see it being reused.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+MOST_IDLE_BYTES = 512 * 2**20
+_LEAST_BYTES = 2**18  # Below this, the allocator keeps memory by itself.
+_ALIGNMENT = 64
+
+# No lock: a lease can end at any moment, in a garbage collection too, and each operation on a dict is atomic.
+_idle: dict[int, np.ndarray] = {}
+
+if hasattr(os, "register_at_fork"):  # A child's first write would copy each page.
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+class _Lease:
+    """What an array over a block has as its base."""
+
+    def __init__(self, block: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.block, self.idle = block, _idle
+        start = -(-block.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (start, False)}
+
+    def __del__(self, most: int = MOST_IDLE_BYTES) -> None:
+        """At exit a module's names may be gone, so this uses none."""
+        self.idle[id(self.block)] = self.block
+        for name, block in reversed(self.idle.copy().items()):
+            most -= block.size
+            if most < 0:
+                self.idle.pop(name, None)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+    """As ``np.empty``, in C order."""
+    shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize + _ALIGNMENT
+    if not _LEAST_BYTES <= size <= MOST_IDLE_BYTES:
+        return np.empty(shape, dtype)
+    return np.asarray(_Lease(_take(size), shape, dtype))
+
+
+def release() -> None:
+    """Give the idle blocks back to the system."""
+    _idle.clear()
+
+
+def _take(size: int) -> np.ndarray:
+    """The latest idle block that fits without much waste, as it is the likeliest to be in the CPU's cache."""
+    for name, block in reversed(_idle.copy().items()):
+        if size <= block.size <= size * 1.5 and _idle.pop(name, None) is block:  # Another thread may be quicker.
+            return block
+    return np.empty(size, np.uint8)

@@ -1,0 +1,178 @@
+"""Source coordinates, rounded at each operation as torch rounds a grid on its way through ``grid_sample``.
+
+The last bit decides a tie between two voxels, and whether a neighbour leaves a trace in a voxel that would be 0.
+Later steps turn both into large differences, so the operations here are torch's, in its order and precision.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monai_ext.kernels._instructions import fused
+from monai_ext.kernels._jit import compiled, inner, strict, uint64
+from monai_ext.kernels._memory import flatten_view
+
+_VECTOR = 16
+_SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
+_TRACE = 1e-9  # A float64 sum that is smaller may owe its sign to the order of its terms.
+
+# Positions, matrix and finish, each in float32 and in float64. The one that is not in use is empty.
+Tables = tuple[np.ndarray, ...]
+NO_TABLES: Tables = (_SINGLE, _DOUBLE, _SINGLE, _DOUBLE, _SINGLE, _DOUBLE)
+
+
+class Grid(NamedTuple):
+    """``(matrix @ position) * scale`` runs from -1 to 1 across the source.
+
+    Args:
+        positions: for each axis of the output, the rising positions of its voxels, in the matrix's dtype.
+        matrix: ``(rank, rank + 1)``, float32 or float64.
+        scale: one for each axis of the source. Its dtype is that of the sampling.
+        align_corners: as in ``grid_sample``.
+        last_first: whether the product sums from the last axis, as that of ``affine_grid`` does.
+        mixes_in_double: whether values are interpolated in float64.
+    """
+
+    positions: Sequence[np.ndarray]
+    matrix: np.ndarray
+    scale: np.ndarray
+    align_corners: bool = False
+    last_first: bool = False
+    mixes_in_double: bool = False
+
+    @property
+    def is_separable(self) -> bool:
+        square = self.matrix[:, :-1]
+        return bool(np.count_nonzero(square) == np.count_nonzero(np.diagonal(square)))
+
+    def lines(self, source: Sequence[int], padding: str) -> list[np.ndarray]:
+        """For a separable grid, the source coordinate of each position along each axis."""
+        lines = []
+        for axis, finish in enumerate(self._finish(source, padding)[-len(source) :]):
+            positions, row = np.array(self.positions[axis]), self.matrix[axis]
+            lines.append(np.empty(len(positions)))
+            _line(positions, row[axis], row[-1], finish, lines[-1])
+        return lines
+
+    def tables(self, source: Sequence[int], shape: Sequence[int], padding: str, order: Sequence[int]) -> Tables:
+        """What `walk_grid` reads: in 3D, with the source's axes in ``order``."""
+        rank, dtype = len(shape), self.matrix.dtype
+        positions, matrix = np.zeros((3, max(shape) + _VECTOR), dtype), np.zeros((3, 5), dtype)
+        for row, line, size in zip(positions[3 - rank :], self.positions, shape, strict=True):
+            if len(line) != size or not (line[1:] >= line[:-1]).all():  # The test of a row's ends rests on this.
+                raise ValueError(f"a grid's positions must rise along each axis of {tuple(shape)}")
+            row[:size] = line
+        matrix[3 - rank :, 3 - rank : 4], matrix[:, 4] = self.matrix, self.last_first
+        parts = (positions, matrix[list(order)], self._finish(source, padding)[list(order)])
+        return tuple(x for part in parts for x in ((part, _DOUBLE) if part.dtype == np.float32 else (_SINGLE, part)))
+
+    def _finish(self, source: Sequence[int], padding: str) -> np.ndarray:
+        """For each of three axes, the constants of `_place_row`. Only torch's 2D loop fuses the shift."""
+        finish, rank = np.zeros((3, 5), self.scale.dtype), len(source)
+        finish[3 - rank :, 0], finish[3 - rank :, 1] = self.scale, (np.array(source) - self.align_corners) / 2
+        finish[3 - rank :, 2 if rank == 2 else 3] = 0 if self.align_corners else -0.5
+        finish[3 - rank :, 4] = 0.5 if padding == "reflection" else 0
+        return finish
+
+
+@inner
+def walk_grid(tables: Tables, plane: int, row: int, column: int, count: int, width: int, points: np.ndarray) -> None:
+    """Fill ``points`` with the coordinates of ``count`` voxels of a plane, from one row and column on."""
+    positions32, positions64, matrix32, matrix64, finish32, finish64 = tables
+    if len(positions64):
+        _walk(positions64, matrix64, finish64, plane, row, column, count, width, points)
+    elif len(finish64):
+        _walk(positions32, matrix32, finish64, plane, row, column, count, width, points)
+    else:
+        _walk(positions32, matrix32, finish32, plane, row, column, count, width, points)
+
+
+@strict
+def _walk(
+    positions: np.ndarray,
+    matrix: np.ndarray,
+    finish: np.ndarray,
+    plane: int,
+    row: int,
+    column: int,
+    count: int,
+    width: int,
+    points: np.ndarray,
+) -> None:
+    done, zero = 0, matrix.dtype.type(0)
+    while done < count:
+        run = min(width - column, count - done)
+        along = positions[2, column : column + (run + _VECTOR - 1 & -_VECTOR)]  # The next row overwrites the rest.
+        i, j = positions[0, plane], positions[1, row]
+        for axis in range(3):
+            a, b, c, shift = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2], matrix[axis, 3]
+            if matrix[axis, 4]:
+                _place_row(along, (zero, c, b, j, a, i, shift), True, finish[axis], points[axis, done:])
+            else:
+                _place_row(along, (fused(b, j, a * i), c, b, j, a, i, shift), False, finish[axis], points[axis, done:])
+        done, row, column = done + run, row + 1, 0
+
+
+@strict
+def _place_row(along: np.ndarray, terms: Any, last_first: bool, finish: np.ndarray, out: np.ndarray) -> None:
+    before, c, b, j, a, i, shift = terms
+    scale, half, fused_shift, later_shift, margin = finish[0], finish[1], finish[2], finish[3], finish[4]
+    one = finish.dtype.type(1)
+    for k in range(uint64(len(along))):
+        product = fused(c, along[k], before)
+        if last_first:
+            product = fused(a, i, fused(b, j, product))
+        point = fused((product + shift) * scale + one, half, fused_shift) + later_shift
+        out[k] = point + margin - margin  # torch reflects the points inside too, which rounds them.
+
+
+@compiled
+def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
+    zero = positions.dtype.type(0)
+    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), False, finish, out)
+
+
+def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarray) -> None:
+    """Where values cancel in a linear, separable 3D sampling, sum them again as torch does: 0 then falls where it does.
+
+    ``lines`` lie inside the source, unless zeros pad it.
+    """
+    order = sorted(range(3), key=lambda axis: -abs(out.strides[axis + 1]))
+    ordered = out.transpose(0, *(axis + 1 for axis in order))
+    places = np.array([order.index(axis) for axis in range(3)])
+    _settle_loop(*flatten_view(source), np.array(source.shape[1:]), tuple(lines), places, ordered)
+
+
+@compiled
+def _settle_loop(
+    flat: np.ndarray,
+    origin: int,
+    strides: np.ndarray,
+    shape: np.ndarray,
+    lines: tuple[np.ndarray, ...],
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for channel, i, j in np.ndindex(out.shape[:3]):
+        row, small = out[channel, i, j], 0
+        for k in range(uint64(len(row))):
+            small += abs(row[k]) < np.float32(_TRACE)
+        for k in range(len(row) if small else 0):
+            if abs(row[k]) < np.float32(_TRACE):
+                at = (i, j, k)
+                point = (lines[0][at[places[0]]], lines[1][at[places[1]]], lines[2][at[places[2]]])
+                row[k] = _corner_sum(flat, origin + channel * strides[0], strides, shape, point)
+
+
+@strict
+def _corner_sum(flat: np.ndarray, origin: int, strides: np.ndarray, shape: np.ndarray, point: Any) -> float:
+    z, y, x = point
+    front, top, left, total = np.floor(z), np.floor(y), np.floor(x), 0.0
+    for corner in range(8):
+        i, j, k = front + (corner >> 2), top + (corner >> 1 & 1), left + (corner & 1)
+        if 0 <= i < shape[0] and 0 <= j < shape[1] and 0 <= k < shape[2]:
+            weight = (x - left if corner & 1 else left + 1 - x) * (y - top if corner & 2 else top + 1 - y)
+            weight *= z - front if corner & 4 else front + 1 - z
+            total += flat[uint64(origin + int(i) * strides[1] + int(j) * strides[2] + int(k) * strides[3])] * weight
+    return total

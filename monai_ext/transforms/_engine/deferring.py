@@ -1,0 +1,56 @@
+"""What lets our transforms hand each other unfinished volumes, and everyone else finished tensors."""
+
+import functools
+import inspect
+from typing import Any
+
+from monai_ext.transforms._engine.volume import finished
+
+MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
+
+
+class Deferring(MonaiTransform):
+    """Put this before the MONAI class among the bases, and write `_defer` in place of ``__call__``."""
+
+    def _defer(self, *args: Any, **kwargs: Any) -> Any:
+        """As MONAI's ``__call__``, but a `Volume` may stand for any array that it takes or returns."""
+        raise NotImplementedError
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return finished(self._defer(*args, **kwargs))
+
+    def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*finished(args), **kwargs)
+
+
+def defers(transform: Any) -> bool:
+    """False for other code, and for a user's subclass of ours that has a ``__call__`` of its own."""
+    return type(transform).__call__ is Deferring.__call__
+
+
+def recast(instance: Any, kind: type | None = None) -> Any:
+    """A shallow copy. As our ``kind``, it takes the place of an object that a constructor of MONAI's has made."""
+    copy = object.__new__(kind or type(instance))
+    vars(copy).update(vars(instance))
+    return copy
+
+
+def overrides(transform: Any, *names: str) -> bool:
+    """Whether a user's subclass has its own version of one of these methods, which must then be called."""
+    methods = (getattr(type(transform), name, None) for name in names)
+    return any(method and not method.__module__.startswith(("monai.", "monai_ext.")) for method in methods)
+
+
+def call_arguments(transform: Deferring, args: tuple, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Read a call by the signature of MONAI's: the data, and those of the other arguments that are not None."""
+    signature = _monais_signature(type(transform))
+    if len(args) == 1 and kwargs.keys() <= signature.parameters.keys():
+        return args[0], {name: value for name, value in kwargs.items() if value is not None}
+    bound = signature.bind(transform, *args, **kwargs)
+    _, (_, data), *others = (dict(zip(signature.parameters, bound.args, strict=False)) | bound.kwargs).items()
+    return data, {name: value for name, value in others if value is not None}
+
+
+@functools.cache
+def _monais_signature(cls: type) -> inspect.Signature:
+    return inspect.signature(super(Deferring, cls).__call__)  # type: ignore[arg-type, misc]

@@ -1,0 +1,65 @@
+"""Bring the values to a mean of 0 and a standard deviation of 1."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai import transforms as monai
+
+from monai_ext.kernels.copying import Code, Operation
+from monai_ext.registry import register
+from monai_ext.transforms._engine.array_form import Options
+from monai_ext.transforms._engine.valued import PerKey, Valued, are_numbers, runs
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms.intensity.statistics import moments
+
+
+@register
+class NormalizeIntensity(Valued, monai.NormalizeIntensity):
+    """Subtract the mean and divide by the standard deviation, or use the numbers given.
+
+    >>> NormalizeIntensity(nonzero=True, channel_wise=True)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _converts = _writes = True
+    _hooks = ("_normalize", "_mean", "_std")
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        voxels = self._readable(volume)
+        if voxels is None or volume.pending:
+            return None
+        count = voxels.shape[0] if self.channel_wise else 1
+        subs, divs = self._given(self.subtrahend, count), self._given(self.divisor, count)
+        if subs is None or divs is None or (self.nonzero and self.subtrahend is not None):
+            return None
+        details: dict[str, Any] = {"channel_wise": self.channel_wise, "nonzero": self.nonzero}
+        if self.nonzero or None in subs or None in divs:
+            voxels, found = moments(voxels, self.channel_wise, self.nonzero)
+            subs = [group.mean if sub is None else sub for sub, group in zip(subs, found, strict=True)]
+            divs = [group.deviation if div is None else div for div, group in zip(divs, found, strict=True)]
+            if self.nonzero:  # The inverse must tell the voxels that became 0 from those that were.
+                details["zeroed_idx"] = [torch.from_numpy(group.at_mean) for group in found]
+        divs = [div or 1.0 for div in divs]
+        sub, div = np.squeeze(subs), np.squeeze(divs)
+        if self.nonzero:
+            voxels = voxels.then(Operation(Code.STANDARDISE_NONZERO, sub, div))
+        else:
+            voxels = voxels.then(Operation(Code.ADD, -sub), Operation(Code.DIVIDE, div))
+        return volume.tracked(voxels).recorded(self, {"sub": subs, "div": divs} | details)
+
+    def _given(self, value: Any, count: int) -> list[Any] | None:
+        """A number or None for each group of voxels; or None for an array, or a list of the wrong length."""
+        if value is None:
+            return [None] * count
+        values = list(value) if self.channel_wise and np.ndim(value) == 1 else [value]
+        return values if len(values) == count and are_numbers(*values) and np.ndim(value) == self.channel_wise else None
+
+
+@runs("normalizer", NormalizeIntensity)
+class NormalizeIntensityd(PerKey, monai.NormalizeIntensityd):
+    """Subtract the mean and divide by the standard deviation, or use the numbers given.
+
+    >>> NormalizeIntensityd("image", nonzero=True, channel_wise=True)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """

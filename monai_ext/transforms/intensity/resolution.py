@@ -1,0 +1,76 @@
+"""Make a scan look as if it had been taken on a coarser grid."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+from monai import transforms as monai
+from monai.data import get_track_meta
+from monai.utils import convert_to_tensor
+
+from monai_ext.registry import register
+from monai_ext.transforms._engine.array_form import Options
+from monai_ext.transforms._engine.base import Sample
+from monai_ext.transforms._engine.deferring import recast
+from monai_ext.transforms._engine.randomness import drawing
+from monai_ext.transforms._engine.resizing import resize_taps
+from monai_ext.transforms._engine.sampling import sample_taps
+from monai_ext.transforms._engine.valued import RandomPerKey, RandomValued, runs
+from monai_ext.transforms._engine.volume import as_volume
+from monai_ext.transforms._engine.voxels import Voxels
+
+_SMOOTH_MODES = {2: ("bilinear", "bicubic"), 3: ("trilinear",)}
+_PLAIN_MODES = ("nearest", "nearest-exact", "area")
+
+
+@register
+class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
+    """Shrink by a factor drawn from ``zoom_range`` and enlarge again, with probability ``prob``.
+
+    >>> RandSimulateLowResolution(prob=0.5, zoom_range=(0.5, 1.0))(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _converts = True
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        shape, modes = voxels.shape[1:], (str(self.downsample_mode), str(self.upsample_mode))
+        if len(shape) not in _SMOOTH_MODES or not set(modes) <= {*_PLAIN_MODES, *_SMOOTH_MODES[len(shape)]}:
+            return None
+        coarse = [max(round(size * self.zoom_factor), 1) for size in shape]
+        for mode, counts in zip(modes, (coarse, shape), strict=True):
+            keeps_corners = bool(self.align_corners) and mode not in _PLAIN_MODES
+            axes = zip(voxels.shape[1:], counts, strict=True)
+            voxels = sample_taps(voxels, [resize_taps(size, count, mode, keeps_corners) for size, count in axes])
+        return voxels
+
+    def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
+        return super()._run(name, key, image, options) if self._do_transform else image
+
+
+@runs("sim_lowres_tfm", RandSimulateLowResolution)
+class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond):
+    """Shrink by a factor drawn from ``zoom_range`` and enlarge again, with probability ``prob``.
+
+    >>> RandSimulateLowResolutiond("image", prob=0.5, zoom_range=(0.5, 1.0))(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+        """MONAI draws a factor for each key, and makes float32 of what it skips."""
+        keys = list(self.key_iterator(sample))
+        with drawing(self):
+            if keys:
+                self.randomize(None)
+            drawn = {}
+            for key in keys if self._do_transform else ():
+                inner.randomize()
+                drawn[key] = recast(inner)
+        for key in keys:
+            if drawn:
+                sample[key] = drawn[key]._run(type(self).__name__, key, sample[key], {"randomize": False})
+            elif volume := as_volume(sample[key]):
+                sample[key] = volume.tracked(volume.voxels.cast(torch.float32))
+            else:
+                sample[key] = convert_to_tensor(sample[key], torch.float32, track_meta=get_track_meta())
+        return sample

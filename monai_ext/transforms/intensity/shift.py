@@ -1,0 +1,136 @@
+"""Add a number to the values."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from monai import transforms as monai
+
+from monai_ext.kernels.copying import Code, Operation
+from monai_ext.registry import register
+from monai_ext.transforms._engine.array_form import Options
+from monai_ext.transforms._engine.base import Sample
+from monai_ext.transforms._engine.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms.intensity.statistics import moments
+
+
+def _factor(transform: Any, sample: Sample, key: Hashable) -> Any:
+    """What the key's metadata hold under ``factor_key``."""
+    index = transform.keys.index(key)
+    entry = transform.meta_keys[index] or f"{key}_{transform.meta_key_postfix[index]}"
+    return sample[entry].get(transform.factor_key[index]) if entry in sample else None
+
+
+def _by_deviations(transform: Any, voxels: Voxels) -> Voxels:
+    voxels, found = moments(voxels, transform.channel_wise, transform.nonzero)
+    offsets = (np.float32(transform.factor) * np.array([group.deviation for group in found], np.float32)).squeeze()
+    return voxels.then(
+        Operation(Code.STANDARDISE_NONZERO, -offsets, 1) if transform.nonzero else Operation(Code.ADD, offsets)
+    )
+
+
+@register
+class ShiftIntensity(Valued, monai.ShiftIntensity):
+    """Add ``offset`` to the values.
+
+    >>> ShiftIntensity(offset=10)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        offset = options.get("offset", self.offset)
+        return voxels.then(Operation(Code.ADD, offset)) if are_numbers(offset) and not self.safe else None
+
+
+@runs("shifter", ShiftIntensity)
+class ShiftIntensityd(PerKey, monai.ShiftIntensityd):
+    """Add ``offset`` to the values.
+
+    >>> ShiftIntensityd("image", offset=10)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _options(self, sample: Sample, key: Hashable) -> Options:
+        factor = _factor(self, sample, key)
+        return {} if factor is None else {"offset": self.shifter.offset * factor}
+
+
+@register
+class RandShiftIntensity(RandomValued, monai.RandShiftIntensity):
+    """Add a number drawn from ``offsets`` to the values, with probability ``prob``.
+
+    >>> RandShiftIntensity(offsets=0.1, prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        offset, factor = np.array(self._offset), options.get("factor", 1)
+        if not are_numbers(factor) or self._shifter.safe or offset.shape not in ((), voxels.shape[:1]):
+            return None
+        return voxels.then(Operation(Code.ADD, offset * factor))
+
+
+@runs("shifter", RandShiftIntensity)
+class RandShiftIntensityd(RandomPerKey, monai.RandShiftIntensityd):
+    """Add a number drawn from ``offsets`` to the values, with probability ``prob``.
+
+    >>> RandShiftIntensityd("image", offsets=0.1, prob=0.5)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _options(self, sample: Sample, key: Hashable) -> Options:
+        factor = _factor(self, sample, key)
+        return {} if factor is None else {"factor": factor}
+
+
+@register
+class StdShiftIntensity(Valued, monai.StdShiftIntensity):
+    """Add ``factor`` standard deviations to the values.
+
+    >>> StdShiftIntensity(factor=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _converts = _writes = True
+    _hooks = ("_stdshift",)
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        return _by_deviations(self, voxels) if are_numbers(self.factor) else None
+
+
+@runs("shifter", StdShiftIntensity)
+class StdShiftIntensityd(PerKey, monai.StdShiftIntensityd):
+    """Add ``factor`` standard deviations to the values.
+
+    >>> StdShiftIntensityd("image", factor=0.5)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+
+@register
+class RandStdShiftIntensity(RandomValued, monai.RandStdShiftIntensity):
+    """Add a number of standard deviations, drawn from ``factors``, with probability ``prob``.
+
+    >>> RandStdShiftIntensity(factors=0.5, prob=0.5)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _converts = _writes = True
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        return _by_deviations(self, voxels)
+
+    def _skipped(self, volume: Volume) -> Volume | None:
+        voxels = self._readable(volume)
+        return voxels and volume.tracked(voxels)
+
+
+@runs("shifter", RandStdShiftIntensity)
+class RandStdShiftIntensityd(RandomPerKey, monai.RandStdShiftIntensityd):
+    """Add a number of standard deviations, drawn from ``factors``, with probability ``prob``.
+
+    >>> RandStdShiftIntensityd("image", factors=0.5, prob=0.5)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
