@@ -7,8 +7,14 @@ from importlib import import_module
 import torch
 
 from benchmarks import harness
+from benchmarks.recipes import RECIPES
+from benchmarks.scans import written_scans
 
 SECTIONS = {
+    "pipelines": "whole recipes, from dataset to batch, with only the import changed",
+    "workers": "the recipes' samples per second through a DataLoader with two workers",
+    "pipeline_peers": "the recipes in batchgeneratorsv2 and TorchIO (needs the bench extra)",
+    "steps": "where each recipe's time goes, step by step",
     "transforms": "spatial transforms against MONAI's, on a head and its mask",
     "small": "every drop-in against MONAI's at 28³, 32³ and 64³, and in 2D",
     "peers": "against TorchIO, SimpleITK and batchgeneratorsv2 (needs the bench extra)",
@@ -21,6 +27,7 @@ SECTIONS = {
     "prediction": "scans per second against the loop of MONAI's tutorial",
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
+ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
 ON_THE_HEAD = ("transforms", "peers", "parallel")
 ON_ITS_FILES = ("loading", "prediction")
 
@@ -31,14 +38,16 @@ def main() -> None:
         "python -m benchmarks", description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help="from the list below, or 'all' (default: transforms)"
+        "sections", nargs="*", metavar="SECTION", help="from the list below, or 'all' (default: pipelines)"
     )
     parser.add_argument(
         "--head", nargs=2, metavar=("SCAN", "MASK"), help="1 mm NIfTI files (default: the MNI152 template)"
     )
+    parser.add_argument("--ct", nargs=2, metavar=("SCAN", "MASK"), help="CT slices to repeat (default: a phantom)")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), help="(default: all)")
     parser.add_argument("--rounds", type=int, default=8, help="alternating runs, of which the best counts (default: 8)")
     options = parser.parse_args()
-    sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["transforms"]
+    sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["pipelines"]
     if unknown := [name for name in sections if name not in SECTIONS]:
         parser.error(f"unknown section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
 
@@ -47,6 +56,10 @@ def main() -> None:
     for name in sections:
         torch.set_num_threads(1)
         print(f"\n## {SECTIONS[name]}\n", flush=True)
+        if name in ON_RECIPES:
+            with written_scans(options.ct, options.head) as scans:
+                import_module(f"benchmarks.{name}").run(scans, options.recipes, options.rounds)
+            continue
         head = harness.load_head(options.head) if name in ON_THE_HEAD else options.head
         arguments = (head, options.rounds) if name in ON_THE_HEAD + ON_ITS_FILES else ()
         import_module(f"benchmarks.{name}").run(*arguments)

@@ -4,6 +4,7 @@ import importlib
 
 MODULES = (
     "transforms",
+    "data",
     "handlers",
     "visualize",
     "bundle",

@@ -18,6 +18,7 @@ BELOW = {
     "preview": {"classification"},
     "classification": {"handlers", "transforms"},
     "handlers": {"visualize", "io"},
+    "data": {"transforms"},
     "transforms": {"io"},
     "visualize": {"viewer"},
     "io": {"kernels", "registry"},

@@ -30,13 +30,15 @@ def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, o
     """Interpolate `LANES` points from ``start``, each in the 2×2×2 cell of ``source`` that begins at its offset.
 
     The form ``low + fraction * (high - low)`` returns a constant exactly: a mask's 1 does not become 0.99999994.
-    The arithmetic has the precision of ``fractions``.
+    At a fraction of 1 it would lose a small ``high``, which is then taken as it is. The arithmetic has the precision of
+    ``fractions``.
     """
     lanes = slice(start, start + LANES)
     corners = np.array([[[0, 1], [row, row + 1]], [[plane, plane + 1], [plane + row, plane + row + 1]]], np.uint64)
     values = source[corners[..., None] + offsets[lanes]].astype(fractions.dtype)
     for fraction in fractions[::-1, lanes]:
-        values = values[..., 0, :] + fraction * (values[..., 1, :] - values[..., 0, :])
+        low, high = values[..., 0, :], values[..., 1, :]
+        values = np.where(fraction == 1, high, low + fraction * (high - low))
     out[lanes] = values
 
 
@@ -178,7 +180,8 @@ class _VectorCode:
 
     def between(self, low: Any, high: Any, fraction: Any) -> Any:
         step = self.builder.fmul(fraction, self.builder.fsub(high, low), flags=["contract"])
-        return self.builder.fadd(low, step, flags=["contract"])
+        is_whole = self.builder.fcmp_ordered("==", fraction, ir.Constant(fraction.type, [1.0] * LANES))
+        return self.builder.select(is_whole, high, self.builder.fadd(low, step, flags=["contract"]))
 
     def _shuffle(self, left: Any, right: Any, lanes: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))

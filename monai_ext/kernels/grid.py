@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monai_ext.kernels._instructions import fused
-from monai_ext.kernels._jit import compiled, inner, strict, uint64
+from monai_ext.kernels._jit import boolean, compiled, inner, strict, uint64
 from monai_ext.kernels._memory import flatten_view
 
 _VECTOR = 16
@@ -32,6 +32,7 @@ class Grid(NamedTuple):
         align_corners: as in ``grid_sample``.
         last_first: whether the product sums from the last axis, as that of ``affine_grid`` does.
         mixes_in_double: whether values are interpolated in float64.
+        fuses: whether the product rounds once for each multiplication and addition, not twice.
     """
 
     positions: Sequence[np.ndarray]
@@ -40,6 +41,7 @@ class Grid(NamedTuple):
     align_corners: bool = False
     last_first: bool = False
     mixes_in_double: bool = False
+    fuses: bool = False
 
     @property
     def is_separable(self) -> bool:
@@ -58,12 +60,12 @@ class Grid(NamedTuple):
     def tables(self, source: Sequence[int], shape: Sequence[int], padding: str, order: Sequence[int]) -> Tables:
         """What `walk_grid` reads: in 3D, with the source's axes in ``order``."""
         rank, dtype = len(shape), self.matrix.dtype
-        positions, matrix = np.zeros((3, max(shape) + _VECTOR), dtype), np.zeros((3, 5), dtype)
+        positions, matrix = np.zeros((3, max(shape) + _VECTOR), dtype), np.zeros((3, 6), dtype)
         for row, line, size in zip(positions[3 - rank :], self.positions, shape, strict=True):
             if len(line) != size or not (line[1:] >= line[:-1]).all():  # The test of a row's ends rests on this.
                 raise ValueError(f"a grid's positions must rise along each axis of {tuple(shape)}")
             row[:size] = line
-        matrix[3 - rank :, 3 - rank : 4], matrix[:, 4] = self.matrix, self.last_first
+        matrix[3 - rank :, 3 - rank : 4], matrix[:, 4:] = self.matrix, (self.last_first, self.fuses)
         parts = (positions, matrix[list(order)], self._finish(source, padding)[list(order)])
         return tuple(x for part in parts for x in ((part, _DOUBLE) if part.dtype == np.float32 else (_SINGLE, part)))
 
@@ -107,22 +109,28 @@ def _walk(
         i, j = positions[0, plane], positions[1, row]
         for axis in range(3):
             a, b, c, shift = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2], matrix[axis, 3]
-            if matrix[axis, 4]:
-                _place_row(along, (zero, c, b, j, a, i, shift), True, finish[axis], points[axis, done:])
-            else:
-                _place_row(along, (fused(b, j, a * i), c, b, j, a, i, shift), False, finish[axis], points[axis, done:])
+            last_first, fuses = matrix[axis, 4] != 0, matrix[axis, 5] != 0
+            before = zero if last_first else _plus(b, j, a * i, fuses)
+            _place_row(along, (before, c, b, j, a, i, shift), last_first, fuses, finish[axis], points[axis, done:])
         done, row, column = done + run, row + 1, 0
 
 
 @strict
-def _place_row(along: np.ndarray, terms: Any, last_first: bool, finish: np.ndarray, out: np.ndarray) -> None:
+def _plus(a: float, b: float, c: float, fuses: bool) -> float:
+    return fused(a, b, c) if fuses else a * b + c
+
+
+@strict
+def _place_row(
+    along: np.ndarray, terms: Any, last_first: bool, fuses: bool, finish: np.ndarray, out: np.ndarray
+) -> None:
     before, c, b, j, a, i, shift = terms
     scale, half, fused_shift, later_shift, margin = finish[0], finish[1], finish[2], finish[3], finish[4]
     one = finish.dtype.type(1)
     for k in range(uint64(len(along))):
-        product = fused(c, along[k], before)
+        product = _plus(c, along[k], before, fuses)
         if last_first:
-            product = fused(a, i, fused(b, j, product))
+            product = _plus(a, i, _plus(b, j, product, fuses), fuses)
         point = fused((product + shift) * scale + one, half, fused_shift) + later_shift
         out[k] = point + margin - margin  # torch reflects the points inside too, which rounds them.
 
@@ -130,7 +138,7 @@ def _place_row(along: np.ndarray, terms: Any, last_first: bool, finish: np.ndarr
 @compiled
 def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
     zero = positions.dtype.type(0)
-    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), False, finish, out)
+    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), boolean(False), boolean(False), finish, out)
 
 
 def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarray) -> None:

@@ -28,7 +28,9 @@ def saved(tmp_path):
     "transform", [t.Spacingd("image", 2), t.RandFlipd("image", 0), t.SpatialPadd("image", 20), t.RandWarpd("image")]
 )
 def test_a_scan_loaded_without_its_channel_axis(saved, loader, transform):
-    with pytest.raises(ValueError, match=r"'image' \(.*scan.nii\) of shape \(12, 13, 14\) has no channel axis.*EnsureChannelFirstd"):
+    with pytest.raises(
+        ValueError, match=r"'image' \(.*scan.nii\) of shape \(12, 13, 14\) has no channel axis.*EnsureChannelFirstd"
+    ):
         transform(loader("image")(saved))
 
 

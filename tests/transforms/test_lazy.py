@@ -43,7 +43,9 @@ OVERRIDES = {key: {"mode": mode, "padding_mode": "zeros"} for key, mode in zip(K
 @pytest.mark.parametrize("gradients", [False, True])
 def test_a_chain_is_resampled_once(monkeypatch, gradients):
     calls, sample_route = [], resolve.sample_route
-    monkeypatch.setattr(resolve, "sample_route", lambda *args, **more: calls.append(args) or sample_route(*args, **more))
+    monkeypatch.setattr(
+        resolve, "sample_route", lambda *args, **more: calls.append(args) or sample_route(*args, **more)
+    )
     sample, pipeline = noisy_sample(3), chain(t, lazy=True)
     source = sample["image"].numpy().copy()
     sample["image"].requires_grad_(gradients)

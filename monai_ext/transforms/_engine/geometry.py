@@ -30,6 +30,11 @@ def scale_shift(scale: ArrayLike, shift: ArrayLike) -> np.ndarray:
     return matrix
 
 
+def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By torch, as MONAI multiplies affines. NumPy rounds otherwise, which a later step can turn into another tie."""
+    return torch.mm(torch.from_numpy(first), torch.from_numpy(second)).numpy()
+
+
 def with_rank(matrix: np.ndarray, rank: int) -> np.ndarray:
     """Add axes that stay as they are, or drop the last ones."""
     if matrix.shape == (rank + 1, rank + 1):

@@ -30,20 +30,34 @@ def normalised_grid(matrix: np.ndarray, source: Shape, shape: Shape, precision: 
     theta = (factors[0][None] @ factors[1][None] @ factors[2]).numpy()[0, :-1]  # Batched, as there: it rounds so.
     positions = [_spanning(size, precision, align_corners) for size in shape]
     in_double = precision == "float64" and _is_aligned(matrix)
-    return Grid(positions, theta, np.ones(len(shape), precision), align_corners, True, in_double)
+    fuses = _fuses(len(shape), precision, last_first=True)
+    return Grid(positions, theta, np.ones(len(shape), precision), align_corners, True, in_double, fuses)
 
 
 def centred_grid(motion: np.ndarray, source: Shape, shape: Shape, precision: str, align_corners: bool) -> Grid:
     """That of ``AffineGrid``: a motion, in its own dtype, of positions that count from the middle."""
     positions = [np.arange(size, dtype=motion.dtype) - (size - 1) / 2 for size in shape]
     in_double = precision == "float64" and _is_aligned(motion)
-    return Grid(positions, motion[:-1], _scales(source, precision), align_corners, False, in_double)
+    fuses = _fuses(len(shape), motion.dtype.name, last_first=False)
+    return Grid(positions, motion[:-1], _scales(source, precision), align_corners, False, in_double, fuses)
 
 
 def lines_grid(lines: Sequence[np.ndarray], source: Shape) -> Grid:
     """That of ``GridDistortion``, from its float32 coordinates."""
     positions = [line.astype(np.float32) - (size - 1) / 2 for line, size in zip(lines, source, strict=True)]
     return Grid(positions, np.eye(len(source), len(source) + 1, dtype=np.float32), _scales(source, "float64"))
+
+
+@functools.cache
+def _fuses(rank: int, precision: str, last_first: bool) -> bool:
+    """Whether torch's BLAS uses fused multiply-adds for a grid. That depends on the CPU and on the product's form."""
+    random = np.random.default_rng(0)
+    matrix, points = (random.normal(size=(rank + 1, count)).astype(precision) for count in (rank + 1, 4096))
+    if last_first:
+        found = (torch.from_numpy(points.T.copy())[None] @ torch.from_numpy(matrix[:-1])[None].mT)[0].T
+    else:
+        found = (torch.from_numpy(matrix) @ torch.from_numpy(points))[:-1]
+    return not np.array_equal(found.numpy(), sum(matrix[:-1, [term]] * points[term] for term in range(rank + 1)))
 
 
 def _scales(source: Shape, precision: str) -> np.ndarray:

@@ -44,7 +44,10 @@ class ResizeStep(Step):
             if (start, length) != (0, count):
                 table = table.pick(point_taps(np.arange(start, start + length), count, "nearest", self.sampling[1]))
             taps.append(table)
-        return sample_taps(voxels, taps, self.fill)
+        result = sample_taps(voxels, taps, self.fill)
+        if self.mode == "area" and voxels.is_array and result.source.min() < 0:
+            _settle_means(voxels.array(), taps, result.source)
+        return result
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         resized, steps = shape, []
@@ -53,6 +56,18 @@ class ResizeStep(Step):
             resized = as_shape(self.resized)
             steps.append(box(shape, [-start for start in self.start], resized))
         return [*steps, resize_step(resized, self.source_shape, str(self.mode), self.keeps_corners)]
+
+
+def _settle_means(source: np.ndarray, taps: list[Taps], means: np.ndarray) -> None:
+    """Where whole numbers cancel, torch's sum is exactly 0, but our weights of a third leave a trace. Remove it."""
+    sizes = abs(means)
+    suspects = np.nonzero((sizes > 0) & (sizes < 1e-5 * sizes.max()))
+    total, places = np.zeros(len(suspects[0]), np.float32), suspects[1:]
+    for chosen in np.ndindex(*(len(table.voxel) for table in taps)) if len(total) else ():
+        reads = [(t.voxel[tap, at], t.weight[tap, at] > 0) for t, tap, at in zip(taps, chosen, places, strict=True)]
+        indices, counts = zip(*reads, strict=True)
+        total += source[(suspects[0], *indices)] * np.all(counts, axis=0)
+    means[tuple(index[total == 0] for index in suspects)] = 0
 
 
 @functools.lru_cache(1024)

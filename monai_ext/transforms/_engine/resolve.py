@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from monai_ext.kernels import Window
-from monai_ext.transforms._engine.geometry import with_rank
+from monai_ext.transforms._engine.geometry import product, with_rank
 from monai_ext.transforms._engine.grids import normalised_grid
 from monai_ext.transforms._engine.modes import Mode, degree, sampling
 from monai_ext.transforms._engine.sampling import move_voxels, sample_route
@@ -57,8 +57,8 @@ def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None =
 def _by_way_of(affine: np.ndarray, steps: Sequence[Step]) -> np.ndarray | None:
     matrix, affine = steps[0].matrix, with_rank(affine, len(steps[0].shape))
     for step in steps[1:]:
-        matrix = matrix @ step.matrix
-    return np.linalg.solve(affine, affine @ matrix) if np.linalg.cond(affine[:-1, :-1]) < 1e6 else None
+        matrix = product(matrix, step.matrix)
+    return np.linalg.solve(affine, product(affine, matrix)) if np.linalg.cond(affine[:-1, :-1]) < 1e6 else None
 
 
 def fused_mode(steps: Sequence[Step]) -> Mode:

@@ -12,7 +12,7 @@ import torch
 from monai.data import MetaObj, MetaTensor, get_track_meta
 from monai.utils import LazyAttr, MetaKeys, SpaceKeys, TraceKeys, convert_to_tensor
 
-from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, voxel_sizes, with_rank
+from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, product, voxel_sizes, with_rank
 from monai_ext.transforms._engine.voxels import Voxels
 
 Record = dict[str, Any]
@@ -20,6 +20,7 @@ Record = dict[str, Any]
 FROM_PLAIN_ARRAY = "from_plain_array"
 
 _IDENTITY = np.eye(4)
+_HELD_APART = ("_meta", "_applied_operations", "_pending_operations")
 _NEW_META = {MetaKeys.AFFINE: None, MetaKeys.SPACE: SpaceKeys.RAS}
 
 
@@ -46,6 +47,21 @@ class Volume:
         elif isinstance(value, np.ndarray):
             value = convert_to_tensor(value.astype(value.dtype.newbyteorder("="), copy=False))
         self.voxels = Voxels.of(value.as_subclass(torch.Tensor))
+
+    @staticmethod
+    def assembled(voxels: Voxels, attributes: Record | None, meta: Record, applied: list[Record]) -> "Volume":
+        volume = object.__new__(Volume)
+        volume.voxels, volume.attributes, volume.meta, volume.applied = voxels, attributes, meta, applied
+        volume.stored_affine = as_numbers(meta[MetaKeys.AFFINE]) if MetaKeys.AFFINE in meta else _IDENTITY
+        volume.pending, volume.has_moved = [], False
+        return volume
+
+    def parts(self) -> tuple[Record | None, Record, list[Record]]:
+        """What `assembled` takes beside the voxels."""
+        if self.attributes is None:
+            return None, {}, []
+        own = {name: value for name, value in self.attributes.items() if name not in _HELD_APART}
+        return own | {"_spatial_ndim": self.spatial_ndim}, self.current_meta(), self.applied
 
     @property
     def rank(self) -> int:
@@ -85,7 +101,7 @@ class Volume:
     def moved_affine(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
         affine = self.stored_affine
         for matrix in matrices:
-            affine = affine @ with_rank(matrix, len(affine) - 1)
+            affine = product(affine, with_rank(matrix, len(affine) - 1))
         return affine
 
     def but(self, voxels: Voxels | None = None, **changes: Any) -> "Volume":

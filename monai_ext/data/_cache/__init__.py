@@ -1,0 +1,1 @@
+"""What the memory cache and the disk cache are made of."""

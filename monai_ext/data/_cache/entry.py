@@ -1,0 +1,165 @@
+"""A sample's file in the disk cache. Reading one runs no code.
+
+It holds a mark, the lengths and CRC-32s of the two parts that follow, a JSON description, and the raw arrays, each at
+a multiple of 64 bytes. In the description, JSON's own values stand for themselves and all else is ``{kind: details}``.
+"""
+
+import json
+import math
+import mmap
+import os
+import struct
+import uuid
+from enum import Enum
+from pathlib import Path, PurePath
+from typing import Any
+
+import deflate
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.utils import enums
+
+from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
+
+FORMAT = 1
+SUFFIX, DRAFT_SUFFIX = ".sample", ".partial"
+
+_MARK = b"monai_ext:%06d" % FORMAT
+_FRONT = struct.Struct("<16sQQII")
+_ALIGNMENT = 64
+_OWN_VALUES = {str, int, float, bool, type(None)}
+
+
+class Damaged(Exception):
+    """The file is not what was written."""
+
+
+def write(path: Path, sample: Any, stamps: dict[str, str]) -> None:
+    """The file appears whole or not at all. A `TypeError` says what in the sample only a pickle could hold."""
+    writer = _Writer()
+    text = json.dumps({"sources": stamps, "sample": writer.described(sample)}).encode()
+    text += b" " * (-(_FRONT.size + len(text)) % _ALIGNMENT)
+    front = _FRONT.pack(_MARK, len(text), writer.size, deflate.crc32(text), writer.checksum)
+    draft = path.with_name(f"{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+    try:
+        with draft.open("xb") as file:
+            file.writelines([front, text, *writer.parts])
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class Entry:
+    """An open file, whose description has been checked. ``identity`` changes whenever the file does."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size < _FRONT.size:
+                raise Damaged("it is cut short")
+            memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        self.identity = hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        mark, length, size, checksum, self._checksum = _FRONT.unpack_from(memory)
+        text, self._arrays = memory[_FRONT.size : _FRONT.size + length], memory[_FRONT.size + length :]
+        if mark != _MARK or len(self._arrays) != size or deflate.crc32(text) != checksum:
+            raise Damaged("its length or its description's checksum is wrong")
+        self._description = json.loads(bytes(text))
+        self.stamps: dict[str, str] = self._description["sources"]
+
+    def verify(self) -> None:
+        """This reads all the arrays."""
+        if deflate.crc32(self._arrays) != self._checksum:
+            raise Damaged("its voxels' checksum is wrong")
+
+    def sample(self) -> Any:
+        """Unfinished, with the voxels still in the file."""
+        return self._value(self._description["sample"])
+
+    def _value(self, node: Any) -> Any:
+        if type(node) is list:
+            return [item if type(item) in _OWN_VALUES else self._value(item) for item in node]
+        if type(node) is not dict:
+            return node
+        ((kind, details),) = node.items()
+        match kind:
+            case "array":
+                return self._array(*details).copy()
+            case "dict":
+                return dict(zip(*self._value(details), strict=True))
+            case "enum":
+                return getattr(enums, details[0])(details[1])
+            case "volume":
+                source, dtype, notes, *parts = details
+                voxels = Voxels(self._array(*source), TORCH_TYPES[np.dtype(dtype)])
+                voxels.notes = self._value(notes)
+                return Volume.assembled(voxels, *self._value(parts))
+            case _:
+                return _MAKERS[kind](self._value(details))
+
+    def _array(self, dtype: str, shape: list[int], start: int) -> np.ndarray:
+        return np.frombuffer(self._arrays, dtype, math.prod(shape), start).reshape(shape)
+
+
+_MAKERS: dict[str, Any] = {
+    "tuple": tuple,
+    "size": torch.Size,
+    "path": Path,
+    "bytes": bytes,
+    "scalar": lambda array: array[()],
+    "tensor": torch.from_numpy,
+    "wrapped": Volume.wrapped,
+    "slice": lambda ends: slice(*ends),
+    "dtype": lambda name: getattr(torch, name),
+}
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self.size = self.checksum = 0
+
+    def described(self, value: Any) -> Any:
+        if type(value) in _OWN_VALUES:
+            return value
+        match value:
+            case Volume(voxels=voxels) if voxels.is_array and not value.pending:
+                about = self.described([voxels.notes, *value.parts()])
+                return {"volume": [self._placed(voxels.array()), NUMPY_TYPES[voxels.dtype].str, *about]}
+            case Enum() if type(value).__module__ == enums.__name__:
+                return {"enum": [type(value).__name__, value.value]}
+            case np.ndarray() | np.generic() if value.dtype.kind in "biufcSU":
+                array = {"array": self._placed(np.asarray(value))}
+                return array if isinstance(value, np.ndarray) else {"scalar": array}
+            case MetaTensor():
+                return {"wrapped": self.described(Volume(value))}
+            case torch.Tensor() if value.is_cpu and not value.requires_grad:
+                return {"tensor": self.described(value.numpy())}
+            case torch.Size():
+                return {"size": list(value)}
+            case dict():
+                return {"dict": self.described([list(value), list(value.values())])}
+            case list():
+                return [self.described(item) for item in value]
+            case tuple() if type(value) is tuple:
+                return {"tuple": self.described(list(value))}
+            case PurePath():
+                return {"path": str(value)}
+            case bytes():
+                return {"bytes": list(value)}
+            case slice():
+                return {"slice": self.described([value.start, value.stop, value.step])}
+            case torch.dtype():
+                return {"dtype": str(value).removeprefix("torch.")}
+        if isinstance(value, Volume | torch.Tensor):
+            tensor = value.voxels.source if isinstance(value, Volume) else value
+            raise TypeError(f"a tensor of {tensor.dtype} on {tensor.device}, or one with gradients or pending steps")
+        raise TypeError(f"a value of type {type(value).__name__}")
+
+    def _placed(self, array: np.ndarray) -> list[Any]:
+        start, content = self.size, np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        for part in (content, bytes(-len(content) % _ALIGNMENT)):
+            self.parts.append(part)
+            self.size, self.checksum = self.size + len(part), deflate.crc32(part, self.checksum)
+        return [array.dtype.str, array.shape, start]

@@ -1,0 +1,92 @@
+"""A sample as a cache keeps it: in as few bytes as hold it exactly, and out of every step's reach."""
+
+import contextlib
+import copy
+from collections.abc import Hashable, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from monai_ext.data._cache.split import Span, leaves
+from monai_ext.kernels.copying import copy_into
+from monai_ext.transforms._engine.volume import Volume, finished
+from monai_ext.transforms._engine.voxels import NUMPY_TYPES, Voxels
+
+_UNCHANGING = {str, int, float, bool, type(None), bytes, torch.Size}
+_BLOCK = 2**16
+
+
+class Kept:
+    """``upcoming`` are the steps that each read will run. If they begin with a sampler, its counts are kept too."""
+
+    __slots__ = ("sample",)
+
+    def __init__(self, sample: Any, upcoming: Sequence[Span]) -> None:
+        self.sample = _frozen(sample)
+        survey = getattr(next(leaves(upcoming), None), "_survey", None)
+        if survey and type(self.sample) is dict:
+            with contextlib.suppress(KeyError, ValueError):  # The read will meet this too, and explain it.
+                survey(self.sample)
+
+    def read(self, copies_others: bool = True) -> Any:
+        """The sample, unfinished. Voxels are copied only once the steps have said which are needed."""
+        return _fresh(self.sample, copies_others)
+
+
+def _frozen(value: Any, key: Hashable = None) -> Any:
+    """Volumes stand where `finished` looks for them."""
+    if key is None and type(value) in (list, tuple):
+        return type(value)(map(_frozen, value))
+    if key is None and type(value) is dict:
+        return {name: item if name is None else _frozen(item, name) for name, item in value.items()}
+    volume = Volume(value) if type(value) in (torch.Tensor, MetaTensor) else value
+    if type(volume) is not Volume or volume.rank < 1 or volume.pending or volume.voxels.size == 0:
+        return finished(value)
+    voxels = volume.voxels
+    voxels = Voxels(_smallest(voxels) if voxels.is_array else voxels.source.contiguous(), voxels.dtype)
+    voxels.notes = {"key": key}
+    return Volume.assembled(voxels, *volume.parts())
+
+
+def _smallest(voxels: Voxels) -> np.ndarray:
+    """A C-ordered copy. Masks, and CT as it is scanned, are whole numbers that need a quarter or half of float32."""
+    source = voxels.source
+    array = np.empty(source.shape, NUMPY_TYPES[voxels.dtype] if voxels.program else source.dtype)
+    copy_into(array, source, voxels.program)
+    for kind in map(np.dtype, (np.uint8, np.int16, np.uint16)):
+        if kind.itemsize < array.itemsize and (narrow := _exactly(array.reshape(-1), kind)) is not None:
+            return narrow.reshape(array.shape)
+    return array
+
+
+def _exactly(values: np.ndarray, kind: np.dtype) -> np.ndarray | None:
+    narrow, bits = np.empty(len(values), kind), f"u{values.itemsize}"
+    for start in range(0, len(values), _BLOCK):
+        block, target = values[start : start + _BLOCK], narrow[start : start + _BLOCK]
+        with np.errstate(invalid="ignore"):
+            target[...] = block
+        if not np.array_equal(target.astype(block.dtype).view(bits), block.view(bits)):
+            return None
+    return narrow
+
+
+def _fresh(value: Any, copies_others: bool = True) -> Any:
+    """A deep copy, but for a volume's voxels; and several times faster than ``deepcopy`` on a header and a history."""
+    kind = type(value)
+    if kind in _UNCHANGING:
+        return value
+    if kind is dict:
+        return {key: _fresh(item, copies_others) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind([item if type(item) in _UNCHANGING else _fresh(item, copies_others) for item in value])
+    if kind is Volume:
+        parts = _fresh((value.attributes, value.meta, value.applied))
+        return Volume.assembled(value.voxels.guarded(), *parts)
+    if kind is np.ndarray and value.dtype.kind != "O":
+        return value.copy()
+    if kind is torch.Tensor:
+        return value.clone()
+    return copy.deepcopy(value) if copies_others and not isinstance(value, Enum) else value

@@ -1,0 +1,63 @@
+"""Part a chain into the fixed steps at its start, whose result can be kept, and the rest."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from monai import transforms as monai
+
+from monai_ext.transforms import Compose
+from monai_ext.transforms._engine.deferring import defers
+from monai_ext.transforms._engine.volume import finished
+
+_CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
+
+
+class Span(NamedTuple):
+    """Some neighbouring steps of a Compose. ``lazy`` is what the one around it would pass down."""
+
+    compose: Any
+    start: int = 0
+    end: int | None = None
+    lazy: bool | None = None
+
+
+def split(compose: Any, lazy: bool | None = None) -> tuple[list[Span], list[Span]]:
+    """MONAI stops at any nested Compose. We go on through it, wherever stopping elsewhere changes no result."""
+    if isinstance(compose, _CHOOSERS):
+        return [], [Span(compose)]
+    steps, count = compose.transforms, len(compose.transforms)
+    monais = next((n for n, step in enumerate(steps) if not _is_fixed(step) or _is_chain(step)), count)
+    ours = next((n for n in range(monais, count) if not _is_fixed(steps[n])), count)
+    is_eager = (compose.lazy if lazy is None else lazy) is False
+    while not is_eager and ours > monais and not _is_chain(steps[ours - 1]):  # Nothing is pending after a Compose.
+        ours -= 1
+    fixed, random = [Span(compose, 0, monais, lazy), Span(compose, monais, ours, lazy)], []
+    if is_eager and ours < count and _is_chain(steps[ours]):
+        inner, random = split(steps[ours], False)
+        fixed, ours = fixed + inner, ours + 1
+    random.append(Span(compose, ours, count, lazy))
+    return [span for span in fixed if span.start != span.end], [span for span in random if span.start != span.end]
+
+
+def run(spans: Sequence[Span], data: Any, **options: Any) -> Any:
+    """The result may be unfinished."""
+    for compose, start, end, lazy in spans:
+        call, data = (compose._defer, data) if defers(compose) else (compose, finished(data))
+        data = call(data, start=start, end=end, **options, **{} if lazy is None else {"lazy": lazy})
+    return data
+
+
+def leaves(spans: Sequence[Span]) -> Iterator[Any]:
+    for compose, start, end, _ in spans:
+        for step in compose.transforms[start:end]:
+            yield from leaves([Span(step)]) if _is_chain(step) else [step]
+
+
+def _is_chain(step: Any) -> bool:
+    return type(step) in (Compose, monai.Compose)
+
+
+def _is_fixed(step: Any) -> bool:
+    if _is_chain(step):
+        return all(map(_is_fixed, step.transforms))
+    return isinstance(step, monai.Transform) and not isinstance(step, monai.RandomizableTrait)

@@ -1,0 +1,102 @@
+"""Stack samples into a batch, in one pass over their voxels."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor, get_track_meta
+from monai.data.utils import collate_meta_tensor_fn
+from monai.utils import TraceKeys
+from torch.utils.data import get_worker_info
+from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
+
+from monai_ext.data.handover import PackedMeta, batch_memory
+from monai_ext.transforms._engine.bad_input import named
+from monai_ext.transforms._engine.volume import Volume, as_volume, finished
+
+
+def list_data_collate(batch: Sequence):  # type: ignore[no-untyped-def]
+    """Stack samples, or the patches in their lists, with their metadata and histories.
+
+    >>> list_data_collate([[sample, sample], [sample]])["image"].shape
+    torch.Size([3, 1, 40, 48, 40])
+
+    Raises:
+        RuntimeError: if the shapes of a key differ. It names the key, two of the files and their shapes.
+    """
+    samples = [patch for patches in batch for patch in patches] if isinstance(batch[0], list) else batch
+    if not isinstance(batch[0], Mapping):
+        return _collated(samples, None)
+    return {key: _collated([sample[key] for sample in samples], key) for key in batch[0]}
+
+
+def _collated(values: Sequence[Any], key: Hashable) -> Any:
+    try:
+        return collate(values, collate_fn_map=_functions())
+    except (RuntimeError, TypeError) as error:
+        where = "" if key is None else f"\nCollate error on the key '{key}' of dictionary data."
+        raise type(error)(f"{error}{where}{_unequal_shapes(values, key)}") from error
+
+
+def _functions() -> dict[Any, Any]:
+    return default_collate_fn_map | dict.fromkeys((Volume, MetaTensor, torch.Tensor), _stacked)
+
+
+def _unequal_shapes(values: Sequence[Any], key: Hashable) -> str:
+    if isinstance(values[0], Mapping) and key is None:
+        found = (_unequal_shapes([value.get(name) for value in values], name) for name in values[0])
+        return next(filter(None, found), "")
+    by_shape = {volume.voxels.shape: volume for volume in map(as_volume, values) if volume}
+    if len(by_shape) < 2:
+        return ""
+    shapes = " but ".join(f"{named(key or 'image', by_shape[shape])} has {shape}" for shape in list(by_shape)[:2])
+    return f"\n{shapes}. Crop or pad them to one shape, or give the loader collate_fn=pad_list_data_collate."
+
+
+def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
+    volumes = [Volume(value) if type(value) in (MetaTensor, torch.Tensor) else value for value in values]
+    if not _are_alike(volumes):
+        tensors = finished(list(values))
+        return (collate_meta_tensor_fn if isinstance(tensors[0], MetaTensor) else collate_tensor_fn)(tensors)
+    first = volumes[0]
+    batch = batch_memory((len(volumes), *first.voxels.shape), first.voxels.dtype)
+    for volume, place in zip(volumes, batch.numpy(), strict=True):
+        volume.voxels.write(place)
+    if not first.has_meta:
+        return batch
+    result = batch.as_subclass(MetaTensor)
+    vars(result).update(
+        first.attributes,
+        _meta=_stacked_meta([volume.current_meta() for volume in volumes]),
+        _applied_operations=[list(volume.applied) or TraceKeys.NONE for volume in volumes],
+        _pending_operations=[],
+        _is_batch=True,
+        _spatial_ndim=min(*(volume.spatial_ndim for volume in volumes), batch.ndim - 1),
+    )
+    return result
+
+
+def _are_alike(volumes: Sequence[Any]) -> bool:
+    if not all(type(v) is Volume and v.voxels.is_array and v.rank > 0 and not v.pending for v in volumes):
+        return False
+    kinds = {(volume.voxels.shape, volume.voxels.dtype, volume.has_meta) for volume in volumes}
+    return len(kinds) == 1 and (not volumes[0].has_meta or (get_track_meta() and all(v.meta for v in volumes)))
+
+
+def _stacked_meta(metas: list[dict[str, Any]]) -> dict[str, Any]:
+    """The keys that all have. A NIfTI header has some forty small arrays, which NumPy stacks ten times faster."""
+    stacked, functions = {} if get_worker_info() is None else PackedMeta(), _functions()
+    for key in set(metas[0]).intersection(*metas[1:]) or metas[0]:
+        values = [meta[key] for meta in metas]
+        if type(first := values[0]) is torch.Tensor and all(type(value) is torch.Tensor for value in values):
+            stacked[key] = torch.stack(values)
+        elif type(first) is np.ndarray and first.dtype.kind in "biuf" and all(_is_like(v, first) for v in values):
+            stacked[key] = torch.from_numpy(np.array(values))
+        else:
+            stacked[key] = collate(values, collate_fn_map=functions)
+    return stacked
+
+
+def _is_like(value: Any, array: np.ndarray) -> bool:
+    return value is array or (type(value) is np.ndarray and (value.shape, value.dtype) == (array.shape, array.dtype))

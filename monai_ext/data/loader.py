@@ -1,0 +1,54 @@
+"""Loaders that write each patch straight into its batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import monai.data
+import numpy as np
+import torch.utils.data
+
+from monai_ext.data.collation import list_data_collate
+from monai_ext.data.uncached import Dataset, ForBatch
+from monai_ext.transforms._engine.deferring import overrides
+
+
+class DataLoader(monai.data.DataLoader):
+    """MONAI's loader, with its seeding of workers, and with `list_data_collate` as the default ``collate_fn``.
+
+    >>> next(iter(DataLoader(Dataset([sample, sample]), batch_size=2)))["image"].shape
+    torch.Size([2, 1, 40, 48, 40])
+    """
+
+    def __init__(self, dataset: torch.utils.data.Dataset, num_workers: int = 0, **kwargs) -> None:  # type: ignore[no-untyped-def]
+        super().__init__(dataset, num_workers, **{"collate_fn": list_data_collate} | kwargs)
+
+    @property
+    def _index_sampler(self) -> Any:
+        """Where no other code can see a sample on its way to the batch, the indices tell the dataset so."""
+        is_ours = isinstance(self.dataset, Dataset) and not overrides(
+            self.dataset, "__getitem__", "__getitems__", "_transform"
+        )
+        if is_ours and self.collate_fn is list_data_collate and self.batch_sampler is not None:
+            return _Marked(self.batch_sampler)
+        return super()._index_sampler
+
+
+class ThreadDataLoader(monai.data.ThreadDataLoader, DataLoader):
+    """The same, with batches made ahead of time on a thread.
+
+    >>> [batch["image"].shape for batch in ThreadDataLoader(Dataset([sample, sample]), batch_size=2)]
+    [torch.Size([2, 1, 40, 48, 40])]
+    """
+
+
+class _Marked:
+    def __init__(self, batches: Any) -> None:
+        self.batches = batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return ([ForBatch(i) if isinstance(i, int | np.integer) else i for i in batch] for batch in self.batches)

@@ -1,0 +1,153 @@
+"""The dataset that keeps its prepared scans on disk, from one run to the next."""
+
+import contextlib
+import copy
+import functools
+import hashlib
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import monai.data
+import torch
+from monai.transforms import LoadImaged
+from monai.transforms.utils import reset_ops_id
+
+from monai_ext.data._cache import entry
+from monai_ext.data._cache.fingerprint import fingerprint
+from monai_ext.data._cache.kept import Kept
+from monai_ext.data._cache.split import Span, leaves, run, split
+from monai_ext.data._cache.stamps import stamps_of
+from monai_ext.data.uncached import Dataset
+from monai_ext.transforms._engine.deferring import overrides
+from monai_ext.transforms._engine.volume import Volume
+
+_ABANDONED_AFTER = 3600  # Seconds. A younger draft may be another rank's, still being written.
+
+
+class PersistentDataset(monai.data.PersistentDataset, Dataset):
+    """Keep in ``cache_dir`` what the fixed steps at the start of ``transform`` give, and run the rest on each read.
+
+    An entry is made again when its files or those steps change. It holds no pickle and always keeps the metadata, so
+    ``pickle_module``, ``pickle_protocol``, ``track_meta`` and ``weights_only`` have no effect.
+
+    >>> from monai_ext.transforms import LoadImaged, RandSpatialCropd
+    >>> steps = [LoadImaged("image", ensure_channel_first=True), RandSpatialCropd("image", 32)]
+    >>> PersistentDataset([{"image": "head.nii.gz"}], steps, cache_dir="cache")[0]["image"].shape
+    torch.Size([1, 32, 32, 32])
+    """
+
+    @functools.wraps(monai.data.PersistentDataset.__init__, assigned=())
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._ledger = _Ledger(split(self.transform)[0], len(self.data))
+        for draft in self.cache_dir.glob(f"{'[0-9a-f]' * 32}{entry.DRAFT_SUFFIX}") if self.cache_dir else ():
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                    draft.unlink()
+
+    def set_data(self, data: Sequence) -> None:
+        """Replace the items, and delete the folder's entries. Unlike MONAI's, this leaves its other files alone."""
+        self.data, self._ledger = data, _Ledger(split(self.transform)[0], len(data))
+        for path in self.cache_dir.glob(f"{'[0-9a-f]' * 64}.*") if self.cache_dir else ():
+            path.unlink(missing_ok=True)
+
+    _transform = Dataset._transform
+
+    def _unfinished(self, index: int) -> Any:
+        if overrides(self, "_cachecheck", "_pre_transform", "_post_transform"):  # These work on MONAI's files.
+            return monai.data.PersistentDataset._transform(self, index)
+        fixed, random = split(self.transform)
+        item = self.data[index]
+        if self.cache_dir is None:
+            return run(random, run(fixed, copy.deepcopy(item), threading=True))
+        name = (
+            f"{self.hash_func(item)!r} {self.transform_hash} {self._ledger.digest(fixed)} {monai.data.get_track_meta()}"
+        )
+        path = self.cache_dir / f"{hashlib.sha256(name.encode()).hexdigest()}{entry.SUFFIX}"
+        keys = [key for step in leaves(fixed) if isinstance(step, LoadImaged) for key in step.keys]
+        stamps = stamps_of(item, keys, self.cache_dir)  # Before the files are read, in case they change meanwhile.
+        found = self._stored(path, stamps, index)
+        if found is not None:
+            return run(random, found.sample())
+        kept = Kept(run(fixed, copy.deepcopy(item), threading=True), random)
+        if self.reset_ops_id:
+            _forget_ids(kept.sample)
+        self._store(path, kept, stamps)
+        return run(random, kept.read())
+
+    def _stored(self, path: Path, stamps: dict[str, str], index: int) -> entry.Entry | None:
+        """A file that is gone does not make its entry stale: some people keep only the cache."""
+        try:
+            found = entry.Entry(path)
+            if not stamps.items() <= found.stamps.items():
+                return None
+            self._ledger.verify(found, index)
+            return found
+        except FileNotFoundError:
+            return None
+        except (entry.Damaged, OSError) as error:
+            subject = ", ".join(stamps) or f"item {index}"
+            warnings.warn(f"the cache entry {path} of {subject} is computed again: {error}", stacklevel=2)
+            with contextlib.suppress(OSError):
+                path.unlink()
+            return None
+
+    def _store(self, path: Path, kept: Kept, stamps: dict[str, str]) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            entry.write(path, kept.sample, stamps)
+        except (OSError, TypeError) as error:
+            if self._ledger.is_first_failure():
+                cause = error.strerror if isinstance(error, OSError) else f"only a pickle could hold {error}"
+                warnings.warn(
+                    f"cannot store {', '.join(stamps) or 'a sample'} in {path.parent}: {cause}. "
+                    "Such samples are computed on every read",
+                    stacklevel=2,
+                )
+
+
+class _Ledger:
+    """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
+
+    __slots__ = ("_digest", "_marks", "_steps")
+
+    def __init__(self, fixed: list[Span], count: int) -> None:
+        self._steps: list[Any] | None = None
+        self.digest(fixed)
+        # Shared, as workers are made anew for each epoch. The last says whether a failure has been reported.
+        self._marks = torch.zeros(count + 2, dtype=torch.int64).share_memory_()
+
+    def digest(self, fixed: list[Span]) -> str:
+        """It is taken when the steps are first seen, since a user's own may count its calls."""
+        steps = list(leaves(fixed))
+        if self._steps is None or list(map(id, steps)) != list(map(id, self._steps)):
+            chains = [(s.compose.transforms[s.start : s.end], s.lazy, _settings(s.compose)) for s in fixed]
+            self._digest, self._steps = fingerprint([entry.FORMAT, chains]), steps
+        return self._digest
+
+    def verify(self, found: entry.Entry, index: int) -> None:
+        """Check all of a file once, so that later reads touch only their patches."""
+        marks = self._marks.numpy()[:-1]
+        if marks[index % len(marks)] != found.identity:
+            found.verify()
+            marks[index % len(marks)] = found.identity
+
+    def is_first_failure(self) -> bool:
+        is_first, self._marks[-1] = not self._marks[-1], 1
+        return is_first
+
+
+def _settings(compose: Any) -> Any:
+    return type(compose), compose.lazy, compose.overrides, compose.map_items, compose.unpack_items
+
+
+def _forget_ids(sample: Any) -> None:
+    """A history names its transforms by ``id()``, which means nothing in the next run."""
+    if isinstance(sample, Volume):
+        sample.applied = reset_ops_id(sample.applied)
+    elif isinstance(sample, dict | list | tuple):
+        for item in sample.values() if isinstance(sample, dict) else sample:
+            _forget_ids(item)

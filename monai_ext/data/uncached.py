@@ -1,0 +1,79 @@
+"""Datasets that run all their steps on every read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import monai.data
+import monai.transforms
+import numpy as np
+from monai.config import DtypeLike
+
+from monai_ext.transforms import Compose, LoadImage
+from monai_ext.transforms._engine.deferring import defers, overrides, recast
+from monai_ext.transforms._engine.randomness import Drawing, drawing
+from monai_ext.transforms._engine.volume import finished
+
+
+class ForBatch(int):
+    """An index from our loader, whose collation finishes a sample by writing it into the batch."""
+
+
+class Dataset(monai.data.Dataset):
+    """Run ``transform`` on an item of ``data`` at each read.
+
+    >>> from monai_ext.transforms import LoadImaged
+    >>> Dataset([{"image": "head.nii.gz"}], LoadImaged("image", ensure_channel_first=True))[0]["image"].ndim
+    4
+    """
+
+    def __init__(self, data: Sequence, transform: Sequence[Callable] | Callable | None = None) -> None:
+        is_composed = isinstance(transform, monai.transforms.Compose)
+        super().__init__(data, transform if is_composed else Compose(transform))
+
+    def _transform(self, index: int) -> Any:
+        return self._unfinished(int(index)) if type(index) is ForBatch else finished(self._unfinished(index))
+
+    def _unfinished(self, index: int) -> Any:
+        transform: Any = self.transform
+        return (transform._defer if defers(transform) else transform)(self.data[index])
+
+
+class ImageDataset(monai.data.ImageDataset, Drawing):
+    """Load each of ``image_files``, with its mask or label, and run array transforms on them.
+
+    >>> from monai_ext.transforms import EnsureChannelFirst
+    >>> image, label = ImageDataset(["head.nii.gz"], labels=[1], transform=EnsureChannelFirst())[0]
+    >>> image.ndim, label
+    (4, 1)
+    """
+
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        image_files: Sequence[str],
+        seg_files: Sequence[str] | None = None,
+        labels: Sequence[float] | None = None,
+        transform: Callable | None = None,
+        seg_transform: Callable | None = None,
+        label_transform: Callable | None = None,
+        image_only: bool = True,
+        transform_with_metadata: bool = False,
+        dtype: DtypeLike = np.float32,
+        reader: monai.data.ImageReader | str | None = None,
+        *args,
+        **kwargs,
+    ) -> None:
+        transforms = (transform, seg_transform, label_transform)
+        settings = (image_only, transform_with_metadata, dtype, reader)
+        super().__init__(image_files, seg_files, labels, *transforms, *settings, *args, **kwargs)
+        self.loader: Any = LoadImage(reader, image_only, dtype, *args, **kwargs)
+
+    def __getitem__(self, index: int) -> Any:
+        drawing(self)
+        takes_volumes = all(step is None or defers(step) for step in (self.transform, self.seg_transform, self.loader))
+        if not takes_volumes or overrides(self, "randomize"):
+            return super().__getitem__(index)
+        own = recast(self)
+        own.loader = self.loader._defer
+        return finished(monai.data.ImageDataset.__getitem__(own, index))
