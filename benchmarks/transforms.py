@@ -4,7 +4,6 @@ from types import ModuleType
 
 import monai.transforms
 import numpy as np
-from monai.data import MetaTensor
 
 import monai_ext.transforms
 from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, ms, row, verdict
@@ -43,15 +42,13 @@ WORK = [
 
 
 def check_equal(transform, sample: dict, expected: dict) -> str:
-    """Images must agree within a thousandth of their range, and labels everywhere but midway between two voxels."""
+    """Images must agree within a thousandth of their range, and labels everywhere."""
     result = SameDraw(transform, sample)()
     error = float((result["image"] - expected["image"]).abs().max() / np.ptp(sample["image"].numpy()))
-    differs = (result["label"] != expected["label"]).numpy()[0]
-    ramp = MetaTensor(np.indices(sample["image"].shape[1:], np.float32), affine=sample["image"].affine)
-    origins = SameDraw(transform, sample | {"image": ramp})()["image"].numpy()[:, differs]
-    if error > 1e-3 or not (abs(origins % 1 - 0.5) < 1e-3).any(axis=0).all():
-        raise AssertionError(f"the results differ: the image by {error:.1e} of its range, and {differs.sum()} labels")
-    return f"{error:.0e}, {differs.sum()} ties"
+    differing = int((result["label"] != expected["label"]).sum())
+    if error > 1e-3 or differing:
+        raise AssertionError(f"the results differ: the image by {error:.1e} of its range, and {differing} labels")
+    return f"{error:.0e}"
 
 
 def run(head: dict, rounds: int) -> None:

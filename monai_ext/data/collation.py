@@ -60,8 +60,8 @@ def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         tensors = finished(list(values))
         return (collate_meta_tensor_fn if isinstance(tensors[0], MetaTensor) else collate_tensor_fn)(tensors)
     first = volumes[0]
-    batch = batch_memory((len(volumes), *first.voxels.shape), first.voxels.dtype)
-    for volume, place in zip(volumes, batch.numpy(), strict=True):
+    batch, places = batch_memory((len(volumes), *first.voxels.shape), first.voxels.dtype)
+    for volume, place in zip(volumes, places, strict=True):
         volume.voxels.write(place)
     if not first.has_meta:
         return batch

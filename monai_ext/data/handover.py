@@ -1,6 +1,16 @@
-"""How a batch gets from a worker to the training process."""
+"""How a batch gets from a worker to the training process.
+
+Fresh shared memory costs several times what filling it does, so on Linux a worker reuses its blocks. Each time it
+lends one, it opens the block's file anew and locks that opening. The kernel drops the lock when the last process has
+closed and unmapped it, so a block is never written to while anyone can still see it.
+"""
 
 import math
+import mmap
+import os
+import sys
+import threading
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -10,26 +20,88 @@ from torch.utils.data import get_worker_info
 from monai_ext.kernels import buffers
 from monai_ext.transforms._engine.voxels import NUMPY_TYPES
 
+_LEAST_BYTES = 2**18
+_MOST_BLOCKS = 32
 
-def batch_memory(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    """An empty tensor. In a worker it lies in shared memory, or it would be copied there."""
-    if get_worker_info() is None:
-        return torch.from_numpy(buffers.empty(shape, NUMPY_TYPES[dtype]))
-    storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
-    return torch.empty(0, dtype=dtype).set_(storage, 0, shape)
+
+def batch_memory(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tensor, np.ndarray]:
+    """An empty tensor, and an array to fill it through. In a worker it is shared, or it would be copied once more."""
+    size = math.prod(shape) * dtype.itemsize
+    if get_worker_info() is None or size < _LEAST_BYTES:
+        array = buffers.empty(shape, NUMPY_TYPES[dtype])
+        return torch.from_numpy(array), array
+    storage, memory = _pool.lend(size) if _CAN_LEND else (torch.UntypedStorage._new_shared(size), None)
+    tensor = torch.empty(0, dtype=dtype).set_(storage, 0, shape)
+    return tensor, tensor.numpy() if memory is None else np.frombuffer(memory, NUMPY_TYPES[dtype]).reshape(shape)
+
+
+class _Block:
+    """The worker writes through ``memory``, whose pages stay mapped from one batch to the next."""
+
+    def __init__(self, size: int) -> None:
+        self.file = open(os.memfd_create("monai_ext"), "r+b", buffering=0)  # noqa: SIM115
+        os.posix_fallocate(self.file.fileno(), 0, size)
+        self.size, self.memory = size, mmap.mmap(self.file.fileno(), size)
+
+    def __del__(self) -> None:
+        self.file.close()
+
+    def lent(self) -> Any:
+        """A storage over the block, or None if an earlier one is still alive somewhere."""
+        with open(f"/proc/self/fd/{self.file.fileno()}", "r+b", buffering=0) as opening:
+            try:
+                fcntl.flock(opening, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return None
+            return torch.UntypedStorage._new_shared_fd_cpu(opening.fileno(), self.size)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.blocks: list[_Block] = []
+        self.sizes, self.lock = deque[int](maxlen=8), threading.Lock()
+
+    def lend(self, size: int) -> tuple[Any, mmap.mmap]:
+        with self.lock:
+            self.sizes.append(size)
+            for block in self.blocks:
+                if block.size == size and (storage := block.lent()) is not None:
+                    return storage, block.memory
+            # Sizes that no longer come up are let go. Whoever still has such a block keeps it.
+            self.blocks = [block for block in self.blocks if block.size in self.sizes][1 - _MOST_BLOCKS :]
+            self.blocks.append(block := _Block(size))
+            return block.lent(), block.memory
+
+
+_pool = _Pool()
+_CAN_LEND = sys.platform == "linux" and hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+if _CAN_LEND:
+    import fcntl
+
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
 
 
 class PackedMeta(dict):
     """A dict that travels as one message. torch would give each small tensor a shared file of its own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        tensors = [key for key, value in self.items() if type(value) is torch.Tensor and _is_plain(value)]
-        return _unpacked, (self | {key: self[key].numpy() for key in tensors}, tensors)
+        return dict, ([(key, _packed(value)) for key, value in self.items()],)
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype in NUMPY_TYPES and not tensor.requires_grad
+class _Inline:
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.array = tensor.numpy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _tensor_of, (self.array.tobytes(), self.array.dtype.str, self.array.shape)
 
 
-def _unpacked(meta: dict[str, Any], tensors: list[str]) -> dict[str, Any]:
-    return meta | {key: torch.from_numpy(np.array(meta[key])) for key in tensors}
+def _packed(value: Any) -> Any:
+    if type(value) is list:
+        return [_packed(item) for item in value]
+    is_plain = type(value) is torch.Tensor and value.is_cpu and value.dtype in NUMPY_TYPES and not value.requires_grad
+    return _Inline(value) if is_plain else value
+
+
+def _tensor_of(content: bytes, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.from_numpy(np.frombuffer(content, dtype).reshape(shape).copy())

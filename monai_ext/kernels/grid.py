@@ -11,11 +11,9 @@ import numpy as np
 
 from monai_ext.kernels._instructions import fused
 from monai_ext.kernels._jit import boolean, compiled, inner, strict, uint64
-from monai_ext.kernels._memory import flatten_view
 
 _VECTOR = 16
 _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
-_TRACE = 1e-9  # A float64 sum that is smaller may owe its sign to the order of its terms.
 
 # Positions, matrix and finish, each in float32 and in float64. The one that is not in use is empty.
 Tables = tuple[np.ndarray, ...]
@@ -139,48 +137,3 @@ def _place_row(
 def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
     zero = positions.dtype.type(0)
     _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), boolean(False), boolean(False), finish, out)
-
-
-def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarray) -> None:
-    """Where values cancel in a linear, separable 3D sampling, sum them again as torch does: 0 then falls where it does.
-
-    ``lines`` lie inside the source, unless zeros pad it.
-    """
-    order = sorted(range(3), key=lambda axis: -abs(out.strides[axis + 1]))
-    ordered = out.transpose(0, *(axis + 1 for axis in order))
-    places = np.array([order.index(axis) for axis in range(3)])
-    _settle_loop(*flatten_view(source), np.array(source.shape[1:]), tuple(lines), places, ordered)
-
-
-@compiled
-def _settle_loop(
-    flat: np.ndarray,
-    origin: int,
-    strides: np.ndarray,
-    shape: np.ndarray,
-    lines: tuple[np.ndarray, ...],
-    places: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for channel, i, j in np.ndindex(out.shape[:3]):
-        row, small = out[channel, i, j], 0
-        for k in range(uint64(len(row))):
-            small += abs(row[k]) < np.float32(_TRACE)
-        for k in range(len(row) if small else 0):
-            if abs(row[k]) < np.float32(_TRACE):
-                at = (i, j, k)
-                point = (lines[0][at[places[0]]], lines[1][at[places[1]]], lines[2][at[places[2]]])
-                row[k] = _corner_sum(flat, origin + channel * strides[0], strides, shape, point)
-
-
-@strict
-def _corner_sum(flat: np.ndarray, origin: int, strides: np.ndarray, shape: np.ndarray, point: Any) -> float:
-    z, y, x = point
-    front, top, left, total = np.floor(z), np.floor(y), np.floor(x), 0.0
-    for corner in range(8):
-        i, j, k = front + (corner >> 2), top + (corner >> 1 & 1), left + (corner & 1)
-        if 0 <= i < shape[0] and 0 <= j < shape[1] and 0 <= k < shape[2]:
-            weight = (x - left if corner & 1 else left + 1 - x) * (y - top if corner & 2 else top + 1 - y)
-            weight *= z - front if corner & 4 else front + 1 - z
-            total += flat[uint64(origin + int(i) * strides[1] + int(j) * strides[2] + int(k) * strides[3])] * weight
-    return total

@@ -9,6 +9,7 @@ import torch
 from monai.networks.layers import gaussian_1d
 from monai.transforms.utils import resolves_modes
 
+from monai_ext.kernels.cancelling import settle_means
 from monai_ext.kernels.taps import Taps, area_taps, bicubic_taps, point_taps
 from monai_ext.transforms._engine.geometry import Shape, as_shape, scale_shift
 from monai_ext.transforms._engine.modes import Mode, plain, sampling
@@ -46,7 +47,7 @@ class ResizeStep(Step):
             taps.append(table)
         result = sample_taps(voxels, taps, self.fill)
         if self.mode == "area" and voxels.is_array and result.source.min() < 0:
-            _settle_means(voxels.array(), taps, result.source)
+            settle_means(voxels.array(), taps, result.source)
         return result
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
@@ -56,18 +57,6 @@ class ResizeStep(Step):
             resized = as_shape(self.resized)
             steps.append(box(shape, [-start for start in self.start], resized))
         return [*steps, resize_step(resized, self.source_shape, str(self.mode), self.keeps_corners)]
-
-
-def _settle_means(source: np.ndarray, taps: list[Taps], means: np.ndarray) -> None:
-    """Where whole numbers cancel, torch's sum is exactly 0, but our weights of a third leave a trace. Remove it."""
-    sizes = abs(means)
-    suspects = np.nonzero((sizes > 0) & (sizes < 1e-5 * sizes.max()))
-    total, places = np.zeros(len(suspects[0]), np.float32), suspects[1:]
-    for chosen in np.ndindex(*(len(table.voxel) for table in taps)) if len(total) else ():
-        reads = [(t.voxel[tap, at], t.weight[tap, at] > 0) for t, tap, at in zip(taps, chosen, places, strict=True)]
-        indices, counts = zip(*reads, strict=True)
-        total += source[(suspects[0], *indices)] * np.all(counts, axis=0)
-    means[tuple(index[total == 0] for index in suspects)] = 0
 
 
 @functools.lru_cache(1024)

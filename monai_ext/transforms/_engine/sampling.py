@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from monai_ext.kernels import Displacement, Window, buffers, sample
+from monai_ext.kernels.cancelling import settle_zeros
 from monai_ext.kernels.copying import copied
-from monai_ext.kernels.grid import Grid, settle_zeros
+from monai_ext.kernels.grid import Grid
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import Taps, confine, point_taps
