@@ -14,10 +14,9 @@ def calls(shape: tuple[int, ...]) -> dict[str, dict]:
     angle, resizing = 0.3 if rank == 2 else (0.3,) * 3, ("linear", "nearest")
     motion = {"prob": 1, "rotate_range": (0.3,) * rank, "scale_range": (0.1,) * rank, "mode": MODES}
     elastic = {"sigma_range": (2, 3)} if rank == 3 else {"spacing": 20}
-    return {
+    found = {
         "Affined": {"rotate_params": angle, "mode": MODES},
         "RandAffined": motion,
-        "RandAffined, skipped": motion | {"prob": 0},
         "Rotated": {"angle": angle, "mode": MODES},
         "RandRotated": {"range_x": 0.3, "prob": 1, "mode": MODES},
         "Spacingd": {"pixdim": 1.3, "mode": MODES},
@@ -26,7 +25,6 @@ def calls(shape: tuple[int, ...]) -> dict[str, dict]:
         "Orientationd": {"axcodes": "LPS"[:rank]},
         "Flipd": {"spatial_axis": 0},
         "RandFlipd": {"prob": 1},
-        "RandFlipd, skipped": {"prob": 0},
         "RandAxisFlipd": {"prob": 1},
         "Rotate90d": {},
         "RandRotate90d": {"prob": 1},
@@ -37,7 +35,6 @@ def calls(shape: tuple[int, ...]) -> dict[str, dict]:
         f"Rand{rank}DElasticd": motion | elastic | {"magnitude_range": (1, 2)},
         "GridDistortiond": {"num_cells": 3, "distort_steps": [(1.1, 0.9, 1, 1)] * rank, "mode": MODES},
         "RandGridDistortiond": {"prob": 1, "mode": MODES},
-        "RandGridDistortiond, skipped": {"prob": 0},
         "SpatialPadd": {"spatial_size": larger},
         "BorderPadd": {"spatial_border": 4, "mode": "edge"},
         "DivisiblePadd": {"k": 24},
@@ -52,7 +49,34 @@ def calls(shape: tuple[int, ...]) -> dict[str, dict]:
         "RandWeightedCropd": {"w_key": "image", "spatial_size": smaller, "num_samples": 2},
         "RandCropByPosNegLabeld": {"label_key": "label", "spatial_size": smaller, "num_samples": 2},
         "RandCropByLabelClassesd": {"label_key": "label", "spatial_size": smaller, "num_classes": 2},
+        "ScaleIntensityd": {},
+        "ScaleIntensityRanged": {"a_min": 0.1, "a_max": 0.9, "b_min": 0, "b_max": 1, "clip": True},
+        "ScaleIntensityRangePercentilesd": {"lower": 1, "upper": 99, "b_min": 0, "b_max": 1},
+        "NormalizeIntensityd": {},
+        "NormalizeIntensityd, nonzero": {"nonzero": True, "channel_wise": True},
+        "ShiftIntensityd": {"offset": 1},
+        "StdShiftIntensityd": {"factor": 1},
+        "AdjustContrastd": {"gamma": 1.3},
+        "GaussianSmoothd": {"sigma": 1},
+        "GaussianSharpend": {},
+        "EnsureChannelFirstd": {"channel_dim": 0},
+        "EnsureTyped": {},
+        "CastToTyped": {},
     }
+    random = {
+        "RandScaleIntensityd": {"factors": 0.1},
+        "RandShiftIntensityd": {"offsets": 0.1},
+        "RandStdShiftIntensityd": {"factors": 0.1},
+        "RandAdjustContrastd": {},
+        "RandGaussianNoised": {},
+        "RandGaussianSmoothd": {},
+        "RandGaussianSharpend": {},
+        "RandBiasFieldd": {},
+        "RandSimulateLowResolutiond": {"upsample_mode": "trilinear" if rank == 3 else "bilinear"},
+    }
+    found |= {name: arguments | {"prob": 1} for name, arguments in random.items()}
+    hits = {name: arguments for name, arguments in found.items() if "prob" in arguments}
+    return found | {f"{name}, skipped": arguments | {"prob": 0} for name, arguments in hits.items()}
 
 
 def run() -> None:
@@ -63,7 +87,9 @@ def run() -> None:
             extra = {"target": target, "dst_affine": target.affine} if "Resample" in name else {}
             runs = []
             for library in (monai.transforms, monai_ext.transforms):
-                transform, sample = getattr(library, name.split(",")[0])(KEYS, **arguments), noise(shape) | extra
+                kind = getattr(library, name.split(",")[0])
+                keys = "image" if "intensity" in getattr(monai_ext.transforms, kind.__name__).__module__ else KEYS
+                transform, sample = kind(keys, **arguments), noise(shape) | extra
                 runs.append(lambda transform=transform, sample=sample: transform(sample))
             slow, fast = best_times(runs, 10 if shape[0] == 64 else 30)
             ratios.setdefault(name, {})[shape] = slow / fast

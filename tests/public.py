@@ -5,6 +5,7 @@ import importlib
 MODULES = (
     "transforms",
     "data",
+    "apps",
     "handlers",
     "visualize",
     "bundle",

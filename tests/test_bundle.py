@@ -39,7 +39,7 @@ TRAIN = {
             {"_target_": "LoadImaged", "keys": KEYS},
             {"_target_": "EnsureChannelFirstd", "keys": KEYS},
             {"_target_": "Orientationd", "keys": KEYS, "axcodes": "RAS"},
-            {"_target_": "Spacingd", "keys": KEYS, "pixdim": [1.37, 1.37, 1.37], "mode": ["bilinear", "nearest"]},
+            {"_target_": "Spacingd", "keys": KEYS, "pixdim": [1.3, 1.3, 1.3], "mode": ["bilinear", "nearest"]},
             {"_target_": "ScaleIntensityRanged", "keys": "image", "a_min": 0, "a_max": 200, "b_min": 0, "b_max": 1},
             {"_target_": "DivisiblePadd", "keys": KEYS, "k": 2},
         ],

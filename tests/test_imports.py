@@ -18,6 +18,7 @@ BELOW = {
     "preview": {"classification"},
     "classification": {"handlers", "transforms"},
     "handlers": {"visualize", "io"},
+    "apps": {"data"},
     "data": {"transforms"},
     "transforms": {"io"},
     "visualize": {"viewer"},

@@ -36,13 +36,13 @@ _FAMILIAR = "training_scans"
 class ScanModel:
     """All that prediction needs, built from a config that has the `NEEDED_SECTIONS`."""
 
-    def __init__(self, config: ModelConfig, *, trust: bool, pretrained: bool = False) -> None:
+    def __init__(self, config: ModelConfig, *, trust: bool, pretrained: bool = False, stored: bool = False) -> None:
         assert config.classes is not None
         assert config.network is not None
         assert config.preprocessing is not None
         self.config = config
         self.classes = config.classes
-        self.preprocessing = Pipeline("preprocessing", config.preprocessing, trust=trust)
+        self.preprocessing = Pipeline("preprocessing", config.preprocessing, trust=trust, stored=stored)
         self.network = registry.build(config.network if pretrained else offline(config.network), trust=trust)
         if not isinstance(self.network, torch.nn.Module):
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
@@ -67,7 +67,7 @@ class ScanModel:
                 raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
         config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
         try:
-            model = cls(config, trust=trust)
+            model = cls(config, trust=trust, stored=True)
         except InputError as error:
             raise InputError(f"{folder / CONFIG}: {error}") from error
         load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)

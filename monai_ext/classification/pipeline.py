@@ -1,5 +1,6 @@
 """From a sample to the tensor that the network sees, in the same way for training and prediction."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from monai.transforms import (
 from monai_ext import registry
 from monai_ext.classification.loading import ScanError, load_sample
 from monai_ext.classification.samples import Sample
-from monai_ext.classification.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
+from monai_ext.classification.steps import build_quietly, check_dict_transforms, choosers_in, failure_in, leaves_of
 from monai_ext.errors import InputError
 
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
@@ -28,10 +29,15 @@ _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
 class Pipeline:
     """The ``preprocessing`` or ``augmentation`` section of a config, built and checked."""
 
-    def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool) -> None:
+    def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool, stored: bool = False) -> None:
         built = build_quietly(steps, trust=trust)
         leaves = list(leaves_of(built))
         _check_steps(section, leaves)
+        if section == "preprocessing" and (chooser := next(choosers_in(built), None)):
+            message = f"{type(chooser).__name__} is random, so predictions would not repeat; move it to augmentation"
+            if not stored:
+                raise InputError(message)
+            warnings.warn(message, stacklevel=2)  # A model folder that has one must still open.
         self._section = section
         self._compose = registry.get("Compose")(built)
         self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from monai.transforms import Compose, LoadImaged, Transform
+from monai.transforms import Compose, LoadImaged, OneOf, RandomOrder, SomeOf, Transform
 
 from monai_ext import registry
 from monai_ext.errors import InputError, one_line
@@ -26,6 +26,15 @@ def leaves_of(steps: Sequence[Any]) -> Iterator[Any]:
             yield from leaves_of(step.transforms)
         else:
             yield step
+
+
+def choosers_in(steps: Sequence[Any]) -> Iterator[Any]:
+    """These are random even where all their steps are fixed."""
+    for step in steps:
+        if isinstance(step, OneOf | SomeOf | RandomOrder):
+            yield step
+        elif isinstance(step, Compose):
+            yield from choosers_in(step.transforms)
 
 
 def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:

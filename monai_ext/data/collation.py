@@ -67,7 +67,7 @@ def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         return batch
     result = batch.as_subclass(MetaTensor)
     vars(result).update(
-        first.attributes,
+        first.attributes or {},
         _meta=_stacked_meta([volume.current_meta() for volume in volumes]),
         _applied_operations=[list(volume.applied) or TraceKeys.NONE for volume in volumes],
         _pending_operations=[],

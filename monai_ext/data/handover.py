@@ -31,7 +31,7 @@ def batch_memory(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tens
         array = buffers.empty(shape, NUMPY_TYPES[dtype])
         return torch.from_numpy(array), array
     storage, memory = _pool.lend(size) if _CAN_LEND else (torch.UntypedStorage._new_shared(size), None)
-    tensor = torch.empty(0, dtype=dtype).set_(storage, 0, shape)
+    tensor = torch.empty(0, dtype=dtype).set_(storage).view(shape)
     return tensor, tensor.numpy() if memory is None else np.frombuffer(memory, NUMPY_TYPES[dtype]).reshape(shape)
 
 
@@ -53,7 +53,7 @@ class _Block:
                 fcntl.flock(opening, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return None
-            return torch.UntypedStorage._new_shared_fd_cpu(opening.fileno(), self.size)
+            return torch.UntypedStorage._new_shared_fd_cpu(opening.fileno(), self.size)  # type: ignore[attr-defined]
 
 
 class _Pool:

@@ -39,7 +39,7 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
     torch.Size([1, 32, 32, 32])
     """
 
-    @functools.wraps(monai.data.PersistentDataset.__init__, assigned=())
+    @functools.wraps(monai.data.PersistentDataset.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._ledger = _Ledger(split(self.transform)[0], len(self.data))

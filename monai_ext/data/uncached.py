@@ -65,7 +65,7 @@ class ImageDataset(monai.data.ImageDataset, Drawing):
         **kwargs,
     ) -> None:
         transforms = (transform, seg_transform, label_transform)
-        settings = (image_only, transform_with_metadata, dtype, reader)
+        settings: Any = (image_only, transform_with_metadata, dtype, reader)
         super().__init__(image_files, seg_files, labels, *transforms, *settings, *args, **kwargs)
         self.loader: Any = LoadImage(reader, image_only, dtype, *args, **kwargs)
 

@@ -26,7 +26,7 @@ class _Lease:
 
     def __init__(self, block: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.block, self.idle = block, _idle
-        start = -(-block.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        start = -(-block.__array_interface__["data"][0] // _ALIGNMENT) * _ALIGNMENT
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (start, False)}
 
     def __del__(self, most: int = MOST_IDLE_BYTES) -> None:

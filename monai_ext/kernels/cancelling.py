@@ -24,7 +24,7 @@ def settle_means(source: np.ndarray, taps: Sequence[Taps], means: np.ndarray) ->
         box = (len(at), *(len(table.voxel) if other == axis else 1 for other in range(len(taps))))
         indices.append(table.voxel.T[at].reshape(box))
         counts = counts & (table.weight.T[at] > 0).reshape(box)
-    totals = (source[tuple(indices)] * counts).sum(axis=tuple(range(1, source.ndim)), dtype=np.float64)
+    totals = (source[tuple(indices)] * counts).sum(axis=tuple(range(1, source.ndim)), dtype=np.float32)
     means[tuple(index[totals == 0] for index in suspects)] = 0
 
 
@@ -43,13 +43,10 @@ def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarra
         last = lines[order[2]]
     spans = np.empty((*ordered.shape[:3], 2), np.int32)
     _span_loop(*flatten_view(ordered), ordered.shape[3], spans)
-    pairs = [
-        (np.floor(lines[axis]) + [[0], [1]]).clip(0, source.shape[axis + 1] - 1).astype(np.int64) for axis in order[:2]
-    ]
-    near = (spans, *pairs, last.astype(np.float32))
-    _settle_loop(
-        *flatten_view(source), np.array(source.shape[1:]), tuple(lines), near, np.argsort(order), out.transpose(axes)
-    )
+    pairs = [np.add.outer((0, 1), np.floor(lines[axis])).clip(0, source.shape[axis + 1] - 1) for axis in order[:2]]
+    near = (spans, *(pair.astype(np.int64) for pair in pairs), last.astype(np.float32))
+    shape, places = np.array(source.shape[1:]), np.argsort(order)
+    _settle_loop(*flatten_view(source), shape, tuple(lines), near, places, out.transpose(axes))
 
 
 @compiled

@@ -34,6 +34,9 @@ class Operation(NamedTuple):
     second: ArrayLike = 0.0
 
 
+_UFUNCS = {Code.ADD: np.add, Code.MULTIPLY: np.multiply}
+
+
 def copied(
     source: np.ndarray, dtype: DTypeLike | None = None, program: Sequence[Operation] = (), threads: int = 1
 ) -> np.ndarray:
@@ -47,7 +50,13 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
     """Fill a C-ordered array from one of the same shape. With a program, ``out`` is float32."""
     if out.shape != source.shape or not out.flags.c_contiguous or (program and out.dtype != np.float32):
         raise ValueError(f"cannot copy an array of shape {source.shape} into this {out.dtype} one of {out.shape}")
-    if out.size == 0:
+    if out.size == 0 or (not program and source.flags.c_contiguous):
+        np.copyto(out, source, casting="unsafe")
+        return
+    is_simple = len(program) == 1 and program[0].code in _UFUNCS and np.ndim(program[0].first) == 0
+    if is_simple and source.flags.c_contiguous:
+        with np.errstate(all="ignore"):  # Alone, it is one pass for NumPy too, which takes less setting up.
+            _UFUNCS[program[0].code](source, np.asarray(program[0].first, np.float32), out=out, dtype=np.float32)
         return
     steps = np.zeros((len(out) if program else 1, len(program), 3), np.float32)
     with np.errstate(over="ignore"):
@@ -79,7 +88,7 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
 
 
 def _suits_the_loops(out: np.ndarray, source: np.ndarray, has_program: bool) -> bool:
-    if source.ndim not in (3, 4) or (not has_program and (out.size < _LEAST_VOXELS or source.flags.c_contiguous)):
+    if source.ndim not in (3, 4) or (not has_program and out.size < _LEAST_VOXELS):
         return False
     is_plain = source.dtype.kind in "iu" or source.dtype in (np.float32, np.float64)
     return is_plain and source.flags.aligned and source.dtype.isnative and out.dtype in (np.float32, source.dtype)

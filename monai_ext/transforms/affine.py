@@ -39,7 +39,7 @@ def _fixed(volume: Volume, given: Any, size: Any, settings: dict[str, Any]) -> S
         rounding=precision_of(grid.dtype, torch.float32),
         precision=precision_of(given.resampler.dtype, volume.voxels.dtype),
         keeps_corners=corners,
-        **settings | {"align_corners": corners},
+        **dict[str, Any](settings, align_corners=corners),
     )
 
 

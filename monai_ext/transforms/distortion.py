@@ -1,22 +1,24 @@
 """Grid distortion: each axis is cut into cells, which stretch or shrink."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.utils import ensure_tuple_rep
+from monai.data import MetaTensor, get_track_meta
+from monai.utils import convert_to_tensor, ensure_tuple_rep
 
 from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._engine.deferring import recast
 from monai_ext.transforms._engine.geometry import Shape
 from monai_ext.transforms._engine.grids import lines_grid
-from monai_ext.transforms._engine.randomness import Drawing
+from monai_ext.transforms._engine.randomness import Drawing, drawing
 from monai_ext.transforms._engine.sampling import sample_lines
 from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._engine.volume import Volume, as_volume, finished
 from monai_ext.transforms._engine.voxels import Voxels
 
 
@@ -123,10 +125,34 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
     torch.Size([1, 40, 48, 40])
     """
 
+    def _defer(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
+        """MONAI's skip does next to nothing, so ours does not take a tensor apart only to add a record."""
+        with drawing(self):
+            self.randomize(None)
+            is_hit = self._do_transform
+        if is_hit:
+            return super()._defer(data, lazy)
+        sample, tracing = dict(data), self.tracing
+        for key in self.key_iterator(sample):
+            value = sample[key]
+            is_plain = type(value) is MetaTensor and tracing and get_track_meta() and not value.pending_operations
+            if is_plain and len(shape := value.as_subclass(torch.Tensor).shape[1:]) in (2, 3):
+                history = [*value.applied_operations, self._record(skip(tuple(shape)), tracing)]
+                sample[key] = twin = value.as_subclass(MetaTensor)
+                own = {"_meta": dict(value.meta), "_applied_operations": history, "_pending_operations": []}
+                vars(twin).update(vars(value) | own)
+            elif (volume := as_volume(value)) and volume.is_image:
+                self._carry_out(sample, {key: volume}, {key: skip(volume.shape)}, lazy)
+            else:
+                sample[key] = convert_to_tensor(finished(value), track_meta=get_track_meta())
+        return sample
+
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        self.randomize(None)
-        if not self._do_transform:
-            return {key: skip(volume.shape) for key, volume in volumes.items()}
         inner = self.rand_grid_distortion
         inner.randomize(next(iter(volumes.values())).shape)
         return _distortions(volumes, inner.num_cells, inner.distort_steps, self._settings)
+
+    def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
+        certain = recast(self)  # The coin has been tossed.
+        certain.randomize, certain._do_transform = lambda data: None, True
+        return monai.RandGridDistortiond.__call__(certain, *finished(args), **kwargs)

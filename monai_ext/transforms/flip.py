@@ -1,5 +1,6 @@
 """Flips, quarter turns and reorientation: whole voxels move, and keep their dtype."""
 
+import math
 import warnings
 from collections.abc import Hashable
 from typing import Any
@@ -11,7 +12,7 @@ from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, with_rank
+from monai_ext.transforms._engine.geometry import Shape, middle, scale_shift, with_rank
 from monai_ext.transforms._engine.randomness import Drawing
 from monai_ext.transforms._engine.step import Step, permutation, skip
 from monai_ext.transforms._engine.volume import Volume
@@ -30,13 +31,20 @@ def _flip(shape: Shape, spatial_axis: Any) -> Step:
 
 
 def _quarter_turns(shape: Shape, k: int, spatial_axes: Any) -> Step:
-    """Turn from the first of the two axes towards the second, as ``np.rot90`` does."""
+    """Turn from the first of the two axes towards the second, as ``np.rot90`` does.
+
+    The matrix keeps MONAI's cosine of a right angle, 6e-17, since that decides the ties of a later resampling.
+    """
     first, second = _axes(spatial_axes, len(shape))
-    axes = list(range(len(shape)))
+    turn, turned = np.eye(len(shape) + 1), list(shape)
+    turn[first, first] = turn[second, second] = math.cos(math.pi / 2)
+    turn[first, second], turn[second, first] = 1, -1
     if k % 2:
-        axes[first], axes[second] = second, first
-    flipped = [(), (first,), (first, second), (second,)][k % 4]
-    return permutation(shape, axes, [axis in flipped for axis in range(len(shape))])
+        turned[first], turned[second] = shape[second], shape[first]
+    matrix = scale_shift(1, -middle(turned))
+    for _ in range(k % 4):
+        matrix = turn @ matrix
+    return Step(scale_shift(1, middle(shape)) @ matrix, shape, tuple(turned))
 
 
 @drop_in

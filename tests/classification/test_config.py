@@ -64,6 +64,16 @@ def test_steps_that_cannot_work(step, message):
         Pipeline("preprocessing", [step], trust=True)
 
 
+@pytest.mark.parametrize("name", ["OneOf", "SomeOf", "RandomOrder"])
+def test_a_choice_among_fixed_steps_is_random(name):
+    flips = [{"_target_": "Flipd", "keys": "image", "spatial_axis": axis} for axis in (0, 1)]
+    steps = [{"_target_": "Compose", "transforms": [{"_target_": name, "transforms": flips}]}]
+    with pytest.raises(InputError, match=f"{name} is random"):
+        Pipeline("preprocessing", steps, trust=False)
+    with pytest.warns(UserWarning, match=f"{name} is random"):
+        Pipeline("preprocessing", steps, trust=False, stored=True)
+
+
 @pytest.mark.parametrize("arguments", [{}, {"minv": -1}, {"channel_wise": True}, {"dtype": "uint8"}])
 @pytest.mark.parametrize("scale", [0, 1e-3, 1, 1e6])
 def test_scaling_gives_monais_bits(arguments, scale):

@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from monai_ext.kernels import Displacement, Window, sample
+from monai_ext.kernels import Displacement, Window, buffers, sample
+from monai_ext.kernels.cancelling import settle_zeros
+from monai_ext.kernels.copying import Code, Operation, copied, copy_into
+from monai_ext.kernels.grid import Grid
+from monai_ext.kernels.moments import nonzero_values, spread
+from monai_ext.kernels.normals import normal_noise
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import area_taps, point_taps
@@ -83,3 +88,66 @@ def test_noise():
     skip_uniforms(random, 700)
     np.testing.assert_array_equal(noise, twin.uniform(-1, 1, 700).astype(np.float32))
     assert random.rand() == twin.rand()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("view", [np.s_[:, 1:], np.s_[..., ::-1], np.s_[..., ::2]])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 2, 1), (0, 1, 3, 2)])
+def test_copying_with_a_program(dtype, view, order):
+    source = np.random.default_rng(0).integers(0, 4, (2, 3, 17, 18)).astype(dtype)[view].transpose(order)
+    program = [Operation(Code.STANDARDISE_NONZERO, [2.5, 1.5], 3), Operation(Code.ADD, 0.1)]
+    program += [Operation(Code.MULTIPLY, 7), Operation(Code.DIVIDE, 1.1), Operation(Code.CLAMP, -1, 2)]
+    values = source.astype(np.float32)
+    values = np.where(values != 0, (values - np.float32([2.5, 1.5]).reshape(2, 1, 1, 1)) / 3, 0)
+    np.testing.assert_array_equal(copied(source, np.float32, program), ((values + 0.1) * 7 / 1.1).clip(-1, 2))
+
+
+def test_copying_alone():
+    source = np.arange(2 * 12 * 20 * 21, dtype=np.int16).reshape(2, 12, 20, 21)[:, ::-1]
+    np.testing.assert_array_equal(copied(source), source)
+    with pytest.raises(ValueError, match="cannot copy an array of shape"):
+        copy_into(np.empty(3), source)
+
+
+def test_moments():
+    values = np.float32([*[0] * 40, *range(1, 90), 0, 0, 45])
+    np.testing.assert_array_equal(kept := nonzero_values(values), values[values != 0])
+    assert spread(kept, 45) == (pytest.approx(kept.std()), 2)
+
+
+def test_normal_noise():
+    mine, reference = np.random.RandomState(3), np.random.RandomState(3)
+    for count in (2001, 2002):
+        np.testing.assert_allclose(normal_noise(mine, 1, 2, (count,)), reference.normal(1, 2, count), rtol=2e-7)
+    assert mine.normal() == reference.normal()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("last_first", [False, True])
+def test_a_grid_gives_its_matrix_to_within_rounding(dtype, last_first):
+    size = np.array(SOURCE.shape[1:])[:, None]
+    matrix = (np.add(MATRIX[:3], [0, 0, 0, 0.5]) * 2 / size - [0, 0, 0, 1]).astype(dtype)
+    grid = Grid(
+        [np.arange(n, dtype=dtype) for n in SHAPE], matrix, np.ones(3, dtype), False, last_first, fuses=last_first
+    )
+    np.testing.assert_allclose(sample(SOURCE, MATRIX, SHAPE, grid=grid), sample(SOURCE, MATRIX, SHAPE), atol=1e-4)
+    line = grid._replace(matrix=matrix * np.eye(3, 4, dtype=dtype)).lines(SOURCE.shape[1:], "border")[2]
+    np.testing.assert_allclose(line, np.arange(SHAPE[2]) * MATRIX[2, 2] + 9.5, atol=1e-4)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_cancelled_sums_are_settled(step):
+    source, lines = np.float32([0, 0, 0, 3, -3, 5]).reshape(1, 1, 1, 6)[..., ::step], [np.zeros(1)] * 2
+    out = np.float32([0, 1e-12, 7]).reshape(1, 1, 1, 3)
+    settle_zeros(source, [*lines, np.array([0.5, 3.5, 5]) if step == 1 else np.array([4.5, 1.5, 0])], out)
+    assert out.ravel().tolist() == [0, 0, 7]
+
+
+def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
+    buffers.release()
+    first = buffers.empty((2**20,), np.uint8)
+    address, view = first.ctypes.data, first[5:]
+    del first
+    assert (second := buffers.empty((2**20,), np.uint8)).ctypes.data != address
+    del view
+    assert buffers.empty((2**20,), np.uint8).ctypes.data == address != second.ctypes.data

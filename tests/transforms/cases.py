@@ -11,7 +11,6 @@ import monai_ext.transforms
 KEYS = ["image", "label"]
 MODES = ("bilinear", "nearest")
 RESIZING = ("linear", "nearest-exact")
-# Round numbers would put samples exactly between two voxels, where nearest may take either.
 OBLIQUE = np.array([[0, -1.1037, 0.3119, 12], [0.9173, 0, 0.2041, -7], [0.1, 0.2, 1.6211, 30], [0, 0, 0, 1]])
 PLANAR = OBLIQUE * [[1, 1, 0, 1], [1, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]
 AFFINES = {2: PLANAR, 3: OBLIQUE}
@@ -143,6 +142,64 @@ def calls(rank):
         ("RandCropByLabelClassesd", {"label_key": "label", "spatial_size": small, "num_classes": 8, "warn": False}),
         ("ResampleToMatchd", {"key_dst": "target", "mode": MODES}),
         ("SpatialResampled", {"dst_keys": "target_affine", "mode": MODES}),
+    ]
+
+
+def value_calls(rank):
+    """The same for the steps that leave the grid alone."""
+    often, linear = {"prob": 0.7}, "trilinear" if rank == 3 else "bilinear"
+    ends = {"b_min": -1, "b_max": 2}
+    return [
+        ("ScaleIntensityd", {}),
+        ("ScaleIntensityd", {"minv": -3, "maxv": 7.1, "channel_wise": True}),
+        ("ScaleIntensityd", {"minv": None, "maxv": None, "factor": 0.3}),
+        ("ScaleIntensityd", {"dtype": np.float64}),
+        ("RandScaleIntensityd", often | {"factors": 0.3}),
+        ("RandScaleIntensityd", often | {"factors": (0.1, 0.9), "channel_wise": True}),
+        ("ScaleIntensityRanged", ends | {"a_min": 3, "a_max": 70.3, "clip": True}),
+        ("ScaleIntensityRanged", {"a_min": 3, "a_max": 70}),
+        ("ScaleIntensityRanged", {"a_min": 3, "a_max": 70, "b_max": 0.5, "clip": True}),
+        ("ScaleIntensityRangePercentilesd", ends | {"lower": 40, "upper": 99.5, "clip": True}),
+        ("ScaleIntensityRangePercentilesd", ends | {"lower": 0, "upper": 100, "relative": True, "channel_wise": True}),
+        ("ShiftIntensityd", {"offset": 2.7}),
+        ("ShiftIntensityd", {"offset": 200, "safe": True}),
+        ("ShiftIntensityd", {"offset": 2.7, "factor_key": "factor"}),
+        ("RandShiftIntensityd", often | {"offsets": 3, "factor_key": "factor"}),
+        ("RandShiftIntensityd", often | {"offsets": (1, 3), "channel_wise": True}),
+        ("StdShiftIntensityd", {"factor": 0.4}),
+        ("RandStdShiftIntensityd", often | {"factors": 0.4, "nonzero": True, "channel_wise": True}),
+        ("NormalizeIntensityd", {}),
+        ("NormalizeIntensityd", {"nonzero": True}),
+        ("NormalizeIntensityd", {"nonzero": True, "channel_wise": True}),
+        ("NormalizeIntensityd", {"subtrahend": 3, "divisor": 0}),
+        ("NormalizeIntensityd", {"subtrahend": 3, "nonzero": True}),
+        ("NormalizeIntensityd", {"subtrahend": [3, 4.5], "channel_wise": True}),
+        ("AdjustContrastd", {"gamma": 2}),
+        ("AdjustContrastd", {"gamma": 0.6, "invert_image": True, "retain_stats": True}),
+        ("RandAdjustContrastd", often),
+        ("RandGaussianNoised", often | {"mean": 1, "std": 3}),
+        ("RandGaussianNoised", often | {"sample_std": False, "dtype": np.float64}),
+        ("GaussianSmoothd", {"sigma": 1.2}),
+        ("GaussianSmoothd", {"sigma": (0.4, 2, 1)[:rank], "approx": "sampled"}),
+        ("RandGaussianSmoothd", often | {"approx": "scalespace"}),
+        ("GaussianSharpend", {"sigma1": 1.5}),
+        ("RandGaussianSharpend", often),
+        ("RandBiasFieldd", often | {"degree": 2, "coeff_range": (-0.3, 0.3)}),
+        ("RandBiasFieldd", often),
+        ("RandSimulateLowResolutiond", often | {"upsample_mode": linear}),
+        (
+            "RandSimulateLowResolutiond",
+            often | {"downsample_mode": linear, "upsample_mode": linear, "align_corners": True},
+        ),
+        ("RandSimulateLowResolutiond", often | {"downsample_mode": "area", "upsample_mode": "nearest-exact"}),
+        ("EnsureChannelFirstd", {"channel_dim": -1}),
+        ("EnsureChannelFirstd", {"channel_dim": "no_channel"}),
+        ("EnsureTyped", {}),
+        ("EnsureTyped", {"dtype": torch.float16, "track_meta": False, "device": "cpu"}),
+        ("EnsureTyped", {"data_type": "numpy", "dtype": np.int32}),
+        ("CastToTyped", {}),
+        ("CastToTyped", {"dtype": np.uint8}),
+        ("CastToTyped", {"dtype": torch.float64}),
     ]
 
 

@@ -57,6 +57,8 @@ def random_chain(random, rank):
         ("ScaleIntensityd", image),
         ("Resized", resized | {"spatial_size": sizes(12, 34)}),
         ("EnsureTyped", both),
+        ("Rotate90d", both | {"k": pick(1, 2, 3), "spatial_axes": pick((0, 1), (rank - 1, 0))}),
+        ("Flipd", both | {"spatial_axis": pick(0, None)}),
     ]
     patches = both | {"spatial_size": sizes(7, 12), "num_samples": 2}
     crop = pick(
@@ -97,3 +99,11 @@ def build(library, chain, seed):
             steps.append(library.Lambdad(KEYS, torch.clone))
         steps.append(getattr(library, name)(**arguments))
     return library.Compose(steps).set_random_state(seed)
+
+
+def assert_is_monais(found, expected):
+    """The drop-in rule: the same type and shape, zeros in the same places, and values within 1e-3 of their range."""
+    assert (type(found), found.dtype, found.shape) == (type(expected), expected.dtype, expected.shape)
+    found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)
+    np.testing.assert_array_equal(found == 0, expected == 0)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-4 * np.ptp(expected))

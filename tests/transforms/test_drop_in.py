@@ -24,6 +24,7 @@ from tests.transforms.cases import (
     ours,
     quiet,
     theirs,
+    value_calls,
 )
 
 pytestmark = quiet
@@ -178,8 +179,9 @@ def test_other_ranks_are_left_to_monai(name, arguments, shape):
 
 
 def test_the_calls_cover_every_drop_in():
-    composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged"}
-    assert {name for rank in (2, 3) for name, _ in calls(rank)} == set(REPLACED) - composing
+    composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged", "LoadImage"}
+    covered = {name for rank in (2, 3) for name, _ in calls(rank) + value_calls(rank)}
+    assert covered | {name[:-1] for name in covered} == set(REPLACED) - composing
 
 
 @pytest.mark.parametrize("name", REPLACED)

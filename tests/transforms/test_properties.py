@@ -70,9 +70,7 @@ def without_ties(points, mode):
 def test_the_result_is_monais(seed):
     scan, name, arguments = draw(seed)
     result, expected = run(monai_ext.transforms, name, arguments, scan), run(monai.transforms, name, arguments, scan)
-    decided = without_ties(source_indices(scan, result), arguments["mode"])
-    assert decided.any()
-    np.testing.assert_allclose(result.numpy()[:, decided], expected.numpy()[:, decided], atol=0.01)
+    np.testing.assert_allclose(result.numpy(), expected.numpy(), atol=0.01)
 
 
 def test_each_voxel_holds_what_lies_at_its_place_in_the_world(seed):

@@ -31,7 +31,7 @@ def split(compose: Any, lazy: bool | None = None) -> tuple[list[Span], list[Span
     is_eager = (compose.lazy if lazy is None else lazy) is False
     while not is_eager and ours > monais and not _is_chain(steps[ours - 1]):  # Nothing is pending after a Compose.
         ours -= 1
-    fixed, random = [Span(compose, 0, monais, lazy), Span(compose, monais, ours, lazy)], []
+    fixed, random = [Span(compose, 0, monais, lazy), Span(compose, monais, ours, lazy)], list[Span]()
     if is_eager and ours < count and _is_chain(steps[ours]):
         inner, random = split(steps[ours], False)
         fixed, ours = fixed + inner, ours + 1

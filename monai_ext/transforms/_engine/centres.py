@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import torch
 from monai.utils import fall_back_tuple
 
 from monai_ext.transforms._engine import voxel_sets
@@ -17,7 +19,12 @@ def patch_size(cropper: Any, shape: Shape) -> Shape:
 
 
 def survey_foreground(cropper: Any, label: Any, image: Any) -> tuple[voxel_sets.VoxelSet, ...]:
-    return voxel_sets.foreground_and_background(*_label_and_image(label, image), cropper.image_threshold)
+    voxels, mask = _label_and_image(label, image)
+    foreground, background = voxel_sets.foreground_and_background(voxels, mask, cropper.image_threshold)
+    # MONAI negates the bits of a uint8 tensor, so without an image every voxel counts as background.
+    if mask is None and voxels.dtype == torch.uint8 and not isinstance(label, np.ndarray):
+        return foreground, voxel_sets.everywhere(voxels)
+    return foreground, background
 
 
 def draw_by_foreground(cropper: Any, label: Any, image: Any, foreground: Any, background: Any) -> None:

@@ -30,7 +30,7 @@ def defers(transform: Any) -> bool:
 
 def recast(instance: Any, kind: type | None = None) -> Any:
     """A shallow copy. As our ``kind``, it takes the place of an object that a constructor of MONAI's has made."""
-    copy = object.__new__(kind or type(instance))
+    copy: Any = object.__new__(kind or type(instance))
     vars(copy).update(vars(instance))
     return copy
 
@@ -43,7 +43,7 @@ def overrides(transform: Any, *names: str) -> bool:
 
 def call_arguments(transform: Deferring, args: tuple, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Read a call by the signature of MONAI's: the data, and those of the other arguments that are not None."""
-    signature = _monais_signature(type(transform))
+    signature = _monais_signature(type(transform))  # type: ignore[arg-type]
     if len(args) == 1 and kwargs.keys() <= signature.parameters.keys():
         return args[0], {name: value for name, value in kwargs.items() if value is not None}
     bound = signature.bind(transform, *args, **kwargs)
@@ -53,4 +53,4 @@ def call_arguments(transform: Deferring, args: tuple, kwargs: dict[str, Any]) ->
 
 @functools.cache
 def _monais_signature(cls: type) -> inspect.Signature:
-    return inspect.signature(super(Deferring, cls).__call__)  # type: ignore[arg-type, misc]
+    return inspect.signature(super(Deferring, cls).__call__)  # type: ignore[misc]

@@ -44,5 +44,5 @@ def _shadows(values: np.ndarray) -> list[np.ndarray]:
         planes.append(positive.any(axis=(0, *range(2, slab.ndim))))
         across |= positive.any(axis=(0, 1))
     others = [across.any(axis=tuple(set(range(across.ndim)) - {axis})) for axis in range(across.ndim)]
-    shadows = dict(zip(order, [np.concatenate(planes), *others], strict=True))
+    shadows: dict[int, Any] = dict(zip(order, [np.concatenate(planes), *others], strict=True))
     return [shadows[axis] for axis in sorted(shadows)]

@@ -65,7 +65,7 @@ def _scales(source: Shape, precision: str) -> np.ndarray:
 
 
 def _is_aligned(matrix: np.ndarray) -> bool:
-    return np.count_nonzero(abs(matrix[:-1, :-1]) > _ALIGNED) < len(matrix)
+    return int(np.count_nonzero(abs(matrix[:-1, :-1]) > _ALIGNED)) < len(matrix)
 
 
 def _normalising(sizes: Shape, align_corners: bool) -> np.ndarray:

@@ -118,23 +118,26 @@ def move_voxels(voxels: Voxels, window: Window, shape: Shape) -> Voxels:
         spans.append(slice(max(start, 0), max(start, 0) + count - before - after))
         margins.append((after, before) if flips[-1] else (before, after))
     pads = any(map(any, margins))
-    if pads and window.padding != "zeros":
+    repeats_edge = window.padding == "border" and voxels.is_array and all(span.stop > span.start for span in spans)
+    if pads and window.padding != "zeros" and not repeats_edge:
         return sample_route(voxels, [window], shape, "nearest", keep_dtype=True)
     moved = voxels.moved(axes, spans, flips)
-    return _padded(moved, margins, shape, window.fill) if pads else moved
+    return _padded(moved, margins, shape, None if repeats_edge else window.fill) if pads else moved
 
 
-def _padded(voxels: Voxels, margins: list[tuple[int, int]], shape: Shape, fill: float) -> Voxels:
-    if not voxels.is_array or fill != 0:
+def _padded(voxels: Voxels, margins: list[tuple[int, int]], shape: Shape, fill: float | None) -> Voxels:
+    """With no ``fill``, the edge is repeated."""
+    if fill or not voxels.is_array:
         widths = [width for pair in reversed(margins) for width in pair]
         return Voxels.of(torch.nn.functional.pad(voxels.tensor(), widths, value=fill))
     array = voxels.array()
-    padded = inner = buffers.empty((len(array), *shape), array.dtype)
-    for axis, ((before, after), size) in enumerate(zip(margins, shape, strict=True), start=1):
-        planes = inner.swapaxes(0, axis)
-        planes[:before] = planes[size - after :] = 0
-        inner = planes[before : size - after].swapaxes(0, axis)
-    inner[...] = array if array.strides[-1] == array.itemsize else copied(array)
+    padded = buffers.empty((len(array), *shape), array.dtype)
+    inside = [slice(None), *(slice(before, size - after) for (before, after), size in zip(margins, shape, strict=True))]
+    padded[tuple(inside)] = array if array.strides[-1] == array.itemsize else copied(array)
+    for axis in range(len(shape), 0, -1):
+        planes, span = padded[tuple(inside[:axis])].swapaxes(0, axis), inside[axis]
+        planes[: span.start] = 0 if fill == 0 else planes[span.start].copy()
+        planes[span.stop :] = 0 if fill == 0 else planes[span.stop - 1].copy()
     return Voxels(padded, voxels.dtype, is_free=padded.dtype == NUMPY_TYPES[voxels.dtype])
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
-from monai.data import get_track_meta
+from monai.data import MetaTensor, get_track_meta
 from monai.utils import convert_to_tensor
 
 from monai_ext.registry import register
@@ -35,7 +35,7 @@ class Valued(Deferring):
     def _change(self, volume: Volume, options: Options) -> Volume | None:
         voxels = self._readable(volume)
         voxels = voxels and self._values(voxels, options)
-        return voxels and volume.tracked(voxels)
+        return None if voxels is None else volume.tracked(voxels)
 
     def _readable(self, volume: Volume) -> Voxels | None:
         voxels, wanted = volume.voxels, getattr(self, "dtype", np.float32)
@@ -166,5 +166,7 @@ def _is_float32(dtype: Any) -> bool:
 
 
 def _tracked(value: Any) -> Any:
+    if type(value) is MetaTensor and get_track_meta():
+        return value
     volume = as_volume(value)
     return convert_to_tensor(value, track_meta=get_track_meta()) if volume is None else volume.tracked()

@@ -21,7 +21,7 @@ FROM_PLAIN_ARRAY = "from_plain_array"
 
 _IDENTITY = np.eye(4)
 _HELD_APART = ("_meta", "_applied_operations", "_pending_operations")
-_NEW_META = {MetaKeys.AFFINE: None, MetaKeys.SPACE: SpaceKeys.RAS}
+_NEW_META: dict[str, Any] = {MetaKeys.AFFINE: None, MetaKeys.SPACE: SpaceKeys.RAS}
 
 
 class Volume:

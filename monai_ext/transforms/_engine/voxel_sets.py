@@ -66,11 +66,18 @@ def foreground_and_background(label: Voxels, image: Voxels | None, threshold: fl
     def background(slab: int, taken: np.ndarray | None = None) -> np.ndarray:
         return is_valid(slab) & ~(foreground(slab) if taken is None else taken)
 
-    def count(slab: int) -> list[int]:
+    def count(slab: int) -> list[Any]:
         return [np.count_nonzero(taken := foreground(slab)), np.count_nonzero(background(slab, taken))]
 
     counts = noted(label, image, f"foreground {threshold}", lambda: np.array([count(n) for n in range(len(slabs))]))
     return VoxelSet(counts[:, 0], foreground, slabs.size, None), VoxelSet(counts[:, 1], background, slabs.size, None)
+
+
+def everywhere(label: Voxels) -> VoxelSet:
+    slabs = Slabs(values_of(label))
+    return VoxelSet(
+        np.array([slab[0].size for slab in slabs]), lambda n: np.ones(slabs[n][0].size, bool), slabs.size, None
+    )
 
 
 def classes(
@@ -131,5 +138,5 @@ def _validity(image: Voxels | None, threshold: float) -> Callable[[int], Any]:
     return lambda slab: _any(slabs[slab] > least)
 
 
-def _any(channels: np.ndarray) -> np.ndarray:
+def _any(channels: np.ndarray) -> Any:
     return channels[0] if len(channels) == 1 else channels.any(axis=0)

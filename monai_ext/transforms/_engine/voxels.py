@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import Operation, copied, copy_into
 
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")
@@ -105,10 +106,20 @@ class Voxels:
 
     def copy(self) -> np.ndarray:
         """The values in C order, in an array that the caller may write to."""
-        return copied(self.source, NUMPY_TYPES[self.dtype], self.program, torch.get_num_threads())
+        self.write(out := buffers.empty(self.shape, NUMPY_TYPES[self.dtype]))
+        return out
 
     def write(self, out: np.ndarray) -> None:
-        copy_into(out, self.source, self.program, torch.get_num_threads())
+        source = self.source
+        if (
+            not self.program
+            and source.flags.carray
+            and source.dtype in TORCH_TYPES
+            and min(source.strides, default=0) >= 0
+        ):
+            torch.from_numpy(out).copy_(torch.from_numpy(source))  # It converts faster than NumPy does.
+        else:
+            copy_into(out, source, self.program, torch.get_num_threads())
 
     def tensor(self) -> torch.Tensor:
         """A tensor that may be handed out."""

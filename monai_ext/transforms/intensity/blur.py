@@ -19,8 +19,10 @@ from monai_ext.transforms._engine.voxels import Voxels
 def _blurred(voxels: Voxels, sigma: Any, approx: str) -> Voxels | None:
     rank = len(voxels.shape) - 1
     sigmas = sigma if isinstance(sigma, Sequence) else [sigma] * rank
-    if len(sigmas) != rank or not are_numbers(*sigmas):
+    if not are_numbers(*sigmas):
         return None
+    if len(sigmas) != rank:
+        raise ValueError(f"sigma={sigma!r} needs one value for each of the {rank} axes")
     return smoothed(voxels, [gaussian_1d(torch.tensor(float(value)), approx=approx).numpy() for value in sigmas])
 
 

@@ -1,13 +1,14 @@
 """Make a scan look as if it had been taken on a coarser grid."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from monai import transforms as monai
-from monai.data import get_track_meta
+from monai.data import MetaTensor, get_track_meta
 from monai.utils import convert_to_tensor
 
+from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
 from monai_ext.transforms._engine.array_form import Options
 from monai_ext.transforms._engine.base import Sample
@@ -38,11 +39,15 @@ class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
         if len(shape) not in _SMOOTH_MODES or not set(modes) <= {*_PLAIN_MODES, *_SMOOTH_MODES[len(shape)]}:
             return None
         coarse = [max(round(size * self.zoom_factor), 1) for size in shape]
-        for mode, counts in zip(modes, (coarse, shape), strict=True):
-            keeps_corners = bool(self.align_corners) and mode not in _PLAIN_MODES
-            axes = zip(voxels.shape[1:], counts, strict=True)
-            voxels = sample_taps(voxels, [resize_taps(size, count, mode, keeps_corners) for size, count in axes])
-        return voxels
+        down, up = self._taps(shape, coarse, modes[0]), self._taps(coarse, shape, modes[1])
+        if not modes[0].startswith("nearest"):
+            return sample_taps(sample_taps(voxels, down), up)
+        through = [second._replace(voxel=first.voxel[0][second.voxel]) for first, second in zip(down, up, strict=True)]
+        return sample_taps(voxels, through)
+
+    def _taps(self, sizes: Sequence[int], counts: Sequence[int], mode: str) -> list[Taps]:
+        keeps_corners = bool(self.align_corners) and mode not in _PLAIN_MODES
+        return [resize_taps(size, count, mode, keeps_corners) for size, count in zip(sizes, counts, strict=True)]
 
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
         return super()._run(name, key, image, options) if self._do_transform else image
@@ -69,6 +74,8 @@ class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond)
         for key in keys:
             if drawn:
                 sample[key] = drawn[key]._run(type(self).__name__, key, sample[key], {"randomize": False})
+            elif type(sample[key]) is MetaTensor and get_track_meta() and sample[key].dtype == torch.float32:
+                continue
             elif volume := as_volume(sample[key]):
                 sample[key] = volume.tracked(volume.voxels.cast(torch.float32))
             else:

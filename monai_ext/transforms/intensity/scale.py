@@ -71,7 +71,7 @@ class RandScaleIntensity(RandomValued, monai.RandScaleIntensity):
         return voxels.then(Operation(Code.MULTIPLY, 1 + factor)) if factor.shape in ((), voxels.shape[:1]) else None
 
     def _skipped(self, volume: Volume) -> Volume | None:
-        return self._readable(volume) and volume.tracked()
+        return volume.tracked() if self._readable(volume) else None
 
 
 @runs("scaler", RandScaleIntensity)
@@ -121,7 +121,7 @@ class ScaleIntensityRangePercentiles(Valued, monai.ScaleIntensityRangePercentile
         start, stop = self.b_min, self.b_max
         if not are_numbers(start, stop) or (None in (start, stop) and (self.relative or self.clip)):
             return None
-        if self.relative:
+        if self.relative and start is not None and stop is not None:
             start, stop = [(stop - start) * (share / 100) + start for share in (self.lower, self.upper)]
         voxels = voxels.settled()
         groups = copied(voxels.array(), np.float32).reshape(voxels.shape[0] if self.channel_wise else 1, -1)

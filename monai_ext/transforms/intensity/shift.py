@@ -124,7 +124,7 @@ class RandStdShiftIntensity(RandomValued, monai.RandStdShiftIntensity):
 
     def _skipped(self, volume: Volume) -> Volume | None:
         voxels = self._readable(volume)
-        return voxels and volume.tracked(voxels)
+        return None if voxels is None else volume.tracked(voxels)
 
 
 @runs("shifter", RandStdShiftIntensity)
