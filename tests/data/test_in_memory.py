@@ -72,7 +72,9 @@ def vandalise(sample):
 
 @pytest.mark.parametrize("before", [[], [t.RandSpatialCropd(KEYS, 99)], [t.RandFlipd(KEYS, 0)]])
 def test_no_step_and_no_reader_can_damage_the_cache(cases, cached, before):
-    dataset = cached(cases[:1], [*fixed_steps(t), *before, lambda sample: (pickle.loads(pickle.dumps(sample)), vandalise(sample))])
+    dataset = cached(
+        cases[:1], [*fixed_steps(t), *before, lambda sample: (pickle.loads(pickle.dumps(sample)), vandalise(sample))]
+    )
     first, second, third = (dataset[0][0] for _ in range(3))
     assert first["image"].max() == 1
     assert_same(third, first)

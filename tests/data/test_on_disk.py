@@ -43,6 +43,7 @@ def test_a_later_read_is_the_first_in_silence_and_without_a_pickle(cases, cache,
         monkeypatch.delattr(module, name)
     steps = t.Compose([*fixed_steps(t), tally])
     second = PersistentDataset(cases, steps, cache, **options)[1]
+    monkeypatch.undo()
     assert tally.count() == 1
     assert isinstance(second["image"], MetaTensor)
     assert_same(second, first)
