@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 setup(
     name="monai-ext",
     version="0.1.0",
-    description="Fast spatial transforms, truthful TensorBoard handlers and 3D classification for MONAI",
+    description="Fast training pipelines, truthful TensorBoard handlers and 3D classification for MONAI",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",

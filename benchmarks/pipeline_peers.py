@@ -54,7 +54,7 @@ def batchgenerators_steps(name: str) -> list[tuple[object, float]] | None:
         "spleen": [],
         "btcv": [
             *((MirrorTransform((axis,)), 0.2) for axis in ALL_AXES),
-            (Rot90Transform((1,), (1, 2, 3), {0, 1}), 0.1),
+            (Rot90Transform(1, (1, 2, 3), {0, 1}), 0.1),
             (BrightnessAdditiveTransform(0, 0.05), 0.5),
         ],
         "dynunet": [

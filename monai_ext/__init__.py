@@ -1,4 +1,4 @@
-"""Fast spatial transforms, truthful TensorBoard handlers and 3D classification for MONAI.
+"""Fast training pipelines, truthful TensorBoard handlers and 3D classification for MONAI.
 
 Every subpackage of MONAI resolves under this one. Importing this package loads neither torch nor MONAI; its
 subpackages do, when they are first used.

@@ -1,4 +1,4 @@
-"""``gallery``: a picture of each spatial transform. ``transform-picture``: one of the call in its body."""
+"""``gallery``: a picture of each transform. ``transform-picture``: one of the call in its body."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from PIL import Image
 from sphinx.application import Sphinx
 
 from _ext.catalogue import own_names
-from _ext.gallery_calls import CALLS, NOT_SPATIAL, REGRIDDING, name_in
+from _ext.gallery_calls import CALLS, REGRIDDING, name_in, without_a_picture
 from _ext.generated import Generated
 from _ext.template import template
 from monai_ext import transforms
@@ -47,8 +47,7 @@ class Gallery(TransformPicture):
     has_content = False
 
     def lines(self) -> Iterator[str]:
-        pictured = {name_in(call) for calls in CALLS.values() for call in calls}
-        if missing := sorted(set(own_names("transform")) - pictured - NOT_SPATIAL):
+        if missing := sorted(without_a_picture(set(own_names("transform")))):
             raise self.error(f"the gallery has no picture of {', '.join(missing)}: add a call to gallery_calls.py")
         yield "## The input\n"
         yield from self.shown("Identityd", "Identityd(keys)")

@@ -1,7 +1,8 @@
 """The call behind each picture of the gallery, by section. The amounts are larger than one would train with."""
 
-# These arrange, undo or feed other transforms, and move nothing of their own.
-NOT_SPATIAL = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
+# These arrange, undo, feed or retype, and change no picture.
+_UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
+_UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped"}
 
 # The section whose transforms leave the anatomy in place, so that a result is drawn by its own affine.
 REGRIDDING = "Grid"
@@ -57,8 +58,34 @@ CALLS = {
         "DivisiblePadd(keys, k=128)",
         "ResizeWithPadOrCropd(keys, spatial_size=(280, 128, 128))",
     ],
+    "Intensity": [
+        "ScaleIntensityd('image', minv=100, maxv=250)",
+        "RandScaleIntensityd('image', factors=(-0.5, -0.4), prob=1)",
+        "ScaleIntensityRanged('image', a_min=150, a_max=230, b_min=0, b_max=255, clip=True)",
+        "ScaleIntensityRangePercentilesd('image', lower=85, upper=99, b_min=0, b_max=255, clip=True)",
+        "NormalizeIntensityd('image', subtrahend=100, divisor=0.5, nonzero=True)",
+        "ShiftIntensityd('image', offset=80)",
+        "RandShiftIntensityd('image', offsets=(-90, -60), prob=1)",
+        "StdShiftIntensityd('image', factor=1.5, nonzero=True)",
+        "RandStdShiftIntensityd('image', factors=(-2, -1), prob=1, nonzero=True)",
+        "AdjustContrastd('image', gamma=3)",
+        "RandAdjustContrastd('image', prob=1, gamma=(0.3, 0.5))",
+        "RandGaussianNoised('image', prob=1, std=30, sample_std=False)",
+        "RandBiasFieldd('image', prob=1, coeff_range=(-0.6, 0.6))",
+        "GaussianSmoothd('image', sigma=3)",
+        "RandGaussianSmoothd('image', sigma_x=(4, 6), prob=1)",
+        "GaussianSharpend('image', sigma1=1, sigma2=1, alpha=8)",
+        "RandGaussianSharpend('image', prob=1)",
+        "RandSimulateLowResolutiond('image', prob=1, zoom_range=(0.15, 0.2))",
+    ],
 }
 
 
 def name_in(call: str) -> str:
     return call.partition("(")[0]
+
+
+def without_a_picture(names: set[str]) -> set[str]:
+    """An array form shares the picture of its dict form."""
+    pictured = {name_in(call) for calls in CALLS.values() for call in calls}
+    return {name for name in names - pictured - _UNSEEN if f"{name}d" not in names}

@@ -34,8 +34,9 @@ def datasets(library: str, cases: list[dict]) -> list:
     ]
     augmentation = [
         t.RandCropByPosNegLabeld(KEYS, "label", (32, 32, 32), num_samples=2),
-        t.RandAffined(KEYS, prob=0.8, rotate_range=(0.15,) * 3, scale_range=(0.1,) * 3, mode=("bilinear", "nearest")),
+        t.RandFlipd(KEYS, prob=0.5, spatial_axis=0),
         t.RandScaleIntensityd("image", 0.1, prob=0.5),
+        t.RandShiftIntensityd("image", 0.1, prob=0.5),
         t.RandGaussianNoised("image", prob=0.3),
     ]
     training = [case for n, case in enumerate(cases) if n % 5]

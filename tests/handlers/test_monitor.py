@@ -179,7 +179,7 @@ def test_a_missing_key_is_named_with_those_that_there_are():
         run([StatsHandler(output_transform="cost")], {"loss": 1, "pred": 2})
 
 
-def test_the_segmentation_example(tmp_path, monkeypatch):
+def test_the_segmentation_example_learns_the_same_with_either_import(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     for number in range(3):
         label = np.zeros((9 + number, 12, 10), np.uint8)
@@ -187,13 +187,16 @@ def test_the_segmentation_example(tmp_path, monkeypatch):
         for folder, values in (("images", label + random.random(label.shape, np.float32)), ("labels", label)):
             (tmp_path / folder).mkdir(exist_ok=True)
             nibabel.save(nibabel.Nifti1Image(values, np.diag([-1, 1, 1, 1])), tmp_path / folder / f"{number}.nii.gz")
-    monkeypatch.setattr(sys, "argv", ["train.py", str(tmp_path), str(tmp_path / "out"), "--epochs", "2"])
-    try:
-        runpy.run_path(
-            str(Path(__file__).parents[2] / "examples" / "segmentation_3d" / "train.py"), run_name="__main__"
-        )
-    finally:
-        set_determinism(None)
+    script = Path(__file__).parents[2] / "examples" / "segmentation_3d" / "train.py"
+    for library, out in (("monai_ext", "out"), ("monai", "theirs")):
+        options = ["--epochs", "2", "--library", library]
+        monkeypatch.setattr(sys, "argv", ["train.py", str(tmp_path), str(tmp_path / out), *options])
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        finally:
+            set_determinism(None)
+    assert len(losses := curves(tmp_path / "out" / "train")["loss"]) == 2
+    assert losses == curves(tmp_path / "theirs" / "train")["loss"]
     val = tmp_path / "out" / "val"
     (_, (step, dice)) = curves(val)["dice"]
     assert (step, texts(val)["worst/list"]) == (2, f"    1. {tmp_path / 'images' / '0.nii.gz'}   Dice {dice:.3f}")

@@ -17,6 +17,7 @@ CONSTANTS = {
     "A NIfTI header": "io.nifti:_LONGEST_EXTENSIONS",
     "`deform_range`": "transforms._engine.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
+    "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",
     "Elements of a metric": "handlers._scalars:MOST_ELEMENTS",
     "Jobs queued": "handlers._painter:MOST_JOBS",
     "NaN alarms": "handlers._nan_guard:_MOST_DIAGNOSES",
@@ -41,7 +42,7 @@ def rows_of(page):
 
 def stated(start, page="limits"):
     (cell,) = (cell for what, cell in rows_of(page).items() if what.startswith(start))
-    return float(re.search(r"[\d,.]+", cell)[0].replace(",", "")) * (2**30 if cell.endswith("GiB") else 1)
+    return float(re.search(r"[\d,.]+", cell)[0].replace(",", "")) * {"GiB": 2**30, "MiB": 2**20}.get(cell[-3:], 1)
 
 
 @pytest.mark.parametrize("row", CONSTANTS)
@@ -86,11 +87,12 @@ def test_every_public_name_has_a_page():
     assert {name.rpartition(".")[0] for name in public_objects()} == set(re.findall(r"public-api:: (\S+)", pages))
 
 
-def test_every_spatial_transform_has_a_picture():
+def test_every_transform_has_a_picture():
     gallery = pkgutil.resolve_name("docs._ext.gallery_calls")
     pictured = {gallery.name_in(call) for calls in gallery.CALLS.values() for call in calls}
     ours = {name for name in registry.names("transform") if registry.get(name).__module__.startswith("monai_ext.")}
-    assert pictured == ours - gallery.NOT_SPATIAL
+    assert pictured <= ours
+    assert not gallery.without_a_picture(ours)
 
 
 def test_the_links_of_the_readme_lead_somewhere():

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from types import FunctionType
 from typing import Any
 
 from monai_ext.transforms._engine.volume import finished
@@ -11,6 +12,15 @@ MonaiTransform: Any = object  # Stands, for the type checker, for the class that
 
 class Deferring(MonaiTransform):
     """Put this before the MONAI class among the bases, and write `_defer` in place of ``__call__``."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Give each of our classes a ``__call__`` that shows the arguments that it really takes."""
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("monai_ext.") and any("__call__" in vars(base) for base in _after_us(cls)):
+            shown = inspect.signature(cls._defer)
+            call: Any = FunctionType(_CALL, globals(), "__call__")
+            call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown
+            cls.__call__ = call  # type: ignore[method-assign]
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         """As MONAI's ``__call__``, but a `Volume` may stand for any array that it takes or returns."""
@@ -23,9 +33,16 @@ class Deferring(MonaiTransform):
         return super().__call__(*finished(args), **kwargs)
 
 
+_CALL = Deferring.__call__.__code__
+
+
+def _after_us(cls: type) -> tuple[type, ...]:
+    return cls.__mro__[cls.__mro__.index(Deferring) + 1 :]
+
+
 def defers(transform: Any) -> bool:
     """False for other code, and for a user's subclass of ours that has a ``__call__`` of its own."""
-    return type(transform).__call__ is Deferring.__call__
+    return getattr(type(transform).__call__, "__code__", None) is _CALL
 
 
 def recast(instance: Any, kind: type | None = None) -> Any:
