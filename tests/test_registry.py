@@ -25,7 +25,7 @@ def test_every_class_that_we_export_is_registered():
 
 
 def test_other_names_fall_through_to_monai():
-    assert registry.get("ScaleIntensityd") is monai.transforms.ScaleIntensityd
+    assert registry.get("AsDiscreted") is monai.transforms.AsDiscreted
     assert registry.get("resnet18") is monai.networks.nets.resnet18
     assert [registry.kind_of(name) for name in ("MeanDice", "UNet")] == ["handler", "network"]
     assert "UNet" not in registry.names()

@@ -7,7 +7,7 @@ import monai.data
 
 from monai_ext.data._cache.kept import Kept
 from monai_ext.data._cache.shelf import Shelf
-from monai_ext.data._cache.split import run, split
+from monai_ext.data._cache.split import run_spans, split
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms._engine.deferring import overrides
 from monai_ext.transforms._engine.volume import finished
@@ -29,7 +29,7 @@ class CacheDataset(monai.data.CacheDataset, Dataset):
 
     def _load_cache_item(self, idx: int) -> Any:
         fixed, random = split(self.transform)
-        sample = run(fixed, self.data[idx], threading=True)
+        sample = run_spans(fixed, self.data[idx], threading=True)
         return finished(sample) if overrides(self, "_fill_cache", "_load_cache_item") else Kept(sample, random)
 
     _transform = Dataset._transform
@@ -42,7 +42,7 @@ class CacheDataset(monai.data.CacheDataset, Dataset):
         if item is None:
             item = self._cache[place] = self._load_cache_item(index)
         sample = item.read(self.copy_cache) if type(item) is Kept else copy.deepcopy(item)
-        return run(split(self.transform)[1], sample)
+        return run_spans(split(self.transform)[1], sample)
 
     def _place(self, index: int) -> int | None:
         """Where the cache has the item, if it does."""

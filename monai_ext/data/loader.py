@@ -17,7 +17,7 @@ from monai_ext.transforms._engine.deferring import overrides
 class DataLoader(monai.data.DataLoader):
     """MONAI's loader, with its seeding of workers, and with `list_data_collate` as the default ``collate_fn``.
 
-    >>> next(iter(DataLoader(Dataset([sample, sample]), batch_size=2)))["image"].shape
+    >>> next(iter(DataLoader([sample, sample], batch_size=2)))["image"].shape
     torch.Size([2, 1, 40, 48, 40])
     """
 
@@ -38,7 +38,7 @@ class DataLoader(monai.data.DataLoader):
 class ThreadDataLoader(monai.data.ThreadDataLoader, DataLoader):
     """The same, with batches made ahead of time on a thread.
 
-    >>> [batch["image"].shape for batch in ThreadDataLoader(Dataset([sample, sample]), batch_size=2)]
+    >>> [batch["image"].shape for batch in ThreadDataLoader([sample, sample], batch_size=2)]
     [torch.Size([2, 1, 40, 48, 40])]
     """
 

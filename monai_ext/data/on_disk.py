@@ -18,7 +18,7 @@ from monai.transforms.utils import reset_ops_id
 from monai_ext.data._cache import entry
 from monai_ext.data._cache.fingerprint import fingerprint
 from monai_ext.data._cache.kept import Kept
-from monai_ext.data._cache.split import Span, leaves, run, split
+from monai_ext.data._cache.split import Span, leaves, run_spans, split
 from monai_ext.data._cache.stamps import stamps_of
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms._engine.deferring import overrides
@@ -62,7 +62,7 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
         fixed, random = split(self.transform)
         item = self.data[index]
         if self.cache_dir is None:
-            return run(random, run(fixed, copy.deepcopy(item), threading=True))
+            return run_spans(random, run_spans(fixed, copy.deepcopy(item), threading=True))
         name = (
             f"{self.hash_func(item)!r} {self.transform_hash} {self._ledger.digest(fixed)} {monai.data.get_track_meta()}"
         )
@@ -71,12 +71,12 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
         stamps = stamps_of(item, keys, self.cache_dir)  # Before the files are read, in case they change meanwhile.
         found = self._stored(path, stamps, index)
         if found is not None:
-            return run(random, found.sample())
-        kept = Kept(run(fixed, copy.deepcopy(item), threading=True), random)
+            return run_spans(random, found.sample())
+        kept = Kept(run_spans(fixed, copy.deepcopy(item), threading=True), random)
         if self.reset_ops_id:
             _forget_ids(kept.sample)
         self._store(path, kept, stamps)
-        return run(random, kept.read())
+        return run_spans(random, kept.read())
 
     def _stored(self, path: Path, stamps: dict[str, str], index: int) -> entry.Entry | None:
         """A file that is gone does not make its entry stale: some people keep only the cache."""

@@ -65,10 +65,13 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
     name = name or factory.__name__
     kind = _checked_kind(kind or _guess_kind(factory))
     # The same definition may run twice, in a notebook cell or a reloaded module.
-    if name in _registered and _path(_registered[name].factory) != _path(factory):
-        error = _NameTaken(f"{_path(factory)} cannot take the name {name!r}: {_path(_registered[name].factory)} has it")
-        error.name = name
-        raise error
+    if name in _registered and _path(holder := _registered[name].factory) != _path(factory):
+        if _is_drop_in(factory):
+            return hide_from_bundles(factory)
+        if not _is_drop_in(holder):
+            error = _NameTaken(f"{_path(factory)} cannot take the name {name!r}: {_path(holder)} has it")
+            error.name = name
+            raise error
     _registered[name] = _Entry(kind, hide_from_bundles(factory))
     return factory
 
@@ -132,6 +135,12 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 def _likeness(name: str, other: str) -> float:
     return difflib.SequenceMatcher(None, name, other).ratio()
+
+
+def _is_drop_in(factory: Any) -> bool:
+    """These give way to a user's class, as MONAI's do. Otherwise each new one could break a package that works."""
+    bases = getattr(factory, "__mro__", ())[1:]
+    return package_of(factory) == "monai_ext" and any(base.__name__ == factory.__name__ for base in bases)
 
 
 def _checked_kind(kind: str) -> str:

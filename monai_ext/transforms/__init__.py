@@ -31,6 +31,14 @@ from monai_ext.transforms.crop_samples import (
 )
 from monai_ext.transforms.distortion import GridDistortion, GridDistortiond, RandGridDistortion, RandGridDistortiond
 from monai_ext.transforms.elastic import Rand2DElastic, Rand2DElasticd, Rand3DElastic, Rand3DElasticd
+from monai_ext.transforms.ensure import (
+    CastToType,
+    CastToTyped,
+    EnsureChannelFirst,
+    EnsureChannelFirstd,
+    EnsureType,
+    EnsureTyped,
+)
 from monai_ext.transforms.flip import (
     Flip,
     Flipd,
@@ -105,14 +113,6 @@ from monai_ext.transforms.spacing import (
     Spacingd,
     SpatialResample,
     SpatialResampled,
-)
-from monai_ext.transforms.utility import (
-    CastToType,
-    CastToTyped,
-    EnsureChannelFirst,
-    EnsureChannelFirstd,
-    EnsureType,
-    EnsureTyped,
 )
 from monai_ext.transforms.warp import RandWarpd
 from monai_ext.transforms.zoom import RandZoom, RandZoomd, Resize, Resized, Zoom, Zoomd

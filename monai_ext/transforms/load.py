@@ -20,7 +20,7 @@ from monai_ext.registry import register
 from monai_ext.transforms._engine.deferring import Deferring, defers, recast
 from monai_ext.transforms._engine.volume import Volume
 from monai_ext.transforms._engine.voxels import Voxels
-from monai_ext.transforms.utility import EnsureChannelFirst
+from monai_ext.transforms.ensure import EnsureChannelFirst
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
 _VOLUME_OPTIONS = {"series_name"}

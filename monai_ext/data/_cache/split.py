@@ -39,7 +39,7 @@ def split(compose: Any, lazy: bool | None = None) -> tuple[list[Span], list[Span
     return [span for span in fixed if span.start != span.end], [span for span in random if span.start != span.end]
 
 
-def run(spans: Sequence[Span], data: Any, **options: Any) -> Any:
+def run_spans(spans: Sequence[Span], data: Any, **options: Any) -> Any:
     """The result may be unfinished."""
     for compose, start, end, lazy in spans:
         call, data = (compose._defer, data) if defers(compose) else (compose, finished(data))

@@ -19,7 +19,7 @@ class Deferring(MonaiTransform):
         if cls.__module__.startswith("monai_ext.") and any("__call__" in vars(base) for base in _after_us(cls)):
             shown = inspect.signature(cls._defer)
             call: Any = FunctionType(_CALL, globals(), "__call__")
-            call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown
+            call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
             cls.__call__ = call  # type: ignore[method-assign]
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:

@@ -10,15 +10,12 @@ from monai.data import get_track_meta
 from monai.data.utils import is_no_channel
 from monai.utils import MetaKeys, get_equivalent_dtype
 
-from monai_ext._monai.fall_through import monais_names
 from monai_ext.registry import register
 from monai_ext.transforms._engine.array_form import Options
 from monai_ext.transforms._engine.base import Sample
 from monai_ext.transforms._engine.valued import PerKey, Valued, runs
 from monai_ext.transforms._engine.volume import Volume
 from monai_ext.transforms._engine.voxels import Voxels
-
-__getattr__ = monais_names(__name__)  # MONAI has a package of this name.
 
 
 def _cast(voxels: Voxels, dtype: Any) -> Voxels:
