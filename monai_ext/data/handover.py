@@ -69,8 +69,10 @@ class _Pool:
                     return storage, block.memory
             # Sizes that no longer come up are let go. Whoever still has such a block keeps it.
             self.blocks = [block for block in self.blocks if block.size in self.sizes][1 - _MOST_BLOCKS :]
-            self.blocks.append(block := _Block(size))
-            return block.lent(), block.memory
+            storage = (block := _Block(size)).lent()
+            if block.lent() is None:  # A sandbox that only mimics Linux may not keep the lock.
+                self.blocks.append(block)
+            return storage, block.memory
 
 
 _pool = _Pool()

@@ -33,7 +33,9 @@ class Dataset(monai.data.Dataset):
         super().__init__(data, transform if is_composed else Compose(transform))
 
     def _transform(self, index: int) -> Any:
-        return self._unfinished(int(index)) if type(index) is ForBatch else finished(self._unfinished(index))
+        if type(index) is ForBatch:  # The batch's other samples are read first, perhaps into the same buffer.
+            return finished(self._unfinished(int(index)), only_borrowed=True)
+        return finished(self._unfinished(index))
 
     def _unfinished(self, index: int) -> Any:
         transform: Any = self.transform

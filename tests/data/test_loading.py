@@ -149,6 +149,17 @@ def test_unequal_shapes_are_named_with_their_files(cases):
         data.list_data_collate(batch)
 
 
+def test_a_reader_may_fill_one_buffer_for_every_sample():
+    buffer = np.empty((1, 4, 4), np.float32)
+
+    def read(value):
+        buffer[...] = value
+        return buffer
+
+    (batch,) = data.DataLoader(data.Dataset([1, 2, 3], [read, t.Flip(0), t.ShiftIntensity(1)]), batch_size=3)
+    assert batch.as_tensor()[:, 0, 0, 0].tolist() == [2, 3, 4]
+
+
 class Numbered(torch.utils.data.Dataset):
     def __len__(self):
         return 40

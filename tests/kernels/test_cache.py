@@ -13,7 +13,7 @@ CALL = """
 import numpy as np
 from monai_ext.kernels import twister
 twister.skip_uniforms(np.random.RandomState(0), 1000)
-print(sum(twister._turn.stats.cache_hits.values()))
+print(sum(twister.turn.stats.cache_hits.values()))
 """
 
 

@@ -82,3 +82,18 @@ def test_the_classification_tutorials_chain(tmp_path, shape, dtype):
         torch.testing.assert_close(found.as_tensor(), expected.as_tensor())
         torch.testing.assert_close(found.affine, expected.affine)
         assert (found.meta.keys(), found.spatial_ndim) == (expected.meta.keys(), expected.spatial_ndim)
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("Flip", {}), ("Resize", {"spatial_size": (4,)})])
+def test_a_signal_is_left_to_monai(name, arguments):
+    mine, reference = (getattr(library, name)(**arguments) for library in (t, monai.transforms))
+    signal = torch.rand(1, 8)
+    assert torch.equal(mine(signal), reference(signal))
+    assert torch.equal(mine.inverse(mine(signal)), reference.inverse(reference(signal)))
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match=r"Spacing: 'img' is 'scan\.nii', not an image"):
+        t.Spacing(1)("scan.nii")
+    with pytest.raises(ValueError, match=r"Flip on 'img' of shape \(1, 4, 4\): 5 are not distinct spatial axes"):
+        t.Flip(5)(torch.rand(1, 4, 4))

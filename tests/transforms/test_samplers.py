@@ -65,3 +65,35 @@ def test_indices_that_were_listed_beforehand_are_used():
     sample = monai.transforms.FgBgToIndicesd("label")(sample)
     keys = {"fg_indices_key": "label_fg_indices", "bg_indices_key": "label_bg_indices"}
     assert_same_patches("RandCropByPosNegLabeld", sample, label_key="label", **arguments, **keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("RandCropByPosNegLabeld", {"label_key": "label"}),
+        ("RandCropByLabelClassesd", {"label_key": "label", "num_classes": 4}),
+        ("RandWeightedCropd", {"w_key": "image"}),
+    ],
+)
+def test_a_subclass_draws_from_tensors_by_its_own_method(name, arguments):
+    class Centred(getattr(t, name)):
+        def randomize(self, values, *more):
+            self.cropper.centers = [[size // 2 for size in values.abs().shape[1:]]]
+
+    sample = {"image": scan(torch.rand(1, 9, 9, 9)), "label": scan(torch.ones(1, 9, 9, 9))}
+    (patch,) = t.Compose([t.Flipd(["image", "label"], 0), Centred("image", spatial_size=(3, 3, 3), **arguments)])(
+        sample
+    )
+    assert torch.equal(patch["image"], sample["image"].flip(1)[:, 3:6, 3:6, 3:6])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"select_fn": lambda x: x > 4}, {"channel_indices": 1, "margin": 3}, {"select_fn": lambda x: x > 99}],
+)
+def test_the_foreground_box_is_monais(arguments):
+    image = torch.zeros(2, 50, 40, 30)
+    image[0, 3:41, 7, 9:20], image[1, 20:45, 30:33, 5] = 3, 5
+    found, expected = (x.CropForegroundd("a", "a", **arguments)({"a": scan(image)}) for x in (t, monai.transforms))
+    assert torch.equal(found["a"], expected["a"])
+    assert found["foreground_start_coord"].tolist() == expected["foreground_start_coord"].tolist()

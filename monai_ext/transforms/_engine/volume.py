@@ -177,16 +177,16 @@ def as_volume(value: Any) -> Volume | None:
     return Volume(value) if is_numbers else None
 
 
-def finished(data: Any) -> Any:
+def finished(data: Any, only_borrowed: bool = False) -> Any:
     """Wrap a volume, the volumes of a dict, or those of each item of a list. Anything else stays the same object."""
     kind = type(data)
     if kind is Volume:
-        return data.wrapped()
+        return data if only_borrowed and not data.voxels.is_borrowed else data.wrapped()
     if kind is dict:
-        done = {key: value.wrapped() for key, value in data.items() if type(value) is Volume}
+        done = {key: finished(value, only_borrowed) for key, value in data.items() if type(value) is Volume}
         return data | done if done else data
     if kind is list or kind is tuple:
-        items = [finished(item) for item in data]
+        items = [finished(item, only_borrowed) for item in data]
         return data if all(item is old for item, old in zip(items, data, strict=True)) else kind(items)
     return data
 

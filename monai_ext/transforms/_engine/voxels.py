@@ -65,6 +65,14 @@ class Voxels:
     def is_array(self) -> bool:
         return type(self.source) is np.ndarray
 
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether the source lies in a tensor that came from other code, which may write to it again."""
+        owner = self.source
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return isinstance(owner, torch.Tensor)
+
     def viewed(self, view: Any, is_free: bool = True) -> "Voxels":
         """The same for a view of `source` that keeps its channels."""
         return Voxels(view, self.dtype, self.program, self.is_free and is_free)
