@@ -26,8 +26,8 @@ def precision_of(dtype: Any, image: torch.dtype) -> str:
 def normalised_grid(matrix: np.ndarray, source: Shape, shape: Shape, precision: str, align_corners: bool) -> Grid:
     """That of ``AffineTransform``, which resamples for the spacing, matching and rotating transforms."""
     to_source, to_output = (_normalising(sizes, align_corners).astype(precision) for sizes in (source, shape))
-    factors = [torch.from_numpy(part) for part in (to_source, matrix.astype(precision), np.linalg.inv(to_output))]
-    theta = (factors[0][None] @ factors[1][None] @ factors[2]).numpy()[0, :-1]  # Batched, as there: it rounds so.
+    factors = [torch.from_numpy(part)[None] for part in (to_source, matrix.astype(precision), np.linalg.inv(to_output))]
+    theta = (factors[0] @ factors[1] @ factors[2]).numpy()[0, :-1]  # Batched, as there: it rounds so.
     positions = [_spanning(size, precision, align_corners) for size in shape]
     in_double = precision == "float64" and _is_aligned(matrix)
     fuses = _fuses(len(shape), precision, last_first=True)
