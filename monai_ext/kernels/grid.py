@@ -5,12 +5,13 @@ Later steps turn both into large differences, so the operations here are torch's
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monai_ext.kernels._instructions import fused
-from monai_ext.kernels._jit import boolean, compiled, inner, strict, uint64
+from monai_ext.kernels._jit import compiled, inner, strict, uint64
 
 _VECTOR = 16
 _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
@@ -18,6 +19,12 @@ _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
 # Positions, matrix and finish, each in float32 and in float64. The one that is not in use is empty.
 Tables = tuple[np.ndarray, ...]
 NO_TABLES: Tables = (_SINGLE, _DOUBLE, _SINGLE, _DOUBLE, _SINGLE, _DOUBLE)
+
+
+class Summing(IntEnum):
+    PLAIN = 0  # Term by term, each product rounded.
+    FUSED = 1  # Term by term, in fused multiply-adds.
+    PAIRED = 2  # The even and the odd terms apart, fused. Only met from the last axis, in 3D.
 
 
 class Grid(NamedTuple):
@@ -30,7 +37,7 @@ class Grid(NamedTuple):
         align_corners: as in ``grid_sample``.
         last_first: whether the product sums from the last axis, as that of ``affine_grid`` does.
         mixes_in_double: whether values are interpolated in float64.
-        fuses: whether the product rounds once for each multiplication and addition, not twice.
+        summing: how the product adds up its terms.
     """
 
     positions: Sequence[np.ndarray]
@@ -39,7 +46,7 @@ class Grid(NamedTuple):
     align_corners: bool = False
     last_first: bool = False
     mixes_in_double: bool = False
-    fuses: bool = False
+    summing: Summing = Summing.PLAIN
 
     @property
     def is_separable(self) -> bool:
@@ -63,7 +70,7 @@ class Grid(NamedTuple):
             if len(line) != size or not (line[1:] >= line[:-1]).all():  # The test of a row's ends rests on this.
                 raise ValueError(f"a grid's positions must rise along each axis of {tuple(shape)}")
             row[:size] = line
-        matrix[3 - rank :, 3 - rank : 4], matrix[:, 4:] = self.matrix, (self.last_first, self.fuses)
+        matrix[3 - rank :, 3 - rank : 4], matrix[:, 4:] = self.matrix, (self.last_first, self.summing)
         parts = (positions, matrix[list(order)], self._finish(source, padding)[list(order)])
         return tuple(x for part in parts for x in ((part, _DOUBLE) if part.dtype == np.float32 else (_SINGLE, part)))
 
@@ -100,35 +107,35 @@ def _walk(
     width: int,
     points: np.ndarray,
 ) -> None:
-    done, zero = 0, matrix.dtype.type(0)
+    done = 0
     while done < count:
         run = min(width - column, count - done)
         along = positions[2, column : column + (run + _VECTOR - 1 & -_VECTOR)]  # The next row overwrites the rest.
         i, j = positions[0, plane], positions[1, row]
         for axis in range(3):
-            a, b, c, shift = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2], matrix[axis, 3]
-            last_first, fuses = matrix[axis, 4] != 0, matrix[axis, 5] != 0
-            before = zero if last_first else _plus(b, j, a * i, fuses)
-            _place_row(along, (before, c, b, j, a, i, shift), last_first, fuses, finish[axis], points[axis, done:])
+            _place_row(along, _terms(matrix[axis], i, j), finish[axis], points[axis, done:])
         done, row, column = done + run, row + 1, 0
 
 
 @strict
-def _plus(a: float, b: float, c: float, fuses: bool) -> float:
-    return fused(a, b, c) if fuses else a * b + c
+def _terms(row: np.ndarray, i: float, j: float) -> Any:
+    """Every way of summing, as the operands of one chain of fused operations. A factor of 1 leaves a plain addition."""
+    a, b, c, shift, last_first, summing = row[0], row[1], row[2], row[3], row[4] != 0, np.int64(row[5])
+    zero, one = row.dtype.type(0), row.dtype.type(1)
+    if summing == Summing.PAIRED:
+        return zero, c, zero, zero, a, i, b * j + shift
+    if summing == Summing.FUSED:
+        return (zero, c, b, j, a, i, shift) if last_first else (fused(b, j, a * i), c, zero, zero, zero, zero, shift)
+    return (zero, c, b * j, one, a * i, one, shift) if last_first else (zero, c, a * i + b * j, one, zero, zero, shift)
 
 
 @strict
-def _place_row(
-    along: np.ndarray, terms: Any, last_first: bool, fuses: bool, finish: np.ndarray, out: np.ndarray
-) -> None:
+def _place_row(along: np.ndarray, terms: Any, finish: np.ndarray, out: np.ndarray) -> None:
     before, c, b, j, a, i, shift = terms
     scale, half, fused_shift, later_shift, margin = finish[0], finish[1], finish[2], finish[3], finish[4]
     one = finish.dtype.type(1)
     for k in range(uint64(len(along))):
-        product = _plus(c, along[k], before, fuses)
-        if last_first:
-            product = _plus(a, i, _plus(b, j, product, fuses), fuses)
+        product = fused(a, i, fused(b, j, fused(c, along[k], before)))
         point = fused((product + shift) * scale + one, half, fused_shift) + later_shift
         out[k] = point + margin - margin  # torch reflects the points inside too, which rounds them.
 
@@ -136,4 +143,4 @@ def _place_row(
 @compiled
 def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
     zero = positions.dtype.type(0)
-    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), boolean(False), boolean(False), finish, out)
+    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), finish, out)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from monai_ext.kernels import Displacement, Window, buffers, sample
 from monai_ext.kernels.cancelling import settle_zeros
 from monai_ext.kernels.copying import Code, Operation, copied, copy_into
-from monai_ext.kernels.grid import Grid
+from monai_ext.kernels.grid import Grid, Summing
 from monai_ext.kernels.moments import nonzero_values, spread
 from monai_ext.kernels.normals import normal_noise
 from monai_ext.kernels.separable import sample_separable
@@ -123,12 +123,12 @@ def test_normal_noise():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("last_first", [False, True])
-def test_a_grid_gives_its_matrix_to_within_rounding(dtype, last_first):
+@pytest.mark.parametrize(("last_first", "summing"), [(False, Summing.FUSED), *((True, kind) for kind in Summing)])
+def test_a_grid_gives_its_matrix_to_within_rounding(dtype, last_first, summing):
     size = np.array(SOURCE.shape[1:])[:, None]
     matrix = (np.add(MATRIX[:3], [0, 0, 0, 0.5]) * 2 / size - [0, 0, 0, 1]).astype(dtype)
     grid = Grid(
-        [np.arange(n, dtype=dtype) for n in SHAPE], matrix, np.ones(3, dtype), False, last_first, fuses=last_first
+        [np.arange(n, dtype=dtype) for n in SHAPE], matrix, np.ones(3, dtype), False, last_first, summing=summing
     )
     np.testing.assert_allclose(sample(SOURCE, MATRIX, SHAPE, grid=grid), sample(SOURCE, MATRIX, SHAPE), atol=1e-4)
     line = grid._replace(matrix=matrix * np.eye(3, 4, dtype=dtype)).lines(SOURCE.shape[1:], "border")[2]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from monai.utils import get_equivalent_dtype
 
-from monai_ext.kernels.grid import Grid
+from monai_ext.kernels.grid import Grid, Summing
 from monai_ext.transforms._engine.geometry import Shape
 
 _ALIGNED = 1e-4  # With less off its axes, a grid meets ties and thresholds in whole planes, not by chance.
@@ -30,16 +30,16 @@ def normalised_grid(matrix: np.ndarray, source: Shape, shape: Shape, precision: 
     theta = (factors[0] @ factors[1] @ factors[2]).numpy()[0, :-1]  # Batched, as there: it rounds so.
     positions = [_spanning(size, precision, align_corners) for size in shape]
     in_double = precision == "float64" and _is_aligned(matrix)
-    fuses = _fuses(len(shape), precision, last_first=True)
-    return Grid(positions, theta, np.ones(len(shape), precision), align_corners, True, in_double, fuses)
+    summing = _summing(len(shape), precision, last_first=True)
+    return Grid(positions, theta, np.ones(len(shape), precision), align_corners, True, in_double, summing)
 
 
 def centred_grid(motion: np.ndarray, source: Shape, shape: Shape, precision: str, align_corners: bool) -> Grid:
     """That of ``AffineGrid``: a motion, in its own dtype, of positions that count from the middle."""
     positions = [np.arange(size, dtype=motion.dtype) - (size - 1) / 2 for size in shape]
     in_double = precision == "float64" and _is_aligned(motion)
-    fuses = _fuses(len(shape), motion.dtype.name, last_first=False)
-    return Grid(positions, motion[:-1], _scales(source, precision), align_corners, False, in_double, fuses)
+    summing = _summing(len(shape), motion.dtype.name, last_first=False)
+    return Grid(positions, motion[:-1], _scales(source, precision), align_corners, False, in_double, summing)
 
 
 def lines_grid(lines: Sequence[np.ndarray], source: Shape) -> Grid:
@@ -49,15 +49,20 @@ def lines_grid(lines: Sequence[np.ndarray], source: Shape) -> Grid:
 
 
 @functools.cache
-def _fuses(rank: int, precision: str, last_first: bool) -> bool:
-    """Whether torch's BLAS uses fused multiply-adds for a grid. That depends on the CPU and on the product's form."""
+def _summing(rank: int, precision: str, last_first: bool) -> Summing:
+    """How torch's BLAS adds up a grid. That depends on the CPU and on the product's form, so try it."""
     random = np.random.default_rng(0)
     matrix, points = (random.normal(size=(rank + 1, count)).astype(precision) for count in (rank + 1, 4096))
+    # In order, the first 1 is lost in the large term. In pairs, both survive.
+    matrix[0], points[:, :64] = [2**60, 1, -(2**60), 1][: rank + 1], 1
     if last_first:
-        found = (torch.from_numpy(points.T.copy())[None] @ torch.from_numpy(matrix[:-1])[None].mT)[0].T
+        found = (torch.from_numpy(points.T.copy())[None] @ torch.from_numpy(matrix[:-1])[None].mT)[0].T.numpy()
     else:
-        found = (torch.from_numpy(matrix) @ torch.from_numpy(points))[:-1]
-    return not np.array_equal(found.numpy(), sum(matrix[:-1, [term]] * points[term] for term in range(rank + 1)))
+        found = (torch.from_numpy(matrix) @ torch.from_numpy(points))[:-1].numpy()
+    if last_first and found[0, 0] == 2:
+        return Summing.PAIRED
+    is_plain = np.array_equal(found, sum(matrix[:-1, [term]] * points[term] for term in range(rank + 1)))
+    return Summing.PLAIN if is_plain else Summing.FUSED
 
 
 def _scales(source: Shape, precision: str) -> np.ndarray:
