@@ -51,16 +51,14 @@ def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarra
 
 @compiled
 def _span_loop(flat: np.ndarray, origin: int, strides: np.ndarray, width: int, spans: np.ndarray) -> None:
-    """The first and last negative voxel of each row. Most rows have none, and a test for any vectorises."""
+    """The first and last negative voxel of each row. A row that is scattered in memory counts whole."""
     for channel, i, j in np.ndindex(spans.shape[:3]):
-        start, found = origin + channel * strides[0] + i * strides[1] + j * strides[2], strides[3] != 1
-        for k in range(uint64(0 if found else width)):
-            found |= flat[uint64(start) + k] < 0
-        first, last = (0, width - 1) if found else (width + 2, -3)
-        while first < last and not flat[uint64(start + first * strides[3])] < 0:
-            first += 1
-        while first < last and not flat[uint64(start + last * strides[3])] < 0:
-            last -= 1
+        start = uint64(origin + channel * strides[0] + i * strides[1] + j * strides[2])
+        first, last = (np.int32(width + 2), np.int32(-3)) if strides[3] == 1 else (np.int32(0), np.int32(width - 1))
+        for k in range(uint64(width if strides[3] == 1 else 0)):
+            is_negative = flat[start + k] < 0
+            first = min(first, np.int32(k) if is_negative else np.int32(width + 2))
+            last = max(last, np.int32(k) if is_negative else np.int32(-3))
         spans[channel, i, j, 0], spans[channel, i, j, 1] = first, last
 
 
