@@ -6,6 +6,7 @@ import tracemalloc
 import monai_ext.transforms as ours
 from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, noise, row, verdict
 from benchmarks.transforms import MOTION
+from monai_ext.kernels import buffers
 
 SHAPES = [(128, 128, 128), (256, 256, 300), (512, 512, 600)]
 WORK = {
@@ -19,6 +20,7 @@ WORK = {
 
 def peak_over_output(name: str, once) -> float:
     """NumPy and Numba both allocate through Python, so tracemalloc sees all that these transforms take."""
+    buffers.release()  # Or the result would lie in memory that was taken before.
     tracemalloc.start()
     result = once()
     peak = tracemalloc.get_traced_memory()[1]

@@ -89,14 +89,15 @@ def _stacked_meta(metas: list[dict[str, Any]]) -> dict[str, Any]:
     stacked, functions = {} if get_worker_info() is None else PackedMeta(), _functions()
     for key in set(metas[0]).intersection(*metas[1:]) or metas[0]:
         values = [meta[key] for meta in metas]
-        if type(first := values[0]) is torch.Tensor and all(type(value) is torch.Tensor for value in values):
-            stacked[key] = torch.stack(values)
-        elif type(first) is np.ndarray and first.dtype.kind in "biuf" and all(_is_like(v, first) for v in values):
-            stacked[key] = torch.from_numpy(np.array(values))
+        first, kinds = values[0], set(map(type, values))
+        if kinds == {np.ndarray} and first.dtype.kind in "biuf" and (array := _stacked_arrays(values)) is not None:
+            stacked[key] = torch.from_numpy(array)
         else:
-            stacked[key] = collate(values, collate_fn_map=functions)
+            stacked[key] = torch.stack(values) if kinds == {torch.Tensor} else collate(values, collate_fn_map=functions)
     return stacked
 
 
-def _is_like(value: Any, array: np.ndarray) -> bool:
-    return value is array or (type(value) is np.ndarray and (value.shape, value.dtype) == (array.shape, array.dtype))
+def _stacked_arrays(arrays: list[np.ndarray]) -> np.ndarray | None:
+    if len(set(map(id, arrays))) == 1:  # The patches of one scan share them.
+        return arrays[0][None].repeat(len(arrays), 0)
+    return np.array(arrays) if len({(array.shape, array.dtype) for array in arrays}) == 1 else None

@@ -24,6 +24,7 @@ from monai_ext.data.uncached import Dataset
 from monai_ext.transforms._engine.deferring import overrides
 from monai_ext.transforms._engine.volume import Volume
 
+_MOST_REMEMBERED, _SMALL = 1024, 2**16  # Decoding a header costs more than finding a patch, so some are kept.
 _ABANDONED_AFTER = 3600  # Seconds. A younger draft may be another rank's, still being written.
 
 
@@ -71,21 +72,20 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
         stamps = stamps_of(item, keys, self.cache_dir)  # Before the files are read, in case they change meanwhile.
         found = self._stored(path, stamps, index)
         if found is not None:
-            return run_spans(random, found.sample())
+            return run_spans(random, found[0])
         kept = Kept(run_spans(fixed, copy.deepcopy(item), threading=True), random)
         if self.reset_ops_id:
             _forget_ids(kept.sample)
         self._store(path, kept, stamps)
         return run_spans(random, kept.read())
 
-    def _stored(self, path: Path, stamps: dict[str, str], index: int) -> entry.Entry | None:
+    def _stored(self, path: Path, stamps: dict[str, str], index: int) -> tuple[Any] | None:
         """A file that is gone does not make its entry stale: some people keep only the cache."""
         try:
             found = entry.Entry(path)
-            if not stamps.items() <= found.stamps.items():
-                return None
             self._ledger.verify(found, index)
-            return found
+            contents = self._ledger.contents(found)
+            return (found.sample(contents),) if stamps.items() <= contents.stamps.items() else None
         except FileNotFoundError:
             return None
         except (entry.Damaged, OSError) as error:
@@ -112,10 +112,11 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
 class _Ledger:
     """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
 
-    __slots__ = ("_digest", "_marks", "_steps")
+    __slots__ = ("_contents", "_digest", "_marks", "_steps")
 
     def __init__(self, fixed: list[Span], count: int) -> None:
         self._steps: list[Any] | None = None
+        self._contents: dict[int, entry.Contents] = {}
         self.digest(fixed)
         # Shared, as workers are made anew for each epoch. The last says whether a failure has been reported.
         self._marks = torch.zeros(count + 2, dtype=torch.int64).share_memory_()
@@ -134,6 +135,14 @@ class _Ledger:
         if marks[index % len(marks)] != found.identity:
             found.verify()
             marks[index % len(marks)] = found.identity
+
+    def contents(self, found: entry.Entry) -> entry.Contents:
+        if contents := self._contents.get(found.identity):
+            return contents
+        contents = found.contents()
+        if len(self._contents) < _MOST_REMEMBERED and found.other_bytes(contents) < _SMALL:
+            self._contents[found.identity] = contents
+        return contents
 
     def is_first_failure(self) -> bool:
         is_first, self._marks[-1] = not self._marks[-1], 1

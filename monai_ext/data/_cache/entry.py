@@ -12,7 +12,7 @@ import struct
 import uuid
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import deflate
 import numpy as np
@@ -20,6 +20,7 @@ import torch
 from monai.data import MetaTensor
 from monai.utils import enums
 
+from monai_ext.data._cache.kept import fresh
 from monai_ext.transforms._engine.volume import Volume
 from monai_ext.transforms._engine.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
 
@@ -51,6 +52,14 @@ def write(path: Path, sample: Any, stamps: dict[str, str]) -> None:
         draft.unlink(missing_ok=True)
 
 
+class Contents(NamedTuple):
+    """All of a file but its voxels. It can be kept without keeping the file open."""
+
+    stamps: dict[str, str]
+    sample: Any
+    sources: list[tuple[Voxels, list]]  # The sample's voxels, which have no source, and where that lies in the file.
+
+
 class Entry:
     """An open file, whose description has been checked. ``identity`` changes whenever the file does."""
 
@@ -65,17 +74,25 @@ class Entry:
         text, self._arrays = memory[_FRONT.size : _FRONT.size + length], memory[_FRONT.size + length :]
         if mark != _MARK or len(self._arrays) != size or deflate.crc32(text) != checksum:
             raise Damaged("its length or its description's checksum is wrong")
-        self._description = json.loads(bytes(text))
-        self.stamps: dict[str, str] = self._description["sources"]
+        self._text = text
 
     def verify(self) -> None:
         """This reads all the arrays."""
         if deflate.crc32(self._arrays) != self._checksum:
             raise Damaged("its voxels' checksum is wrong")
 
-    def sample(self) -> Any:
+    def contents(self) -> Contents:
+        description, self._sources = json.loads(bytes(self._text)), list[tuple[Voxels, list]]()
+        return Contents(description["sources"], self._value(description["sample"]), self._sources)
+
+    def other_bytes(self, contents: Contents) -> int:
+        """How much of the file the contents hold."""
+        return len(self._text) + len(self._arrays) - sum(self._array(*place).nbytes for _, place in contents.sources)
+
+    def sample(self, contents: Contents) -> Any:
         """Unfinished, with the voxels still in the file."""
-        return self._value(self._description["sample"])
+        arrays = {id(voxels): self._array(*place) for voxels, place in contents.sources}
+        return fresh(contents.sample, source_of=lambda voxels: arrays[id(voxels)])
 
     def _value(self, node: Any) -> Any:
         if type(node) is list:
@@ -92,9 +109,13 @@ class Entry:
                 return getattr(enums, details[0])(details[1])
             case "volume":
                 source, dtype, notes, *parts = details
-                voxels = Voxels(self._array(*source), TORCH_TYPES[np.dtype(dtype)])
+                voxels = Voxels(None, TORCH_TYPES[np.dtype(dtype)])
                 voxels.notes = self._value(notes)
+                self._sources.append((voxels, source))
                 return Volume.assembled(voxels, *self._value(parts))
+            case "wrapped":
+                volume = self._value(details)
+                return volume.but(Voxels(self._array(*self._sources.pop()[1]), volume.voxels.dtype)).wrapped()
             case _:
                 return _MAKERS[kind](self._value(details))
 
@@ -109,7 +130,6 @@ _MAKERS: dict[str, Any] = {
     "bytes": bytes,
     "scalar": lambda array: array[()],
     "tensor": torch.from_numpy,
-    "wrapped": Volume.wrapped,
     "slice": lambda ends: slice(*ends),
     "dtype": lambda name: getattr(torch, name),
 }

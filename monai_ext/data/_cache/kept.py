@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -33,7 +33,7 @@ class Kept:
 
     def read(self, copies_others: bool = True) -> Any:
         """The sample, unfinished. Voxels are copied only once the steps have said which are needed."""
-        return _fresh(self.sample, copies_others)
+        return fresh(self.sample, copies_others)
 
 
 def _frozen(value: Any, key: Hashable = None) -> Any:
@@ -73,20 +73,25 @@ def _exactly(values: np.ndarray, kind: np.dtype) -> np.ndarray | None:
     return narrow
 
 
-def _fresh(value: Any, copies_others: bool = True) -> Any:
+def fresh(value: Any, copies_others: bool = True, source_of: Callable[[Voxels], Any] | None = None) -> Any:
     """A deep copy, but for a volume's voxels; and several times faster than ``deepcopy`` on a header and a history."""
     kind = type(value)
     if kind in _UNCHANGING:
         return value
-    if kind is dict:
-        return {key: _fresh(item, copies_others) for key, item in value.items()}
-    if kind is list or kind is tuple:
-        return kind([item if type(item) in _UNCHANGING else _fresh(item, copies_others) for item in value])
-    if kind is Volume:
-        parts = _fresh((value.attributes, value.meta, value.applied))
-        return Volume.assembled(value.voxels.guarded(), *parts)
-    if kind is np.ndarray and value.dtype.kind != "O":
+    if kind is np.ndarray and not value.dtype.hasobject:
         return value.copy()
+    if kind is dict:
+        return {
+            key: item if type(item) in _UNCHANGING else fresh(item, copies_others, source_of)
+            for key, item in value.items()
+        }
+    if kind is list or kind is tuple:
+        return kind([item if type(item) in _UNCHANGING else fresh(item, copies_others, source_of) for item in value])
+    if kind is Volume:
+        parts = fresh((value.attributes, value.meta, value.applied))
+        voxels = value.voxels.guarded()
+        voxels.source = source_of(value.voxels) if source_of else voxels.source
+        return Volume.assembled(voxels, *parts)
     if kind is torch.Tensor:
         return value.clone()
     return copy.deepcopy(value) if copies_others and not isinstance(value, Enum) else value
