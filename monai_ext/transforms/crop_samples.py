@@ -93,12 +93,13 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
             results.append(patch | {key: _numbered(patch[key], index, planned[0][1]) for key in volumes})
         return results
 
-    def _shown(self, sample: Sample, key: Hashable) -> Any:
-        """What a subclass's own ``randomize`` reads."""
-        return finished(resolve_sample(sample.get(key), None))
-
     def inverse(self, data: Mapping[Hashable, Any]) -> Any:
         return super().inverse(data) if _is_recorded(self, data.get(self.first_key(data))) else dict(data)
+
+
+def _tensor_at(sample: Sample, key: Hashable) -> Any:
+    """What a subclass's own ``randomize`` reads."""
+    return finished(resolve_sample(sample.get(key), None))
 
 
 def _own(value: Any) -> Any:
@@ -160,7 +161,7 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
 
     def _draw(self, sample: Sample) -> None:
         if overrides(self, "randomize"):
-            self.randomize(self._shown(sample, self.w_key))
+            self.randomize(_tensor_at(sample, self.w_key))
         else:
             centres.draw_by_weight(self.cropper, sample[self.w_key])
 
@@ -194,7 +195,7 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     def _draw(self, sample: Sample) -> None:
         indices = sample.pop(self.fg_indices_key, None), sample.pop(self.bg_indices_key, None)
         if overrides(self, "randomize"):
-            self.randomize(self._shown(sample, self.label_key), *indices, self._shown(sample, self.image_key))
+            self.randomize(_tensor_at(sample, self.label_key), *indices, _tensor_at(sample, self.image_key))
         else:
             centres.draw_by_foreground(self.cropper, sample.get(self.label_key), sample.get(self.image_key), *indices)
 
@@ -228,6 +229,6 @@ class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
     def _draw(self, sample: Sample) -> None:
         indices = sample.pop(self.indices_key, None)
         if overrides(self, "randomize"):
-            self.randomize(self._shown(sample, self.label_key), indices, self._shown(sample, self.image_key))
+            self.randomize(_tensor_at(sample, self.label_key), indices, _tensor_at(sample, self.image_key))
         else:
             centres.draw_by_class(self.cropper, sample.get(self.label_key), sample.get(self.image_key), indices)

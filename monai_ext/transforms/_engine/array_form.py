@@ -5,9 +5,9 @@ from typing import Any
 
 from monai.transforms import LazyTrait
 
-from monai_ext.transforms._engine.bad_input import check_loaded, check_volumes, explained
+from monai_ext.transforms._engine.bad_input import check_volumes, raise_clearer
 from monai_ext.transforms._engine.base import SETTINGS, Stepping
-from monai_ext.transforms._engine.deferring import call_arguments, overrides
+from monai_ext.transforms._engine.deferring import call_arguments
 from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
 from monai_ext.transforms._engine.step import Step
@@ -43,10 +43,6 @@ class PlannedArray(Stepping):
         settings = {name: plain(self._option(options, name)) for name in SETTINGS}
         return {name: value for name, value in settings.items() if value is not None}
 
-    def _shown(self, volume: Volume) -> Any:
-        """For MONAI's ``randomize``, which reads only the shape. A subclass's own may read the voxels."""
-        return volume.wrapped() if overrides(self, "randomize") else volume.voxels.source
-
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         image, options = call_arguments(self, args, kwargs)
         volume, name = as_volume(image), type(self).__name__
@@ -59,9 +55,7 @@ class PlannedArray(Stepping):
             with drawing(self):
                 return self._by_monai(rewrapped(resolve_sample(image, None)), **eager)
         except Exception as error:
-            check_loaded(name, {KEY: image})
-            if clearer := explained(error, name, volumes, self._per_axis):
-                raise clearer from error
+            raise_clearer(error, name, {KEY: image}, volumes, self._per_axis)
             raise
 
     def _transform(self, volume: Volume, options: Options) -> Any:

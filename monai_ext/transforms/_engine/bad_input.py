@@ -55,7 +55,20 @@ def check_output(key: Hashable, volume: Volume, shape: Shape) -> None:
         check_voxels((volume.voxels.shape[0], *shape), f"{subject} would grow from {volume.voxels.shape} to")
 
 
-def explained(
+def raise_clearer(
+    error: Exception,
+    name: str,
+    values: Mapping[Hashable, Any],
+    volumes: Mapping[Hashable, Volume],
+    arguments: Mapping[str, Any],
+) -> None:
+    """Raise an `InputError` in place of a step's error, or return if that is best left as it is."""
+    check_loaded(name, values)
+    if clearer := _explained(error, name, volumes, arguments):
+        raise clearer from error
+
+
+def _explained(
     error: Exception, name: str, volumes: Mapping[Hashable, Volume], arguments: Mapping[str, Any]
 ) -> InputError | None:
     """The error with the keys, shapes and per-axis arguments that led to it, or None if it is best left as it is."""

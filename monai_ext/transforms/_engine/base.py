@@ -16,7 +16,7 @@ from monai.utils import TraceKeys
 from monai_ext.registry import register
 from monai_ext.transforms._engine.advice import advise
 from monai_ext.transforms._engine.alignment import check_alignment
-from monai_ext.transforms._engine.bad_input import check_loaded, check_volumes, explained, per_axis_arguments
+from monai_ext.transforms._engine.bad_input import check_volumes, per_axis_arguments, raise_clearer
 from monai_ext.transforms._engine.deferring import Deferring
 from monai_ext.transforms._engine.modes import plain
 from monai_ext.transforms._engine.randomness import drawing
@@ -132,9 +132,7 @@ class Planned(Stepping):
                 return self._transform(sample, volumes, lazy)
             return self._leave_to_monai(sample)
         except Exception as error:
-            check_loaded(name, {key: sample[key] for key in values})
-            if clearer := explained(error, name, volumes, self._per_axis):
-                raise clearer from error
+            raise_clearer(error, name, {key: sample[key] for key in values}, volumes, self._per_axis)
             raise
 
     def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:

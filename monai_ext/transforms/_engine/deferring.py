@@ -5,7 +5,7 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-from monai_ext.transforms._engine.volume import finished
+from monai_ext.transforms._engine.volume import Volume, finished
 
 MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
 
@@ -31,6 +31,11 @@ class Deferring(MonaiTransform):
 
     def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(*finished(args), **kwargs)
+
+    def _shown(self, image: Any) -> Any:
+        """For MONAI's ``randomize``, which reads only the shape. A subclass's own may read the voxels."""
+        needs_only_shape = isinstance(image, Volume) and not overrides(self, "randomize")
+        return image.voxels.source if needs_only_shape else finished(image)
 
 
 _CALL = Deferring.__call__.__code__

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from monai_ext.kernels.grid import Grid
-from monai_ext.transforms._engine.geometry import Shape, scale_shift
+from monai_ext.transforms._engine.geometry import Shape, product, scale_shift
 from monai_ext.transforms._engine.grids import centred_grid, normalised_grid
 from monai_ext.transforms._engine.step import Step
 
@@ -45,7 +44,7 @@ class CentredStep(Step):
         if self.keeps_corners:
             outward = np.maximum(self.shape, 2)
             stretch = scale_shift(outward / (outward - 1), [0] * len(outward)).astype(np.float32)
-            motion = (torch.from_numpy(motion) @ torch.from_numpy(stretch.astype(self.rounding))).numpy()
+            motion = product(motion, stretch.astype(self.rounding))
         return centred_grid(motion, self.source_shape, self.shape, self.precision, self.align_corners)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:

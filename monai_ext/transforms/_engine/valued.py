@@ -11,11 +11,11 @@ from monai.utils import convert_to_tensor
 
 from monai_ext.registry import register
 from monai_ext.transforms._engine.array_form import KEY, Options
-from monai_ext.transforms._engine.bad_input import check_loaded, explained
+from monai_ext.transforms._engine.bad_input import check_loaded, raise_clearer
 from monai_ext.transforms._engine.base import Sample
 from monai_ext.transforms._engine.deferring import Deferring, call_arguments, defers, overrides, recast
 from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished, rewrapped
+from monai_ext.transforms._engine.volume import Volume, as_volume, rewrapped
 from monai_ext.transforms._engine.voxels import Voxels
 
 _FLOAT32 = (np.float32, torch.float32, "float32")
@@ -65,9 +65,7 @@ class Valued(Deferring):
         try:
             return (volume and self._change(volume, options)) or self._by_monai(self._lent(image), **options)
         except Exception as error:
-            check_loaded(name, {key: image})
-            if volume and (clearer := explained(error, name, {key: volume}, {})):
-                raise clearer from error
+            raise_clearer(error, name, {key: image}, {key: volume} if volume else {}, {})
             raise
 
 
@@ -76,12 +74,6 @@ class RandomValued(Valued, Drawing):
 
     def _draw(self, image: Any, options: Options) -> None:
         self.randomize(self._shown(image))
-
-    def _shown(self, image: Any) -> Any:
-        """MONAI's ``randomize`` reads only the shape. A subclass's own may read the voxels."""
-        return (
-            image.voxels.source if isinstance(image, Volume) and not overrides(self, "randomize") else finished(image)
-        )
 
     def _change(self, volume: Volume, options: Options) -> Volume | None:
         if self._do_transform:
@@ -129,7 +121,7 @@ class RandomPerKey(PerKey, Drawing):
         with drawing(self):
             self.randomize(None)
             if not (self._do_transform and keys):
-                return sample | {key: _tracked(sample[key]) for key in keys}
+                return sample | {key: skipped(sample[key]) for key in keys}
             check_loaded(type(self).__name__, {keys[0]: sample[keys[0]]})
             inner._draw(sample[keys[0]], {})
             drawn = recast(inner)
@@ -165,8 +157,10 @@ def _is_float32(dtype: Any) -> bool:
     return dtype == np.float32 if isinstance(dtype, np.dtype) else dtype in _FLOAT32
 
 
-def _tracked(value: Any) -> Any:
-    if type(value) is MetaTensor and get_track_meta():
+def skipped(value: Any, dtype: torch.dtype | None = None) -> Any:
+    """What MONAI's dict transforms make of a value on a call that they skip."""
+    if type(value) is MetaTensor and get_track_meta() and (dtype is None or value.dtype == dtype):
         return value
-    volume = as_volume(value)
-    return convert_to_tensor(value, track_meta=get_track_meta()) if volume is None else volume.tracked()
+    if volume := as_volume(value):
+        return volume.tracked(None if dtype is None else volume.voxels.cast(dtype))
+    return convert_to_tensor(value, dtype, track_meta=get_track_meta())

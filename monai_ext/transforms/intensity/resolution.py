@@ -5,8 +5,6 @@ from typing import Any
 
 import torch
 from monai import transforms as monai
-from monai.data import MetaTensor, get_track_meta
-from monai.utils import convert_to_tensor
 
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
@@ -16,8 +14,7 @@ from monai_ext.transforms._engine.deferring import recast
 from monai_ext.transforms._engine.randomness import drawing
 from monai_ext.transforms._engine.resizing import resize_taps
 from monai_ext.transforms._engine.sampling import sample_taps
-from monai_ext.transforms._engine.valued import RandomPerKey, RandomValued, runs
-from monai_ext.transforms._engine.volume import as_volume
+from monai_ext.transforms._engine.valued import RandomPerKey, RandomValued, runs, skipped
 from monai_ext.transforms._engine.voxels import Voxels
 
 _SMOOTH_MODES = {2: ("bilinear", "bicubic"), 3: ("trilinear",)}
@@ -67,17 +64,11 @@ class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond)
         with drawing(self):
             if keys:
                 self.randomize(None)
+            if not (self._do_transform and keys):
+                return sample | {key: skipped(sample[key], torch.float32) for key in keys}
             drawn = {}
-            for key in keys if self._do_transform else ():
+            for key in keys:
                 inner.randomize()
                 drawn[key] = recast(inner)
-        for key in keys:
-            if drawn:
-                sample[key] = drawn[key]._run(type(self).__name__, key, sample[key], {"randomize": False})
-            elif type(sample[key]) is MetaTensor and get_track_meta() and sample[key].dtype == torch.float32:
-                continue
-            elif volume := as_volume(sample[key]):
-                sample[key] = volume.tracked(volume.voxels.cast(torch.float32))
-            else:
-                sample[key] = convert_to_tensor(sample[key], torch.float32, track_meta=get_track_meta())
-        return sample
+        name = type(self).__name__
+        return sample | {key: drawn[key]._run(name, key, sample[key], {"randomize": False}) for key in keys}
