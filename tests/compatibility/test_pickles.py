@@ -1,0 +1,51 @@
+"""Objects that a release pickled still load and work, and so do the modules that it defined public names in.
+
+Never regenerate pickles_1.xz. Version 0.1.0 wrote it: each transform as it was after one call on
+``tests.transforms.cases.full_sample``, with the result of its next call.
+"""
+
+import lzma
+import pickle
+from pathlib import Path
+
+import pytest
+import torch
+
+from monai_ext import classification
+from tests.transforms.cases import assert_same_voxels, each, full_sample, quiet
+
+FROZEN = pickle.loads(lzma.decompress(Path(__file__).with_name("pickles_1.xz").read_bytes()))
+
+
+@quiet
+@pytest.mark.parametrize("name", FROZEN["transforms"])
+def test_a_transform_goes_on_where_it_was(name):
+    stored, expected = FROZEN["transforms"][name]
+    result = pickle.loads(stored)(full_sample(2 if "2D" in name else 3))
+    assert_same_voxels(result, expected)
+    torch.testing.assert_close(each(result)[0]["image"].affine, expected[0]["image"].affine, atol=1e-5, rtol=0)
+
+
+@quiet
+@pytest.mark.parametrize("name", ["RandAffined", "Spacingd", "Orientationd", "Rand3DElasticd", "RandWarpd", "Compose"])
+def test_a_stored_result_inverts(name):
+    stored, (result,) = FROZEN["transforms"][name]
+    transform, source = pickle.loads(stored), full_sample(3)
+    restored, wanted = transform.inverse(result), transform.inverse(transform(source))
+    assert restored["image"].shape == source["image"].shape
+    assert_same_voxels(restored, wanted)
+
+
+def test_the_loader_loads():
+    scan = Path(__file__).with_name("format_1") / "scans" / "0.nii.gz"
+    assert pickle.loads(FROZEN["others"]["LoadImaged"])({"image": scan})["image"].ndim == 4
+
+
+def test_a_whole_network_and_results_load():
+    network, outcome, prediction = (
+        pickle.loads(FROZEN["others"][name]) for name in ("SmallConvNet", "Outcome", "Prediction")
+    )
+    assert type(network) is classification.SmallConvNet
+    assert network(torch.rand(1, 1, 8, 8, 8)).shape == (1, 2)
+    assert outcome == classification.Outcome(out=Path("p.csv"), count=3)
+    assert prediction == classification.Prediction(label="a", probabilities={"a": 1.0}, spread={}, warnings=())
