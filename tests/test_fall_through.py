@@ -45,8 +45,8 @@ def replacements():
     """Map the id of each object of MONAI's that one of our packages replaces to the replacement."""
     found = {}
     for package in monai.__all__:
-        ours, theirs = vars(counterpart(f"monai.{package}")), vars(importlib.import_module(f"monai.{package}"))
-        found |= {id(theirs[name]): ours[name] for name in ours.get("__all__", ()) if name in ours and name in theirs}
+        ours, theirs = counterpart(f"monai.{package}"), vars(importlib.import_module(f"monai.{package}"))
+        found |= {id(theirs[name]): vars(ours)[name] for name in vars(ours).keys() & theirs.keys() & set(ours.__all__)}
     assert found[id(monai.transforms.Spacingd)].__module__.startswith("monai_ext.")
     return {key: value for key, value in found.items() if not isinstance(value, ModuleType)}
 
@@ -66,6 +66,12 @@ def test_every_name_of_every_module_resolves(package, replacements):
             if not name.startswith("_") and not is_mere_import and getattr(mine, name, wrong) is not wanted:
                 wrong.append(f"{module}.{name}")
     assert wrong == []
+
+
+def test_a_name_that_monai_gains_later_is_starred_too(monkeypatch):
+    starred(monai_ext.data)
+    monkeypatch.setattr(monai.data, "imported_later", object(), raising=False)
+    assert starred(monai_ext.data)["imported_later"] is monai.data.imported_later
 
 
 def test_no_public_package_of_monais_is_left_out():

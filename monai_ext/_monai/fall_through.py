@@ -16,6 +16,8 @@ from typing import Any
 
 from monai_ext._monai.bundles import hide_from_bundles
 
+_exported: dict[str, dict[str, Any]] = {}  # What each of our packages defines, by name.
+
 
 def stand_for_monai() -> Callable[[str], Any]:
     """Make MONAI's modules importable under monai_ext, and return the ``__getattr__`` of that package."""
@@ -33,13 +35,20 @@ def stand_for_monai() -> Callable[[str], Any]:
 
 
 def fall_through(package: str) -> Callable[[str], Any]:
-    """Add MONAI's public names to the package's ``__all__`` and ``dir()``, and return its ``__getattr__``."""
-    members, theirs = vars(sys.modules[package]), _public(_monais(package))
-    for name in members.keys() & members["__all__"] & set(theirs):
-        hide_from_bundles(members[name])
-    members["__all__"] += [name for name in theirs if name not in members["__all__"]]
-    members["__dir__"] = lambda: sorted(members["__all__"])
-    return monais_names(package)
+    """Add MONAI's public names to the package's ``__all__`` and ``dir()``, and return its ``__getattr__``.
+
+    Both are worked out when asked for, since a package gains a name whenever one of its modules is first imported.
+    """
+    members, theirs, lookup = vars(sys.modules[package]), _monais(package), monais_names(package)
+    own = _exported[package] = {name: members[name] for name in members.pop("__all__")}
+    for name in own.keys() & vars(theirs):
+        hide_from_bundles(own[name])
+
+    def names() -> list[str]:
+        return list(dict.fromkeys([*own, *_public(theirs)]))
+
+    members["__dir__"] = names
+    return lambda name: names() if name == "__all__" else lookup(name)
 
 
 def monais_names(module: str) -> Callable[[str], Any]:
@@ -65,10 +74,9 @@ def ours_for(value: Any) -> Any:
     if not isinstance(value, type | FunctionType) or not str(value.__module__).startswith("monai."):
         return value
     home, name = ".".join(value.__module__.split(".")[:2]), value.__name__
-    members = vars(import_module(_our_name(home)))
-    is_ours = name in members.get("__all__", ()) and _is_ours(members.get(name))
+    ours = _exported.get(import_module(_our_name(home)).__name__, {}).get(name, value)
     # Some names have two meanings in one package of MONAI's. We replace the one that the package exports.
-    return members[name] if is_ours and getattr(sys.modules[home], name, value) is value else value
+    return ours if getattr(sys.modules[home], name, value) is value else value
 
 
 class _Mirrors(MetaPathFinder, Loader):
@@ -112,10 +120,6 @@ def _our_name(module: str) -> str:
 
 def _monais(module: str) -> ModuleType:
     return import_module(_monais_name(module))
-
-
-def _is_ours(value: Any) -> bool:
-    return callable(value) and str(getattr(value, "__module__", "")).startswith("monai_ext.")
 
 
 def _public(module: ModuleType) -> list[str]:
