@@ -10,7 +10,11 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["monai_ext", "monai_ext.*"]),
-    package_data={"monai_ext": ["py.typed"], "monai_ext.classification": ["*.jinja"], "monai_ext.viewer": ["static/*"]},
+    package_data={
+        "monai_ext": ["py.typed"],
+        "monai_ext.classification.evaluation": ["*.jinja"],
+        "monai_ext.viewer": ["static/*"],
+    },
     python_requires=">=3.11,<3.14",
     install_requires=[
         "deflate>=0.9,<1",
@@ -49,6 +53,6 @@ setup(
     },
     entry_points={
         "console_scripts": ["monai-ext = monai_ext.cli:main"],
-        "tensorboard_plugins": ["monai_volumes = monai_ext.viewer._plugin:VolumesPlugin"],
+        "tensorboard_plugins": ["monai_volumes = monai_ext.viewer.plugin:VolumesPlugin"],
     },
 )

@@ -18,7 +18,7 @@ from monai.transforms import Compose, EnsureChannelFirst, Resize, ScaleIntensity
 
 from benchmarks.harness import best_times, header, row, verdict
 from monai_ext.classification import pack, predict
-from monai_ext.classification.hardware import has_bf16
+from monai_ext.models.hardware import has_bf16
 
 CONFIG = Path(__file__).parents[1] / "examples" / "classification_3d" / "densenet121.yaml"
 SCANS_PER_CORE = 24

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.harness import header, row
-from monai_ext.handlers._event_file import DirectWriter
+from monai_ext.handlers._board.event_file import DirectWriter
 from monai_ext.visualize import add_volume
 from tests.viewer.browser import CHROMIUM, Tab, chromium, tensorboard
 
@@ -20,7 +20,7 @@ import time
 from tensorboard import default, program
 from tensorboard.plugins.base_plugin import TBContext
 start = time.perf_counter()
-from monai_ext.viewer._plugin import VolumesPlugin
+from monai_ext.viewer.plugin import VolumesPlugin
 VolumesPlugin(TBContext()).get_plugin_apps()
 print(time.perf_counter() - start)
 """

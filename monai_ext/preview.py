@@ -1,6 +1,5 @@
 """See what a pipeline does to a scan before training on it."""
 
-import io
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,13 +14,14 @@ from nibabel.affines import from_matvec
 from PIL import Image
 
 from monai_ext import registry
-from monai_ext.classification.config import read_config
-from monai_ext.classification.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import read_document
-from monai_ext.io.scans import read_scan
+from monai_ext.io.images.scans import read_scan
+from monai_ext.models.config import read_config
+from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
 from monai_ext.visualize import Overlay, picture_grid
+from monai_ext.visualize.encode.png import png
 
 __all__ = ["preview_pipeline"]
 
@@ -75,9 +75,8 @@ def preview_pipeline(
     pictures = [Overlay(*source.values(), title=Path(scan).name, channels=[0]).planes(size=_PANEL_SIZE)]
     for number, sample in enumerate(itertools.islice(_samples(pipeline, source, where), count), start=1):
         pictures.append(_picture(sample, source["image"], f"Sample {number}"))
-    picture, encoded = picture_grid(pictures), io.BytesIO()
-    picture.save(encoded, "PNG")
-    write_files(out.parent, {out.name: encoded.getvalue()})
+    picture = picture_grid(pictures)
+    write_files(out.parent, {out.name: png(picture, 6)})
     return picture
 
 

@@ -1,5 +1,6 @@
 import importlib
 import sys
+from unittest import mock
 
 import pytest
 
@@ -7,12 +8,12 @@ import pytest
 @pytest.fixture
 def scratch_registry(monkeypatch):
     """Forget what this test registers. Call the result to read the entry points again."""
-    from monai_ext.registry import _names
+    from monai_ext.registry import components
 
-    _names.names()
-    monkeypatch.setattr(_names, "_registered", dict(_names._registered))
-    yield _names._load_components.cache_clear
-    _names._load_components.cache_clear()
+    components.names()
+    monkeypatch.setattr(components, "_registered", dict(components._registered))
+    yield components._load_components.cache_clear
+    components._load_components.cache_clear()
 
 
 @pytest.fixture
@@ -32,3 +33,21 @@ def as_pip_would(monkeypatch, scratch_registry):
     yield install
     for module in modules:
         sys.modules.pop(module, None)
+
+
+@pytest.fixture(scope="session")
+def sides(tmp_path_factory):
+    from tests.classification.scans_for_tests import write_sides
+
+    return write_sides(tmp_path_factory.mktemp("sides"), 10)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, sides):
+    """A folder that tells the two sides apart."""
+    from monai_ext.classification.training import train, watching
+    from tests.classification.scans_for_tests import CONFIG
+
+    config = {**CONFIG, "augmentation": [], "training": {"epochs": 20, "learning_rate": 0.02}}
+    with mock.patch.object(watching, "_PICTURES_PER_RUN", 1):  # Drawing takes longer than training.
+        return train(sides, tmp_path_factory.mktemp("model"), config=config).out

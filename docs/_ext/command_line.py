@@ -8,12 +8,12 @@ import typer
 from sphinx.application import Sphinx
 
 from _ext.generated import Generated
-from monai_ext import cli
+from monai_ext.cli.program import app
 
 
 class CommandLine(Generated):
     def lines(self) -> Iterator[str]:
-        program: Any = typer.main.get_command(cli._app)
+        program: Any = typer.main.get_command(app)
         for name, command in program.commands.items():
             needed = [_spelling(one) for one in command.params if one.required or _is_argument(one)]
             usage = " ".join(["monai-ext", name, *needed, *["[OPTIONS]"] * (len(needed) < len(command.params))])

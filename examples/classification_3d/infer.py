@@ -13,7 +13,7 @@ from monai.data import DataLoader, Dataset
 from monai.engines import SupervisedEvaluator
 
 from monai_ext.classification import SmallConvNet
-from monai_ext.handlers.prediction_table import PredictionTable
+from monai_ext.handlers import PredictionTable
 from monai_ext.transforms import Compose, LoadImaged, Orientationd, Resized, ScaleIntensityd
 
 

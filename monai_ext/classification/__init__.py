@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from monai_ext.classification.classifier import Classifier, Prediction
-    from monai_ext.classification.demonstration import demo
-    from monai_ext.classification.evaluation import evaluate
+    from monai_ext.classification.demonstration.run import demo
+    from monai_ext.classification.evaluation.run import evaluate
     from monai_ext.classification.network import SmallConvNet
-    from monai_ext.classification.outcome import Outcome
     from monai_ext.classification.packing import pack
     from monai_ext.classification.prediction import predict
-    from monai_ext.classification.training import train
+    from monai_ext.classification.training.run import train
+    from monai_ext.jobs.outcome import Outcome
 
 __all__ = ["Classifier", "Outcome", "Prediction", "SmallConvNet", "demo", "evaluate", "pack", "predict", "train"]
 
 # Imported on first use, because the registry imports this package for its network alone.
 _MODULES = {
-    "Classifier": "classifier",
-    "Outcome": "outcome",
-    "Prediction": "classifier",
-    "SmallConvNet": "network",
-    "demo": "demonstration",
-    "evaluate": "evaluation",
-    "pack": "packing",
-    "predict": "prediction",
-    "train": "training",
+    "Classifier": "classification.classifier",
+    "Outcome": "jobs.outcome",
+    "Prediction": "classification.classifier",
+    "SmallConvNet": "classification.network",
+    "demo": "classification.demonstration",
+    "evaluate": "classification.evaluation",
+    "pack": "classification.packing",
+    "predict": "classification.prediction",
+    "train": "classification.training",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"monai_ext.{_MODULES[name]}"), name)

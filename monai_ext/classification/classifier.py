@@ -15,13 +15,16 @@ from monai.data import MetaTensor
 from numpy.typing import ArrayLike
 
 from monai_ext._monai.bundles import hide_from_bundles
-from monai_ext.classification.hardware import Hardware
-from monai_ext.classification.loading import check_finite, load_sample
-from monai_ext.classification.model import ScanModel
-from monai_ext.classification.samples import Sample
-from monai_ext.classification.scoring import Scorer, checked_tta
+from monai_ext.checks import at_least
+from monai_ext.classification.scoring import score, warn_of_default_tta
+from monai_ext.cohort.loading import check_finite, load_sample
+from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
-from monai_ext.io.scans import as_scan
+from monai_ext.io.images.grids import is_usable
+from monai_ext.io.images.scans import as_scan
+from monai_ext.models.folder import open_model
+from monai_ext.models.hardware import Hardware
+from monai_ext.models.pool import Pool
 
 _Scan = str | PathLike[str] | np.ndarray | torch.Tensor | nibabel.spatialimages.SpatialImage
 _ARRAY = "the array"
@@ -69,10 +72,10 @@ class Classifier:
         True
     """
 
-    def __init__(self, _scorer: Scorer, /) -> None:
-        if not isinstance(_scorer, Scorer):
+    def __init__(self, _pool: Pool, /) -> None:
+        if not isinstance(_pool, Pool):
             raise InputError("open a model folder with Classifier.load(MODEL)")
-        self._scorer = _scorer
+        self._pool = _pool
 
     @classmethod
     def load(
@@ -95,8 +98,8 @@ class Classifier:
         Example:
             >>> classifier = Classifier.load("model", device="cpu")
         """
-        opened = ScanModel.open(model, trust=trust, hardware=Hardware.choose(device, precision))
-        return cls(Scorer(opened, torch.get_num_threads()))
+        opened = open_model(model, trust=trust, hardware=Hardware.choose(device, precision))
+        return cls(Pool(opened, torch.get_num_threads()))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -106,7 +109,7 @@ class Classifier:
             >>> Classifier.load("model").classes
             ('control', 'patient')
         """
-        return tuple(self._scorer.model.classes)
+        return tuple(self._pool.model.classes)
 
     @overload
     def predict(self, scan: _Scan, *, affine: ArrayLike | None = ..., tta: int = ...) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -138,8 +141,8 @@ class Classifier:
         """
         if isinstance(scan, list | tuple):
             return [self.predict(each, affine=affine, tta=tta) for each in scan]
-        tta = checked_tta(tta)
-        self._scorer.check_tta(tta)
+        tta = at_least("tta", tta, 1)
+        warn_of_default_tta(self._pool.model, tta)
         if isinstance(scan, str | PathLike):
             name = fspath(scan)
             if affine is not None:
@@ -147,16 +150,17 @@ class Classifier:
             loaded = load_sample(Sample(name, Path(scan)), allow_nan=True)
         else:
             name, loaded = _ARRAY, _from_memory(scan, affine)
-        if not self._scorer.model.preprocessing.fills_nan:
+        if not self._pool.model.preprocessing.fills_nan:
             check_finite(loaded, name)
-        result, _ = self._scorer.score(loaded, name, tta)
-        for doubt in result.doubts:
+        doubts = self._pool.model.doubts(loaded)
+        scores = score(self._pool, self._pool.prepare(loaded, name), name, tta)
+        for doubt in doubts:
             warnings.warn(f"{name}: {doubt}", stacklevel=2)
         return Prediction(
-            label=self.classes[int(np.argmax(result.probabilities))],
-            probabilities=dict(zip(self.classes, result.probabilities, strict=True)),
-            spread=dict(zip(self.classes, result.spread, strict=False)),
-            warnings=result.doubts,
+            label=self.classes[scores.winner],
+            probabilities=dict(zip(self.classes, scores.probabilities, strict=True)),
+            spread=dict(zip(self.classes, scores.spread, strict=False)),
+            warnings=doubts,
         )
 
 
@@ -176,6 +180,6 @@ def _from_memory(scan: Any, affine: Any) -> MetaTensor:
     if scan.ndim not in (3, 4) or not scan.size or scan.dtype.kind not in "biuf":
         raise InputError(f"{_ARRAY} is {scan.dtype} {scan.shape}, not real numbers of shape (I, J, K) or (C, I, J, K)")
     matrix = np.eye(4) if affine is None else np.asarray(affine).astype(np.float64)
-    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+    if not is_usable(matrix):
         raise InputError(f"affine must be a finite, invertible 4×4 matrix, not {matrix.tolist()}")
     return as_scan(np.array(scan, np.float32, order="C", ndmin=4), matrix, _ARRAY)

@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from monai_ext.classification.config import ConfigSource, read_config
-from monai_ext.classification.familiarity import Familiar, Traits
-from monai_ext.classification.loading import ScanError, load_sample
-from monai_ext.classification.model import NEEDED_SECTIONS, RESUME_STATE, ScanModel, check_free
-from monai_ext.classification.samples import Sample, unlabelled_samples
-from monai_ext.classification.weights import load_weights, read_checkpoint
+from monai_ext.classification.scoring import logits_of
+from monai_ext.cohort.loading import ScanError, load_sample
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import unlabelled_samples
 from monai_ext.errors import InputError
-from monai_ext.io.scans import as_scan
+from monai_ext.io.images.scans import as_scan
+from monai_ext.models.config import ConfigSource, read_config
+from monai_ext.models.familiarity import Familiar, Traits
+from monai_ext.models.folder import RESUME_STATE, check_free, save_model
+from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.weights import load_weights, read_checkpoint
 
 _TRIAL_SIZE = (64, 64, 64)
 _SURVEYED_SCANS = 500
@@ -72,7 +75,7 @@ def pack(
         )
     if trained_on is not None:
         model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column, scans=scans))
-    model.save(folder)
+    save_model(model, folder)
     (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
     return folder
 
@@ -96,6 +99,6 @@ def _try_on_noise(model: ScanModel) -> None:
     name = "a trial scan of noise"
     try:
         image = model.preprocessing(as_scan(noise, np.eye(4), name), name)[0]
-        model.logits(image.as_tensor().float()[None], name)
+        logits_of(model, image.as_tensor().float()[None], name)
     except ScanError as error:  # Real scans may differ from the noise in just the way that matters.
         warnings.warn(f"could not check the model on {error}", stacklevel=4)

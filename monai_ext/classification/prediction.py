@@ -1,19 +1,23 @@
 """A model over scans, into a predictions table."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from monai_ext.classification import ranks
-from monai_ext.classification.backends import check_backend
-from monai_ext.classification.gradcam import check_traceable
-from monai_ext.classification.hardware import Hardware
-from monai_ext.classification.job import Job
-from monai_ext.classification.model import ScanModel
-from monai_ext.classification.outcome import Outcome
-from monai_ext.classification.samples import unlabelled_samples, warn_if_none_exists
-from monai_ext.classification.scoring import checked_tta
+from monai_ext import distributed
+from monai_ext.checks import at_least, check_not_file
+from monai_ext.classification.explain.gradcam import check_traceable
+from monai_ext.classification.scoring import warn_of_default_tta
+from monai_ext.classification.task import Classifying
+from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
 from monai_ext.errors import InputError
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.runner import run_job
+from monai_ext.models.backends.choice import check_backend
+from monai_ext.models.folder import open_model
+from monai_ext.models.hardware import Hardware
 
 
 def predict(
@@ -64,26 +68,29 @@ def predict(
         >>> done.failures
         ()
     """
-    hardware, tta = Hardware.choose(device, precision), checked_tta(tta)
+    hardware, tta = Hardware.choose(device, precision), at_least("tta", tta, 1)
     check_backend(backend, hardware)
-    ranks.join(hardware.device)
+    distributed.join(hardware.device)
     inputs = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     maps = None if explain is None else Path(explain)
     if maps:
         _check_folder_for_maps(maps, inputs)
     samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
     warn_if_none_exists(samples)
-    opened = ScanModel.open(model, trust=trust, hardware=hardware)
+    opened = open_model(model, trust=trust, hardware=hardware)
     if maps:
         check_traceable(opened.preprocessing)
-    job = Job(opened, samples, Path(out), precision=precision, tta=tta, explain=maps)
-    job.open(overwrite=overwrite)
-    return job.run(backend, progress=progress)
+    distributed.check_alike("model or settings", maps)
+    task = Classifying(opened, precision=precision, backend=backend, tta=tta, maps=maps)
+    job = open_job(task, samples, Path(out), overwrite=overwrite)
+    if distributed.rank() == 0:
+        warn_of_default_tta(opened, tta)
+    done, _ = run_job(job, progress=progress)
+    return replace(done, backend=task.backends_used())
 
 
 def _check_folder_for_maps(maps: Path, inputs: Iterable[str | PathLike[str]]) -> None:
-    if maps.exists() and not maps.is_dir():
-        raise InputError(f"{maps} is a file; name a folder for --explain")
+    check_not_file(maps, " for --explain")
     for given in inputs:
         if Path(given).is_dir() and maps.resolve().is_relative_to(Path(given).resolve()):
             raise InputError(f"{maps} is within the input {given}, where maps would be taken for scans; name another")

@@ -11,9 +11,10 @@ from monai.utils import TraceKeys
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
+from monai_ext._monai.meta_tensors import IS_BATCH, SPATIAL_NDIM, meta_tensor
 from monai_ext.data.handover import PackedMeta, batch_memory
-from monai_ext.transforms._engine.bad_input import named
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished
+from monai_ext.transforms.deferred.bad_input import named
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 
 
 def list_data_collate(batch: Sequence):  # type: ignore[no-untyped-def]
@@ -65,16 +66,10 @@ def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         volume.voxels.write(place)
     if not first.has_meta:
         return batch
-    result = batch.as_subclass(MetaTensor)
-    vars(result).update(
-        first.attributes or {},
-        _meta=_stacked_meta([volume.current_meta() for volume in volumes]),
-        _applied_operations=[list(volume.applied) or TraceKeys.NONE for volume in volumes],
-        _pending_operations=[],
-        _is_batch=True,
-        _spatial_ndim=min(*(volume.spatial_ndim for volume in volumes), batch.ndim - 1),
-    )
-    return result
+    rank = min(*(volume.spatial_ndim for volume in volumes), batch.ndim - 1)
+    attributes = (first.attributes or {}) | {IS_BATCH: True, SPATIAL_NDIM: rank}
+    histories = [list(volume.applied) or TraceKeys.NONE for volume in volumes]
+    return meta_tensor(batch, attributes, _stacked_meta([volume.current_meta() for volume in volumes]), histories, [])
 
 
 def _are_alike(volumes: Sequence[Any]) -> bool:

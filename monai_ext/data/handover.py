@@ -18,7 +18,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from monai_ext.kernels import buffers
-from monai_ext.transforms._engine.voxels import NUMPY_TYPES
+from monai_ext.transforms.deferred.voxels import NUMPY_TYPES
 
 _LEAST_BYTES = 2**18
 _MOST_BLOCKS = 32

@@ -9,9 +9,10 @@ import monai.data
 import numpy as np
 import torch.utils.data
 
+from monai_ext._monai.datasets import READ_HOOKS
 from monai_ext.data.collation import list_data_collate
 from monai_ext.data.uncached import Dataset, ForBatch
-from monai_ext.transforms._engine.deferring import overrides
+from monai_ext.transforms.deferred.deferring import overrides
 
 
 class DataLoader(monai.data.DataLoader):
@@ -28,7 +29,7 @@ class DataLoader(monai.data.DataLoader):
     def _index_sampler(self) -> Any:
         """Where no other code can see a sample on its way to the batch, the indices tell the dataset so."""
         is_ours = isinstance(self.dataset, Dataset) and not overrides(
-            self.dataset, "__getitem__", "__getitems__", "_transform"
+            self.dataset, "__getitem__", "__getitems__", *READ_HOOKS
         )
         if is_ours and self.collate_fn is list_data_collate and self.batch_sampler is not None:
             return _Marked(self.batch_sampler)

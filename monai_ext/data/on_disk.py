@@ -15,20 +15,21 @@ import torch
 from monai.transforms import LoadImaged
 from monai.transforms.utils import reset_ops_id
 
+from monai_ext._monai.datasets import DISK_HOOKS, PersistentHooks
 from monai_ext.data._cache import entry
 from monai_ext.data._cache.fingerprint import fingerprint
 from monai_ext.data._cache.kept import Kept
 from monai_ext.data._cache.split import Span, leaves, run_spans, split
 from monai_ext.data._cache.stamps import stamps_of
 from monai_ext.data.uncached import Dataset
-from monai_ext.transforms._engine.deferring import overrides
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms.deferred.deferring import overrides
+from monai_ext.transforms.deferred.volume import Volume
 
 _MOST_REMEMBERED, _SMALL = 1024, 2**16  # Decoding a header costs more than finding a patch, so some are kept.
 _ABANDONED_AFTER = 3600  # Seconds. A younger draft may be another rank's, still being written.
 
 
-class PersistentDataset(monai.data.PersistentDataset, Dataset):
+class PersistentDataset(PersistentHooks, Dataset):
     """Keep in ``cache_dir`` what the fixed steps at the start of ``transform`` give, and run the rest on each read.
 
     An entry is made again when its files or those steps change. It holds no pickle and always keeps the metadata, so
@@ -55,11 +56,9 @@ class PersistentDataset(monai.data.PersistentDataset, Dataset):
         for path in self.cache_dir.glob(f"{'[0-9a-f]' * 64}.*") if self.cache_dir else ():
             path.unlink(missing_ok=True)
 
-    _transform = Dataset._transform
-
     def _unfinished(self, index: int) -> Any:
-        if overrides(self, "_cachecheck", "_pre_transform", "_post_transform"):  # These work on MONAI's files.
-            return monai.data.PersistentDataset._transform(self, index)
+        if overrides(self, *DISK_HOOKS):  # These work on MONAI's files.
+            return self._read_as_monai(index)
         fixed, random = split(self.transform)
         item = self.data[index]
         if self.cache_dir is None:

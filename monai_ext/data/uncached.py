@@ -10,17 +10,18 @@ import monai.transforms
 import numpy as np
 from monai.config import DtypeLike
 
+from monai_ext._monai.datasets import DatasetHooks
 from monai_ext.transforms import Compose, LoadImage
-from monai_ext.transforms._engine.deferring import defers, overrides, recast
-from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.volume import finished
+from monai_ext.transforms.deferred.deferring import deferred_call, defers, overrides, recast
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import finished
 
 
 class ForBatch(int):
     """An index from our loader, whose collation finishes a sample by writing it into the batch."""
 
 
-class Dataset(monai.data.Dataset):
+class Dataset(DatasetHooks):
     """Run ``transform`` on an item of ``data`` at each read.
 
     >>> from monai_ext.transforms import LoadImaged
@@ -32,14 +33,14 @@ class Dataset(monai.data.Dataset):
         is_composed = isinstance(transform, monai.transforms.Compose)
         super().__init__(data, transform if is_composed else Compose(transform))
 
-    def _transform(self, index: int) -> Any:
+    def _read(self, index: int) -> Any:
         if type(index) is ForBatch:  # The batch's other samples are read first, perhaps into the same buffer.
             return finished(self._unfinished(int(index)), only_borrowed=True)
         return finished(self._unfinished(index))
 
     def _unfinished(self, index: int) -> Any:
         transform: Any = self.transform
-        return (transform._defer if defers(transform) else transform)(self.data[index])
+        return (deferred_call(transform) if defers(transform) else transform)(self.data[index])
 
 
 class ImageDataset(monai.data.ImageDataset, Drawing):
@@ -77,5 +78,5 @@ class ImageDataset(monai.data.ImageDataset, Drawing):
         if not takes_volumes or overrides(self, "randomize"):
             return super().__getitem__(index)
         own = recast(self)
-        own.loader = self.loader._defer
+        own.loader = deferred_call(self.loader)
         return finished(monai.data.ImageDataset.__getitem__(own, index))

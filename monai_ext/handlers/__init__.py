@@ -1,19 +1,19 @@
-"""Ignite handlers. A name that is not defined here resolves to the object of that name in ``monai.handlers``."""
+"""Ignite handlers, one in each file. A name that is not defined here resolves to that of ``monai.handlers``."""
 
 from monai_ext._monai.fall_through import fall_through as _fall_through
-from monai_ext.handlers._classification_report import ClassificationReportHandler
-from monai_ext.handlers._classification_saver import ClassificationSaver
-from monai_ext.handlers._gradient_stats import GradientStatsHandler
-from monai_ext.handlers._loop_logger import LoopLogger
-from monai_ext.handlers._monitor import monitor
-from monai_ext.handlers._nan_guard import NanGuardHandler
-from monai_ext.handlers._stats import StatsHandler
-from monai_ext.handlers._tensorboard_image import TensorBoardImageHandler
-from monai_ext.handlers._tensorboard_stats import TensorBoardStatsHandler
-from monai_ext.handlers._tensorboard_volume import TensorBoardVolumeHandler
-from monai_ext.handlers._throughput import ThroughputHandler
-from monai_ext.handlers._worst_cases import WorstCasesHandler
+from monai_ext.handlers.classification_report import ClassificationReportHandler
+from monai_ext.handlers.classification_saver import ClassificationSaver
+from monai_ext.handlers.gradient_stats import GradientStatsHandler
+from monai_ext.handlers.loop_logger import LoopLogger
+from monai_ext.handlers.monitoring import monitor
+from monai_ext.handlers.nan_guard import NanGuardHandler
 from monai_ext.handlers.prediction_table import PredictionTable
+from monai_ext.handlers.stats import StatsHandler
+from monai_ext.handlers.tensorboard_image import TensorBoardImageHandler
+from monai_ext.handlers.tensorboard_stats import TensorBoardStatsHandler
+from monai_ext.handlers.tensorboard_volume import TensorBoardVolumeHandler
+from monai_ext.handlers.throughput import ThroughputHandler
+from monai_ext.handlers.worst_cases import WorstCasesHandler
 
 __all__ = [
     "ClassificationReportHandler",

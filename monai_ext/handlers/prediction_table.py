@@ -1,7 +1,6 @@
 """The predictions table, written row by row."""
 
-import csv
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ import torch
 from ignite.engine import Engine, Events
 
 from monai_ext.errors import InputError
-from monai_ext.handlers._batches import first_field, is_list_of, predictions, sample_names
-from monai_ext.io.atomic import naming
-from monai_ext.io.cells import as_text_cell
+from monai_ext.handlers._state.batches import first_field, is_list_of, predictions, sample_names
+from monai_ext.io.tables.predictions import header_for, row_for, rows_of_own_table, write_rows
+from monai_ext.metrics.probabilities import probabilities_of
 from monai_ext.registry import register
 
 
@@ -83,7 +82,7 @@ class PredictionTable:
 
     def _start(self) -> None:
         if not self._overwrite:
-            next(rows_of_own_table(self._path, self._classes), None)
+            next(rows_of_own_table(self._path, header_for(self._classes)), None)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         write_rows(self._path, "w", [header_for(self._classes)])
         self._count = 0
@@ -101,49 +100,6 @@ class PredictionTable:
                 return row_for(name, self._classes, values.tolist(), "")
             cause = "the prediction is not finite"
         return row_for(name, self._classes, (), str(cause))
-
-
-def row_for(name: str, classes: Sequence[str], probabilities: Sequence[float], error: str) -> list[str]:
-    if error:
-        return [as_text_cell(name), *[""] * (1 + len(classes)), as_text_cell(error)]
-    likeliest = classes[probabilities.index(max(probabilities))]
-    return [as_text_cell(name), as_text_cell(likeliest), *map(repr, probabilities), ""]
-
-
-def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
-    # No file stays open between rows, so however the run ends, the finished ones are in it.
-    with naming(path), path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
-        csv.writer(file).writerows(rows)
-
-
-def probabilities_of(logits: torch.Tensor) -> torch.Tensor:
-    """Softmax over the last axis, in float64 so that confident scans keep their order. One logit gives two classes."""
-    return two_or_more_logits(logits).double().softmax(-1)
-
-
-def two_or_more_logits(logits: torch.Tensor) -> torch.Tensor:
-    return torch.cat([torch.zeros_like(logits), logits], -1) if logits.shape[-1] == 1 else logits
-
-
-def rows_of_own_table(path: Path, classes: Sequence[str]) -> Iterator[list[str]]:
-    """Yield the rows of an earlier table at this path, if any, and refuse a file that is something else."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a CSV file")
-    if not path.is_file() or not path.stat().st_size:
-        return
-    refusal = f"{path} exists and is not a predictions table for these classes; choose another path or pass --overwrite"
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        rows = csv.reader(file)
-        try:
-            if next(rows, None) != header_for(classes):
-                raise InputError(refusal)
-            yield from rows
-        except csv.Error as error:
-            raise InputError(refusal) from error
-
-
-def header_for(classes: Sequence[str]) -> list[str]:
-    return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
 
 
 def _items(output: Any) -> Sequence[Mapping[str, Any]]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._jit import compiled, strict, uint64
-from monai_ext.kernels._memory import flatten_view
+from monai_ext.kernels._support.jit import compiled, strict, uint64
+from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels.taps import Taps
 
 _TRACE = 1e-9  # A float64 sum that is smaller may owe its sign to the order of its terms.

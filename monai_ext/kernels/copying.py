@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._instructions import LANES, turn_block
-from monai_ext.kernels._jit import compiled, float32, inner, strict, uint64
-from monai_ext.kernels._memory import flatten_view
-from monai_ext.kernels._threads import run_split
+from monai_ext.kernels._support.instructions import LANES, turn_block
+from monai_ext.kernels._support.jit import compiled, float32, inner, strict, uint64
+from monai_ext.kernels._support.memory import flatten_view
+from monai_ext.kernels._support.threads import run_split
 
 _CHUNK = 4096  # Values that go through the whole program while they are in the L1 cache.
 _TILE = 32

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monai_ext.kernels._instructions import fused
-from monai_ext.kernels._jit import compiled, inner, strict, uint64
+from monai_ext.kernels._support.instructions import fused
+from monai_ext.kernels._support.jit import compiled, inner, strict, uint64
 
 _VECTOR = 16
 _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))

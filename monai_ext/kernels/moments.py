@@ -3,7 +3,7 @@
 import numpy as np
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._jit import compiled, float64, summing, uint64
+from monai_ext.kernels._support.jit import compiled, float64, summing, uint64
 
 
 def nonzero_values(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ point gives two numbers. Here a whole state of the twister goes through each sta
 import numpy as np
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._jit import compiled, inner, strict, uint32, uint64
+from monai_ext.kernels._support.jit import compiled, inner, strict, uint32, uint64
 from monai_ext.kernels.twister import WORDS, tempered, turn
 
 _POINTS = WORDS // 4 + 1

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from monai_ext.kernels import _loops, buffers
-from monai_ext.kernels._coordinates import PADDINGS
-from monai_ext.kernels._memory import flatten_source
-from monai_ext.kernels._threads import run_split
+from monai_ext.checks import one_of
+from monai_ext.kernels import buffers
+from monai_ext.kernels._sampling import loops
+from monai_ext.kernels._sampling.coordinates import PADDINGS
+from monai_ext.kernels._support.memory import flatten_source
+from monai_ext.kernels._support.threads import run_split
 from monai_ext.kernels.grid import NO_TABLES, Grid
 
 _LOOPS = {
-    "nearest": _loops.nearest_loop,
-    "linear": _loops.linear_loop,
-    "cubic": _loops.cubic_loop,
-    "vote": _loops.vote_loop,
+    "nearest": loops.nearest_loop,
+    "linear": loops.linear_loop,
+    "cubic": loops.cubic_loop,
+    "vote": loops.vote_loop,
 }
 _NO_FIELD = (np.empty((0, 0, 0), np.float32), np.empty(0, np.int64), np.empty((0, 0)))
 
@@ -113,8 +115,7 @@ def sample(
         raise ValueError(f"source must have a channel axis and 2 or 3 non-empty spatial axes, not shape {source.shape}")
     if len(shape) != rank:
         raise ValueError(f"shape {tuple(shape)} does not have the source's {rank} spatial axes")
-    if mode not in _LOOPS:
-        raise ValueError(f"mode must be one of {', '.join(_LOOPS)}, not {mode!r}")
+    one_of("mode", mode, _LOOPS)
     if mode in ("linear", "cubic") and np.dtype(dtype) != np.float32:
         raise ValueError(f"mode {mode!r} gives float32, not {np.dtype(dtype)}")
 
@@ -130,9 +131,9 @@ def sample(
     arguments = ((flat, sizes, strides), route, field, int(shape[-1]), _lookahead(route[0], strides), planes)
 
     def share(first: int, stop: int) -> None:
-        _LOOPS[mode](*arguments, _loops.make_scratch(precise), first, stop)
+        _LOOPS[mode](*arguments, loops.make_scratch(precise), first, stop)
 
-    run_split(share, (), _loops.count_visits(*planes.shape[1:]), out.size, threads)
+    run_split(share, (), loops.count_visits(*planes.shape[1:]), out.size, threads)
     return out
 
 
@@ -142,8 +143,7 @@ def _route(grids: Sequence[Window], rank: int, order: list[int]) -> tuple[Any, .
     for index, grid in enumerate(grids):
         if np.shape(grid.matrix) != (rank + 1, rank + 1):
             raise ValueError(f"a {rank}D matrix must be {rank + 1}×{rank + 1}, not of shape {np.shape(grid.matrix)}")
-        if grid.padding not in PADDINGS:
-            raise ValueError(f"padding must be one of {', '.join(PADDINGS)}, not {grid.padding!r}")
+        one_of("padding", grid.padding, PADDINGS)
         matrices[index, 3 - rank :, 3 - rank :] = grid.matrix
         sizes[index, 3 - rank :] = grid.shape
     matrices[-1, :3], sizes[-1] = matrices[-1, order], sizes[-1, order]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._jit import compiled, inner, uint64
-from monai_ext.kernels._memory import flatten_source
-from monai_ext.kernels._threads import run_split
+from monai_ext.kernels._support.jit import compiled, inner, uint64
+from monai_ext.kernels._support.memory import flatten_source
+from monai_ext.kernels._support.threads import run_split
 from monai_ext.kernels.copying import copied
 from monai_ext.kernels.taps import Taps, fill_margins
 

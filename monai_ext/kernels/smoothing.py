@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monai_ext.kernels._jit import compiled, inner, uint64
-from monai_ext.kernels._threads import run_split
+from monai_ext.kernels._support.jit import compiled, inner, uint64
+from monai_ext.kernels._support.threads import run_split
 
 # Lines filtered side by side. With up to 64 taps, their values fit in the L1 cache.
 _LANES = 128

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._jit import compiled, inner, uint32, uint64
-from monai_ext.kernels._threads import run_split
+from monai_ext.kernels._support.jit import compiled, inner, uint32, uint64
+from monai_ext.kernels._support.threads import run_split
 
 WORDS, _SHIFT = 624, 397  # MT19937, from Matsumoto and Nishimura (1998).
 

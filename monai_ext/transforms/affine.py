@@ -9,15 +9,16 @@ import torch
 from monai import transforms as monai
 from monai.utils import fall_back_tuple
 
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, about_middles, as_numbers, as_shape, scale_shift, with_rank
-from monai_ext.transforms._engine.grids import precision_of
-from monai_ext.transforms._engine.motion import motion_of
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.sampled import CentredStep
-from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext._monai.draws import after_affined, draw_affined, draw_motion, is_hit
+from monai_ext._monai.motion import motion_of
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._resampling.grids import precision_of
+from monai_ext.transforms._steps.sampled import CentredStep
+from monai_ext.transforms._steps.step import Step, skip
+from monai_ext.transforms.deferred.geometry import Shape, about_middles, as_numbers, as_shape, scale_shift, with_rank
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 
 
 def _fixed(volume: Volume, given: Any, size: Any, settings: dict[str, Any]) -> Step:
@@ -127,11 +128,11 @@ class RandAffine(PlannedArray, Drawing, monai.RandAffine):
         shape = as_shape(fall_back_tuple(self._option(options, "spatial_size"), volume.shape))
         if options.get("randomize", True):
             self.randomize()
-            if self._do_transform:  # MONAI draws once before the draw that it uses.
-                self.rand_affine_grid.randomize()
-        if not self._do_transform and shape == volume.shape:
+            if is_hit(self):
+                draw_motion(self)
+        if not is_hit(self) and shape == volume.shape:
             return skip(shape, to_float=True, notes={"do_resampling": False})
-        motion = _latest(self.rand_affine_grid, volume.rank, self._do_transform)
+        motion = _latest(self.rand_affine_grid, volume.rank, is_hit(self))
         notes = {"affine": self.rand_affine_grid.affine, "do_resampling": True}
         return moved_by(motion, volume.shape, shape, notes=notes, **self._settings(options))
 
@@ -151,18 +152,12 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         first, grid = next(iter(volumes.values())), self.rand_affine.rand_affine_grid
         shape = as_shape(fall_back_tuple(self.rand_affine.spatial_size, first.shape))
-        # MONAI draws once before the draw that it uses, and once more for each key that it resamples.
-        self.randomize(None)
-        self.rand_affine.randomize()
-        moves = self._do_transform
+        draw_affined(self)
+        moves = is_hit(self)
         if not moves and shape == first.shape:
             unmoved = {"extra_info": {"do_resampling": False}}
             return {key: skip(volume.shape, to_float=True, notes=unmoved) for key, volume in volumes.items()}
-        if moves:
-            grid.randomize()
         motion = _latest(grid, first.rank, moves)
-        steps, notes = {}, {"extra_info": {"affine": grid.affine, "do_resampling": True}}
-        for key, volume in volumes.items():
-            self.rand_affine.randomize()
-            steps[key] = moved_by(motion, volume.shape, shape, notes=notes, **self._settings(key))
-        return steps
+        notes = {"extra_info": {"affine": grid.affine, "do_resampling": True}}
+        after_affined(self, len(volumes))
+        return {key: moved_by(motion, v.shape, shape, notes=notes, **self._settings(key)) for key, v in volumes.items()}

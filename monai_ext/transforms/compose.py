@@ -6,15 +6,15 @@ from typing import Any
 
 from monai import transforms as monai
 from monai.data import MetaTensor, get_track_meta
-from monai.transforms.lazy.functional import _log_applied_info, _log_pending_info
 from monai.utils import MAX_SEED, MONAIEnvVars
 
 from monai_ext._monai.fall_through import monais_names
+from monai_ext._monai.transforms import failure_of, log_applied, log_pending
 from monai_ext.registry import register
-from monai_ext.transforms._engine.base import resolver_is_ours
-from monai_ext.transforms._engine.deferring import Deferring, defers
-from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.volume import Volume, finished, rewrapped
+from monai_ext.transforms._mixins.planned import resolver_is_ours
+from monai_ext.transforms.deferred.deferring import Deferring, defers
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import Volume, finished, rewrapped
 from monai_ext.transforms.pending import resolve_sample
 
 __getattr__ = monais_names(__name__)  # MONAI has a module of this name too.
@@ -42,10 +42,10 @@ class Compose(Deferring, Drawing, monai.Compose):
     def inverse(self, data: Any) -> Any:
         """Undo the transforms, last first. A lazy chain inverts too, so MONAI's warning about that is left out."""
         # One that chooses does not warn, and a copy of it would not match the id in the history.
-        if self._lazy is not True or isinstance(self, _Choosing):
+        if self.lazy is not True or isinstance(self, _Choosing):
             return super().inverse(data)
         eager = copy.copy(self)
-        eager._lazy = False
+        eager.lazy = False
         return super(Compose, eager).inverse(data)
 
     def flatten(self) -> "Compose":
@@ -62,7 +62,7 @@ class Compose(Deferring, Drawing, monai.Compose):
         return transforms
 
     def _run(self, data: Any, transforms: Sequence[Callable], threading: bool, lazy: bool | None) -> Any:
-        lazy = self._lazy if lazy is None else lazy
+        lazy = self.lazy if lazy is None else lazy
         lock = drawing(self)
         data = data if self.log_stats is False else finished(data)
         for transform in transforms:
@@ -113,10 +113,10 @@ class Compose(Deferring, Drawing, monai.Compose):
                 self._log_resolving(*items, upcoming, lazy)
             return
         if upcoming is not None:
-            _log_pending_info(upcoming, before, "Apply pending transforms", lazy=lazy, logger_name=self.log_stats)
+            log_pending(upcoming, before, "Apply pending transforms", lazy=lazy, logger_name=self.log_stats)
         for key, value in after.items() if isinstance(after, dict) else [(None, after)]:
             if isinstance(value, MetaTensor) and value is not (before if key is None else before[key]):
-                _log_applied_info(value, key, self.log_stats)
+                log_applied(value, key, self.log_stats)
 
 
 def _handed(transform: Deferring, data: Any, depth: int, lazy: bool | None) -> Any:
@@ -128,7 +128,7 @@ def _handed(transform: Deferring, data: Any, depth: int, lazy: bool | None) -> A
     except Exception as error:
         if MONAIEnvVars.debug():
             raise
-        raise RuntimeError(f"applying transform {transform}") from error
+        raise failure_of(transform) from error
 
 
 class _Choosing(Compose):

@@ -7,14 +7,16 @@ from typing import Any
 from monai import transforms as monai
 from monai.utils import ensure_tuple_rep
 
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.deferring import overrides
-from monai_ext.transforms._engine.foreground import foreground_box
-from monai_ext.transforms._engine.geometry import Shape
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.step import Step, box
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished
+from monai_ext._monai.draws import drawn_size, drawn_slices
+from monai_ext._monai.transforms import keyed_slices
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._patches.foreground import foreground_box
+from monai_ext.transforms._steps.step import Step, box
+from monai_ext.transforms.deferred.deferring import overrides
+from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 from monai_ext.transforms.pad import ArrayPadding, Padding
 from monai_ext.transforms.pending import resolve_sample
 
@@ -37,7 +39,9 @@ def _scale_crop_step(source: Shape, shares: Any) -> Step:
 
 def drawn_crop_step(source: Shape, cropper: Any) -> Step:
     """The latest draw of one of MONAI's ``RandSpatialCrop``."""
-    return crop_step(source, cropper._slices) if cropper.random_center else centre_crop_step(source, cropper._size)
+    if cropper.random_center:
+        return crop_step(source, drawn_slices(cropper))
+    return centre_crop_step(source, drawn_size(cropper))
 
 
 def _corners(sample: Sample, key: Any) -> Sample:
@@ -71,10 +75,7 @@ class SpatialCropd(Planned, monai.SpatialCropd):
         cropper: Any = self.cropper
         slices = cropper.slices
         if self.requires_current_data:
-            given = (self._roi_center, self._roi_size, self._roi_start, self._roi_end)
-            slices = cropper.compute_slices(
-                *(self._resolve_roi_param(v, _corners(sample, v)) for v in given), self._roi_slices
-            )
+            slices = keyed_slices(self, lambda key: _corners(sample, key))
         return {key: crop_step(volume.shape, slices) for key, volume in volumes.items()}
 
 
@@ -137,7 +138,7 @@ class _ArrayRandomCrop(PlannedArray, Drawing):
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize(volume.shape)
-        if self._size is None:
+        if drawn_size(self) is None:
             raise ValueError("randomize=False needs an earlier draw")
         return drawn_crop_step(volume.shape, self)
 

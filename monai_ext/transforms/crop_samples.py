@@ -7,15 +7,15 @@ from typing import Any
 from monai import transforms as monai
 from monai.utils import ImageMetaKey, TraceKeys
 
-from monai_ext.transforms._engine import centres
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.deferring import overrides
-from monai_ext.transforms._engine.geometry import Shape
-from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.step import Step
-from monai_ext.transforms._engine.volume import Volume, finished
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._patches import centres
+from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.crop import crop_step, drawn_crop_step
+from monai_ext.transforms.deferred.deferring import overrides
+from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import Volume, finished
 from monai_ext.transforms.pending import resolve_sample
 
 Notes = dict[str, Any]  # What to add to a patch's metadata.

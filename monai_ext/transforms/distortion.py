@@ -10,16 +10,18 @@ from monai import transforms as monai
 from monai.data import MetaTensor, get_track_meta
 from monai.utils import convert_to_tensor, ensure_tuple_rep
 
-from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.deferring import recast
-from monai_ext.transforms._engine.geometry import Shape
-from monai_ext.transforms._engine.grids import lines_grid
-from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.sampling import sample_lines
-from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext._monai.draws import is_hit, make_certain
+from monai_ext._monai.meta_tensors import meta_tensor
+from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._resampling.grids import lines_grid
+from monai_ext.transforms._resampling.sampling import sample_lines
+from monai_ext.transforms._steps.step import Step, skip
+from monai_ext.transforms.deferred.deferring import recast
+from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 @dataclass
@@ -111,7 +113,7 @@ class RandGridDistortion(PlannedArray, monai.InvertibleTransform, Drawing, monai
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize(volume.shape)
-        if not self._do_transform:
+        if not is_hit(self):
             return skip(volume.shape)
         return _distortions({KEY: volume}, self.num_cells, self.distort_steps, lambda _: self._settings(options))[KEY]
 
@@ -129,8 +131,8 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
         """MONAI's skip does next to nothing, so ours does not take a tensor apart only to add a record."""
         with drawing(self):
             self.randomize(None)
-            is_hit = self._do_transform
-        if is_hit:
+            distorts = is_hit(self)
+        if distorts:
             return super()._defer(data, lazy)
         sample, tracing = dict(data), self.tracing
         for key in self.key_iterator(sample):
@@ -138,9 +140,7 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
             is_plain = type(value) is MetaTensor and tracing and get_track_meta() and not value.pending_operations
             if is_plain and len(shape := value.as_subclass(torch.Tensor).shape[1:]) in (2, 3):
                 history = [*value.applied_operations, self._record(skip(tuple(shape)), tracing)]
-                sample[key] = twin = value.as_subclass(MetaTensor)
-                own = {"_meta": dict(value.meta), "_applied_operations": history, "_pending_operations": []}
-                vars(twin).update(vars(value) | own)
+                sample[key] = meta_tensor(value, vars(value), dict(value.meta), history, [])
             elif (volume := as_volume(value)) and volume.is_image:
                 self._carry_out(sample, {key: volume}, {key: skip(volume.shape)}, lazy)
             else:
@@ -154,5 +154,5 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
 
     def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
         certain = recast(self)  # The coin has been tossed.
-        certain.randomize, certain._do_transform = lambda data: None, True
+        make_certain(certain)
         return monai.RandGridDistortiond.__call__(certain, *finished(args), **kwargs)

@@ -12,21 +12,22 @@ from monai.networks.layers import gaussian_1d
 from monai.transforms.utils import create_control_grid
 from monai.utils import fall_back_tuple
 
+from monai_ext._monai.draws import draw_elastic, draw_elasticd, draw_motion, is_hit
+from monai_ext._monai.motion import motion_of
 from monai_ext.kernels import Displacement
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
 from monai_ext.kernels.twister import signed_noise, skip_uniforms
-from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._engine.bad_input import check_output
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.deformation import DeformStep
-from monai_ext.transforms._engine.geometry import Shape, about_middles, as_shape, middle
-from monai_ext.transforms._engine.motion import motion_of
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._steps.deformation import DeformStep
+from monai_ext.transforms._steps.step import Step, skip
 from monai_ext.transforms.affine import moved_by
+from monai_ext.transforms.deferred.bad_input import check_output
+from monai_ext.transforms.deferred.geometry import Shape, about_middles, as_shape, middle
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 
 
 @dataclass
@@ -88,7 +89,7 @@ def _unmoved(volumes: Volumes, shape: Shape, settings: Settings) -> Steps:
 
 
 def _deformed(volumes: Volumes, shape: Shape, settings: Settings, given: Any, kind: type, **field: Any) -> Steps:
-    given.rand_affine_grid.randomize()  # MONAI has drawn once before the draw that it uses.
+    draw_motion(given)
     motion, shared = motion_of(given.rand_affine_grid, len(shape)), list[Any]()
     return {
         key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **settings(key), **field, _shared=shared)
@@ -96,13 +97,10 @@ def _deformed(volumes: Volumes, shape: Shape, settings: Settings, given: Any, ki
     }
 
 
-def _draw_noise(given: Any, shape: Any) -> None:
-    """The draws of a ``Rand3DElastic`` after its coin. The noise's state is saved and moved on, for a hit to draw."""
+def _skip_noise(given: Any, shape: Any) -> None:
+    """The noise's state is saved and moved on, for a hit to draw."""
     given._noise = given.R.get_state(legacy=False), (3, *shape)
     skip_uniforms(given.R, 3 * math.prod(shape))
-    given.magnitude = given.R.uniform(*given.magnitude_range)
-    given.sigma = given.R.uniform(*given.sigma_range)
-    given.rand_affine_grid.randomize()
 
 
 def _by_noise(volumes: Volumes, shape: Shape, settings: Settings, given: Any) -> Steps:
@@ -131,7 +129,7 @@ class _ArrayElastic(PlannedArray, Drawing, monai.InvertibleTransform):
         )
         if options.get("randomize", True):
             self.randomize(shape)
-        if not self._do_transform:
+        if not is_hit(self):
             return _unmoved(volumes, shape, lambda _: settings)[KEY]
         return (_by_noise if self._rank == 3 else _by_control_points)(volumes, shape, lambda _: settings, self)[KEY]
 
@@ -153,8 +151,8 @@ class Rand3DElastic(_ArrayElastic, monai.Rand3DElastic):
     def randomize(self, grid_size: Any) -> None:
         """Make MONAI's draws. The noise itself is drawn only when it is used."""
         monai.RandomizableTransform.randomize(self, None)
-        if self._do_transform:
-            _draw_noise(self, grid_size)
+        if is_hit(self):
+            draw_elastic(self, lambda: _skip_noise(self, grid_size))
 
     @property
     def rand_offset(self) -> np.ndarray:  # type: ignore[override]
@@ -174,10 +172,8 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         inner = self.rand_3d_elastic
         shape = _output_shape(volumes, inner.spatial_size, 3)
-        self.randomize(None)
-        inner.R.rand()  # MONAI draws the noise even when it skips.
-        _draw_noise(inner, shape)
-        if not self._do_transform:
+        draw_elasticd(self, lambda: _skip_noise(inner, shape))
+        if not is_hit(self):
             return _unmoved(volumes, shape, self._settings)
         return _by_noise(volumes, shape, self._settings, inner)
 
@@ -207,6 +203,6 @@ class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
         shape = _output_shape(volumes, inner.spatial_size, 2)
         self.randomize(None)
         inner.randomize(shape)
-        if not self._do_transform:
+        if not is_hit(self):
             return _unmoved(volumes, shape, self._settings)
         return _by_control_points(volumes, shape, self._settings, inner)

@@ -10,12 +10,13 @@ from monai.data import get_track_meta
 from monai.data.utils import is_no_channel
 from monai.utils import MetaKeys, get_equivalent_dtype
 
+from monai_ext._monai.meta_tensors import SPATIAL_NDIM
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.base import Sample
-from monai_ext.transforms._engine.valued import PerKey, Valued, runs
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.planned import Sample
+from monai_ext.transforms._mixins.valued import PerKey, Valued, runs
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 def _cast(voxels: Voxels, dtype: Any) -> Voxels:
@@ -48,7 +49,7 @@ class EnsureChannelFirst(Valued, monai.EnsureChannelFirst):
             voxels = voxels.settled()
         if is_no_channel(axis):
             view, axis = voxels.source[None], float("nan")
-            attributes = attributes | {"_spatial_ndim": max(min(len(volume.stored_affine), view.ndim) - 1, 1)}
+            attributes = attributes | {SPATIAL_NDIM: max(min(len(volume.stored_affine), view.ndim) - 1, 1)}
         else:
             view = np.moveaxis(voxels.source, int(axis), 0)
         meta = volume.meta | {MetaKeys.ORIGINAL_CHANNEL_DIM: axis}

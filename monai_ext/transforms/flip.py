@@ -10,12 +10,13 @@ import numpy as np
 from monai import transforms as monai
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
-from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, middle, scale_shift, with_rank
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.step import Step, permutation, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext._monai.draws import drawn_axis, drawn_turns, is_hit
+from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._steps.step import Step, permutation, skip
+from monai_ext.transforms.deferred.geometry import Shape, middle, scale_shift, with_rank
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 
 
 def _axes(given: Any, rank: int) -> list[int]:
@@ -83,7 +84,7 @@ class RandFlip(PlannedArray, Drawing, monai.RandFlip):
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize(None)
-        return _flip(volume.shape, self.flipper.spatial_axis) if self._do_transform else skip(volume.shape)
+        return _flip(volume.shape, self.flipper.spatial_axis) if is_hit(self) else skip(volume.shape)
 
 
 @drop_in
@@ -98,7 +99,7 @@ class RandFlipd(Planned, Drawing, monai.RandFlipd):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
         axes = self.flipper.spatial_axis
-        return {key: _flip(v.shape, axes) if self._do_transform else skip(v.shape) for key, v in volumes.items()}
+        return {key: _flip(v.shape, axes) if is_hit(self) else skip(v.shape) for key, v in volumes.items()}
 
 
 @drop_in
@@ -112,7 +113,7 @@ class RandAxisFlip(PlannedArray, Drawing, monai.RandAxisFlip):
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize(self._shown(volume))
-        return _flip(volume.shape, self._axis) if self._do_transform else skip(volume.shape)
+        return _flip(volume.shape, drawn_axis(self)) if is_hit(self) else skip(volume.shape)
 
 
 @drop_in
@@ -127,8 +128,8 @@ class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
         self.flipper.randomize(next(iter(volumes.values())).voxels.source)
-        axis = self.flipper._axis
-        return {key: _flip(v.shape, axis) if self._do_transform else skip(v.shape) for key, v in volumes.items()}
+        axis = drawn_axis(self.flipper)
+        return {key: _flip(v.shape, axis) if is_hit(self) else skip(v.shape) for key, v in volumes.items()}
 
 
 @drop_in
@@ -168,7 +169,7 @@ class RandRotate90(PlannedArray, Drawing, monai.RandRotate90):
         if options.get("randomize", True):
             self.randomize()
         return (
-            _quarter_turns(volume.shape, self._rand_k, self.spatial_axes) if self._do_transform else skip(volume.shape)
+            _quarter_turns(volume.shape, drawn_turns(self), self.spatial_axes) if is_hit(self) else skip(volume.shape)
         )
 
 
@@ -183,9 +184,11 @@ class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize()
-        if not self._do_transform:
+        if not is_hit(self):
             return {key: skip(volume.shape) for key, volume in volumes.items()}
-        return {key: _quarter_turns(volume.shape, self._rand_k, self.spatial_axes) for key, volume in volumes.items()}
+        return {
+            key: _quarter_turns(volume.shape, drawn_turns(self), self.spatial_axes) for key, volume in volumes.items()
+        }
 
 
 def _orientation(key: Hashable, volume: Volume, given: Any) -> Step:

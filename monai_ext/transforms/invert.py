@@ -13,7 +13,7 @@ from monai.transforms.utils import allow_missing_keys_mode, reset_ops_id
 from monai.utils import TraceKeys
 
 from monai_ext.registry import register
-from monai_ext.transforms._engine.volume import rewrapped
+from monai_ext.transforms.deferred.volume import rewrapped
 
 
 @register

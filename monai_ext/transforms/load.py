@@ -15,11 +15,12 @@ from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, get_tr
 from monai.transforms.io.array import switch_endianness
 from monai.utils import ImageMetaKey, ensure_tuple
 
-from monai_ext.io.monai_readers import CheckedNiftiReader, CheckedVolumeReader
+from monai_ext._monai.transforms import loader_of, set_loader
+from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader
 from monai_ext.registry import register
-from monai_ext.transforms._engine.deferring import Deferring, defers, recast
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.ensure import EnsureChannelFirst
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
@@ -159,12 +160,13 @@ class LoadImaged(Deferring, monai.LoadImaged):
             *args,
             **kwargs,
         )
-        self._loader: Any = recast(self._loader, LoadImage)
+        set_loader(self, loader := recast(loader_of(self), LoadImage))
         if reader is None and not args:
-            self._loader._add_our_readers(kwargs)
+            loader._add_our_readers(kwargs)
 
     def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
-        if not (defers(self._loader) and self._loader.image_only):
+        loader = loader_of(self)
+        if not (defers(loader) and loader.image_only):
             return self._by_monai(data, reader)
         sample = dict(data)
-        return sample | {key: self._loader._defer(sample[key], reader) for key in self.key_iterator(sample)}
+        return sample | {key: loader._defer(sample[key], reader) for key in self.key_iterator(sample)}

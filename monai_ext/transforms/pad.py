@@ -5,11 +5,11 @@ from typing import Any
 
 from monai import transforms as monai
 
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape
-from monai_ext.transforms._engine.step import Step, box, pad_settings
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._steps.step import Step, box, pad_settings
+from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.volume import Volume
 
 
 def _pad(padder: Any, source: Shape, cropper: Any, settings: dict[str, Any] | None) -> Step:

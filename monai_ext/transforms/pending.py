@@ -10,15 +10,14 @@ from monai.transforms.lazy import functional as monai_lazy
 from monai.utils import LazyAttr, TraceKeys
 
 from monai_ext._monai.bundles import hide_from_bundles
-from monai_ext.transforms._engine.bad_input import check_output
-from monai_ext.transforms._engine.modes import degree, plain, sampling
-from monai_ext.transforms._engine.resolve import run_step, run_steps
-from monai_ext.transforms._engine.step import Step, is_ours, pending_step
-from monai_ext.transforms._engine.volume import Record, Volume, finished
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._resampling.resolve import run_step, run_steps
+from monai_ext.transforms._steps.modes import SETTINGS, degree, plain, sampling
+from monai_ext.transforms._steps.step import Step, is_ours, pending_step
+from monai_ext.transforms.deferred.bad_input import check_output
+from monai_ext.transforms.deferred.volume import Record, Volume, finished
+from monai_ext.transforms.deferred.voxels import Voxels
 
-_SETTINGS = ("mode", "padding_mode", "align_corners")
-_OVERRIDES = (*_SETTINGS, "dtype", "resample_mode", "device")
+_OVERRIDES = (*SETTINGS, "dtype", "resample_mode", "device")
 
 
 @hide_from_bundles
@@ -137,7 +136,7 @@ def _overridden(steps: Sequence[Step], overrides: Mapping) -> list[Step]:
     for name in overrides:
         if name not in _OVERRIDES:
             raise ValueError(f"unknown override {name!r}: the overrides are {', '.join(_OVERRIDES)}")
-    changes = {name: plain(overrides[name]) for name in _SETTINGS if overrides.get(name) is not None}
+    changes = {name: plain(overrides[name]) for name in SETTINGS if overrides.get(name) is not None}
     if not changes:
         return list(steps)
     whole_voxels = {name: value for name, value in changes.items() if name != "mode"}

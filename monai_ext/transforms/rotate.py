@@ -7,15 +7,16 @@ from monai import transforms as monai
 from monai.transforms.utils import resolves_modes
 from monai.utils import ensure_tuple_rep
 
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import about_middles, as_shape
-from monai_ext.transforms._engine.grids import precision_of
-from monai_ext.transforms._engine.modes import plain
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.sampled import NormalisedStep
-from monai_ext.transforms._engine.step import Step, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext._monai.draws import is_hit
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._resampling.grids import precision_of
+from monai_ext.transforms._steps.modes import plain
+from monai_ext.transforms._steps.sampled import NormalisedStep
+from monai_ext.transforms._steps.step import Step, skip
+from monai_ext.transforms.deferred.geometry import about_middles, as_shape
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 
 
 def _rotation(volume: Volume, given: Any, dtype: Any, settings: dict[str, Any]) -> Step:
@@ -74,7 +75,7 @@ class RandRotate(PlannedArray, Drawing, monai.RandRotate):
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize()
-        if not self._do_transform:
+        if not is_hit(self):
             return skip(volume.shape, to_float=True)
         return _rotation(volume, self, options.get("dtype"), self._settings(options))
 
@@ -94,7 +95,7 @@ class RandRotated(Planned, Drawing, monai.RandRotated):
         drawn = self.rand_rotate
         self.randomize(None)
         drawn.randomize()
-        if not self._do_transform:
+        if not is_hit(self):
             return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
         dtypes = dict(zip(self.keys, self.dtype, strict=True))
         return {key: _rotation(v, drawn, dtypes[key], self._settings(key)) for key, v in volumes.items()}

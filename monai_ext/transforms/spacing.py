@@ -11,13 +11,13 @@ from monai import transforms as monai
 from monai.data.utils import AFFINE_TOL, compute_shape_offset, is_supported_format, zoom_affine
 from monai.utils import ImageMetaKey, MetaKeys
 
-from monai_ext.transforms._engine.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, voxel_sizes, with_rank
-from monai_ext.transforms._engine.grids import precision_of
-from monai_ext.transforms._engine.sampled import NormalisedStep
-from monai_ext.transforms._engine.step import Step
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished
+from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._resampling.grids import precision_of
+from monai_ext.transforms._steps.sampled import NormalisedStep
+from monai_ext.transforms._steps.step import Step
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, voxel_sizes, with_rank
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 
 
 @dataclass

@@ -9,19 +9,20 @@ from monai import transforms as monai
 from monai.config import KeysCollection
 from monai.utils import ensure_tuple, ensure_tuple_rep
 
+from monai_ext.checks import one_of
 from monai_ext.registry import register
-from monai_ext.transforms._engine.alignment import lacks_geometry
-from monai_ext.transforms._engine.anti_aliasing import AntiAliasedStep
-from monai_ext.transforms._engine.bad_input import check_volumes
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes
-from monai_ext.transforms._engine.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
-from monai_ext.transforms._engine.modes import plain
-from monai_ext.transforms._engine.patch_choice import foreground_voxel, middle_near, placed_middle
-from monai_ext.transforms._engine.randomness import Drawing, drawing
-from monai_ext.transforms._engine.spline_field import SplineStep
-from monai_ext.transforms._engine.step import recorded_step
-from monai_ext.transforms._engine.volume import Volume, as_volume, finished
-from monai_ext.transforms._engine.world_motion import Motions, check_probability, per_axis
+from monai_ext.transforms._mixins.alignment import lacks_geometry
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes
+from monai_ext.transforms._patches.patch_choice import foreground_voxel, middle_near, placed_middle
+from monai_ext.transforms._steps.anti_aliasing import AntiAliasedStep
+from monai_ext.transforms._steps.modes import plain
+from monai_ext.transforms._steps.spline_field import SplineStep
+from monai_ext.transforms._steps.step import recorded_step
+from monai_ext.transforms._steps.world_motion import Motions, check_probability, per_axis
+from monai_ext.transforms.deferred.bad_input import check_volumes
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 from monai_ext.transforms.pending import resolve_sample
 
 Numbers = Sequence[float] | float
@@ -106,7 +107,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         monai.MapTransform.__init__(self, keys, allow_missing_keys)
         self.spatial_size, self.pixdim, self.anti_aliasing = spatial_size, pixdim, anti_aliasing
         self.label_keys, self.point_keys, self.draw_key = ensure_tuple(label_keys), ensure_tuple(point_keys), draw_key
-        self.center, self.foreground_prob = _one_of("center", center, "center", "random"), foreground_prob
+        self.center, self.foreground_prob = one_of("center", center, ("center", "random")), foreground_prob
         self.foreground_key = next(iter(self.label_keys), None) if foreground_key is None else foreground_key
         if strangers := [key for key in self.label_keys if key not in self.keys]:
             raise ValueError(f"label_keys {strangers} are not among the keys {list(self.keys)}")
@@ -120,10 +121,10 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         per_key = (ensure_tuple_rep(value, len(self.keys)) for value in (mode, padding_mode, fill))
         for key, key_mode, padding, key_fill in zip(self.keys, *per_key, strict=True):
             is_label = key in self.label_keys
-            image_mode = _MODES[_one_of("mode", key_mode, *_MODES)]
+            image_mode = _MODES[one_of("mode", plain(key_mode), tuple(_MODES))]
             self._key_settings[key] = {
-                "mode": _one_of("label_mode", label_mode, "nearest", "vote") if is_label else image_mode,
-                "padding_mode": _one_of("padding_mode", padding, "zeros", "border", "reflection"),
+                "mode": one_of("label_mode", plain(label_mode), ("nearest", "vote")) if is_label else image_mode,
+                "padding_mode": one_of("padding_mode", plain(padding), ("zeros", "border", "reflection")),
                 "fill": 0.0 if is_label and np.ndim(fill) == 0 else float(key_fill),
                 "keeps_dtype": is_label,
             }
@@ -236,12 +237,6 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
                     given.device, given.dtype if given.is_floating_point() else torch.float32
                 )
             sample[key] = moved
-
-
-def _one_of(name: str, value: Any, *allowed: str) -> str:
-    if value not in allowed:
-        raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
-    return plain(value)
 
 
 def _image(sample: Sample, key: Hashable) -> Volume:

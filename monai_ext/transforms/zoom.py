@@ -7,13 +7,14 @@ import numpy as np
 from monai import transforms as monai
 from monai.utils import ensure_tuple, ensure_tuple_rep, fall_back_tuple
 
-from monai_ext.transforms._engine.array_form import Options, PlannedArray
-from monai_ext.transforms._engine.base import Planned, Sample, Steps, Volumes, drop_in
-from monai_ext.transforms._engine.geometry import Shape, as_shape
-from monai_ext.transforms._engine.randomness import Drawing
-from monai_ext.transforms._engine.resizing import interpolation, resize_step
-from monai_ext.transforms._engine.step import Step, pad_settings, skip
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext._monai.draws import drawn_zoom, is_hit
+from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._steps.resizing import interpolation, resize_step
+from monai_ext.transforms._steps.step import Step, pad_settings, skip
+from monai_ext.transforms.deferred.geometry import Shape, as_shape
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 
 
 def _fits(given: Any, rank: int) -> bool:
@@ -105,7 +106,7 @@ class _Zooming(Planned):
     def _can_plan(self, volumes: Volumes) -> bool:
         return all(_padding(self._zoomer, self._settings(key)) for key in volumes)
 
-    def _zoom(self, volumes: Volumes, zoom: Any) -> Steps:
+    def _zoomed(self, volumes: Volumes, zoom: Any) -> Steps:
         return {key: _zoom(volume.shape, self._zoomer, zoom, self._settings(key)) for key, volume in volumes.items()}
 
 
@@ -135,7 +136,7 @@ class Zoomd(_Zooming, monai.Zoomd):
         return self.zoomer
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        return self._zoom(volumes, self.zoomer.zoom)
+        return self._zoomed(volumes, self.zoomer.zoom)
 
 
 @drop_in
@@ -149,9 +150,9 @@ class RandZoom(_ArrayZooming, Drawing, monai.RandZoom):
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
             self.randomize(self._shown(volume))
-        if not self._do_transform:
+        if not is_hit(self):
             return skip(volume.shape, to_float=True)
-        return _zoom(volume.shape, self, self._zoom, self._settings(options))
+        return _zoom(volume.shape, self, drawn_zoom(self), self._settings(options))
 
 
 @drop_in
@@ -170,6 +171,6 @@ class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         self.randomize(None)
         self.rand_zoom.randomize(next(iter(volumes.values())).voxels.source)
-        if not self._do_transform:
+        if not is_hit(self):
             return {key: skip(volume.shape, to_float=True) for key, volume in volumes.items()}
-        return self._zoom(volumes, self.rand_zoom._zoom)
+        return self._zoomed(volumes, drawn_zoom(self.rand_zoom))

@@ -12,8 +12,8 @@ from monai.networks.nets import DenseNet121, EfficientNetBN
 from safetensors.torch import load_file, save_file
 
 from monai_ext.classification import SmallConvNet, pack, predict
-from monai_ext.classification.config import read_config
 from monai_ext.errors import InputError
+from monai_ext.models.config import read_config
 from tests.classification.scans_for_tests import CONFIG, NETWORK, linear_network, probabilities, write_scan
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "classification_3d"

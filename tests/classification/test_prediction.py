@@ -7,7 +7,6 @@ import pytest
 from sklearn import metrics
 
 from monai_ext.classification import evaluate, predict
-from monai_ext.classification.metrics import measure
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import (
     PREPROCESSING,
@@ -119,24 +118,6 @@ def test_evaluate_spares_another_metrics_file(tmp_path, sides, model):
     with pytest.raises(InputError, match=r"metrics\.json exists and is not from evaluate"):
         evaluate(model, sides, tmp_path)
     assert (tmp_path / "metrics.json").read_text() == '{"dice": 0.9}'
-
-
-@pytest.mark.parametrize("classes", [2, 3, 5])
-def test_metrics_match_scikit_learn(classes):
-    random = np.random.default_rng(classes)
-    labels, scores = random.integers(classes, size=60), random.dirichlet(np.ones(classes), 60)
-    found = measure(labels, scores)
-    auc = metrics.roc_auc_score(labels, scores[:, 1] if classes == 2 else scores, multi_class="ovr")
-    assert found["auc"] == pytest.approx(auc)
-    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(labels, scores.argmax(1)))
-    assert found["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, scores.argmax(1)))
-    assert found["confusion"] == metrics.confusion_matrix(labels, scores.argmax(1)).tolist()
-
-
-@pytest.mark.parametrize(("count", "accuracy"), [(0, None), (3, 1.0)])
-def test_undefined_metrics_are_none(count, accuracy):
-    found = measure(np.zeros(count, dtype=int), np.tile([0.6, 0.4], (count, 1)))
-    assert (found["auc"], found["accuracy"], found["count"]) == (None, accuracy, count)
 
 
 def test_only_ten_doubts_are_shown_and_the_rest_are_counted(tmp_path, model):

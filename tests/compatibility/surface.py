@@ -12,7 +12,7 @@ from pathlib import Path
 
 import typer
 
-from monai_ext import cli
+from monai_ext.cli import program
 from tests.public import public_objects
 
 PINNED = Path(__file__).with_name("surface.json")
@@ -26,7 +26,7 @@ def surface():
         for member in _own_members(value) if inspect.isclass(value) else ():
             method = getattr(value, member)
             found[f"{name}.{member}"] = arguments(method) if inspect.isroutine(method) else []
-    for name, command in typer.main.get_command(cli._app).commands.items():
+    for name, command in typer.main.get_command(program.app).commands.items():
         places = [one.name for one in command.params if one.param_type_name == "argument"]
         flags = [one for one in command.params if one.param_type_name == "option"]
         options = [flag if one.required else f"{flag}={_text(one.default)}" for one in flags for flag in one.opts]

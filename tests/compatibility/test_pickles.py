@@ -1,15 +1,17 @@
 """Objects that a release pickled still load and work, and so do the modules that it defined public names in.
 
-Never regenerate pickles_1.xz. Version 0.1.0 wrote it: each transform as it was after one call on
-``tests.transforms.cases.full_sample``, with the result of its next call.
+Never regenerate pickles_1.xz or handlers_1.pickle. Version 0.1.0 wrote them. The first holds each transform as it
+was after one call on ``tests.transforms.cases.full_sample``, with the result of its next call.
 """
 
+import importlib
 import lzma
 import pickle
 from pathlib import Path
 
 import pytest
 import torch
+from ignite.engine import Engine
 
 from monai_ext import classification
 from tests.transforms.cases import assert_same_voxels, each, full_sample, quiet
@@ -49,3 +51,18 @@ def test_a_whole_network_and_results_load():
     assert network(torch.rand(1, 1, 8, 8, 8)).shape == (1, 2)
     assert outcome == classification.Outcome(out=Path("p.csv"), count=3)
     assert prediction == classification.Prediction(label="a", probabilities={"a": 1.0}, spread={}, warnings=())
+
+
+def test_a_handler_logs(caplog):
+    for handler in pickle.loads(Path(__file__).with_name("handlers_1.pickle").read_bytes()):
+        handler.logger.setLevel("INFO")
+        handler.attach(engine := Engine(lambda engine, batch: {"loss": 0.25}))
+        engine.run([0])
+    assert [message.split(" -- ")[1] for message in caplog.messages] == ["loss: 0.2500 ", "Loss: 0.2500 "]
+
+
+@pytest.mark.parametrize("line", Path(__file__).with_name("modules_1.txt").read_text().splitlines())
+def test_a_public_name_is_still_in_the_module_that_defined_it(line):
+    public, module = line.split()
+    package, _, name = public.rpartition(".")
+    assert getattr(importlib.import_module(module), name) is getattr(importlib.import_module(package), name)

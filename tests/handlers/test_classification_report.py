@@ -6,7 +6,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from monai_ext.handlers import ClassificationReportHandler, _report_figures, from_engine
+from monai_ext.handlers import ClassificationReportHandler, from_engine
+from monai_ext.visualize import figures
 from tests.handlers.support import count_of, curves, evaluator, pictures, steps
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -62,12 +63,12 @@ def test_scalars_are_scikit_learns(tmp_path, seed):
 
 def test_the_charts_show_scikit_learns_matrix_and_curves(monkeypatch):
     calls = []
-    monkeypatch.setattr(_report_figures, "png", lambda chart: chart)
+    monkeypatch.setattr(figures, "png", lambda chart: chart)
     for name in ("confusion_chart", "curve_chart"):
-        monkeypatch.setattr(_report_figures, name, lambda *args, **kwargs: calls.append(args))
+        monkeypatch.setattr(figures, name, lambda *args, **kwargs: calls.append(args))
     labels, logits = made_up(0, 2)
     chances = softmax(logits, axis=1)
-    list(_report_figures.charts(labels, chances, ["a", "b"]))
+    list(figures.charts(labels, chances, ["a", "b"]))
     np.testing.assert_array_equal(calls[0][0], metrics.confusion_matrix(labels, chances.argmax(axis=1)))
     (roc,), (precision,), (calibration,) = (call[3] for call in calls[1:])
     assert np.trapezoid(roc.y, roc.x) == pytest.approx(metrics.roc_auc_score(labels, chances[:, 1]))

@@ -11,8 +11,8 @@ from monai.data import MetaTensor, list_data_collate
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import TensorBoardImageHandler, TensorBoardStatsHandler
-from monai_ext.handlers._guard import Guard
-from monai_ext.handlers._painter import MOST_JOBS, painter
+from monai_ext.handlers._board.painter import MOST_JOBS, painter
+from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.visualize import Overlay
 from tests.handlers.support import count_of, pictures, run, steps
 

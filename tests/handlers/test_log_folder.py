@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import CheckpointLoader, TensorBoardImageHandler, TensorBoardStatsHandler, ValidationHandler
-from monai_ext.handlers._painter import painter
+from monai_ext.handlers._board.painter import painter
 from tests.handlers.support import PLAIN, curves, evaluator, event_files, read, run, steps, trainer, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -7,8 +7,8 @@ import pytest
 import torch
 from ignite.engine import Engine, Events
 
-from monai_ext.handlers import ThroughputHandler, _throughput
-from monai_ext.handlers._batches import batch_size
+from monai_ext.handlers import ThroughputHandler, throughput
+from monai_ext.handlers._state.batches import batch_size
 from tests.handlers.support import curves, run, texts, trainer
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 @pytest.fixture
 def train(monkeypatch, tmp_path):
     now = [0.0]
-    monkeypatch.setattr(_throughput, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(throughput, "perf_counter", lambda: now[0])
 
     def spend(seconds):
         now[0] += seconds

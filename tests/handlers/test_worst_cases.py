@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import WorstCasesHandler
-from monai_ext.handlers._cases import Case
+from monai_ext.handlers._cases.case import Case
 from monai_ext.visualize import Overlay
 from tests.handlers.support import pictures, run, steps, texts
 

@@ -6,8 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from monai_ext.kernels import Displacement, Window, _instructions, sample
-from monai_ext.kernels._jit import compiled
+from monai_ext.kernels import Displacement, Window, sample
+from monai_ext.kernels._support import instructions
+from monai_ext.kernels._support.jit import compiled
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import point_taps
@@ -23,7 +24,7 @@ def read_one_past_the_end(source):
         np.zeros((3, 8), "float32"),
         np.empty(8, "float32"),
     )
-    _instructions.mix_cells(source, offsets, len(out) - 8, len(out) - 8, fractions, out, len(out) - 8)
+    instructions.mix_cells(source, offsets, len(out) - 8, len(out) - 8, fractions, out, len(out) - 8)
 
 
 def the_checks_are_on():

@@ -38,7 +38,7 @@ def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, home_is_wri
 def test_an_update_of_another_file_does_not_leave_a_stale_loop(tmp_path):
     call = "import numpy as np; from monai_ext.kernels import sample; "
     call += "print(sample(np.arange(3000.0)[None, None], np.eye(3), (1, 3000), mode='nearest').sum(dtype=float))"
-    constants = copy_of_the_package(tmp_path) / "kernels" / "_coordinates.py"
+    constants = copy_of_the_package(tmp_path) / "kernels" / "_sampling" / "coordinates.py"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     for block in (512, 1024):
         text, count = re.subn(r"(?m)^BLOCK = \d+", f"BLOCK = {block}", constants.read_text())

@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 from monai_ext.kernels import Displacement, Window, sample
-from monai_ext.kernels._coordinates import BLOCK
-from monai_ext.kernels._loops import SLAB
+from monai_ext.kernels._sampling.coordinates import BLOCK
+from monai_ext.kernels._sampling.loops import SLAB
 
 SCIPY_PADDING = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect", "mirror": "mirror"}
 

@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from monai_ext import cli, registry
-from monai_ext.classification.config import read_config
+from monai_ext.models.config import read_config
 from tests.manual.pages import PAGES, ROOT, blocks_of, commands_in, read_page
 from tests.manual.workspace import make_engines
 

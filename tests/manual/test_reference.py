@@ -6,31 +6,31 @@ import re
 import pytest
 
 from monai_ext import registry
-from monai_ext.classification.config import ModelConfig, TrainingSettings
+from monai_ext.models.config import ModelConfig, TrainingSettings
 from monai_ext.transforms import RandWarpd
 from tests.manual.pages import ROOT, read_page
 from tests.public import public_objects
 
 # By the start of a row on the page of limits.
 CONSTANTS = {
-    "Voxels of a scan": "_limits:_DEFAULT",
-    "A NIfTI header": "io.nifti:_LONGEST_EXTENSIONS",
-    "`deform_range`": "transforms._engine.spline_field:FOLD_LIMIT",
+    "Voxels of a scan": "checks:_MOST_VOXELS",
+    "A NIfTI header": "io.images.nifti:_LONGEST_EXTENSIONS",
+    "`deform_range`": "transforms._steps.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
     "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",
-    "Elements of a metric": "handlers._scalars:MOST_ELEMENTS",
-    "Jobs queued": "handlers._painter:MOST_JOBS",
-    "NaN alarms": "handlers._nan_guard:_MOST_DIAGNOSES",
-    "Values in a tensor's histogram": "handlers._gradient_stats:_MOST_VALUES",
-    "Classes in a picture's legend": "visualize._layout:_MOST_KEYS",
-    "Classes named in a chart": "visualize._charts:_MOST_NAMED",
-    "Bytes of a record": "viewer._record:MOST_BYTES",
-    "The least `max_bytes`": "visualize._volume_record:_LEAST_BYTES",
-    "Voxels of an image or heat map": "visualize._packed_levels:_MOST_VOXELS",
-    "Classes of a record": "visualize._packed_classes:_MOST_CLASSES",
-    "Preprocessed scans": "classification.prepared:_CACHE_BYTES",
+    "Elements of a metric": "handlers._state.scalars:MOST_ELEMENTS",
+    "Jobs queued": "handlers._board.painter:MOST_JOBS",
+    "NaN alarms": "handlers.nan_guard:_MOST_DIAGNOSES",
+    "Values in a tensor's histogram": "handlers.gradient_stats:_MOST_VALUES",
+    "Classes in a picture's legend": "visualize.render.layout:_MOST_KEYS",
+    "Classes named in a chart": "visualize.render.charts:_MOST_NAMED",
+    "Bytes of a record": "visualize.record.format:MOST_BYTES",
+    "The least `max_bytes`": "visualize.record.case:_LEAST_BYTES",
+    "Voxels of an image or heat map": "visualize.record.levels:_MOST_VOXELS",
+    "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
+    "Preprocessed scans": "classification.training.prepared:_CACHE_BYTES",
     "Scans that `pack": "classification.packing:_SURVEYED_SCANS",
-    "Mistakes that a report draws": "classification.report:_MISTAKES_SHOWN",
+    "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
 }
 SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"
 
@@ -68,9 +68,9 @@ def test_every_stated_limit_is_checked():
 @pytest.mark.parametrize(
     ("row", "constant"),
     [
-        ("[Config]", "classification.config:FORMAT"),
-        ("[`metrics.json`]", "classification.evaluation:_FORMAT"),
-        ("[Volume record]", "viewer._record:_VERSION"),
+        ("[Config]", "models.config:FORMAT"),
+        ("[`metrics.json`]", "classification.evaluation.run:_FORMAT"),
+        ("[Volume record]", "visualize.record.format:_VERSION"),
     ],
 )
 def test_a_stated_version_is_the_one_written(row, constant):

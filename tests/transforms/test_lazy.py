@@ -10,7 +10,7 @@ from monai.data import MetaTensor
 from scipy import ndimage
 
 import monai_ext.transforms as t
-from monai_ext.transforms._engine import resolve
+from monai_ext.transforms._resampling import resolve
 from tests.transforms.cases import (
     KEYS,
     MODES,

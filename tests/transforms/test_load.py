@@ -13,7 +13,7 @@ from pydicom.data import get_testdata_file
 
 from monai_ext import registry
 from monai_ext.errors import InputError
-from monai_ext.io.monai_readers import CheckedNiftiReader
+from monai_ext.io.images.monai_readers import CheckedNiftiReader
 from monai_ext.transforms import LoadImaged
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
 

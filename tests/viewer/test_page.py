@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from monai_ext.handlers._event_file import DirectWriter
-from monai_ext.viewer._record import as_summary
+from monai_ext.handlers._board.event_file import DirectWriter
 from monai_ext.visualize import Overlay, add_volume
-from monai_ext.visualize._layout import Legend
-from monai_ext.visualize._paint import ERROR_COLORS
-from monai_ext.visualize._window import CT_WINDOWS
+from monai_ext.visualize.inputs.window import CT_WINDOWS
+from monai_ext.visualize.record.format import as_summary
+from monai_ext.visualize.render.layout import Legend
+from monai_ext.visualize.render.paint import ERROR_COLORS
 from tests.viewer.browser import Tab, tensorboard
 from tests.viewer.records import MARKER, ball, first_format, ramp, random_grid, world
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from monai_ext.handlers._event_file import DirectWriter
-from monai_ext.viewer._record import as_summary
+from monai_ext.handlers._board.event_file import DirectWriter
 from monai_ext.visualize import add_volume
+from monai_ext.visualize.record.format import as_summary
 from tests.viewer.browser import Tab, tensorboard
 from tests.viewer.records import ball, logged, random_grid, world
 
@@ -80,7 +80,7 @@ def test_an_empty_tab_says_how_to_log_follows_the_theme_and_shows_the_first_volu
 
 
 def test_the_plugin_loads_no_heavy_package():
-    code = "import sys, monai_ext.viewer._plugin; print(*sys.modules)"
+    code = "import sys, monai_ext.viewer.plugin; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "monai_ext.viewer._plugin" in loaded
+    assert "monai_ext.viewer.plugin" in loaded
     assert not loaded & {"torch", "monai", "tensorflow", "scipy", "numba"}

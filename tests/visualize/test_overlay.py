@@ -14,10 +14,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from monai_ext.errors import InputError
-from monai_ext.visualize import Overlay, _layout, picture_grid
-from monai_ext.visualize._focus import heart_of_largest
-from monai_ext.visualize._png import png
-from monai_ext.visualize._text import stencil
+from monai_ext.visualize import Overlay, picture_grid
+from monai_ext.visualize.encode.png import png
+from monai_ext.visualize.geometry.focus import heart_of_largest
+from monai_ext.visualize.render import layout
+from monai_ext.visualize.render.text import stencil
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -40,7 +41,7 @@ def drawn(monkeypatch):
 
     def drawn(draw):
         boxes, words = [], []
-        place, stamp, write = _layout._place, _layout.stamp, _layout.stencil
+        place, stamp, write = layout._place, layout.stamp, layout.stencil
         stencils = {}
 
         def spy_place(picture, panel, x, y, font):
@@ -58,9 +59,9 @@ def drawn(monkeypatch):
             stamp(picture, mask, x, y, *args, **kwargs)
 
         with monkeypatch.context() as patch:
-            patch.setattr(_layout, "_place", spy_place)
-            patch.setattr(_layout, "stencil", spy_stencil)
-            patch.setattr(_layout, "stamp", spy_stamp)
+            patch.setattr(layout, "_place", spy_place)
+            patch.setattr(layout, "stencil", spy_stencil)
+            patch.setattr(layout, "stamp", spy_stamp)
             pixels = np.asarray(draw())
         return [pixels[y : y + rows, x : x + columns] for x, y, columns, rows in boxes], words
 

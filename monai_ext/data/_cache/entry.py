@@ -21,8 +21,8 @@ from monai.data import MetaTensor
 from monai.utils import enums
 
 from monai_ext.data._cache.kept import fresh
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
 
 FORMAT = 1
 SUFFIX, DRAFT_SUFFIX = ".sample", ".partial"

@@ -18,6 +18,8 @@ import torch
 from monai.data import ImageReader
 from monai.transforms import Compose, Transform
 
+from monai_ext.transforms.deferred.deferring import noted_while_running
+
 _NOT_CODE = {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
@@ -90,8 +92,8 @@ def _reduced(value: Any) -> Any:
 def _notes_of(kind: type) -> set[str]:
     """The attributes in which MONAI's objects and ours note things down as they run."""
     if issubclass(kind, Compose):
-        return {"R", "_tracing"}
-    return {"filenames"} if issubclass(kind, ImageReader) else {"_examined", "_tracing"}
+        return {"R", *noted_while_running()}
+    return {"filenames"} if issubclass(kind, ImageReader) else noted_while_running()
 
 
 def _enclosed(function: Any) -> list[Any]:

@@ -12,8 +12,9 @@ from monai.data import MetaTensor
 
 from monai_ext.data._cache.split import Span, leaves
 from monai_ext.kernels.copying import copy_into
-from monai_ext.transforms._engine.volume import Volume, finished
-from monai_ext.transforms._engine.voxels import NUMPY_TYPES, Voxels
+from monai_ext.transforms.deferred.deferring import survey
+from monai_ext.transforms.deferred.volume import Volume, finished
+from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
 
 _UNCHANGING = {str, int, float, bool, type(None), bytes, torch.Size}
 _BLOCK = 2**16
@@ -26,10 +27,9 @@ class Kept:
 
     def __init__(self, sample: Any, upcoming: Sequence[Span]) -> None:
         self.sample = _frozen(sample)
-        survey = getattr(next(leaves(upcoming), None), "_survey", None)
-        if survey and type(self.sample) is dict:
+        if type(self.sample) is dict:
             with contextlib.suppress(KeyError, ValueError):  # The read will meet this too, and explain it.
-                survey(self.sample)
+                survey(next(leaves(upcoming), None), self.sample)
 
     def read(self, copies_others: bool = True) -> Any:
         """The sample, unfinished. Voxels are copied only once the steps have said which are needed."""

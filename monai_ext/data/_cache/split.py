@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from monai import transforms as monai
 
 from monai_ext.transforms import Compose
-from monai_ext.transforms._engine.deferring import defers
-from monai_ext.transforms._engine.volume import finished
+from monai_ext.transforms.deferred.deferring import deferred_call, defers
+from monai_ext.transforms.deferred.volume import finished
 
 _CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
 
@@ -42,7 +42,7 @@ def split(compose: Any, lazy: bool | None = None) -> tuple[list[Span], list[Span
 def run_spans(spans: Sequence[Span], data: Any, **options: Any) -> Any:
     """The result may be unfinished."""
     for compose, start, end, lazy in spans:
-        call, data = (compose._defer, data) if defers(compose) else (compose, finished(data))
+        call, data = (deferred_call(compose), data) if defers(compose) else (compose, finished(data))
         data = call(data, start=start, end=end, **options, **{} if lazy is None else {"lazy": lazy})
     return data
 

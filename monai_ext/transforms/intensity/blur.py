@@ -9,11 +9,11 @@ from monai import transforms as monai
 from monai.networks.layers import gaussian_1d
 
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.sampling import smoothed
-from monai_ext.transforms._engine.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._resampling.sampling import smoothed
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 def _blurred(voxels: Voxels, sigma: Any, approx: str) -> Voxels | None:

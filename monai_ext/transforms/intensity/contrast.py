@@ -9,9 +9,9 @@ from monai import transforms as monai
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.kernels.moments import spread
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes
 
 

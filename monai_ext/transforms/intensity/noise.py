@@ -7,13 +7,15 @@ import torch
 from monai import transforms as monai
 from numpy.polynomial.legendre import legvander
 
+from monai_ext._monai.draws import drawn_coefficients, is_hit
+from monai_ext._monai.transforms import BIAS_FIELD_HOOKS
 from monai_ext.kernels import buffers
 from monai_ext.kernels.normals import normal_noise
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.valued import RandomPerKey, RandomValued, are_numbers, runs
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.valued import RandomPerKey, RandomValued, are_numbers, runs
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 @register
@@ -31,7 +33,7 @@ class RandGaussianNoise(RandomValued, monai.RandGaussianNoise):
         if not (self.dtype is np.float32 and are_numbers(mean, self.std)):
             return super().randomize(img, mean)
         monai.RandomizableTransform.randomize(self, None)
-        if self._do_transform:
+        if is_hit(self):
             deviation = self.R.uniform(0, self.std) if self.sample_std else self.std
             self.noise = normal_noise(self.R, mean, deviation, tuple(img.shape))
 
@@ -63,18 +65,22 @@ class RandBiasField(RandomValued, monai.RandBiasField):
     torch.Size([1, 40, 48, 40])
     """
 
-    _hooks = ("_generate_random_field",)
+    _hooks = BIAS_FIELD_HOOKS
 
     def _draw(self, image: Any, options: Options) -> None:
         self.randomize((image.voxels if isinstance(image, Volume) else image).shape[1:])
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         shape = voxels.shape[1:]
-        if len(shape) not in (2, 3) or np.abs(self._coeff).sum() > 80:  # Beyond that, float32 may overflow.
+        if (
+            len(shape) not in (2, 3) or np.abs(drawn_coefficients(self)).sum() > 80
+        ):  # Beyond that, float32 may overflow.
             return None
         orders = np.indices((self.degree + 1,) * len(shape))
         terms = np.zeros(orders.shape[1:])
-        terms[orders.sum(axis=0) <= self.degree if len(shape) == 3 else orders[1] <= orders[0]] = self._coeff
+        terms[orders.sum(axis=0) <= self.degree if len(shape) == 3 else orders[1] <= orders[0]] = drawn_coefficients(
+            self
+        )
         *first, last = (legvander(np.linspace(-1, 1, size), self.degree) for size in shape)
         rows = first[0] @ terms if len(shape) == 2 else first[1] @ np.tensordot(first[0], terms, 1)
         field = buffers.empty(shape, np.float32)

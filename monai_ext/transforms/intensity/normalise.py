@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from monai import transforms as monai
 
+from monai_ext._monai.transforms import NORMALISING_HOOKS
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.valued import PerKey, Valued, are_numbers, runs
-from monai_ext.transforms._engine.volume import Volume
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.valued import PerKey, Valued, are_numbers, runs
+from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.intensity.statistics import moments
 
 
@@ -23,7 +24,7 @@ class NormalizeIntensity(Valued, monai.NormalizeIntensity):
     """
 
     _converts = _writes = True
-    _hooks = ("_normalize", "_mean", "_std")
+    _hooks = NORMALISING_HOOKS
 
     def _change(self, volume: Volume, options: Options) -> Volume | None:
         voxels = self._readable(volume)

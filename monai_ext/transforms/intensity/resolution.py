@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from monai import transforms as monai
 
+from monai_ext._monai.draws import is_hit
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.base import Sample
-from monai_ext.transforms._engine.deferring import recast
-from monai_ext.transforms._engine.randomness import drawing
-from monai_ext.transforms._engine.resizing import resize_taps
-from monai_ext.transforms._engine.sampling import sample_taps
-from monai_ext.transforms._engine.valued import RandomPerKey, RandomValued, runs, skipped
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.planned import Sample
+from monai_ext.transforms._mixins.valued import RandomPerKey, RandomValued, runs, skipped
+from monai_ext.transforms._resampling.sampling import sample_taps
+from monai_ext.transforms._steps.resizing import resize_taps
+from monai_ext.transforms.deferred.deferring import recast
+from monai_ext.transforms.deferred.randomness import drawing
+from monai_ext.transforms.deferred.voxels import Voxels
 
 _SMOOTH_MODES = {2: ("bilinear", "bicubic"), 3: ("trilinear",)}
 _PLAIN_MODES = ("nearest", "nearest-exact", "area")
@@ -47,7 +48,7 @@ class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
         return [resize_taps(size, count, mode, keeps_corners) for size, count in zip(sizes, counts, strict=True)]
 
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
-        return super()._run(name, key, image, options) if self._do_transform else image
+        return super()._run(name, key, image, options) if is_hit(self) else image
 
 
 @runs("sim_lowres_tfm", RandSimulateLowResolution)
@@ -64,7 +65,7 @@ class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond)
         with drawing(self):
             if keys:
                 self.randomize(None)
-            if not (self._do_transform and keys):
+            if not (is_hit(self) and keys):
                 return sample | {key: skipped(sample[key], torch.float32) for key in keys}
             drawn = {}
             for key in keys:

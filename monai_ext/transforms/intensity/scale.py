@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from monai import transforms as monai
 
+from monai_ext._monai.transforms import PERCENTILE_HOOKS
 from monai_ext.kernels.copying import Code, Operation, copied
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes, percentiles
 
 
@@ -115,7 +116,7 @@ class ScaleIntensityRangePercentiles(Valued, monai.ScaleIntensityRangePercentile
     torch.Size([1, 40, 48, 40])
     """
 
-    _hooks = ("_normalize",)
+    _hooks = PERCENTILE_HOOKS
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         start, stop = self.b_min, self.b_max

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from monai import transforms as monai
 
+from monai_ext._monai.draws import drawn_offset
+from monai_ext._monai.transforms import STD_SHIFT_HOOKS, shifter_of
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
-from monai_ext.transforms._engine.array_form import Options
-from monai_ext.transforms._engine.base import Sample
-from monai_ext.transforms._engine.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
-from monai_ext.transforms._engine.volume import Volume
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms._mixins.array_form import Options
+from monai_ext.transforms._mixins.planned import Sample
+from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import moments
 
 
@@ -66,8 +68,8 @@ class RandShiftIntensity(RandomValued, monai.RandShiftIntensity):
     """
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
-        offset, factor = np.array(self._offset), options.get("factor", 1)
-        if not are_numbers(factor) or self._shifter.safe or offset.shape not in ((), voxels.shape[:1]):
+        offset, factor = np.array(drawn_offset(self)), options.get("factor", 1)
+        if not are_numbers(factor) or shifter_of(self).safe or offset.shape not in ((), voxels.shape[:1]):
             return None
         return voxels.then(Operation(Code.ADD, offset * factor))
 
@@ -94,7 +96,7 @@ class StdShiftIntensity(Valued, monai.StdShiftIntensity):
     """
 
     _converts = _writes = True
-    _hooks = ("_stdshift",)
+    _hooks = STD_SHIFT_HOOKS
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         return _by_deviations(self, voxels) if are_numbers(self.factor) else None

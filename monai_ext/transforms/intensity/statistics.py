@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from monai_ext.kernels.moments import nonzero_values, spread
-from monai_ext.transforms._engine.voxels import Voxels
+from monai_ext.transforms.deferred.voxels import Voxels
 
 _MOST_FOR_TORCH = 10**6  # MONAI takes the percentiles of more voxels than this with NumPy.
 

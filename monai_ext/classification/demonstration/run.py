@@ -1,0 +1,76 @@
+"""`demo`, from its arguments to its files."""
+
+import csv
+from os import PathLike
+from pathlib import Path
+
+from monai_ext.classification.demonstration.brain_crops import template_path, write_crops
+from monai_ext.classification.evaluation.run import PREDICTIONS
+from monai_ext.classification.prediction import predict
+from monai_ext.classification.training.run import train
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.models.folder import check_free
+
+_NOTE = """\
+Written by `monai-ext demo`.
+
+The crops come from one brain template and are labelled by the coordinates they were cut at. Those for training and
+validation are from the left hemisphere and those for testing from the right, so no test voxel was trained on. But the
+template is symmetric, so the test crops are close to mirror images of training crops. One brain shows the workflow,
+not clinical accuracy.
+
+Template: ICBM 2009a Nonlinear Symmetric (Fonov et al. 2009 and 2011; Collins et al. 1999), from the Montreal
+Neurological Institute at McGill University, as distributed with nilearn.
+"""
+
+_CONFIG = {
+    "augmentation": [
+        {"_target_": "RandFlipd", "keys": "image", "prob": 0.5, "spatial_axis": 0},
+        {
+            "_target_": "RandAffined",
+            "keys": "image",
+            "prob": 0.9,
+            "rotate_range": [0.2, 0.2, 0.2],
+            "scale_range": [0.1, 0.1, 0.1],
+            "translate_range": [2, 2, 2],
+            "padding_mode": "border",
+        },
+    ],
+    "training": {"epochs": 12, "batch_size": 12},
+}
+
+
+def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = False) -> Outcome:
+    """Train on crops of five structures in the MNI152 template's left hemisphere, and classify crops of its right.
+
+    It leaves ``crops``, ``model`` with TensorBoard's logs, and ``predictions.csv``. It works offline, with the template
+    that comes with nilearn. One brain shows the workflow, not clinical accuracy.
+
+    Args:
+        out: a new or empty folder, or that of an earlier demo.
+        overwrite: write into any folder.
+        progress: show progress on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` hold the ``accuracy`` on the held-out crops.
+
+    Raises:
+        InputError: nilearn is not installed, or ``out`` holds something else.
+
+    Example:
+        >>> demo("demo-output").count  # doctest: +SKIP
+        40
+    """
+    folder, template = Path(out), template_path()
+    note = folder / "DEMO.txt"
+    ours = note.is_file() and note.read_bytes().startswith(_NOTE.splitlines()[0].encode())
+    check_free(folder, overwrite=overwrite or ours)
+    folder.mkdir(parents=True, exist_ok=True)
+    note.write_text(_NOTE, encoding="utf-8")
+
+    write_crops(template, folder / "crops")
+    train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
+    done = predict(folder / "model", folder / "crops" / "test", folder / PREDICTIONS, overwrite=True, progress=progress)
+    with done.out.open(encoding="utf-8", newline="") as file:
+        right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
+    return Outcome(out=folder, count=done.count, failures=done.failures, metrics={"accuracy": sum(right) / len(right)})

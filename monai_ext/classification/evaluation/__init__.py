@@ -1,0 +1,5 @@
+"""A model against labels."""
+
+from monai_ext.classification.evaluation.run import evaluate
+
+__all__ = ["evaluate"]

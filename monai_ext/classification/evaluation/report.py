@@ -1,0 +1,68 @@
+"""An evaluation as one HTML file that needs no other."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from monai_ext.classification.evaluation.intervals import RESAMPLES
+from monai_ext.classification.explain.maps import heat_of, picture_of
+from monai_ext.classification.scoring import Scores
+from monai_ext.cohort.loading import load_sample, without_name
+from monai_ext.cohort.samples import Sample
+from monai_ext.errors import InputError
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.models.pool import Pool
+from monai_ext.visualize.figures import charts
+
+SIGNATURE = b'<meta name="generator" content="monai-ext evaluate">'
+_MISTAKES_SHOWN = 12
+_NAMES_SHOWN = 100
+
+
+def report_of(
+    pool: Pool,
+    scored: Sequence[tuple[Sample, Scores]],
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    done: Outcome,
+    facts: Mapping[str, Any],
+) -> bytes:
+    classes = pool.model.classes
+    wrong = np.flatnonzero(probabilities.argmax(1) != labels)
+    worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")][:_MISTAKES_SHOWN]
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["png"] = lambda content: f"data:image/png;base64,{base64.b64encode(content).decode()}"
+    page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
+        facts=facts,
+        metrics=done.metrics,
+        resamples=RESAMPLES,
+        charts=list(charts(labels, probabilities, classes)) if len(labels) else [],
+        wrong=len(wrong),
+        mistakes=[_mistake(pool, classes[labels[index]], *scored[index]) for index in worst],
+        lists={"Scans that could not be scored": done.failures, "Scans with warnings": done.warnings},
+        most=_NAMES_SHOWN,
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _mistake(pool: Pool, label: str, sample: Sample, scores: Scores) -> dict[str, Any]:
+    number = scores.winner
+    scan, heat, note = None, None, ""
+    try:
+        scan = load_sample(sample, allow_nan=True)
+        heat = heat_of(pool, scan, pool.prepare(scan.clone(), sample.name), sample.name, scores)
+    except InputError as error:
+        note = f"No Grad-CAM map: {without_name(error, sample.name)}"
+    return {
+        "name": sample.name,
+        "label": label,
+        "predicted": pool.model.classes[number],
+        "probability": scores.probabilities[number],
+        "spread": scores.spread[number] if scores.spread else None,
+        "picture": None if scan is None else picture_of(scan, heat, size=240),
+        "note": note,
+    }

@@ -1,0 +1,154 @@
+"""`evaluate`, from its arguments to its files."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_ext import distributed
+from monai_ext.checks import at_least, check_not_file
+from monai_ext.classification.evaluation.intervals import with_intervals
+from monai_ext.classification.evaluation.report import SIGNATURE, report_of
+from monai_ext.classification.scoring import Scores, warn_of_default_tta
+from monai_ext.classification.task import Classifying
+from monai_ext.cohort.labels import class_numbers
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.runner import run_job
+from monai_ext.metrics.classes import measure
+from monai_ext.models.backends.choice import check_backend
+from monai_ext.models.folder import open_model
+from monai_ext.models.hardware import Hardware
+from monai_ext.models.pool import Pool
+
+_FORMAT = 1
+METRICS = "metrics.json"
+PREDICTIONS = "predictions.csv"
+REPORT = "report.html"
+
+
+def evaluate(
+    model: str | PathLike[str],
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+    tta: int = 1,
+    device: str = "auto",
+    precision: str = "fp32",
+    backend: str = "auto",
+    trust: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Outcome:
+    """Score the test split, or every scan of data that has no splits.
+
+    It writes ``metrics.json``, ``report.html`` and ``predictions.csv``. It resumes and shards as `predict` does.
+
+    Args:
+        model: a model folder from `train` or `pack`.
+        data: a table with ``image`` and ``label``, a folder for each class, or a MedMNIST file.
+        out: the folder to write to.
+        image_column: the header of the table's column of scans, if not ``image``.
+        label_column: the header of its column of labels, if not ``label``.
+        group_column: the header of its column of groups, such as patients, if not ``group``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
+        tta: average this many passes: the scan itself, and seeded augmentations of it.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
+        backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
+        trust: let the model's config import code and write files.
+        overwrite: start anew, and replace whatever files have those names.
+        progress: show a progress bar on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` are those of ``metrics.json``. A scan that fails is in its ``failures`` and in no
+        metric.
+
+    Raises:
+        InputError: the model, the data or an argument is wrong, a label is none of the model's classes, or ``out``
+            holds files of those names that this job did not write.
+
+    Example:
+        >>> done = evaluate("model", "labels.csv", "results")
+        >>> done.metrics["classes"], done.metrics["split"]
+        (['control', 'patient'], 'test')
+        >>> low, high = done.metrics["intervals"]["auc"]
+        >>> (done.out / "report.html").is_file()
+        True
+    """
+    folder, hardware, tta = Path(out), Hardware.choose(device, precision), at_least("tta", tta, 1)
+    check_backend(backend, hardware)
+    distributed.join(hardware.device)
+    samples = labelled_samples(
+        data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
+    )
+    warn_if_none_exists(samples)
+    opened = open_model(model, trust=trust, hardware=hardware)
+    numbers = class_numbers(samples, opened.classes)
+    distributed.on_first(lambda: _check_folder(folder, overwrite))
+    task = Classifying(opened, precision=precision, backend=backend, tta=tta)
+    job = open_job(task, samples, folder / PREDICTIONS, overwrite=overwrite)
+    for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
+        (folder / name).unlink(missing_ok=True)
+    if distributed.rank() == 0:
+        warn_of_default_tta(opened, tta)
+    done, entries = run_job(job, progress=progress)
+    done = replace(done, out=folder, backend=task.backends_used())
+    scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
+    facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
+    facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
+    return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, facts))
+
+
+def _summarise(
+    pool: Pool,
+    scored: Sequence[tuple[Sample, Scores]],
+    numbers: Mapping[Sample, int],
+    done: Outcome,
+    tta: int,
+    facts: Mapping[str, Any],
+) -> Outcome:
+    classes = pool.model.classes
+    labels = np.array([numbers[sample] for sample, _ in scored], dtype=int)
+    probabilities = np.reshape([scores.probabilities for _, scores in scored], (-1, len(classes)))
+    metrics = {
+        "format": _FORMAT,
+        **with_intervals(labels, probabilities, [sample.unit() for sample, _ in scored], classes),
+        **measure(labels, probabilities),
+        "classes": classes,
+        "split": next(iter(numbers)).split,
+        "failed": len(done.failures),
+        "warned": len(done.warnings),
+        "tta": tta,
+        "spread": float(np.mean([scores.spread for _, scores in scored])) if tta > 1 and scored else None,
+    }
+    done = replace(done, metrics=metrics)
+    report = report_of(pool, scored, labels, probabilities, done, facts)
+    write_files(done.out, {REPORT: report, METRICS: f"{json.dumps(metrics, indent=2)}\n".encode()})
+    return done
+
+
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    check_not_file(folder)
+    for path, is_own in ((folder / METRICS, _is_own_metrics), (folder / REPORT, lambda page: SIGNATURE in page[:200])):
+        if not overwrite and path.exists() and not is_own(path.read_bytes()):
+            raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")
+
+
+def _is_own_metrics(content: bytes) -> bool:
+    try:
+        return {"format", "auc", "confusion"} <= set(json.loads(content))
+    except (ValueError, TypeError):
+        return False

@@ -1,0 +1,71 @@
+"""A scan's Grad-CAM map as a NIfTI file and as a picture."""
+
+import gzip
+import re
+from pathlib import Path, PurePath
+
+import nibabel
+import numpy as np
+from monai.data import MetaTensor
+
+from monai_ext.classification.explain.gradcam import check_traceable, grad_cam, on_grid
+from monai_ext.classification.scoring import Scores
+from monai_ext.cohort.loading import ScanError, without_name
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.models.pool import Pool
+from monai_ext.visualize import Overlay
+from monai_ext.visualize.encode.png import png
+
+_MAP, _PICTURE = ".nii.gz", ".png"
+
+
+def stem_for(name: str, key: str) -> str:
+    """A file name that recalls the scan's. The key keeps apart scans of one name, and the maps of two models."""
+    plain = re.sub(r"(\.nii)?(\.gz)?$|\.(nrrd|mha|mhd)$", "", PurePath(name).name, flags=re.IGNORECASE)
+    plain = re.sub(r"[^\w.-]+", "_", plain).lstrip(".-")
+    return f"{plain[:48]}_gradcam_{key[:12]}"
+
+
+def written_map(folder: Path, name: str, key: str) -> str:
+    """Return the name of the scan's map, if it and its picture exist."""
+    stem = stem_for(name, key)
+    return stem + _MAP if all((folder / (stem + suffix)).is_file() for suffix in (_MAP, _PICTURE)) else ""
+
+
+def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores) -> np.ndarray:
+    """Return the map of the predicted class on the scan's own grid, or raise `InputError`."""
+    check_traceable(pool.model.preprocessing)
+    if image.ndim != 4 or not image.meta["tracked"]:
+        raise ScanError(f"{name}: preprocessing does not leave a 3D image with its affine")
+    with pool.kit() as kit, pool.turn():
+        heat = grad_cam(kit.model, image.as_tensor(), name, scores.winner)
+    return on_grid(heat, image, tuple(scan.shape[1:]), scan.affine.numpy())
+
+
+def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size: int = 320) -> bytes:
+    """Draw three planes through the map's peak, or through the middle if it has none, as a PNG."""
+    affine = scan.affine.numpy()
+    through: str | list[float] = "center"
+    if heat is not None and heat.any():
+        through = (affine @ [*np.unravel_index(heat.argmax(), heat.shape), 1])[:3].tolist()
+    overlay = Overlay(scan, heatmap=None if heat is None else MetaTensor(heat[None], affine=scan.affine), title=title)
+    return png(overlay.planes(through=through, size=size), 6)
+
+
+def write_explanation(
+    pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores, stem: Path
+) -> tuple[str, ...]:
+    """Write the two files, and return what the user should know of them. A scan keeps its result even with none."""
+    number = scores.winner
+    title = f"{pool.model.classes[number]} ({scores.probabilities[number]:.3f}): {PurePath(name).name}"
+    try:
+        heat = heat_of(pool, scan, image, name, scores)
+        picture = picture_of(scan, heat, title)
+    except InputError as error:
+        return (f"it has no Grad-CAM map: {without_name(error, name)}",)
+    nifti = nibabel.Nifti1Image(heat, scan.affine.numpy())
+    nifti.header.set_xyzt_units("mm")
+    contents = {_MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), _PICTURE: picture}
+    write_files(stem.parent, {stem.name + suffix: content for suffix, content in contents.items()})
+    return () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)

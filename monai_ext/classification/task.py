@@ -1,0 +1,87 @@
+"""Classifying scans, as a task for a job."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from monai.data import MetaTensor
+
+from monai_ext.classification.explain.maps import stem_for, write_explanation, written_map
+from monai_ext.classification.scoring import Scores, logits_of, score
+from monai_ext.cohort.samples import Sample
+from monai_ext.distributed import gathered
+from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.io.tables.predictions import header_for, row_for
+from monai_ext.jobs.task import Entry, Result
+from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.model import ScanModel
+from monai_ext.models.pool import Pool
+
+
+class _Prepared(NamedTuple):
+    name: str
+    image: MetaTensor
+    doubts: tuple[str, ...]
+    scan: MetaTensor | None
+    """Kept only for drawing a map on."""
+
+
+class Classifying:
+    """``maps`` is a folder for each scan's Grad-CAM map."""
+
+    title = "Classifying"
+
+    def __init__(self, model: ScanModel, *, precision: str, backend: str, tta: int, maps: Path | None = None) -> None:
+        self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision, "tta": tta}
+        self.columns = _Columns(model.classes, maps)
+        self.pool = Pool(model, torch.get_num_threads())
+        self._backend, self._tta, self._maps = backend, tta, maps
+
+    def start(self, trials: Iterable[_Prepared], count: int, threads: int) -> None:
+        model, images = self.pool.model, (trial.image.as_tensor() for trial in trials)
+        self.pool.conversion = conversion_for(
+            model,
+            lambda batch, run: logits_of(model, batch, "", run),
+            images,
+            self._backend,
+            passes=count * self._tta,
+            threads=threads,
+        )
+
+    def prepare(self, sample: Sample) -> _Prepared:
+        scan = self.pool.model.preprocessing.read(sample)
+        doubts, kept = self.pool.model.doubts(scan), scan.clone() if self._maps else None
+        return _Prepared(sample.name, self.pool.prepare(scan, sample.name), doubts, kept)
+
+    def run(self, prepared: _Prepared) -> Scores:
+        return score(self.pool, prepared.image, prepared.name, self._tta)
+
+    def write(self, prepared: _Prepared, output: Scores, key: str) -> Result:
+        name, image, doubts, scan = prepared
+        if self._maps and scan is not None:
+            doubts += write_explanation(self.pool, scan, image, name, output, self._maps / stem_for(name, key))
+        return Result(output._asdict(), doubts)
+
+    def is_written(self, name: str, key: str) -> bool:
+        return not self._maps or bool(written_map(self._maps, name, key))
+
+    def backends_used(self) -> str:
+        """By any process. Every one must ask."""
+        return ", ".join(sorted(set().union(*gathered(self.pool.backends_used))))
+
+
+class _Columns:
+    def __init__(self, classes: Sequence[str], maps: Path | None) -> None:
+        self.header = header_for(classes)
+        self.details_header = ["image", *(f"sd_{name}" for name in classes), "explanation", "warning"]
+        self._classes, self._maps = classes, maps
+
+    def row(self, name: str, result: Result) -> list[str]:
+        return row_for(name, self._classes, Scores(**result.values).probabilities, result.error)
+
+    def details(self, entry: Entry) -> list[str]:
+        name, result = entry.sample.name, entry.result
+        spread = [repr(value) for value in Scores(**result.values).spread] or [""] * len(self._classes)
+        explanation = written_map(self._maps, name, entry.key) if self._maps else ""
+        return [as_text_cell(name), *spread, explanation, as_text_cell("; ".join(result.doubts))]

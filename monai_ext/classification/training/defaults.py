@@ -1,0 +1,125 @@
+"""The sections that a config leaves out, chosen from the training scans alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monai_ext.cohort.loading import ScanError, load_sample
+from monai_ext.cohort.samples import Sample
+from monai_ext.errors import InputError
+from monai_ext.models.config import TrainingSettings
+from monai_ext.models.familiarity import Traits, ras_order
+
+Component = dict[str, Any]
+
+_SURVEYED_SCANS = 64
+_SURVEYED_VOXELS = 20_000
+_MOST_VOXELS = 64**3
+_AIR_IN_HU = -900
+_LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
+_SMALLEST_TO_HALVE = 6
+_TRAINING_STEPS = 1000
+
+
+class _Look(NamedTuple):
+    """One scan, with its axes in RAS order."""
+
+    shape: np.ndarray
+    values: np.ndarray
+    spacing: tuple[float, ...]
+    low: float
+    high: float
+
+
+def default_preprocessing(samples: Sequence[Sample]) -> list[Component]:
+    """Orient to RAS, resize to the median scan's proportions, and bring intensities to a common scale."""
+    looks = _survey(samples)
+    shape = np.median([look.shape for look in looks], axis=0)
+    size = _size(shape, np.median([look.spacing for look in looks], axis=0))
+    # Interpolation skips voxels once it shrinks by much, where averaging does not.
+    mode = "area" if np.max(shape / size) > 1.5 else "trilinear"
+    return [
+        {"_target_": "Orientationd", "keys": "image", "axcodes": "RAS"},
+        {"_target_": "Resized", "keys": "image", "spatial_size": size, "mode": mode},
+        _normalisation(looks),
+    ]
+
+
+def default_network(channels: int, size: Sequence[int], classes: int) -> Component:
+    """Add layers until the last one sees a few voxels along each axis."""
+    widths: list[int] = []
+    strides: list[int | list[int]] = []
+    while len(widths) < len(_LAYERS) or max(size) >= _SMALLEST_TO_HALVE:
+        width, stride = _LAYERS[min(len(widths), len(_LAYERS) - 1)]
+        steps = [stride if length >= _SMALLEST_TO_HALVE else 1 for length in size]
+        size = [math.ceil(length / step) for length, step in zip(size, steps, strict=True)]
+        widths.append(width)
+        strides.append(steps[0] if len(set(steps)) == 1 else steps)
+    return {
+        "_target_": "SmallConvNet",
+        "spatial_dims": len(size),
+        "in_channels": channels,
+        "out_channels": classes,
+        "channels": widths,
+        "strides": strides,
+    }
+
+
+def completed_training(given: TrainingSettings, labels: Sequence[int], network: Component) -> TrainingSettings:
+    """Fill in the settings that were not given."""
+    counts = np.unique(labels, return_counts=True)[1]
+    batch_size = given.batch_size or int(np.clip(len(labels) // 16, 8, 32))
+    chosen = TrainingSettings(
+        epochs=int(np.clip(round(_TRAINING_STEPS / math.ceil(len(labels) / batch_size)), 10, 60)),
+        batch_size=batch_size,
+        learning_rate=3e-3 if network["_target_"] == "SmallConvNet" else 3e-4,
+        weight_decay=0.05,
+        balance_classes=bool(counts.max() > 1.5 * counts.min()),
+    )
+    return chosen.model_copy(update=given.model_dump(exclude_none=True))
+
+
+def _survey(samples: Sequence[Sample]) -> list[_Look]:
+    looks, failures = [], []
+    random = np.random.default_rng(0)
+    for index in random.permutation(len(samples)):
+        try:
+            scan = load_sample(samples[index])
+        except ScanError as error:
+            failures.append(error)  # It is reported when all scans are prepared.
+            continue
+        shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
+        spacing, low, high, _ = Traits.of(scan)
+        looks.append(_Look(shape, random.choice(scan.numpy().ravel(), _SURVEYED_VOXELS), spacing, low, high))
+        if len(looks) == _SURVEYED_SCANS:
+            break
+    if not looks:
+        raise InputError(f"none of the training scans can be used; {failures[0]}")
+    return looks
+
+
+def _size(shape: np.ndarray, spacing: np.ndarray) -> list[int]:
+    """Coarsen the finest axes first, towards cubic voxels, until the scan is small enough for a CPU."""
+    size, finest = shape, spacing.min()
+    while np.prod(np.round(size)) > _MOST_VOXELS:
+        finest *= 1.01
+        size = np.maximum(shape * spacing / np.maximum(spacing, finest), 1)
+    return [round(length) for length in size]
+
+
+def _normalisation(looks: Sequence[_Look]) -> Component:
+    """Keep absolute intensities where they mean the same in every scan, and otherwise standardise each scan."""
+    values = np.concatenate([look.values for look in looks])
+    low, high = min(look.low for look in looks), max(look.high for look in looks)
+    if np.median([look.low for look in looks]) <= _AIR_IN_HU and (values > _AIR_IN_HU).any():
+        low, high = -1000.0, max(round(float(np.percentile(values[values > _AIR_IN_HU], 99.5))), 300.0)
+    elif low >= 0 and high <= 1:
+        low, high = 0.0, 1.0
+    elif low >= 0 and high <= 255 and np.array_equal(values, values.round()):
+        low, high = 0.0, 255.0
+    else:
+        return {"_target_": "NormalizeIntensityd", "keys": "image", "channel_wise": True}
+    window = {"a_min": low, "a_max": high, "b_min": 0.0, "b_max": 1.0, "clip": True}
+    return {"_target_": "ScaleIntensityRanged", "keys": "image", **window}

@@ -1,0 +1,139 @@
+"""The preprocessed training and validation scans, and each epoch's batches of them."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from rich.progress import Progress
+
+from monai_ext import distributed
+from monai_ext.cohort.loading import ScanError
+from monai_ext.cohort.samples import Sample
+from monai_ext.distributed import rank, world_size
+from monai_ext.errors import InputError
+from monai_ext.models.familiarity import Traits
+from monai_ext.models.pipeline import Pipeline
+
+_CACHE_BYTES = 2 << 30
+
+Batch = dict[str, Any]
+
+
+class PreparedScan(NamedTuple):
+    sample: Sample
+    label: int
+    shape: tuple[int, ...]
+    traits: Traits
+
+
+class PreparedScans:
+    """Runs every scan through preprocessing once, each process a share of them, and sets aside those that fail.
+
+    Images are kept until the cache is full; any other is read again whenever it is needed.
+    """
+
+    def __init__(
+        self, labels: Mapping[Sample, int], preprocessing: Pipeline, channels: int | None, bars: Progress
+    ) -> None:
+        self._preprocessing = preprocessing
+        self._cache: dict[Sample, MetaTensor] = {}
+        self._cached_bytes = 0
+        share = list(labels)[rank() :: world_size()]
+        shards = distributed.on_each(
+            lambda: [self._survey(sample) for sample in bars.track(share, description="Reading")]
+        )
+        self.failures: list[str] = []
+        scans = []
+        for index, sample in enumerate(labels):
+            found = shards[index % len(shards)][index // len(shards)]
+            if isinstance(found, str):
+                self.failures.append(found)
+            else:
+                scans.append(PreparedScan(sample, labels[sample], *found))
+
+        if scans and not channels:
+            channels = Counter(scan.shape[0] for scan in scans).most_common(1)[0][0]
+        self.failures += [
+            f"{scan.sample.name}: it has {scan.shape[0]} channel(s), and the network takes {channels}"
+            for scan in scans
+            if scan.shape[0] != channels
+        ]
+        self.train = [scan for scan in scans if scan.shape[0] == channels and scan.sample.split == "train"]
+        self.val = [scan for scan in scans if scan.shape[0] == channels and scan.sample.split == "val"]
+
+    def check_enough(self, classes: Sequence[str]) -> None:
+        why = f" ({len(self.failures)} cannot be used; {self.failures[0]})" if self.failures else ""
+        missing = sorted(set(range(len(classes))) - {scan.label for scan in self.train})
+        if missing:
+            raise InputError(f"there is no training scan of the class {classes[missing[0]]!r}{why}")
+        if not self.val:
+            raise InputError(f"there is no scan to validate on{why}; add scans or pass --val")
+
+    def batch(self, scans: Sequence[PreparedScan], augmentation: Pipeline | None = None) -> Batch:
+        images, labels, names = [], [], {}
+        for scan in scans:
+            image = self._image(scan.sample)
+            # A copy, because some transforms write into their input.
+            for result in augmentation(image.clone(), scan.sample.name) if augmentation else [image]:
+                if isinstance(scan.sample.source, np.ndarray):  # Any other affine would have pictures claim directions.
+                    result = MetaTensor(result.as_tensor(), meta={"filename_or_obj": scan.sample.name})
+                images.append(result)
+                labels.append(scan.label)
+                names[tuple(result.shape)] = scan.sample.name
+        if len(names) > 1:
+            shapes = " and ".join(f"{name} has shape {shape}" for shape, name in list(names.items())[:2])
+            raise InputError(f"{shapes}, so they cannot share a batch; end preprocessing with Resized")
+        return {"image": _stacked(images), "label": torch.tensor(labels)}
+
+    def validation_batches(self, batch_size: int) -> Iterator[Batch]:
+        """Yield this process's share, which may be nothing."""
+        share = sorted(self.val[rank() :: world_size()], key=lambda scan: scan.shape)
+        for _, same_shape in itertools.groupby(share, lambda scan: scan.shape):
+            while scans := list(itertools.islice(same_shape, batch_size)):
+                yield self.batch(scans)
+
+    def epoch_order(self, batch_size: int, balance: bool, random: np.random.Generator) -> list[list[PreparedScan]]:
+        """Fill whole batches with about as many scans as there are; if balanced, equally many of each class."""
+        total = math.ceil(len(self.train) / batch_size) * batch_size
+        labels = np.array([scan.label if balance else 0 for scan in self.train])
+        groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        share = math.ceil(total / len(groups))
+        drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
+        return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
+
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits] | str:
+        """Return the preprocessed shape and the scan's traits, or why it cannot be used."""
+        try:
+            scan = self._preprocessing.read(sample)
+            traits = Traits.of(scan)
+            return tuple(self._kept(sample, self._preprocessing.ready(scan, sample.name)).shape), traits
+        except ScanError as error:
+            return str(error)
+
+    def _image(self, sample: Sample) -> MetaTensor:
+        if sample in self._cache:
+            return self._cache[sample]
+        return self._kept(sample, self._preprocessing.ready(self._preprocessing.read(sample), sample.name))
+
+    def _kept(self, sample: Sample, image: MetaTensor) -> MetaTensor:
+        if self._cached_bytes + image.nbytes <= _CACHE_BYTES:
+            self._cache[sample] = image
+            self._cached_bytes += image.nbytes
+        return image
+
+
+def _stacked(images: Sequence[MetaTensor]) -> MetaTensor:
+    """Batch images with their affines and names only; collating each one's history would cost more than the step."""
+    meta = {
+        "affine": torch.stack([image.affine for image in images]),
+        "filename_or_obj": [image.meta.get("filename_or_obj", "") for image in images],
+    }
+    batch = MetaTensor(torch.stack([image.as_tensor() for image in images]).float(), meta=meta)
+    batch.applied_operations = [[] for _ in images]
+    batch.is_batch = True
+    return batch

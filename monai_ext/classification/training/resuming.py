@@ -1,0 +1,65 @@
+"""The state that lets a run continue, kept in the model folder."""
+
+import hashlib
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from monai_ext.classification.training.prepared import PreparedScans
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.models.config import ModelConfig
+from monai_ext.models.folder import RESUME_STATE
+from monai_ext.models.model import offline
+from monai_ext.models.steps import build_quietly
+from monai_ext.models.weights import read_torch_file
+
+_FORMAT = 1
+
+
+def write_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
+    content = BytesIO()
+    torch.save({"format": _FORMAT, "config": config.as_data(), "scans": _fingerprint(scans), **fit}, content)
+    write_files(folder, {RESUME_STATE: content.getvalue()})
+
+
+def read_state(folder: Path) -> dict[str, Any] | None:
+    path = folder / RESUME_STATE
+    if not path.is_file():
+        return None
+    state = read_torch_file(path)
+    if not isinstance(state, dict) or state.get("format") != _FORMAT:
+        raise InputError(f"{path} is not the state of a run that this monai-ext can resume")
+    return state
+
+
+def stored_sections(state: dict[str, Any], own: dict[str, Any], *, trust: bool) -> dict[str, Any]:
+    """Return the stored config. What the user's own does not replace comes from a model folder, so it needs trust."""
+    if not trust:
+        build_quietly(offline({key: value for key, value in state["config"].items() if key not in own}), trust=False)
+    return state["config"]
+
+
+def check_same_run(state: dict[str, Any], config: ModelConfig, scans: PreparedScans, folder: Path) -> None:
+    """Only the number of epochs and the handlers may differ from the run that is resumed."""
+    before, now = (_settings(data) for data in (state["config"], config.as_data()))
+    for key in before:
+        if key not in ("handlers", "training.epochs") and before[key] != now[key]:
+            raise InputError(f"cannot resume {folder}: {key} was {before[key]} and is now {now[key]}")
+    if state["scans"] != _fingerprint(scans):
+        raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits")
+    if now["training.epochs"] < state["epoch"]:
+        raise InputError(f"cannot resume {folder} to epoch {now['training.epochs']}: it has done {state['epoch']}")
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    sections = {key: value for key, value in config.items() if key != "training"}
+    return sections | {f"training.{key}": value for key, value in config["training"].items()}
+
+
+def _fingerprint(scans: PreparedScans) -> str:
+    """Only the last part of each name counts, so that the data may move."""
+    rows = [(Path(scan.sample.name).name, scan.label, scan.sample.split) for scan in (*scans.train, *scans.val)]
+    return hashlib.sha256(ascii(rows).encode()).hexdigest()

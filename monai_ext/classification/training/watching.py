@@ -1,0 +1,55 @@
+"""What a user sees of a training run: TensorBoard's logs, a progress bar and the config's own handlers."""
+
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from rich.progress import Progress
+
+from monai_ext import registry
+from monai_ext.classification.training.fitting import Fit
+from monai_ext.errors import InputError
+from monai_ext.handlers import monitor
+from monai_ext.models.config import ModelConfig
+from monai_ext.models.model import ScanModel
+
+_PICTURES_PER_RUN = 10  # TensorBoard keeps no more by default.
+
+
+def configured_handlers(config: ModelConfig) -> list[Any]:
+    handlers = registry.build(config.handlers or [])
+    for handler in handlers:
+        if not hasattr(handler, "attach"):
+            raise InputError(f"{type(handler).__name__} in handlers is not a handler: it has no attach method")
+    return handlers
+
+
+def clear_logs(logs: Path) -> None:
+    for events in logs.rglob("events.out.tfevents.*"):
+        events.unlink()
+
+
+def log_to_tensorboard(fit: Fit, model: ScanModel, logs: Path) -> None:
+    """The NaN guard that comes with it is what keeps a diverging step from the weights."""
+    settings: dict[str, Any] = {"network": model.network, "class_names": model.config.classes, "console": False}
+    handlers = monitor(
+        fit.trainer, fit.evaluator, log_dir=logs, interval=max(fit.epochs // _PICTURES_PER_RUN, 1), **settings
+    )
+
+    @fit.trainer.on(Events.TERMINATE)
+    def refuse_to_go_on() -> None:
+        if handlers["nan_guard"].report:
+            raise fit.divergence()
+
+
+def show_progress(fit: Fit, bars: Progress) -> None:
+    task = bars.add_task("Training", total=fit.epochs * fit.epoch_length)
+
+    @fit.trainer.on(Events.ITERATION_COMPLETED)
+    def advance(trainer: Engine) -> None:
+        bars.update(task, completed=trainer.state.iteration)
+
+    @fit.trainer.on(Events.EPOCH_COMPLETED)
+    def report(trainer: Engine) -> None:
+        scores = [f"{name} {value:.3f}" for name, value in trainer.state.metrics.items() if name.startswith("val_")]
+        bars.console.print(f"Epoch {trainer.state.epoch}/{fit.epochs}: {', '.join(scores)}")

@@ -1,0 +1,25 @@
+"""The arguments and flags that several commands take."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+_DATA_HELP = "A table with image, label and perhaps split; a folder for each class; or a MedMNIST .npz."
+Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder from train or pack.")]
+NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
+flag = partial(typer.Option, metavar="")  # Otherwise the help shows <bool>, as if a value had to follow.
+Trust = Annotated[bool, flag("--trust", help="Let the model folder's config import code and write files.")]
+Overwrite = Annotated[bool, flag("--overwrite", help="Replace what is at --out.")]
+ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image.")]
+LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
+GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of patients, if not group.")]
+Scans = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a table's scans, if not its own.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where there is any.")]
+Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in fp32 on hardware that lacks it.")]
+Backend = Annotated[
+    Literal["auto", "torch", "openvino"], typer.Option(help="auto takes OpenVINO if it is installed and saves time.")
+]
+Tta = Annotated[int, typer.Option(metavar="N", min=1, help="Average the scan and N-1 seeded augmentations of it.")]

@@ -1,0 +1,53 @@
+"""What several commands print, and how they end."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import typer
+
+from monai_ext import classification
+
+_FAILURES_SHOWN = 10
+
+
+def scores(done: "classification.Outcome") -> str:
+    values = {"AUC": done.metrics["auc"], "accuracy": done.metrics["accuracy"]}
+    return ", ".join(f"{name} {'undefined' if value is None else f'{value:.3f}'}" for name, value in values.items())
+
+
+def say_how_it_ran(done: "classification.Outcome", table: Path) -> None:
+    from monai_ext.jobs.table import details_beside
+
+    if details_beside(table).exists():
+        print(f"Details of each scan, such as warnings, are in {details_beside(table)}.")
+    print(f"Back end: {done.backend}." if done.backend else "No scan was scored in this run.")
+
+
+def leave_the_rest_to_rank_0() -> None:
+    """Under torchrun one process speaks and sets the status, since torchrun ends all at the first that is not 0."""
+    if os.environ.get("RANK", "0") != "0" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise typer.Exit(0)
+
+
+def say_how_to_watch(model: Path) -> None:
+    # Beside this Python, for those who run us from an environment that is not on their PATH.
+    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    program = "tensorboard" if shutil.which("tensorboard") or not beside else beside
+    print(f"See the curves and pictures with: {shlex.join([program, '--logdir', str(model / 'logs')])}")
+
+
+def finish(failures: Sequence[str]) -> None:
+    for failure in failures[:_FAILURES_SHOWN]:
+        complain("failed", failure)
+    if len(failures) > _FAILURES_SHOWN:
+        complain("failed", f"{len(failures) - _FAILURES_SHOWN} more scans")
+    if failures:
+        raise typer.Exit(1)
+
+
+def complain(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Lists of scans, with their labels, groups and splits."""

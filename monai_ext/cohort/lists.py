@@ -1,0 +1,146 @@
+"""The scans that a table of any kind lists, with their labels, splits and groups."""
+
+import os
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from monai_ext.errors import InputError
+from monai_ext.io.discovery.scan_paths import ScanPaths
+from monai_ext.io.images.formats import format_of
+from monai_ext.io.tables.datalists import read_datalist
+from monai_ext.io.tables.delimited import (
+    TEXT_SUFFIXES,
+    NoHeaderError,
+    TableRow,
+    column_name,
+    read_text,
+    read_text_table,
+)
+
+SPLITS = ("train", "val", "test")
+SPLIT_NAMES = {split: split for split in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "testing": "test",
+}
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+class Entry(NamedTuple):
+    where: str
+    image: str
+    """As the table has it."""
+    path: Path
+    label: str = ""
+    split: str | None = None
+    group: str | None = None
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (*TEXT_SUFFIXES, ".xlsx", ".json", *_OTHER_SPREADSHEETS)
+
+
+def listed_scans(table: Path, image_column: str | None, scans: str | PathLike[str] | None = None) -> list[Entry]:
+    """Read the image column, or a text file that is nothing but a path on each line."""
+    image, paths = column_name(image_column or "image"), _paths(table, scans)
+    try:
+        rows = _rows(table, [image], [])
+    except NoHeaderError:
+        if image_column or table.suffix.lower() not in TEXT_SUFFIXES or not (rows := _bare_paths(table, paths)):
+            raise
+    return [_entry(paths, row, image) for row in rows]
+
+
+def labelled_scans(
+    table: Path,
+    image_column: str | None,
+    label_column: str | None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+) -> list[Entry]:
+    """Read all the columns that training uses. Only a label may be empty, for a split that is merely predicted."""
+    image, label = column_name(image_column or "image"), column_name(label_column or "label")
+    if image == label:
+        raise InputError(f"the image and the label cannot both be the column {image!r}")
+    grouping = column_name(group_column or "group")
+    if group_column and grouping == label:
+        raise InputError(f"the group and the label cannot both be the column {label!r}")
+    required = [image, label, grouping] if group_column else [image, label]
+    optional = [name for name in ("split", grouping) if name not in required]
+    paths, entries = _paths(table, scans), []
+    for row in _rows(table, required, optional):
+        entry = _entry(paths, row, image)
+        filled = {name: _filled(row, name) for name in optional if name in row.cells}
+        split, group = filled.get("split"), _filled(row, grouping) if group_column else filled.get(grouping)
+        if split is not None and split.casefold() not in SPLIT_NAMES:
+            raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
+        text = row.cells.get(label, "")
+        if text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")):
+            raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
+        entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
+    _check_last_row(entries, paths)
+    return entries
+
+
+def _paths(table: Path, scans: str | PathLike[str] | None) -> ScanPaths:
+    if scans is not None and not os.path.isdir(scans):
+        raise InputError(f"{scans} is not a folder; --scans names the one that holds the table's scans")
+    return ScanPaths(table.parent if scans is None else Path(scans))
+
+
+def _check_last_row(entries: list[Entry], paths: ScanPaths) -> None:
+    """A total under the table would otherwise become a missing scan, and its sum a class."""
+    *others, last = entries
+    if not others or _names_a_scan(last.path):
+        return
+    if any(entry.path != paths.as_written(entry.image) for entry in others):
+        # Among bare IDs, only its label tells a total from a scan that is missing.
+        is_total = last.label not in {entry.label for entry in others}
+    else:
+        is_total = all(_names_a_scan(entry.path) for entry in others)
+    if is_total:
+        raise InputError(f"{last.where}: {last.image!r} is neither a scan nor a folder; remove any total or note")
+
+
+def _names_a_scan(path: Path) -> bool:
+    return os.path.isdir(path) or format_of(path) is not None
+
+
+def _rows(table: Path, required: list[str], optional: list[str]) -> list[TableRow]:
+    suffix = table.suffix.lower()
+    if suffix in _OTHER_SPREADSHEETS:
+        raise InputError(f"{table}: {suffix} is not supported; save the table as .xlsx or CSV UTF-8")
+    if suffix == ".json":
+        return read_datalist(table, [*required, *optional], SPLIT_NAMES)
+    if suffix == ".xlsx":
+        from monai_ext.io.tables.workbooks import read_workbook
+
+        return read_workbook(table, required, optional)
+    return read_text_table(table, required, optional)
+
+
+def _bare_paths(table: Path, paths: ScanPaths) -> list[TableRow]:
+    """Without a header, the first line must show that this is a list: it names a scan, or a folder that exists."""
+    lines = enumerate((line.strip().strip('"') for line in read_text(table).split("\n")), start=1)
+    rows = [TableRow(f"{table}, line {number}", {"image": line}) for number, line in lines if line]
+    if not rows:
+        return []
+    first = rows[0].cells["image"]
+    path = paths.find(first, rows[0].where)
+    is_one_cell = os.path.exists(path) or not any(delimiter in first for delimiter in ",;\t|")
+    return rows if is_one_cell and _names_a_scan(path) else []
+
+
+def _entry(paths: ScanPaths, row: TableRow, image: str) -> Entry:
+    cell = _filled(row, image)
+    if "\0" in cell:
+        raise InputError(f"{row.where}: the {image} has a null character, which no path can")
+    return Entry(row.where, cell, paths.find(cell, row.where))
+
+
+def _filled(row: TableRow, name: str) -> str:
+    if not row.cells.get(name):
+        raise InputError(f"{row.where} has no {name}")
+    return row.cells[name]

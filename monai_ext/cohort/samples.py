@@ -1,0 +1,37 @@
+"""One scan of a list."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    """What the predictions table and messages call the scan."""
+    source: Path | np.ndarray
+    label: str = ""
+    split: str | None = None
+    where: str = ""
+    """Where the label was read, for messages."""
+    group: str | None = None
+    """Scans of one group, such as a patient, belong to one split."""
+
+    def identity(self) -> str:
+        """What is equal for two rows that name one scan."""
+        return os.path.realpath(self.source) if isinstance(self.source, Path) else self.name
+
+    def unit(self) -> str:
+        """What moves between splits, or is drawn in a resample, as one: the group, or else the scan."""
+        return self.group_key() or self.identity()
+
+    def group_key(self) -> str | None:
+        """``P07`` and ``p07`` are one patient, as are ``007``, ``7`` and ``7.0``, which spreadsheets make of it."""
+        if self.group is None:
+            return None
+        key = " ".join(normalize("NFKC", self.group).casefold().split())
+        return str(int(whole[1])) if (whole := re.fullmatch(r"(\d+)(\.0*)?", key)) else key

@@ -1,0 +1,112 @@
+"""Which scans a table, folder or MedMNIST file stands for."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, is_table, labelled_scans, listed_scans
+from monai_ext.cohort.medmnist import medmnist_samples
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.splits import check_no_conflicts
+from monai_ext.errors import InputError
+from monai_ext.io.discovery.search import find_scans
+from monai_ext.io.images.formats import format_of, is_hidden
+
+
+def labelled_samples(
+    data: str | PathLike[str],
+    splits: Collection[str],
+    *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+) -> list[Sample]:
+    """Return the scans of the wanted splits, or all of them if the data has no splits."""
+    path = _existing(data)
+    if path.is_dir():
+        samples = _from_folders(path)
+    elif path.suffix.lower() == ".npz":
+        samples = medmnist_samples(path, splits, labelled=True)
+    elif is_table(path):
+        entries = labelled_scans(path, image_column, label_column, group_column, scans)
+        samples = [Sample(row.image, row.path, row.label, row.split, row.where, row.group) for row in entries]
+    else:
+        raise InputError(
+            f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
+        )
+    check_no_conflicts(samples)
+    wanted = [sample for sample in samples if sample.split is None or sample.split in splits]
+    if not wanted:
+        raise InputError(f"{path} has splits, but no {' or '.join(splits)} split")
+    for sample in wanted:
+        if not sample.label:
+            raise InputError(f"{sample.where} has no {label_column or 'label'}")
+    return wanted
+
+
+def unlabelled_samples(
+    inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, scans: str | PathLike[str] | None = None
+) -> list[Sample]:
+    """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
+    samples = []
+    for path in map(_existing, inputs):
+        if path.is_dir():
+            samples += [Sample(str(scan), scan) for scan in _scans_in(path)]
+        elif path.suffix.lower() == ".npz":
+            samples += medmnist_samples(path, SPLITS, labelled=False)
+        elif is_table(path):
+            samples += [Sample(row.image, row.path) for row in listed_scans(path, image_column, scans)]
+        else:
+            samples.append(Sample(str(path), path))
+    if not samples:
+        raise InputError("there are no scans to classify: inputs is empty")
+    return samples
+
+
+def warn_if_none_exists(samples: Sequence[Sample]) -> None:
+    """When every scan is missing, the table was read against the wrong folder."""
+    if len(samples) > 1 and all(isinstance(s.source, Path) and not os.path.lexists(s.source) for s in samples):
+        warnings.warn(
+            f"none of the table's scans was found, such as {samples[0].source}; name their folder with --scans",
+            stacklevel=3,
+        )
+
+
+def _existing(given: str | PathLike[str]) -> Path:
+    if not str(given) or not Path(given).exists():
+        raise InputError(f"{str(given) or 'an empty path'} does not exist")
+    return Path(given)
+
+
+def _scans_in(folder: Path) -> list[Path]:
+    scans = find_scans(folder)
+    if not scans:
+        raise InputError(f"{folder} holds no scans (NIfTI, DICOM, NRRD or MetaImage)")
+    return scans
+
+
+def _from_folders(root: Path) -> list[Sample]:
+    folders = _subfolders(root)
+    splits = [SPLIT_NAMES.get(folder.name.casefold()) for folder in folders]
+    if any(splits) and not all(splits):
+        raise InputError(f"{root} mixes folders for splits with others: {', '.join(f.name for f in folders)}")
+    return [
+        Sample(str(scan), scan, group.name.strip(), split, str(group))
+        for folder, split in zip(folders, splits, strict=True)
+        for group in (_subfolders(folder) if split else [folder])
+        for scan in _scans_in(group)
+    ]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    entries = sorted(entry for entry in folder.iterdir() if not is_hidden(entry))
+    for entry in entries:
+        if not entry.is_dir() and format_of(entry):
+            raise InputError(f"{entry} has no label; move it into a folder named after its class, or give a table")
+    folders = [entry for entry in entries if entry.is_dir()]
+    if not folders:
+        raise InputError(f"{folder} should hold a folder of scans for each class")
+    return folders

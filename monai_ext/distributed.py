@@ -1,0 +1,87 @@
+"""The processes of a run, as ``torchrun`` starts them. With one process, each function hands back what it is given."""
+
+import atexit
+import hashlib
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from monai_ext.errors import InputError
+
+T = TypeVar("T")
+
+_AVAILABLE = dist.is_available()
+# A process with a short shard waits for the one with the longest. One that dies closes its sockets, which ends a wait.
+_PATIENCE = timedelta(days=14)
+
+
+def rank() -> int:
+    return dist.get_rank() if _AVAILABLE and dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if _AVAILABLE and dist.is_initialized() else 1
+
+
+def join(device: torch.device) -> None:
+    """Meet the other processes, if there are any and the caller has not done so already."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+        atexit.register(_leave)
+
+
+def gathered(value: T) -> list[T]:
+    """Return every process's value, in order of rank."""
+    if world_size() == 1:
+        return [value]
+    values: list[Any] = [None] * world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def on_each(work: Callable[[], T]) -> list[T]:
+    """Run the work in every process and gather the results. A refusal or a full disk in one is raised in all."""
+    if world_size() == 1:
+        return [work()]
+    outcome: tuple[Any, Any]
+    try:
+        outcome = work(), None
+    except (InputError, OSError) as error:
+        outcome = None, error
+    outcomes: list[tuple[Any, Any]] = gathered(outcome)
+    for _, failure in outcomes:
+        if failure:
+            raise failure
+    return [result for result, _ in outcomes]
+
+
+def on_first(work: Callable[[], T]) -> T:
+    """Run the work in the first process alone, and give all of them its result."""
+    results: list[Any] = on_each(lambda: work() if rank() == 0 else None)
+    return results[0]
+
+
+def on_any_rank(flag: bool) -> bool:
+    if world_size() == 1:
+        return flag
+    flags = torch.tensor(int(flag), device="cuda" if dist.get_backend() == "nccl" else "cpu")
+    dist.all_reduce(flags)
+    return bool(flags)
+
+
+def check_alike(what: str, value: object) -> None:
+    values = gathered(hashlib.sha256(ascii(value).encode()).digest())
+    for other, found in enumerate(values):
+        if found != values[0]:
+            raise InputError(f"ranks 0 and {other} differ in their {what}; give every machine the same files and flags")
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -1,0 +1,56 @@
+"""What the TensorBoard handlers share."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine
+
+from monai_ext.distributed import rank
+from monai_ext.handlers._board.board import Board, board_for
+from monai_ext.handlers._board.painter import painter
+from monai_ext.handlers._board.steps import Steps
+from monai_ext.handlers._hooks.guard import Guard
+
+Folder = str | os.PathLike[str]
+Pictures = Callable[[], Iterable[tuple[str, np.ndarray | bytes]]]
+
+
+class BoardMixin:
+    """Goes before one of MONAI's TensorBoard handlers, which must be given the board's writer."""
+
+    def _join(self, board: Board, summary_writer: Any, all_ranks: bool) -> None:
+        self.all_ranks = all_ranks
+        self.internal_writer = summary_writer is None
+        self._board = board
+        board.handler_count += 1
+        self._guard = Guard()
+
+    def _steps(self, engine: Engine) -> Steps:
+        return self._board.steps(engine)
+
+    def _writes(self) -> bool:
+        # Asked at each write, because the process group may start after the handler is built.
+        return self.all_ranks or rank() == 0
+
+    def _paint(self, pictures: Pictures, step: int, subject: str) -> None:
+        """Have the painter's thread draw and write pictures from data that nothing else will change."""
+        job = partial(_write_pictures, self._board, pictures, step)
+        painter.submit(job, self._guard, f"draw {subject} in {type(self).__name__}")
+
+
+class BoardHandler(BoardMixin):
+    """The base of the handlers that MONAI lacks."""
+
+    def __init__(self, summary_writer: Any, log_dir: Folder) -> None:
+        self._join(board_for(summary_writer, log_dir), summary_writer, all_ranks=False)
+
+
+def _write_pictures(board: Board, pictures: Pictures, step: int) -> None:
+    try:
+        for tag, picture in pictures():
+            board.picture(tag, picture, step)
+    finally:
+        board.flush()

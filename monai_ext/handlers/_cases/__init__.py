@@ -1,0 +1,1 @@
+"""Turns a case that a handler has copied into a score, pictures or a volume record."""

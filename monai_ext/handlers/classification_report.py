@@ -1,0 +1,127 @@
+"""A classifier's confusion matrix, curves and per-class scalars."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine
+
+from monai_ext.errors import InputError
+from monai_ext.handlers._board.handler import Folder
+from monai_ext.handlers._board.results import Result, ResultsHandler
+from monai_ext.handlers._cases.case import checked_drawing
+from monai_ext.handlers._state.batches import unchanged
+from monai_ext.handlers._state.keys import Picker
+from monai_ext.handlers._state.samples import as_picture
+from monai_ext.handlers._state.shards import Team
+from monai_ext.metrics.classes import named_measures
+from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
+from monai_ext.registry import register
+from monai_ext.visualize.inputs.arrays import as_array
+from monai_ext.visualize.inputs.classes import ClassNames, class_name
+
+
+@register
+class ClassificationReportHandler(ResultsHandler):
+    """After each validation epoch, write a confusion matrix, ROC, precision-recall and calibration plots, and scalars.
+
+    Labels are class numbers or one-hot vectors. A prediction has a score for each class, or one for the second of two.
+    Cases with a score that is not finite, or a label out of range, are left out with a warning.
+
+    Args:
+        class_names: by class number.
+        logits: whether the scores still need a softmax. By default they do unless all look like probabilities.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
+        interval: draw after every so many of the engine's epochs. The scalars are written after each.
+        tag: what all tags start with.
+        batch_transform: a function or keys that give ``(images, labels)``.
+        output_transform: a function or keys that give the scores, or ``(scores, labels)``.
+
+    Attributes:
+        metrics: the last epoch's scalars over all ranks, such as ``auc`` and ``recall/<class>``.
+
+    Example:
+        >>> import torch
+        >>> from ignite.engine import Engine
+        >>> scores, labels = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]]), torch.tensor([0, 1, 1])
+        >>> classifier = Engine(lambda engine, batch: batch)  # A real step computes its (scores, labels).
+        >>> report = ClassificationReportHandler(["control", "patient"], log_dir="runs/first")
+        >>> report.attach(classifier)
+        >>> state = classifier.run([(scores, labels)])
+        >>> report.metrics["auc"], report.metrics["recall/patient"]
+        (1.0, 0.5)
+    """
+
+    def __init__(
+        self,
+        class_names: ClassNames = None,
+        *,
+        logits: bool | None = None,
+        log_dir: Folder = "./runs",
+        summary_writer: Any = None,
+        interval: int = 1,
+        tag: str = "report",
+        batch_transform: Picker = unchanged,
+        output_transform: Picker = unchanged,
+    ) -> None:
+        self.metrics: dict[str, float] = {}
+        self._class_names = checked_drawing(None, class_names)["class_names"]
+        self._logits = logits
+        self._tag = tag
+        self._expects_classes = True
+        super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._batches: list[np.ndarray] = []
+
+    def _take(self, engine: Engine, results: list[Result]) -> None:
+        if results and as_picture(results[0].prediction):
+            if self._expects_classes:
+                raise InputError(
+                    f"a prediction of shape {tuple(results[0].prediction.shape)} is no row of class scores"
+                )
+        elif results:
+            rows = [[class_of(as_array(result.label)), *as_array(result.prediction).flat] for result in results]
+            self._batches.append(np.array(rows, dtype=np.float64))
+
+    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
+        self.metrics = {}
+        if not (batches := team.gather(self._batches)):
+            return
+        from monai_ext.visualize import figures  # With scikit-learn and Matplotlib, it takes a second to import.
+
+        labels, chances = self._usable(np.concatenate(batches))
+        names = [class_name(self._class_names, number) for number in range(chances.shape[1])]
+        names = [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names)]
+        self.metrics = named_measures(labels, chances, names)
+        if writes:
+            for name, value in self.metrics.items():
+                self._board.scalar(f"{self._tag}/{name}", value, step)
+            self._board.flush()
+        if draws:
+            self._paint(partial(self._tagged, figures.charts(labels, chances, names)), step, "the charts")
+
+    def _usable(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels, scores = rows[:, 0].astype(np.int64), rows[:, 1:]
+        classes = max(2, scores.shape[1])
+        if scores.shape[1] == 1 and labels.max() > 1:
+            raise InputError(
+                f"one score cannot tell {labels.max() + 1} classes apart; pass the scores, not their argmax"
+            )
+        usable = np.isfinite(scores).all(axis=1) & (labels >= 0) & (labels < classes)
+        if not usable.all():
+            left_out = f"{np.count_nonzero(~usable)} of {len(rows)} cases"
+            cause = f"have scores that are not finite or a label outside 0 to {classes - 1}"
+            if not usable.any():
+                raise InputError(f"{left_out} {cause}")
+            self._guard.warn("unusable", f"ClassificationReportHandler leaves out {left_out}, which {cause}")
+        scores = scores[usable]
+        return labels[usable], class_probabilities(
+            scores, look_like_logits(scores) if self._logits is None else self._logits
+        )
+
+    def _tagged(self, charts: Iterator[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+        return ((f"{self._tag}/{name}", chart) for name, chart in charts)

@@ -1,0 +1,201 @@
+"""The validation cases with the worst scores, by name and as pictures."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from ignite.engine import Engine
+from monai.metrics import Cumulative
+
+from monai_ext.checks import at_least
+from monai_ext.distributed import rank
+from monai_ext.errors import InputError
+from monai_ext.handlers._board.handler import Folder
+from monai_ext.handlers._board.painter import painter
+from monai_ext.handlers._board.results import Result, ResultsHandler
+from monai_ext.handlers._cases.case import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
+from monai_ext.handlers._cases.dice import mean_dice
+from monai_ext.handlers._cases.volumes import is_volume, record_of
+from monai_ext.handlers._state.batches import unchanged
+from monai_ext.handlers._state.keys import Picker, field_picker
+from monai_ext.handlers._state.samples import as_picture, short_name
+from monai_ext.handlers._state.shards import Team
+from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
+from monai_ext.registry import register
+from monai_ext.visualize.encode.png import png
+from monai_ext.visualize.inputs.arrays import Located, as_array, with_channels
+from monai_ext.visualize.inputs.classes import ClassNames, class_name, is_segmentation, label_map
+from monai_ext.visualize.record.case import DEFAULT_BYTES
+
+
+class _Kept(NamedTuple):
+    """Ordered worst first; ``place`` breaks ties and is unique over the ranks."""
+
+    merit: float
+    place: tuple[int, int]
+    name: str
+    score: float
+    note: str
+
+
+@register
+class WorstCasesHandler(ResultsHandler):
+    """List and draw the k worst cases of each validation epoch. It never holds more than k of them.
+
+    Args:
+        k: how many.
+        score: by default the mean Dice of a segmentation, the probability that a classifier gives the true class,
+            or for a continuous image the negated mean absolute error. Otherwise a key of the output that holds a
+            score for each case, or a function of ``(prediction, label)``, such as a MONAI metric or loss, which gets
+            each case as a batch of one. Its values are averaged, and NaN counts as worst.
+        higher_is_better: pass False for a loss or a distance.
+        log_dir: the folder of the event files.
+        summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
+        class_names: by class number.
+        drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
+        interval: draw after every so many of the engine's epochs. The list is written after each.
+        tag: the list goes under ``<tag>/list``, and the pictures under ``<tag>/1``, ``<tag>/2`` and so on.
+        volumes: also log 3D cases to the Volumes tab, under ``<tag>/1/volume`` and so on.
+        batch_transform: a function or keys that give ``(images, labels)``.
+        output_transform: a function or keys that give the predictions, or ``(predictions, labels)``.
+
+    Attributes:
+        cases: the last epoch's (name, score) pairs over all ranks, worst first.
+
+    Example:
+        >>> worst = WorstCasesHandler(k=1, log_dir="runs/first")
+        >>> worst.attach(evaluator)
+        >>> evaluator.run()
+        >>> [(name, dice)] = worst.cases
+    """
+
+    def __init__(
+        self,
+        k: int = 4,
+        *,
+        score: str | Callable[[torch.Tensor, torch.Tensor], Any] | None = None,
+        higher_is_better: bool = True,
+        log_dir: Folder = "./runs",
+        summary_writer: Any = None,
+        class_names: ClassNames = None,
+        drawing: Mapping[str, Any] | None = None,
+        interval: int = 1,
+        tag: str = "worst",
+        volumes: bool = False,
+        batch_transform: Picker = unchanged,
+        output_transform: Picker = unchanged,
+    ) -> None:
+        if not (score is None or isinstance(score, str) or callable(score)):
+            raise InputError(f"score must be a key or a function of (prediction, label), not {score!r}")
+        self.cases: list[tuple[str, float]] = []
+        self._k = at_least("k", k, 1)
+        # A cumulative metric remembers every case, and the engine may be using the original.
+        self._score = copy.deepcopy(score) if isinstance(score, Cumulative) else score
+        self._sign = 1 if higher_is_better else -1
+        self._drawing = checked_drawing(drawing, class_names)
+        self._backgrounds = Backgrounds(self._drawing.get("background"))
+        self._tag = tag
+        self._volumes = volumes
+        self._seen_logits = False
+        super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._kept: dict[_Kept, Case] = {}
+        self._scored = 0
+
+    def _take(self, engine: Engine, results: list[Result]) -> None:
+        given = field_picker(self._score)(engine.state.output) if isinstance(self._score, str) else None
+        if self._score is None and not self._seen_logits:  # The whole batch tells more than its first case.
+            rows = (result for result in results if not (as_picture(result.label) and as_picture(result.prediction)))
+            self._seen_logits = any(look_like_logits(_scores(result)) for result in rows)
+        for result in results:
+            image = as_picture(result.image)
+            case = Case("", image, as_picture(result.label, image), as_picture(result.prediction, image))
+            score, note = self._judge(result, case, given)
+            self._scored += 1
+            merit = -math.inf if math.isnan(score) else self._sign * score
+            entry = _Kept(merit, (self._scored, rank()), result.name, score, note)
+            if len(self._kept) == self._k:
+                if entry > max(self._kept):
+                    continue
+                del self._kept[max(self._kept)]
+            self._kept[entry] = self._copy(case._replace(title=f"{short_name(result.name)}   {note}"))
+
+    def _judge(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
+        if given is not None:
+            score = _mean(given[result.row])
+            return score, f"{self._score} {score:.4g}"
+        if callable(self._score):
+            score = _mean(self._score(torch.as_tensor(result.prediction)[None], torch.as_tensor(result.label)[None]))
+            if isinstance(self._score, Cumulative):
+                self._score.reset()
+            return score, f"score {score:.4g}"
+        if case.label and case.output:
+            truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
+            if not is_segmentation(truth):
+                error = float(np.abs(np.subtract(predicted, truth, dtype=np.float32)).mean())
+                return -error, f"mean absolute error {error:.4g}"
+            score = mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
+            return score, f"Dice {score:.3f}"
+        chances, true = class_probabilities(_scores(result), self._seen_logits)[0], class_of(as_array(result.label))
+        if true not in range(len(chances)):
+            raise InputError(f"the label is {true}, but the prediction has {len(chances)} classes")
+        true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
+        return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
+
+    def _copy(self, case: Case) -> Case:
+        """Keep label maps, which are a small part of the size of their scores."""
+        if not (case.image and case.label and case.output and is_segmentation(with_channels(case.label.values))):
+            return case.copy()
+        background = self._backgrounds.of(with_channels(case.label.values), with_channels(case.output.values))
+
+        def reduced(sample: Located) -> Located:
+            classes = label_map(with_channels(sample.values), background, predicted=sample is case.output)
+            return sample._replace(values=classes[None])
+
+        return case._replace(label=reduced(case.label), output=reduced(case.output)).copy()
+
+    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
+        worst = sorted(team.gather(list(self._kept)))[: self._k]
+        self.cases = [(entry.name, entry.score) for entry in worst]
+        # Scores travel first, so that only k cases' voxels do.
+        places = [entry.place for entry in worst]
+        own = [(entry.place, case) for entry, case in self._kept.items() if entry.place in places]
+        cases = dict(team.gather(own if self._epochs_done % self._interval == 0 else []))
+        if writes and worst:
+            lines = (f"{number}. {entry.name}   {entry.note}" for number, entry in enumerate(worst, 1))
+            self._board.text(f"{self._tag}/list", lines, step)
+            self._board.flush()
+        if draws and worst:
+            ranked = [cases[place] for place in places]
+            self._paint(partial(self._pictures, ranked), step, "the worst cases")
+            if self._volumes:
+                painter.submit(partial(self._log_volumes, ranked, step), self._guard, "log the worst cases' volumes")
+
+    def _log_volumes(self, cases: list[Case], step: int) -> None:
+        for number, case in enumerate(cases, 1):
+            if is_volume(case.image):
+                record = record_of(case, self._drawing, DEFAULT_BYTES, through="error")
+                self._board.volume(f"{self._tag}/{number}/volume", record, step)
+        self._board.flush()
+
+    def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:
+        for number, case in enumerate(cases, 1):
+            if case.image:
+                picture = overlay_of(case, self._drawing).planes(through="error", size=PANEL_SIZE)
+                yield f"{self._tag}/{number}", png(picture)
+
+
+def _scores(result: Result) -> np.ndarray:
+    return as_array(result.prediction).astype(np.float64).reshape(1, -1)
+
+
+def _mean(values: Any) -> float:
+    values = as_array(values).astype(np.float64)
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else math.nan

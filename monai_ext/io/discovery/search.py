@@ -1,0 +1,47 @@
+"""The scans in a folder tree, each under a path that `read_scan` takes for it."""
+
+import os
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from monai_ext.io.images.folders import listings
+
+if TYPE_CHECKING:
+    from monai_ext.io.images.dicom.series import Part
+
+
+def find_scans(folder: Path) -> list[Path]:
+    """List the scans at any depth in order of name, with those in formats that `read_scan` will refuse.
+
+    A DICOM series goes by its folder if it has that to itself, and otherwise by its first file. A folder that cannot
+    be listed counts as a scan, so that it is reported.
+    """
+    scans: list[Path] = []
+    unknown: list[Path] = []
+    parts: list[Part] = []
+    for listing in listings(folder):
+        scans += [listing.folder] if listing.error else listing.scans
+        unknown += listing.unknown
+        if listing.dicom:
+            from monai_ext.io.images.dicom.series import parts_among
+
+            parts += [part._replace(files=part.files[:1]) for part in parts_among(listing)]
+    if unknown:
+        warnings.warn(f"left out {len(unknown)} file(s) in no known scan format, such as {unknown[0]}", stacklevel=2)
+    return sorted({*scans, *_series_names(parts)}) if parts else sorted(scans)
+
+
+def _series_names(parts: "list[Part]") -> list[Path]:
+    from monai_ext.io.images.dicom.series import joined
+
+    parts_below = Counter(folder for part in parts for folder in part.files[0].parents)
+    names = []
+    for series in joined(parts):
+        first = series[0].files[0]
+        if len(series) > 1:  # If it shares the folder above its parts, reading that fails with the cause.
+            names.append(Path(os.path.commonpath([part.files[0] for part in series])))
+        else:
+            names.append(first.parent if parts_below[first.parent] == 1 and not series[0].is_whole_file else first)
+    return names

@@ -1,0 +1,26 @@
+"""The files that hold a scan's voxels, where its path names only a header or a first slice."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from monai_ext.errors import InputError
+from monai_ext.io.images.formats import DICOM, METAIMAGE, NRRD, format_of
+from monai_ext.io.images.payloads import find_payload
+
+
+def files_behind(paths: Iterable[Path]) -> dict[Path, list[Path]]:
+    """Map each detached header to its data file, and each first file of a DICOM series to all of the series."""
+    behind, dicom = {}, []
+    for path in paths:
+        with suppress(InputError, OSError):  # Reading the scan will name the cause.
+            kind = format_of(path)
+            if kind in (NRRD, METAIMAGE) and (data := find_payload(path, kind).file) != path:
+                behind[path] = [data]
+            elif kind == DICOM:
+                dicom.append(path)
+    if dicom:
+        from monai_ext.io.images.dicom.series import series_beside
+
+        behind |= series_beside(dicom)
+    return behind

@@ -1,0 +1,1 @@
+"""Scans in each format to voxels and an affine."""

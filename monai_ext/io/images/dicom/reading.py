@@ -1,0 +1,94 @@
+"""One DICOM scan to voxels and an affine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, dcmread
+
+from monai_ext.errors import InputError, one_line
+from monai_ext.io.images.dicom.frames import Frame, frame_count, frames_of
+from monai_ext.io.images.dicom.pixels import channel_count, pixels_of
+from monai_ext.io.images.dicom.series import files_of
+from monai_ext.io.images.dicom.stacking import as_grid
+from monai_ext.io.images.grids import check_size
+
+_LONGEST_HEADER_VALUE = 1024
+
+
+def read_dicom(path: Path, series_name: str = "", *, as_numbered: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view of shape (channel, column, row, slice), float32 if it is rescaled, and the affine to RAS.
+
+    Slices run along their normal, or with ``as_numbered`` from the lower instance number. Frames run as in their file.
+    """
+    files = _headers(files_of(path, series_name))
+    columns, rows, channels = _common_layout(files)
+    frames = [frame for _, _, own in files for frame in own]
+    check_size((columns, rows, len(frames), channels)[: 3 + (channels > 1)])
+    order, affine = as_grid(frames, (columns, rows), as_numbered=as_numbered or len(files) == 1)
+    is_rescaled = any((frame.slope, frame.intercept) != (1, 0) for frame in frames)
+
+    places = iter(np.argsort(order))
+    voxels = None
+    while files:  # A dataset keeps its pixels once they are read, so each is let go in turn.
+        name, dataset, own = files.pop(0)
+        with _blaming(name):
+            pixels = pixels_of(dataset)
+        if voxels is None:
+            voxels = np.empty((len(frames), *pixels.shape[1:]), np.float32 if is_rescaled else pixels.dtype)
+        elif not is_rescaled and not np.can_cast(pixels.dtype, voxels.dtype):
+            voxels = voxels.astype(np.result_type(pixels.dtype, voxels.dtype))
+        for frame, plane in zip(own, pixels, strict=True):
+            voxels[next(places)] = plane * np.float64(frame.slope) + frame.intercept if is_rescaled else plane
+    assert voxels is not None
+    return voxels.T, affine
+
+
+def holds_volume(file: Path) -> bool:
+    """Whether this is a multi-frame image with a position for each frame, and not a slice, a film or a segmentation."""
+    with _blaming(file.name):
+        header = dcmread(file, stop_before_pixels=True, force=True)
+        return frame_count(header) > 1 and "PerFrameFunctionalGroupsSequence" in header and _is_placed(header)
+
+
+def _is_placed(header: Dataset) -> bool:
+    return "PlanePositionSequence" in header.PerFrameFunctionalGroupsSequence[0] and header.get("Modality") != "SEG"
+
+
+def _headers(files: list[Path]) -> list[tuple[str, Dataset, list[Frame]]]:
+    """Read all but the pixels. A second copy of a file is left out."""
+    headers: dict[object, tuple[str, Dataset, list[Frame]]] = {}
+    for file in files:
+        with _blaming(file.name):
+            dataset = dcmread(file, defer_size=_LONGEST_HEADER_VALUE, force=True)
+        try:
+            frames = frames_of(dataset, file.name)
+            instance = (dataset.get("SOPInstanceUID") or file, str(dataset.get("InstanceNumber")), *frames[0].position)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{file.name} is damaged: {error}") from error
+        headers.setdefault(instance, (file.name, dataset, frames))
+    return list(headers.values())
+
+
+def _common_layout(files: list[tuple[str, Dataset, list[Frame]]]) -> tuple[int, int, int]:
+    names = {}
+    for name, dataset, _ in files:
+        with _blaming(name):
+            names[int(dataset.Columns), int(dataset.Rows), channel_count(dataset)] = name
+    if len(names) > 1:
+        sizes = " and ".join(f"{name} is {'x'.join(map(str, layout))}" for layout, name in list(names.items())[:2])
+        raise InputError(f"the slices differ in size: {sizes}")
+    return next(iter(names))
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # pydicom and its decoders raise whatever they stumble into.
+        raise InputError(f"{name} is damaged or cannot be decoded: {one_line(error)}") from error

@@ -1,0 +1,168 @@
+"""Which DICOM files make up one scan."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.uid import UID
+
+from monai_ext.errors import InputError
+from monai_ext.io.images.folders import Listing, listings
+
+_COLUMNS = 0x00280011
+_IDENTITY = ("SeriesInstanceUID", "StudyInstanceUID", "PatientID", "ConcatenationUID")
+
+
+class Part(NamedTuple):
+    """The files of one series that lie in one folder, in order of name."""
+
+    identity: tuple[str, ...]
+    files: list[Path]
+    title: str = ""
+    lowest_number: int | None = None
+    is_whole_file: bool = False
+    is_localizer: bool = False
+    damage: str | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.identity[0]
+
+
+def files_of(path: Path, series_name: str = "") -> list[Path]:
+    """Return the files of the one scan that a folder, a multi-frame file or the first file of a series stands for."""
+    series = _only_series(path, series_name) if path.is_dir() else [_part_led_by(path)]
+    for part in series:
+        if part.damage:
+            raise InputError(part.damage)
+    return [file for part in series for file in part.files]
+
+
+def parts_among(listing: Listing) -> list[Part]:
+    """Sort one folder's images into series. A damaged file spoils each series that it may be a slice of."""
+    if not listing.dicom:
+        return []
+    lost = [
+        Part(("",), [file], is_whole_file=True, damage=f"{file.name} is named like a slice but is no readable DICOM")
+        for file in listing.unknown
+        if _may_be_lost_slice(file, listing.dicom[0])
+    ]
+    singles = [part for part in map(_part_of, listing.dicom) if part] + lost
+    damaged = [part for part in singles if part.damage]
+    members: dict[tuple[str, ...], list[Part]] = {}
+    for part in singles:
+        if not part.is_whole_file:
+            members.setdefault(part.identity, []).append(part)
+    known = {identity[0] for identity in members}
+    parts = [part for part in singles if part.is_whole_file and not (part.damage and members)]
+    for group in members.values():
+        slices = [part for part in group if not part.is_localizer] or group
+        numbers = [part.lowest_number for part in slices if part.lowest_number is not None]
+        damage = next((bad.damage for bad in damaged if bad.uid == group[0].uid or bad.uid not in known), None)
+        files = [part.files[0] for part in slices]
+        parts.append(slices[0]._replace(files=files, lowest_number=min(numbers, default=None), damage=damage))
+    return parts
+
+
+def series_beside(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    """Map the first file of each series in the folders of these slices to all its files. Each folder is read once."""
+    folders = {file.parent for file in files if (part := _part_of(file)) and not part.is_whole_file}
+    parts = (part for folder in folders for part in parts_among(next(listings(folder, deep=False))))
+    return {part.files[0]: part.files for part in parts if not part.is_whole_file}
+
+
+def joined(parts: Iterable[Part]) -> list[list[Part]]:
+    """Join the parts of a series that is spread over folders.
+
+    Parts that start at the same instance number are not halves but copies, or scans that an anonymiser gave one UID.
+    """
+    alike: dict[object, list[Part]] = {}
+    for part in parts:
+        alike.setdefault(part.files[0] if part.is_whole_file or not part.uid else part.identity, []).append(part)
+    series = []
+    for group in alike.values():
+        are_halves = len({part.lowest_number for part in group}) == len(group)
+        series += [group] if are_halves else [[part] for part in group]
+    return series
+
+
+def _only_series(folder: Path, series_name: str) -> list[Part]:
+    parts = []
+    for listing in listings(folder):
+        if listing.error:
+            raise listing.error
+        parts += parts_among(listing)
+    found = joined(parts)
+    if not found:
+        raise InputError("this folder holds no DICOM images")
+    # ITK's names for series are the UID with more numbers after it.
+    chosen = [s for s in found if series_name == s[0].uid] or [
+        s for s in found if not series_name or series_name.startswith(f"{s[0].uid}.")
+    ]
+    if len(chosen) == 1:
+        return chosen[0]
+    listed = ", ".join(f"{s[0].title} from {s[0].files[0].relative_to(folder)}" for s in found[:5])
+    listed += ", ..." * (len(found) > 5)
+    if not chosen:
+        raise InputError(f"this folder holds no DICOM series {series_name}, only {listed}")
+    spread = ", and one is spread over several folders" * any(len(series) > 1 for series in found)
+    raise InputError(f"this folder holds {len(found)} DICOM series ({listed}){spread}; give each a folder of its own")
+
+
+def _part_led_by(file: Path) -> Part:
+    own = _part_of(file)
+    if own is None:
+        raise InputError("this DICOM file holds no image")
+    if own.is_whole_file:
+        return own
+    listing = next(listings(file.parent, deep=False))
+    if listing.error:
+        raise listing.error
+    part = next((part for part in parts_among(listing) if part.identity == own.identity), own)
+    if part.files[0] != file:
+        raise InputError(
+            f"this is one slice of a DICOM series; name its folder, or its first file {part.files[0].name}"
+        )
+    return part
+
+
+def _part_of(file: Path) -> Part | None:
+    """Describe one file from the start of its header; None for a report, a plan or anything else with no voxels."""
+    uid = ""
+    try:
+        with file.open("rb") as stream:
+            header = read_partial(stream, stop_when=lambda tag, *_: tag > _COLUMNS, force=True)
+            ends_early = not stream.read(1)
+        uid = str(header.get("SeriesInstanceUID") or "")
+        if header.get("Rows") and header.get("Columns"):
+            return _image_part(file, header)
+        kind = UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or "")
+        stated = header.file_meta.get("MediaStorageSOPClassUID", kind)
+        is_whole = kind.type == "SOP Class" or (kind.is_valid and not ends_early)  # Vendors add classes of their own.
+        if kind == stated and is_whole and "Image Storage" not in kind.name:
+            return None
+        cause = "its header ends early or is no DICOM header"
+    except Exception as error:  # pydicom raises whatever its parser stumbles into.
+        cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
+    return Part((uid,), [file], "a damaged file", is_whole_file=True, damage=f"{file.name} is damaged: {cause}")
+
+
+def _image_part(file: Path, header: Dataset) -> Part:
+    identity = tuple(str(header.get(name) or "") for name in _IDENTITY)
+    description, number = header.get("SeriesDescription"), header.get("InstanceNumber")
+    return Part(
+        identity,
+        [file],
+        title=f"{description!r} {identity[0]}" if description else identity[0],
+        lowest_number=header.get("InConcatenationNumber") or (int(number) if isinstance(number, int) else None),
+        is_whole_file=int(header.get("NumberOfFrames") or 1) > 1 and "ConcatenationUID" not in header,
+        is_localizer="LOCALIZER" in (header.get("ImageType") or ()),
+    )
+
+
+def _may_be_lost_slice(file: Path, neighbour: Path) -> bool:
+    """With no suffix, a slice is known by its first bytes. One that lacks them is still named like its neighbours."""
+    return re.sub(r"\d", "", file.name) == re.sub(r"\d", "", neighbour.name)

@@ -1,0 +1,87 @@
+"""One scan from disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from monai_ext.errors import InputError
+from monai_ext.io.images.formats import DICOM, METAIMAGE, NIFTI, NRRD, format_of
+from monai_ext.io.images.grids import c_ordered
+from monai_ext.io.images.nifti import read_nifti
+
+if TYPE_CHECKING:
+    from monai.data import MetaTensor
+
+
+def read_scan(path: str | PathLike[str]) -> "MetaTensor":
+    """Read a scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS.
+
+    The fourth axis of a 4D scan, or the colours of an RGB one, become the channels.
+
+    Args:
+        path: a NIfTI, NRRD, MetaImage or multi-frame DICOM file; a folder that holds one DICOM series at any depth;
+            or, where several series share a folder, the first file of one.
+
+    Returns:
+        The voxels in the file's axis order, with slope and intercept applied.
+
+    Raises:
+        InputError: the scan is missing, damaged, too large, in another format, or its slices form no even grid. The
+            message names the file and the cause.
+
+    Example:
+        >>> scan = read_scan("head.nii.gz")
+        >>> scan.ndim, scan.dtype, scan.affine.shape
+        (4, torch.float32, torch.Size([4, 4]))
+    """
+    with blamed_on(path):
+        voxels, affine = _read(Path(path))
+    return as_scan(voxels, affine, str(path))
+
+
+@contextmanager
+def blamed_on(path: str | PathLike[str]) -> Iterator[None]:
+    """Put the path before the cause that a reader gives."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+
+
+def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
+    """Wrap channel-first voxels with the metadata that MONAI's transforms expect of a loaded image."""
+    import torch  # Here, so that tables and configs can be read without loading torch.
+    from monai.data import MetaTensor
+
+    meta = {
+        "filename_or_obj": name,
+        "original_affine": affine.copy(),
+        "spatial_shape": np.array(voxels.shape[1:]),
+        "original_channel_dim": 0,
+    }
+    return MetaTensor(torch.from_numpy(voxels), affine=torch.from_numpy(affine), meta=meta)
+
+
+def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    path.stat()
+    kind = DICOM if path.is_dir() else format_of(path)
+    if kind == NIFTI:
+        return read_nifti(path)
+    if kind == DICOM:
+        from monai_ext.io.images.dicom.reading import read_dicom
+
+        voxels, affine = read_dicom(path)
+    elif kind in (NRRD, METAIMAGE):
+        from monai_ext.io.images.itk import read_itk
+
+        voxels, affine, *_ = read_itk(path, kind)
+    else:
+        cause = f"{kind} is not supported" if kind else "this is in no known scan format"
+        raise InputError(f"{cause}; convert it to NIfTI (.nii or .nii.gz)")
+    return c_ordered(voxels, np.float32, middle=2), affine

@@ -1,0 +1,43 @@
+"""The predictions table: a header, then a row for each scan whose second cell is empty only if that scan failed."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import naming
+from monai_ext.io.tables.cells import as_text_cell
+
+
+def header_for(classes: Sequence[str]) -> list[str]:
+    return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
+
+
+def row_for(name: str, classes: Sequence[str], probabilities: Sequence[float], error: str) -> list[str]:
+    if error:
+        return [as_text_cell(name), *[""] * (1 + len(classes)), as_text_cell(error)]
+    likeliest = classes[probabilities.index(max(probabilities))]
+    return [as_text_cell(name), as_text_cell(likeliest), *map(repr, probabilities), ""]
+
+
+def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
+    # No file stays open between rows, so however the run ends, the finished ones are in it.
+    with naming(path), path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:
+    """Yield the rows of an earlier table at this path, if any, and refuse a file that is something else."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a CSV file")
+    if not path.is_file() or not path.stat().st_size:
+        return
+    refusal = f"{path} exists and is not a predictions table for these classes; choose another path or pass --overwrite"
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = csv.reader(file)
+        try:
+            if next(rows, None) != header:
+                raise InputError(refusal)
+            yield from rows
+        except csv.Error as error:
+            raise InputError(refusal) from error

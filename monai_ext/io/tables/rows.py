@@ -1,0 +1,77 @@
+"""Named rows of numbers in a CSV file with no header."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from monai_ext.io.atomic import write_files
+from monai_ext.io.tables.cells import as_text_cell
+
+
+class Row(NamedTuple):
+    name: str | None
+    values: np.ndarray
+
+
+class RowFile:
+    """One pass's rows. Each call leaves them with the operating system, so they outlive the process.
+
+    Nothing is touched before the first rows come, so a run that fails at once spares the previous results.
+    """
+
+    def __init__(self, path: Path, delimiter: str, overwrite: bool) -> None:
+        self.path = path
+        self._delimiter = delimiter
+        self._kept: int | None = 0 if overwrite else None  # How many bytes earlier passes left.
+        self._count = 0
+        self._size: int | None = None
+
+    def extend(self, rows: list[Row]) -> None:
+        """Bring the file up to date with all rows so far. After a failed call, the next one makes up for it."""
+        data = self._encode(rows[self._count :], self._count)
+        if self._kept is None:
+            data = self._take_over() + data
+        size, self._size = self._size, None
+        if size is None or not self.path.is_file() or self.path.stat().st_size < size:
+            self.replace(rows)
+            return
+        with self.path.open("ab") as file:
+            file.write(data)
+        self._count, self._size = len(rows), size + len(data)
+
+    def replace(self, rows: list[Row]) -> None:
+        """Swap this pass's rows for others in one step."""
+        earlier = self._earlier_rows()
+        self._kept = len(earlier) if self._kept is None else self._kept
+        data = earlier + _missing_newline(earlier) + self._encode(rows, 0)
+        target = self.path.resolve()  # A link stays a link.
+        write_files(target.parent, {target.name: data})
+        self._count, self._size = len(rows), len(data)
+
+    def _take_over(self) -> bytes:
+        """Note where the earlier rows end, and return what must come before ours."""
+        earlier = self._earlier_rows()
+        self._kept = self._size = len(earlier)
+        return _missing_newline(earlier)
+
+    def _earlier_rows(self) -> bytes:
+        return self.path.read_bytes()[: self._kept] if self._kept != 0 and self.path.is_file() else b""
+
+    def _encode(self, rows: Iterable[Row], start: int) -> bytes:
+        lines = []
+        for number, (name, values) in enumerate(rows, start):
+            cells = [as_text_cell(str(number) if name is None else name), *map(str, values.astype(float).flat)]
+            lines.append(self._delimiter.join(map(self._quoted, cells)) + "\n")
+        return "".join(lines).encode("utf-8", "backslashreplace")
+
+    def _quoted(self, cell: str) -> str:
+        # Not the csv module, which refuses the delimiters of several characters that MONAI takes.
+        if self._delimiter in cell or any(mark in cell for mark in '"\r\n'):
+            return '"' + cell.replace('"', '""') + '"'
+        return cell
+
+
+def _missing_newline(data: bytes) -> bytes:
+    return b"\n" if data and not data.endswith(b"\n") else b""

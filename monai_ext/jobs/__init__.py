@@ -1,0 +1,5 @@
+"""Run a `Task` over many scans to the end, whatever dies on the way.
+
+`resume.open_job` finds what is left to do, `runner.run_job` deals that out to the processes, and in each of them
+`shard` takes every scan through the task and into the `journal` and the `table`.
+"""

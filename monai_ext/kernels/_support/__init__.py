@@ -1,0 +1,1 @@
+"""What every loop needs: the compiler's settings, special instructions, flat memory and threads."""

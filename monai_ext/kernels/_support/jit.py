@@ -1,0 +1,53 @@
+"""How every loop is compiled."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Casts inside compiled code. An unsigned index spares the test for a negative one, which would stop vectorising.
+uint64: Any = numba.uint64
+uint32: Any = numba.uint32
+float32: Any = numba.float32
+float64: Any = numba.float64
+# A constant goes through one of these, or its callee is compiled once more for that literal.
+int64: Any = numba.int64
+boolean: Any = numba.boolean
+
+# Only "contract" of the fast-math flags: the others assume away NaN, and the clamps that keep reads in bounds need it.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
+
+    A loop is best handed its buffers: each kind of allocation adds about a tenth of a second to compiling.
+    """
+    # Numba watches only the loop's own file, so after an update of another it would run stale code and give wrong
+    # voxels. It names the cache's files after this attribute.
+    function.__qualname__ += f"_{_REVISION}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """For what only compiled code calls: it is cached with its caller, needs no wrappers, and allocates nothing."""
+    lean: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(**lean, **_OPTIONS | options)(function)
+
+
+def strict(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function in which every operation rounds, for results that must have torch's bits."""
+    return inner(function, fastmath=False)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function that may add in any order, without which a sum does not vectorise."""
+    return inner(function, fastmath={"contract", "reassoc"})

@@ -1,0 +1,1 @@
+"""What runs a network in place of torch, where that is faster."""

@@ -1,0 +1,77 @@
+"""Whether torch or OpenVINO runs the network."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from monai_ext.checks import one_of
+from monai_ext.cohort.loading import ScanError
+from monai_ext.errors import InputError, one_line
+from monai_ext.models.backends.conversion import Conversion
+from monai_ext.models.hardware import Hardware
+from monai_ext.models.model import Run, ScanModel
+
+_SHARE_SAVED = 0.3
+_SECONDS_TO_CONVERT = 6.0
+_SECONDS_TO_LOAD = 1.0
+
+
+def check_backend(backend: str, hardware: Hardware) -> None:
+    if one_of("backend", backend, ("auto", "torch", "openvino")) != "openvino":
+        return
+    if hardware.device.type != "cpu":
+        raise InputError("the openvino back end runs on the CPU; pass --device cpu")
+    if not find_spec("openvino"):
+        raise InputError("the openvino back end is not installed; run: pip install openvino")
+
+
+def conversion_for(
+    model: ScanModel,
+    forward: Callable[[torch.Tensor, Run], Any],
+    trials: Iterable[torch.Tensor],
+    backend: str,
+    *,
+    passes: int,
+    threads: int,
+) -> Conversion | None:
+    """Convert the network for the first of these images that it takes, unless torch would finish sooner without.
+
+    ``forward`` runs a batch through what it is given, and refuses an output that is of no use to the task.
+    """
+    if backend == "torch" or model.hardware.device.type != "cpu" or not find_spec("openvino"):
+        return None
+    demanded = backend == "openvino"
+    outputs: list[torch.Tensor] = []
+
+    def keep_output(images: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            outputs.append(model.network(images.clone()))
+        return outputs[-1]
+
+    for image in trials:
+        start = time.thread_time()  # This thread's own, so that a busy machine does not change the choice.
+        try:
+            forward(image[None], keep_output)
+        except ScanError:
+            continue
+        seconds = time.thread_time() - start
+        break
+    else:
+        return None
+    conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads)
+    cost = _SECONDS_TO_LOAD if conversion.cached else _SECONDS_TO_CONVERT
+    if not demanded and _SHARE_SAVED * seconds * passes / threads < cost:
+        return None
+    try:
+        conversion.start(model.network, image[None], outputs[-1])
+    except Exception as error:  # Tracing and converting raise many kinds.
+        cause = f"OpenVINO cannot run this network: {one_line(error)}"
+        if demanded:
+            raise InputError(f"{cause}; pass --backend torch") from error
+        warnings.warn(f"{cause}; running on torch", stacklevel=2)
+        return None
+    return conversion

@@ -1,0 +1,104 @@
+"""A network converted for OpenVINO, kept in the user's cache and believed only while it agrees with torch."""
+
+import copy
+import functools
+import hashlib
+import os
+import tempfile
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from monai_ext.io.atomic import write_files
+
+_TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2}
+_CHECKSUM = "sha256"
+_PARTS = ("network.xml", "network.bin")
+
+
+class Conversion:
+    """One network for inputs of one shape. Up to ``threads`` threads run it at once, each on one core."""
+
+    def __init__(self, digest: str, shape: torch.Size, precision: str, threads: int) -> None:
+        self.shape = shape
+        self._precision = precision
+        self._threads = threads
+        self._compiled: Any = None
+        recipe = [digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
+        # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
+        root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self._folder = root / "monai_ext" / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
+
+    @property
+    def cached(self) -> bool:
+        return os.path.isfile(self._folder / _CHECKSUM)
+
+    def start(self, network: nn.Module, images: torch.Tensor, expected: torch.Tensor) -> None:
+        """Take the cached conversion or make one, and raise unless its output for the images is the expected one."""
+        parts = self._read()
+        if parts and self._agrees(parts, images, expected):
+            return
+        parts = _convert(network, self.shape)
+        if not self._agrees(parts, images, expected):
+            raise ArithmeticError(f"its results differ from torch's by more than {_TOLERANCES[self._precision]:g}")
+        try:
+            write_files(self._folder, {**dict(zip(_PARTS, parts, strict=True)), _CHECKSUM: _checksum(parts)})
+        except OSError as error:
+            warnings.warn(f"cannot cache the OpenVINO conversion in {self._folder}: {error.strerror}", stacklevel=2)
+
+    def request(self) -> Any:
+        """Return what one thread needs to run the network: a function from images to the network's output."""
+        request = self._compiled.create_infer_request()
+        return lambda images: torch.from_numpy(request.infer([images.numpy()], share_inputs=True)[0])
+
+    def _read(self) -> list[bytes] | None:
+        try:
+            *parts, checksum = ((self._folder / name).read_bytes() for name in (*_PARTS, _CHECKSUM))
+        except OSError:
+            return None
+        return parts if _checksum(parts) == checksum else None
+
+    def _agrees(self, parts: list[bytes], images: torch.Tensor, expected: torch.Tensor) -> bool:
+        core = _core()
+        settings = {
+            "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # Unasked, it takes bf16 where it can.
+            "NUM_STREAMS": self._threads,
+            "INFERENCE_NUM_THREADS": self._threads,
+            "ENABLE_CPU_PINNING": False,  # Every process of a machine would pin itself to the same cores.
+            "ENABLE_HYPER_THREADING": True,
+        }
+        self._compiled = core.compile_model(core.read_model(*parts), "CPU", settings)
+        # Logits, because the probabilities of a confident network would hide nearly any fault.
+        allowed = _TOLERANCES[self._precision] * max(2.0, float(expected.abs().max()))
+        return bool((self.request()(images) - expected).abs().max() <= allowed)
+
+
+def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
+    openvino = _openvino()
+    # Traced on noise and checked on a scan, so that a branch which depends on the values has a chance to show.
+    noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
+        traced = torch.jit.trace(copy.deepcopy(network), noise, check_trace=False)
+        converted = openvino.convert_model(traced, example_input=noise, input=[list(shape)])
+        openvino.save_model(converted, Path(folder, _PARTS[0]), compress_to_fp16=False)
+        return [Path(folder, name).read_bytes() for name in _PARTS]
+
+
+def _checksum(parts: list[bytes]) -> bytes:
+    return "\n".join(hashlib.sha256(part).hexdigest() for part in parts).encode()
+
+
+@functools.cache
+def _core() -> Any:
+    """Kept for good. Its CPU plugin lends the thread a signal stack, and unloading that makes the next signal fatal."""
+    return _openvino().Core()
+
+
+def _openvino() -> Any:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Otherwise the import alone reports to Intel.
+    return import_module("openvino")

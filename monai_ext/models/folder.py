@@ -1,0 +1,77 @@
+"""The folder that stores a model."""
+
+import hashlib
+from os import PathLike
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from monai_ext.checks import check_not_file
+from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.io.documents import as_yaml
+from monai_ext.models.config import read_config
+from monai_ext.models.familiarity import Familiar
+from monai_ext.models.hardware import PLAIN_CPU, Hardware
+from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.weights import load_weights, read_checkpoint
+
+CONFIG = "config.yaml"
+WEIGHTS = "weights.safetensors"
+RESUME_STATE = "resume.pt"
+LOGS = "logs"
+
+_FAMILIAR = "training_scans"
+
+
+def open_model(folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU) -> ScanModel:
+    folder = Path(folder)
+    if not folder.exists():
+        raise InputError(f"the model folder {folder} does not exist")
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a model folder; `monai-ext pack` makes one from a checkpoint")
+    for name in (CONFIG, WEIGHTS):
+        if not (folder / name).is_file():
+            unfinished = "; its training has not finished (see --resume)" * (folder / RESUME_STATE).exists()
+            raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
+    config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
+    try:
+        model = ScanModel(config, trust=trust, stored=True)
+    except InputError as error:
+        raise InputError(f"{folder / CONFIG}: {error}") from error
+    load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
+    model.familiar = _stored_familiar(folder / WEIGHTS)
+    with (folder / WEIGHTS).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
+    model.digest = digest.hexdigest()
+    model.move_to(hardware)
+    return model
+
+
+def save_model(model: ScanModel, folder: Path) -> None:
+    # Copies, because safetensors takes neither shared nor channels-last tensors.
+    state = model.network.state_dict()
+    weights = {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()}
+    metadata = {_FAMILIAR: model.familiar.model_dump_json()} if model.familiar else None
+    content = safetensors.torch.save(weights, metadata)
+    write_files(folder, {WEIGHTS: content, CONFIG: as_yaml(model.config.as_data()).encode()})
+
+
+def check_free(folder: Path, *, overwrite: bool, also: str = "") -> None:
+    """Refuse to write a model into a folder that holds anything, unless asked to."""
+    check_not_file(folder)
+    if not overwrite and folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty; choose another folder or pass --overwrite{also}")
+
+
+def _stored_familiar(weights: Path) -> Familiar | None:
+    """Return what a safetensors file says of the scans that it was trained on."""
+    with safetensors.safe_open(weights, "pt") as file:
+        text = (file.metadata() or {}).get(_FAMILIAR)
+    try:
+        return Familiar.model_validate_json(text) if text else None
+    except ValueError as error:
+        raise InputError(f"{weights}: its record of the training scans is damaged") from error

@@ -1,0 +1,87 @@
+"""A network with its classes and preprocessing."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from monai_ext import registry
+from monai_ext.cohort.loading import ScanError
+from monai_ext.errors import InputError, one_line
+from monai_ext.models.config import ModelConfig
+from monai_ext.models.familiarity import Familiar, Traits
+from monai_ext.models.hardware import PLAIN_CPU, Hardware
+from monai_ext.models.pipeline import Pipeline
+from monai_ext.registry.signatures import parameters_of
+from monai_ext.registry.trust import FETCHING_ARGUMENTS
+
+Run = Callable[[torch.Tensor], Any]
+
+NEEDED_SECTIONS = ("classes", "network", "preprocessing")
+
+
+class ScanModel:
+    """All that prediction needs, built from a config that has the `NEEDED_SECTIONS`."""
+
+    def __init__(self, config: ModelConfig, *, trust: bool, pretrained: bool = False, stored: bool = False) -> None:
+        assert config.classes is not None
+        assert config.network is not None
+        assert config.preprocessing is not None
+        self.config = config
+        self.classes = config.classes
+        self.preprocessing = Pipeline("preprocessing", config.preprocessing, trust=trust, stored=stored)
+        self.network = registry.build(config.network if pretrained else offline(config.network), trust=trust)
+        if not isinstance(self.network, torch.nn.Module):
+            raise InputError(f"network: {config.network['_target_']} does not build a torch module")
+        self.network.eval()
+        self.channels = channels_of(config.network)
+        self.trusted = trust
+        self.hardware = PLAIN_CPU
+        self.familiar: Familiar | None = None
+        self.digest = ""
+        """Of an opened folder: it differs between any two models that could give different results."""
+
+    def move_to(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        hardware.place(self.network)
+
+    def doubts(self, scan: MetaTensor) -> tuple[str, ...]:
+        """Say how a scan, as it was read, is unlike those that the model is made for."""
+        found = self.familiar.doubts(Traits.of(scan)) if self.familiar else []
+        if self.preprocessing.fills_nan and (bad := np.count_nonzero(~np.isfinite(scan.numpy()))):
+            found.append(f"{bad:,} voxel(s) are NaN or infinite, and preprocessing replaces them")
+        return tuple(found)
+
+    def output(self, images: torch.Tensor, name: str, run: Run | None = None) -> Any:
+        """Run the network, or what stands in for it, on a batch of plain tensors, or raise `ScanError`."""
+        if self.channels is not None and images.shape[1] != self.channels:
+            raise ScanError(f"{name}: it has {images.shape[1]} channel(s), and the network takes {self.channels}")
+        try:
+            with self.hardware.autocast():
+                return (self.network if run is None else run)(images.to(self.hardware.device))
+        except Exception as error:
+            shape = tuple(images.shape[1:])
+            raise ScanError(f"{name}: the network fails on its shape {shape}: {one_line(error)}") from error
+
+
+def channels_of(network: Mapping[str, Any]) -> int | None:
+    """Return how many channels a network's config or defaults say it takes, under either of MONAI's names for that."""
+    target = network["_target_"]
+    parameters = parameters_of(registry.get(target)) if "." not in target else {}
+    arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
+    channels = arguments.get("in_channels", arguments.get("n_input_channels"))
+    return channels if isinstance(channels, int) else None
+
+
+def offline(config: Any) -> Any:
+    """Switch off the fetching of pretrained weights, which the model's own are about to replace."""
+    if isinstance(config, list):
+        return [offline(item) for item in config]
+    if not isinstance(config, Mapping):
+        return config
+    target = config.get("_target_")
+    takes = parameters_of(registry.get(target)) if isinstance(target, str) and "." not in target else ()
+    off = {name: False if name == "pretrained" else None for name in FETCHING_ARGUMENTS if name in {*takes, *config}}
+    return {**{key: offline(value) for key, value in config.items()}, **off}

@@ -1,0 +1,79 @@
+"""One model for any number of threads. Transforms and networks may keep state during a call, so each has a copy."""
+
+import copy
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+
+from monai_ext.models.backends.conversion import Conversion
+from monai_ext.models.model import Run, ScanModel
+from monai_ext.models.pipeline import Pipeline
+
+_CUDA_TURN = threading.Semaphore()  # cuDNN's settings belong to the whole process.
+_BUILDING = threading.Lock()
+
+
+class Kit:
+    """What one thread works with."""
+
+    def __init__(self, model: ScanModel) -> None:
+        self.model = model
+        self.request: Run | None = None
+        self._augmentations: dict[str, Pipeline] = {}
+
+    def augmentation(self, steps: Sequence[Mapping[str, Any]]) -> Pipeline:
+        if (key := repr(steps)) not in self._augmentations:
+            with _BUILDING:
+                self._augmentations = {key: Pipeline("augmentation", steps, trust=self.model.trusted)}
+        return self._augmentations[key]
+
+
+class Pool:
+    """Lends out copies of a model that share its weights. ``threads`` of them run the network at a time."""
+
+    def __init__(self, model: ScanModel, threads: int) -> None:
+        self.model = model
+        self.conversion: Conversion | None = None
+        self.backends_used: set[str] = set()
+        self._idle: deque[Kit] = deque()
+        self._turn = _CUDA_TURN if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
+        model.network.requires_grad_(False)
+
+    @contextmanager
+    def kit(self) -> Iterator[Kit]:
+        try:
+            kit = self._idle.pop()
+        except IndexError:
+            shared = {id(tensor): tensor for tensor in self.model.network.state_dict(keep_vars=True).values()}
+            kit = Kit(copy.deepcopy(self.model, shared))
+        try:
+            yield kit
+        finally:
+            self._idle.append(kit)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Wait until this thread may run the network."""
+        with self._turn, self.model.hardware.repeatable():
+            yield
+
+    @torch.no_grad()
+    def prepare(self, scan: MetaTensor, name: str) -> MetaTensor:
+        """Return the preprocessed image. The scan's voxels may be changed."""
+        with self.kit() as kit:
+            return kit.model.preprocessing.ready(scan, name)
+
+    def output(self, kit: Kit, images: torch.Tensor, name: str) -> Any:
+        """Run the network on a batch, through the conversion if there is one for that shape."""
+        run = None
+        if self.conversion and images.shape == self.conversion.shape:
+            run = kit.request = kit.request or self.conversion.request()
+        with self.turn():
+            output = kit.model.output(images, name, run)
+        self.backends_used.add("openvino" if run else "torch")
+        return output

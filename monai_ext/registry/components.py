@@ -1,0 +1,186 @@
+"""The table of components: ours, other packages' and MONAI's."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from importlib import import_module, metadata
+from typing import Any, NamedTuple, TypeVar, overload
+
+from monai_ext._monai.bundles import hide_from_bundles
+from monai_ext.checks import one_of, suggest
+from monai_ext.errors import InputError, one_line
+from monai_ext.registry.signatures import package_of
+
+KINDS = ("transform", "handler", "network")
+ENTRY_POINT_GROUP = "monai_ext.components"
+
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+
+class _Entry(NamedTuple):
+    kind: str
+    factory: Callable[..., Any]
+
+
+class _Trouble(NamedTuple):
+    """One broken package must not stop the jobs that do not use it, so its faults wait here."""
+
+    skipped: list[str]
+    contested: dict[str, str]
+
+
+class _NameTaken(InputError):
+    name: str
+
+
+_registered: dict[str, _Entry] = {}
+_own_modules: list[str] = []
+
+
+def register_on_demand(*modules: str) -> None:
+    """Note modules that register components as they are imported, which they are when a name is first looked up."""
+    _own_modules.extend(modules)
+
+
+@overload
+def register(factory: Factory, /, *, kind: str | None = ..., name: str | None = ...) -> Factory: ...
+@overload
+def register(*, kind: str | None = ..., name: str | None = ...) -> Callable[[Factory], Factory]: ...
+def register(factory: Any = None, /, *, kind: str | None = None, name: str | None = None) -> Any:
+    """Add a class or function to the registry, as ``@register`` or ``@register(kind=..., name=...)``.
+
+    >>> from monai.transforms import MapTransform
+    >>> @register
+    ... class Negated(MapTransform):
+    ...     def __call__(self, data):
+    ...         return {**data, **{key: -data[key] for key in self.key_iterator(data)}}
+
+    Args:
+        factory: what a config's ``_target_`` will call.
+        kind: one of `KINDS`. A class that has ``forward`` is taken for a network, one that has ``attach`` for a
+            handler and any other for a transform. A function must state its kind.
+        name: defaults to the factory's own.
+    """
+    if factory is None:
+        return functools.partial(register, kind=kind, name=name)
+    if not callable(factory):
+        raise InputError(f"register takes a class or function, not {factory!r}; pass kind= and name= by keyword")
+    name = name or factory.__name__
+    kind = one_of("kind", kind or _guess_kind(factory), KINDS)
+    # The same definition may run twice, in a notebook cell or a reloaded module.
+    if name in _registered and _path(holder := _registered[name].factory) != _path(factory):
+        if _is_drop_in(factory):
+            return hide_from_bundles(factory)
+        if not _is_drop_in(holder):
+            error = _NameTaken(f"{_path(factory)} cannot take the name {name!r}: {_path(holder)} has it")
+            error.name = name
+            raise error
+    _registered[name] = _Entry(kind, hide_from_bundles(factory))
+    return factory
+
+
+def get(name: str) -> Callable[..., Any]:
+    """Return the registered component of this name, or else MONAI's transform, handler or network.
+
+    >>> [get(name).__module__.partition(".")[0] for name in ("RandAffined", "DenseNet121")]
+    ['monai_ext', 'monai']
+    """
+    return find(name).factory
+
+
+def kind_of(name: str) -> str:
+    """Return which of `KINDS` the named component is.
+
+    >>> kind_of("StatsHandler")
+    'handler'
+    """
+    return find(name).kind
+
+
+def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
+    """List the registered names in order; with ``include_monai``, also those that fall through to MONAI.
+
+    >>> "DenseNet121" in names("network"), "DenseNet121" in names("network", include_monai=True)
+    (False, True)
+    """
+    _load_components()
+    kinds = KINDS if kind is None else (one_of("kind", kind, KINDS),)
+    entries = {**_monai_components(), **_registered} if include_monai else _registered
+    return sorted(name for name, entry in entries.items() if entry.kind in kinds)
+
+
+def find(name: str) -> _Entry:
+    trouble = _load_components()
+    if name not in _registered:
+        entry = _monai_components().get(name)
+        if entry is None:
+            hint = suggest(name, names(include_monai=True)) or "; if another package supplies it, install that package"
+            skipped = f" (entry points that failed to load: {', '.join(trouble.skipped)})" if trouble.skipped else ""
+            raise InputError(f"unknown component {name!r}{hint}{skipped}")
+        if entry.factory.__name__ not in _registered:
+            return entry
+        name = entry.factory.__name__  # An alias, such as RandAffineD, follows its class.
+    if name in trouble.contested:
+        raise InputError(f"{trouble.contested[name]}; rename one, uninstall one, or give a dotted _target_")
+    entry = _registered[name]
+    # Installing a package would otherwise change, in silence, what a stored model does.
+    if package_of(entry.factory) not in ("monai", "monai_ext") and name in _monai_components():
+        warnings.warn(f"{name} is {_path(entry.factory)} here, in place of MONAI's {name}", stacklevel=1)
+    return entry
+
+
+def _is_drop_in(factory: Any) -> bool:
+    """These give way to a user's class, as MONAI's do. Otherwise each new one could break a package that works."""
+    bases = getattr(factory, "__mro__", ())[1:]
+    return package_of(factory) == "monai_ext" and any(base.__name__ == factory.__name__ for base in bases)
+
+
+def _guess_kind(factory: Any) -> str:
+    if not inspect.isclass(factory):
+        raise InputError(f"{_path(factory)} is no class, so state its kind: register(kind=...)")
+    return "network" if hasattr(factory, "forward") else "handler" if hasattr(factory, "attach") else "transform"
+
+
+def _path(factory: Any) -> str:
+    return f"{factory.__module__}.{getattr(factory, '__qualname__', factory)}"
+
+
+@functools.cache
+def _load_components() -> _Trouble:
+    """Import our components, then other packages'. An entry point names a module that registers, or one class."""
+    for module in _own_modules:
+        import_module(module)
+    trouble = _Trouble([], {})
+    for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            loaded = point.load()
+            if not inspect.ismodule(loaded) and all(entry.factory is not loaded for entry in _registered.values()):
+                register(loaded, name=point.name)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {one_line(error)}"
+            if isinstance(error, _NameTaken):
+                reason = trouble.contested[error.name] = str(error)
+            trouble.skipped.append(point.name)
+            warnings.warn(f"skipping the entry point {point.name} = {point.value}: {reason}", stacklevel=1)
+    return trouble
+
+
+@functools.cache
+def _monai_components() -> dict[str, _Entry]:
+    def is_network(value: Any) -> bool:
+        builds_one = inspect.isfunction(value) and not value.__name__.startswith(("get_", "drop_"))
+        return builds_one or (inspect.isclass(value) and hasattr(value, "forward"))
+
+    sources: dict[str, tuple[str, Callable[[Any], bool]]] = {
+        "network": ("monai.networks.nets", is_network),
+        "handler": ("monai.handlers", lambda value: hasattr(value, "attach")),
+        "transform": ("monai.transforms", lambda value: inspect.isclass(value) and "__call__" in dir(value)),
+    }
+    return {
+        name: _Entry(kind, value)
+        for kind, (module, belongs) in sources.items()
+        for name, value in vars(import_module(module)).items()
+        if not name.startswith("_") and callable(value) and belongs(value)
+    }

@@ -1,1 +1,0 @@
-"""What the transforms share. A transform plans a `Step` for each key; `resolve` turns steps into voxels."""

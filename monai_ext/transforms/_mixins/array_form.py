@@ -1,0 +1,72 @@
+"""The mixin that makes one of MONAI's spatial array transforms ours. It shares its planning with the dict form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from monai.transforms import LazyTrait
+
+from monai_ext.transforms._mixins.planned import Stepping
+from monai_ext.transforms._steps.modes import SETTINGS, plain
+from monai_ext.transforms._steps.step import Step
+from monai_ext.transforms.deferred.bad_input import check_volumes, raise_clearer
+from monai_ext.transforms.deferred.deferring import call_arguments
+from monai_ext.transforms.deferred.randomness import drawing
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished, rewrapped
+from monai_ext.transforms.pending import resolve_sample
+
+KEY = "img"  # What messages call the array.
+
+Options = Mapping[str, Any]
+
+
+class PlannedArray(Stepping):
+    """Put this before the MONAI class among the bases, write `_plan`, and add `drop_in`.
+
+    ``options`` are the arguments of a call, beside the array, that are given and not None.
+    """
+
+    def _plan(self, volume: Volume, options: Options) -> Step:
+        raise NotImplementedError
+
+    def _can_plan(self, volume: Volume, options: Options) -> bool:
+        return True
+
+    @property
+    def _defaults(self) -> Any:
+        """The object whose attributes stand in for the options that a call does not give."""
+        return self
+
+    def _option(self, options: Options, name: str) -> Any:
+        return options.get(name, getattr(self._defaults, name, None))
+
+    def _settings(self, options: Options) -> dict[str, Any]:
+        settings = {name: plain(self._option(options, name)) for name in SETTINGS}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def _defer(self, *args: Any, **kwargs: Any) -> Any:
+        image, options = call_arguments(self, args, kwargs)
+        volume, name = as_volume(image), type(self).__name__
+        volumes: Any = {} if volume is None else {KEY: volume}
+        check_volumes(name, volumes, self._per_axis)
+        try:
+            if volume is not None and volume.is_image and self._can_plan(volume, options):
+                return self._transform(volume, options)
+            eager = options | ({"lazy": False} if isinstance(self, LazyTrait) else {})
+            with drawing(self):
+                return self._by_monai(rewrapped(resolve_sample(image, None)), **eager)
+        except Exception as error:
+            raise_clearer(error, name, {KEY: image}, volumes, self._per_axis)
+            raise
+
+    def _transform(self, volume: Volume, options: Options) -> Any:
+        with drawing(self):
+            step = self._plan(volume, options)
+        return self._take(volume, step, options)
+
+    def _take(self, volume: Volume, step: Step, options: Options) -> Volume:
+        return self._carry_out({}, {KEY: volume}, {KEY: step}, options.get("lazy"))[KEY]
+
+    def inverse(self, data: Any) -> Any:
+        data = finished(resolve_sample(data, None))
+        index = self._find_record(data)
+        return super().inverse(rewrapped(data)) if index is None else self._undo(KEY, data, index)

@@ -1,0 +1,187 @@
+"""The mixins that make a MONAI spatial transform ours: it draws as MONAI's does, and plans a `Step` for each key."""
+
+import contextvars
+import functools
+import inspect
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from monai.data import MetaTensor, get_track_meta
+from monai.transforms import LazyTrait
+from monai.transforms.utils import allow_missing_keys_mode
+from monai.utils import TraceKeys
+
+from monai_ext.registry import register
+from monai_ext.transforms._mixins.advice import advise
+from monai_ext.transforms._mixins.alignment import check_alignment
+from monai_ext.transforms._resampling.resolve import run_step
+from monai_ext.transforms._steps.modes import SETTINGS, plain
+from monai_ext.transforms._steps.step import Step, is_ours, recorded_step
+from monai_ext.transforms.deferred.bad_input import check_volumes, per_axis_arguments, raise_clearer
+from monai_ext.transforms.deferred.deferring import Deferring
+from monai_ext.transforms.deferred.randomness import drawing
+from monai_ext.transforms.deferred.volume import FROM_PLAIN_ARRAY, Record, Volume, as_volume, finished, rewrapped
+from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
+
+Sample = dict[Hashable, Any]
+Volumes = dict[Hashable, Volume]
+Steps = dict[Hashable, Step]
+
+
+# True while our Compose runs, whose resolver can finish what MONAI's cannot.
+resolver_is_ours = contextvars.ContextVar("resolver_is_ours", default=False)
+
+
+class Stepping(Deferring):
+    """Carries out, records and undoes steps, for the dict and the array transforms alike."""
+
+    check_alignment = False
+    _moves_keys: ClassVar[bool] = False
+    _rotates: ClassVar[bool] = False
+    _resizes: ClassVar[bool] = False
+    _examined: frozenset[Hashable] = frozenset()
+    _per_axis: Mapping[str, Any] = {}
+
+    def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
+        name, tracing = type(self).__name__, self.tracing
+        lazy = isinstance(self, LazyTrait) and (self.lazy if lazy is None else lazy)
+        if self.check_alignment and not all(step.skipped for step in steps.values()):
+            check_alignment(name, volumes, steps)
+        for key, step in steps.items():
+            volume = volumes[key]
+            if step.mode is not None:
+                if not math.isfinite(step.matrix.sum()):
+                    raise ValueError(f"its matrix is not finite: {step.matrix.tolist()}")
+                self._advise(key, volume, step)
+            record = self._record(step, tracing)
+            if not volume.has_meta:
+                record[FROM_PLAIN_ARRAY] = True
+            if lazy and (resolver_is_ours.get() or (get_track_meta() and step.fill == 0)):
+                if step.to_float and not resolver_is_ours.get():  # Otherwise it waits, and converts only the patch.
+                    volume = volume.but(volume.voxels.cast(torch.float32))
+                sample[key] = volume.deferring(pending_record(record, step, volume))
+            else:
+                sample[key] = resolve_volume(key, volume, last=(step, record))
+        return sample
+
+    def _advise(self, key: Hashable, volume: Volume, step: Step) -> None:
+        if key not in self._examined:
+            self._examined |= {key}
+            advise(type(self).__name__, key, volume, step, self._rotates, self._resizes)
+
+    def _record(self, step: Step, tracing: bool) -> Record:
+        return {
+            TraceKeys.CLASS_NAME: type(self).__name__,
+            TraceKeys.ID: id(self),
+            TraceKeys.TRACING: tracing,
+            TraceKeys.DO_TRANSFORM: not step.skipped,
+            TraceKeys.ORIG_SIZE: step.source_shape,
+            TraceKeys.LAZY: False,
+            TraceKeys.EXTRA_INFO: step.describe(),
+        }
+
+    def _find_record(self, value: Any) -> int | None:
+        """The latest record by this object; or the very last, by this class, since a spawned worker has other ids."""
+        history = value.applied_operations if isinstance(value, MetaTensor) else []
+        for index in reversed(range(len(history))):
+            if is_ours(history[index]) and history[index][TraceKeys.ID] == id(self):
+                return index
+        if not history or not is_ours(history[-1]):
+            return None
+        if history[-1][TraceKeys.CLASS_NAME] != type(self).__name__:
+            latest = history[-1][TraceKeys.CLASS_NAME]
+            raise RuntimeError(f"{type(self).__name__} cannot invert data whose latest transform was {latest}")
+        return len(history) - 1
+
+    def _undo(self, key: Hashable, value: MetaTensor, index: int) -> Any:
+        volume = Volume(value)
+        applied, voxels = list(volume.applied), volume.voxels
+        try:
+            steps = recorded_step(applied.pop(index)).inverse(volume.shape, volume.affine)
+        except ValueError as error:
+            raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
+        for step in steps:
+            voxels = run_step(voxels, step)
+        return volume.replaced(voxels, volume.moved_affine([step.matrix for step in steps]), applied).wrapped()
+
+
+class Planned(Stepping):
+    """For a dict transform: put this before the MONAI class among the bases, write `_plan`, and add `drop_in`."""
+
+    _moves_keys = True  # False where keys on different grids are the point, or come to no harm.
+
+    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
+        raise NotImplementedError
+
+    def _can_plan(self, volumes: Volumes) -> bool:
+        """False for the rare arguments that are left to MONAI's own code."""
+        return True
+
+    def _defer(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
+        sample, name = dict(data), type(self).__name__
+        values = {key: as_volume(sample[key]) for key in self.key_iterator(sample)}
+        volumes = {key: volume for key, volume in values.items() if volume is not None}
+        check_volumes(name, volumes, self._per_axis)
+        are_images = 0 < len(volumes) == len(values) and all(volume.is_image for volume in volumes.values())
+        try:
+            if are_images and self._can_plan(volumes):
+                return self._transform(sample, volumes, lazy)
+            return self._leave_to_monai(sample)
+        except Exception as error:
+            raise_clearer(error, name, {key: sample[key] for key in values}, volumes, self._per_axis)
+            raise
+
+    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
+        with drawing(self):
+            steps = self._plan(volumes, sample)
+        return self._carry_out(sample, volumes, steps, lazy)
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> Any:
+        sample = finished(resolve_sample(dict(data), self.keys))
+        for key in self.key_iterator(sample):
+            index = self._find_record(sample[key])
+            sample[key] = self._monai_inverse(sample, key) if index is None else self._undo(key, sample[key], index)
+        return sample
+
+    def _settings(self, key: Hashable) -> dict[str, Any]:
+        """The key's mode, padding and corner alignment, as far as the transform has them."""
+        index = self.keys.index(key)
+        settings = {name: plain(getattr(self, name)[index]) for name in SETTINGS if hasattr(self, name)}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def _leave_to_monai(self, sample: Sample) -> Any:
+        """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
+        sample = resolve_sample(sample, self.keys)
+        sample.update({key: rewrapped(sample[key]) for key in self.key_iterator(sample)})
+        with drawing(self):
+            return self._by_monai(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
+
+    def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
+        """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
+        with drawing(self), allow_missing_keys_mode(self):
+            return super().inverse({key: rewrapped(sample[key])})[key]
+
+
+Class = TypeVar("Class", bound=type[Stepping])
+
+
+def drop_in(cls: Class) -> Class:
+    """Register the class and, if it moves its keys together, give it the keyword ``check_alignment``."""
+    construct = cls.__init__
+    signature = inspect.signature(construct)
+
+    @functools.wraps(construct)
+    def __init__(self: Stepping, *args: Any, **kwargs: Any) -> None:
+        self.check_alignment = cls._moves_keys and kwargs.pop("check_alignment", True)
+        construct(self, *args, **kwargs)
+        self._per_axis = per_axis_arguments(dict(zip(signature.parameters, (self, *args), strict=False)) | kwargs)
+
+    if cls._moves_keys:
+        added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
+        parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
+        __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    cls.__init__ = __init__  # type: ignore[assignment]
+    return register(cls)

@@ -1,0 +1,167 @@
+"""The mixins for transforms that change values and leave the grid alone. The dict form runs the array form."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from monai.data import MetaTensor, get_track_meta
+from monai.utils import convert_to_tensor
+
+from monai_ext._monai.draws import is_hit
+from monai_ext.registry import register
+from monai_ext.transforms._mixins.array_form import KEY, Options
+from monai_ext.transforms._mixins.planned import Sample
+from monai_ext.transforms.deferred.bad_input import check_loaded, raise_clearer
+from monai_ext.transforms.deferred.deferring import Deferring, call_arguments, defers, overrides, recast
+from monai_ext.transforms.deferred.randomness import Drawing, drawing
+from monai_ext.transforms.deferred.volume import Volume, as_volume, rewrapped
+from monai_ext.transforms.deferred.voxels import Voxels
+
+_FLOAT32 = (np.float32, torch.float32, "float32")
+
+
+class Valued(Deferring):
+    """For an array transform: put this before the MONAI class among the bases, and write `_values`."""
+
+    _converts: ClassVar[bool] = False  # Whether MONAI's class begins by turning any type into float32.
+    _writes: ClassVar[bool] = False
+    _hooks: ClassVar[tuple[str, ...]] = ()  # MONAI's private methods, which a user's subclass may have replaced.
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        """From float32 to float32, on the CPU. None leaves the call to MONAI's own code."""
+        raise NotImplementedError
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        voxels = self._readable(volume)
+        voxels = voxels and self._values(voxels, options)
+        return None if voxels is None else volume.tracked(voxels)
+
+    def _readable(self, volume: Volume) -> Voxels | None:
+        voxels, wanted = volume.voxels, getattr(self, "dtype", np.float32)
+        if (
+            not voxels.is_array
+            or volume.rank < 1
+            or voxels.size == 0
+            or volume.is_batch
+            or overrides(self, *self._hooks)
+        ):
+            return None
+        if voxels.dtype == torch.float32:
+            return voxels if wanted is None or _is_float32(wanted) else None
+        return voxels.cast(torch.float32) if self._converts and _is_float32(wanted) else None
+
+    def _lent(self, image: Any) -> Any:
+        """What MONAI's own code gets. A copy if it writes into its input, which may overlap another patch."""
+        volume = as_volume(image) if self._writes else None
+        return rewrapped(image if volume is None else volume.but(volume.voxels.guarded()))
+
+    def _defer(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run(type(self).__name__, KEY, *call_arguments(self, args, kwargs))
+
+    def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
+        """``name`` and ``key`` are for messages."""
+        volume = as_volume(image)
+        try:
+            return (volume and self._change(volume, options)) or self._by_monai(self._lent(image), **options)
+        except Exception as error:
+            raise_clearer(error, name, {key: image}, {key: volume} if volume else {}, {})
+            raise
+
+
+class RandomValued(Valued, Drawing):
+    """The same for a random one, whose `_values` reads what MONAI's ``randomize`` has drawn."""
+
+    def _draw(self, image: Any, options: Options) -> None:
+        self.randomize(self._shown(image))
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        if is_hit(self):
+            return super()._change(volume, options)
+        return self._skipped(volume)
+
+    def _skipped(self, volume: Volume) -> Volume | None:
+        return volume.tracked()
+
+    def _defer(self, *args: Any, **kwargs: Any) -> Any:
+        image, options = call_arguments(self, args, kwargs)
+        with drawing(self):
+            if options.get("randomize", True):
+                self._draw(image, options)
+            drawn = recast(self)  # Another thread's draw cannot change this.
+        return drawn._run(type(self).__name__, KEY, image, options | {"randomize": False})
+
+
+class PerKey(Deferring):
+    """For a dict transform: put this before the MONAI class among the bases, and add `runs`."""
+
+    _inner: ClassVar[str]
+
+    def _options(self, sample: Sample, key: Hashable) -> Options:
+        return {}
+
+    def _defer(self, data: Mapping[Hashable, Any]) -> Any:
+        sample, inner = dict(data), getattr(self, self._inner)
+        if not defers(inner):
+            with drawing(self):
+                return self._by_monai(sample)
+        return self._each(inner, sample)
+
+    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+        for key in self.key_iterator(sample):
+            sample[key] = inner._run(type(self).__name__, key, sample[key], {**self._options(sample, key), **shared})
+        return sample
+
+
+class RandomPerKey(PerKey, Drawing):
+    """One draw serves all keys."""
+
+    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+        keys = list(self.key_iterator(sample))
+        with drawing(self):
+            self.randomize(None)
+            if not (is_hit(self) and keys):
+                return sample | {key: skipped(sample[key]) for key in keys}
+            check_loaded(type(self).__name__, {keys[0]: sample[keys[0]]})
+            inner._draw(sample[keys[0]], {})
+            drawn = recast(inner)
+        return super()._each(drawn, sample, randomize=False)
+
+
+Class = TypeVar("Class", bound=type[PerKey])
+
+
+def runs(attribute: str, kind: type[Valued]) -> Callable[[Class], Class]:
+    """Register a dict transform, and make ours of the array form that MONAI's constructor puts in ``attribute``."""
+
+    def decorate(cls: Class) -> Class:
+        construct = cls.__init__
+
+        @functools.wraps(construct)
+        def __init__(self: PerKey, *args: Any, **kwargs: Any) -> None:
+            construct(self, *args, **kwargs)
+            setattr(self, attribute, recast(getattr(self, attribute), kind))
+
+        cls.__init__, cls._inner = __init__, attribute  # type: ignore[assignment]
+        return register(cls)
+
+    return decorate
+
+
+def are_numbers(*values: Any) -> bool:
+    """Whether torch would round each to float32 first. None stands for an argument that was left out."""
+    return all(value is None or isinstance(value, int | float | np.integer | np.floating) for value in values)
+
+
+def _is_float32(dtype: Any) -> bool:
+    return dtype == np.float32 if isinstance(dtype, np.dtype) else dtype in _FLOAT32
+
+
+def skipped(value: Any, dtype: torch.dtype | None = None) -> Any:
+    """What MONAI's dict transforms make of a value on a call that they skip."""
+    if type(value) is MetaTensor and get_track_meta() and (dtype is None or value.dtype == dtype):
+        return value
+    if volume := as_volume(value):
+        return volume.tracked(None if dtype is None else volume.voxels.cast(dtype))
+    return convert_to_tensor(value, dtype, track_meta=get_track_meta())

@@ -1,0 +1,1 @@
+"""Where a patch or a crop lies."""

@@ -1,0 +1,85 @@
+"""Leave patch centres in one of MONAI's array samplers, as its ``randomize`` does, but from counts, not lists."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.utils import fall_back_tuple
+
+from monai_ext.transforms._patches import voxel_sets
+from monai_ext.transforms._patches.weighted import weight_sums, weighted_centres
+from monai_ext.transforms.deferred.geometry import Shape, as_shape
+from monai_ext.transforms.deferred.volume import as_volume
+from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.pending import resolve_sample
+
+
+def patch_size(cropper: Any, shape: Shape) -> Shape:
+    return as_shape(fall_back_tuple(cropper.spatial_size, shape))
+
+
+def survey_foreground(cropper: Any, label: Any, image: Any) -> tuple[voxel_sets.VoxelSet, ...]:
+    voxels, mask = _label_and_image(label, image)
+    foreground, background = voxel_sets.foreground_and_background(voxels, mask, cropper.image_threshold)
+    # MONAI negates the bits of a uint8 tensor, so without an image every voxel counts as background.
+    if mask is None and voxels.dtype == torch.uint8 and not isinstance(label, np.ndarray):
+        return foreground, voxel_sets.everywhere(voxels)
+    return foreground, background
+
+
+def draw_by_foreground(cropper: Any, label: Any, image: Any, foreground: Any, background: Any) -> None:
+    if foreground is None or background is None:
+        label, image = resolve_sample((label, image), None)
+        foreground, background = survey_foreground(cropper, label, image)
+    cropper.randomize(_outline(label), foreground, background, _outline(image))
+
+
+def survey_classes(cropper: Any, label: Any, image: Any) -> list[voxel_sets.VoxelSet]:
+    label, image = _label_and_image(label, image)
+    return voxel_sets.classes(label, cropper.num_classes, image, cropper.image_threshold, cropper.max_samples_per_class)
+
+
+def draw_by_class(cropper: Any, label: Any, image: Any, indices: Any) -> None:
+    if indices is None:
+        label, image = resolve_sample((label, image), None)
+        indices = survey_classes(cropper, label, image)
+    cropper.randomize(_outline(label), indices, _outline(image))
+
+
+def survey_weights(cropper: Any, weights: Any) -> None:
+    voxels = _voxels(weights, "weight map")
+    weight_sums(voxels, patch_size(cropper, voxels.shape[1:]))
+
+
+def draw_by_weight(cropper: Any, weights: Any) -> None:
+    voxels = _voxels(resolve_sample(weights, None), "weight map")
+    if voxels.is_array:
+        size = patch_size(cropper, voxels.shape[1:])
+        cropper.centers = weighted_centres(voxels, size, cropper.num_samples, cropper.R)
+    else:
+        cropper.randomize(voxels.tensor())
+
+
+def _label_and_image(label: Any, image: Any) -> tuple[Voxels, Voxels | None]:
+    label, image = _voxels(label, "label"), None if image is None else _voxels(image, "image")
+    if image is not None and image.shape[1:] != label.shape[1:]:
+        raise ValueError(f"the label's shape {label.shape} does not match the image's {image.shape}")
+    return label, image
+
+
+def _voxels(value: Any, role: str) -> Voxels:
+    volume = as_volume(value)
+    if volume is None or volume.rank < 1:
+        raise ValueError(f"it needs a channel-first {role} to draw centres from, but got {value!r}")
+    return volume.voxels
+
+
+def _outline(value: Any) -> Any:
+    """Given the indices, MONAI reads only a shape."""
+    volume = as_volume(value)
+    return volume and _Outline((1, *volume.shape))
+
+
+class _Outline:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape

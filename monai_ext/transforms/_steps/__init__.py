@@ -1,0 +1,1 @@
+"""The kinds of `Step`: what one spatial transform does to one key."""

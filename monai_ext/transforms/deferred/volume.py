@@ -1,0 +1,191 @@
+"""One key's value, taken apart into voxels, affine and history, and put together again.
+
+Every operation on a MetaTensor copies its metadata, which at 32³ costs more than the resampling. So our transforms
+hand each other volumes, and a new wrapper is made only for other code, which also leaves the caller's own untouched.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaObj, MetaTensor, get_track_meta
+from monai.utils import LazyAttr, MetaKeys, SpaceKeys, TraceKeys, convert_to_tensor
+
+from monai_ext._monai.meta_tensors import HELD_APART, IS_BATCH, SPATIAL_NDIM, meta_tensor
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, product, voxel_sizes, with_rank
+from monai_ext.transforms.deferred.voxels import Voxels
+
+Record = dict[str, Any]
+
+FROM_PLAIN_ARRAY = "from_plain_array"
+
+_IDENTITY = np.eye(4)
+_NEW_META: dict[str, Any] = {MetaKeys.AFFINE: None, MetaKeys.SPACE: SpaceKeys.RAS}
+
+
+class Volume:
+    """A channel-first array. `shape` and `affine` are what they will be once the pending operations have run.
+
+    Volumes share their parts, so a change makes a new volume and edits nothing.
+    """
+
+    __slots__ = ("applied", "attributes", "has_moved", "meta", "pending", "stored_affine", "voxels")
+
+    def __init__(self, value: torch.Tensor | np.ndarray) -> None:
+        # A MetaTensor's own attributes, or None for what has no metadata.
+        self.attributes: dict[str, Any] | None = None
+        self.meta: dict[str, Any] = {}
+        self.applied: list[Record] = []
+        self.pending: list[Record] = []
+        self.stored_affine, self.has_moved = _IDENTITY, False
+        if isinstance(value, MetaTensor):
+            self.attributes, self.meta = vars(value), value.meta
+            self.applied, self.pending = value.applied_operations, value.pending_operations
+            if MetaKeys.AFFINE in self.meta:
+                self.stored_affine = as_numbers(self.meta[MetaKeys.AFFINE])
+        elif isinstance(value, np.ndarray):
+            value = convert_to_tensor(value.astype(value.dtype.newbyteorder("="), copy=False))
+        self.voxels = Voxels.of(value.as_subclass(torch.Tensor))
+
+    @staticmethod
+    def assembled(voxels: Voxels, attributes: Record | None, meta: Record, applied: list[Record]) -> "Volume":
+        volume = object.__new__(Volume)
+        volume.voxels, volume.attributes, volume.meta, volume.applied = voxels, attributes, meta, applied
+        volume.stored_affine = as_numbers(meta[MetaKeys.AFFINE]) if MetaKeys.AFFINE in meta else _IDENTITY
+        volume.pending, volume.has_moved = [], False
+        return volume
+
+    def parts(self) -> tuple[Record | None, Record, list[Record]]:
+        """What `assembled` takes beside the voxels."""
+        if self.attributes is None:
+            return None, {}, []
+        own = {name: value for name, value in self.attributes.items() if name not in HELD_APART}
+        return own | {SPATIAL_NDIM: self.spatial_ndim}, self.current_meta(), self.applied
+
+    @property
+    def rank(self) -> int:
+        return self.voxels.source.ndim - 1
+
+    @property
+    def is_batch(self) -> bool:
+        return self.attributes is not None and self.attributes.get(IS_BATCH, False)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is one real-valued 2D or 3D image, which is what the kernel takes."""
+        fits_affine = self.stored_affine.ndim == 2 and len(self.stored_affine) > self.rank
+        is_real = not self.voxels.dtype.is_complex and 0 not in self.voxels.source.shape
+        return self.rank in (2, 3) and fits_affine and is_real and not self.is_batch
+
+    @property
+    def has_meta(self) -> bool:
+        return self.attributes is not None
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it has a place in the world, unlike a plain array and what our transforms have made of one."""
+        history = self.applied or self.pending
+        return self.has_meta and not (history and history[0].get(FROM_PLAIN_ARRAY))
+
+    @property
+    def shape(self) -> Shape:
+        return as_shape(self.pending[-1][LazyAttr.SHAPE]) if self.pending else tuple(self.voxels.source.shape[1:])
+
+    @property
+    def affine(self) -> np.ndarray:
+        if not self.pending:
+            return self.stored_affine
+        return self.moved_affine([as_numbers(record[LazyAttr.AFFINE]) for record in self.pending])
+
+    def moved_affine(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
+        affine = self.stored_affine
+        for matrix in matrices:
+            affine = product(affine, with_rank(matrix, len(affine) - 1))
+        return affine
+
+    def but(self, voxels: Voxels | None = None, **changes: Any) -> "Volume":
+        volume = object.__new__(Volume)
+        volume.voxels = self.voxels if voxels is None else voxels
+        volume.attributes, volume.meta, volume.has_moved = self.attributes, self.meta, self.has_moved
+        volume.applied, volume.pending, volume.stored_affine = self.applied, self.pending, self.stored_affine
+        for name, value in changes.items():
+            setattr(volume, name, value)
+        return volume
+
+    def tracked(self, voxels: Voxels | None = None, track: bool | None = None) -> "Volume":
+        """What MONAI's transforms make of any array: a MetaTensor or, when metadata is not tracked, a plain tensor."""
+        if not (get_track_meta() if track is None else track):
+            return self.but(voxels, attributes=None, meta={}, applied=[], pending=[], stored_affine=_IDENTITY)
+        if self.attributes is None:
+            return self.but(voxels, attributes={SPATIAL_NDIM: min(max(self.rank, 1), 3)}, meta=_NEW_META)
+        return self.but(voxels)
+
+    def deferring(self, record: Record) -> "Volume":
+        """The same voxels with one more pending operation."""
+        return self.tracked(track=True).but(pending=[*self.pending, record], has_moved=True)
+
+    def replaced(self, voxels: Voxels, affine: np.ndarray, applied: list[Record]) -> "Volume":
+        """New voxels on a new grid, with nothing pending."""
+        volume = self.tracked(voxels)
+        if volume.has_meta:
+            volume.stored_affine, volume.applied, volume.pending, volume.has_moved = affine, applied, [], True
+        return volume
+
+    def recorded(self, transform: Any, details: Record) -> "Volume":
+        """The same with the record that MONAI's ``push_transform`` would add, for a step that moves nothing."""
+        if not (self.has_meta and get_track_meta() and transform.tracing):
+            return self
+        more = {TraceKeys.ORIG_SIZE: self.shape, TraceKeys.LAZY: False, TraceKeys.EXTRA_INFO: details}
+        return self.but(applied=[*self.applied, transform.get_transform_info() | more])
+
+    def current_meta(self) -> dict[str, Any]:
+        """A copy of the metadata that is in step with the grid."""
+        meta, affine = dict(self.meta or (_NEW_META if self.has_moved else {})), self.stored_affine
+        if self.has_moved or MetaKeys.AFFINE in meta:
+            meta[MetaKeys.AFFINE] = torch.from_numpy(affine.copy())
+        if self.has_moved and getattr(pixdim := meta.get(MetaKeys.PIXDIM), "shape", None) == (8,):  # NIfTI's field.
+            meta[MetaKeys.PIXDIM] = pixdim = pixdim.copy() if type(pixdim) is np.ndarray else MetaObj.copy_items(pixdim)
+            for axis, size in enumerate(voxel_sizes(affine, len(affine) - 1).tolist(), start=1):
+                pixdim[axis] = size
+        return meta
+
+    @property
+    def spatial_ndim(self) -> int:
+        return self.rank if self.has_moved else (self.attributes or {}).get(SPATIAL_NDIM, 3)
+
+    def wrapped(self) -> Any:
+        """A MetaTensor, or a plain tensor if there is no metadata."""
+        if self.attributes is None:
+            return self.voxels.tensor()
+        attributes = self.attributes | {SPATIAL_NDIM: self.spatial_ndim}
+        return meta_tensor(self.voxels.tensor(), attributes, self.current_meta(), [*self.applied], [*self.pending])
+
+
+def as_volume(value: Any) -> Volume | None:
+    """None for what is no array of numbers."""
+    if isinstance(value, Volume):
+        return value
+    is_numbers = isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
+    return Volume(value) if is_numbers else None
+
+
+def finished(data: Any, only_borrowed: bool = False) -> Any:
+    """Wrap a volume, the volumes of a dict, or those of each item of a list. Anything else stays the same object."""
+    kind = type(data)
+    if kind is Volume:
+        return data if only_borrowed and not data.voxels.is_borrowed else data.wrapped()
+    if kind is dict:
+        done = {key: finished(value, only_borrowed) for key, value in data.items() if type(value) is Volume}
+        return data | done if done else data
+    if kind is list or kind is tuple:
+        items = [finished(item, only_borrowed) for item in data]
+        return data if all(item is old for item, old in zip(items, data, strict=True)) else kind(items)
+    return data
+
+
+def rewrapped(value: Any) -> Any:
+    """A MetaTensor's voxels under a copy of its metadata, whose history may then be edited. Anything else as it is."""
+    if isinstance(value, Volume):
+        return value.wrapped()
+    return value.as_subclass(MetaTensor).copy_meta_from(value) if isinstance(value, MetaTensor) else value

@@ -1,0 +1,1 @@
+"""Last stage: pixels to the bytes of a file."""

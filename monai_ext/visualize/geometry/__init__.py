@@ -1,0 +1,1 @@
+"""Second stage: planes through the patient, and the voxels on them."""

@@ -1,0 +1,1 @@
+"""In place of pixels: a whole case, packed for the Volumes tab to draw."""

@@ -1,0 +1,1 @@
+"""Third stage: slices and curves to pixels."""
