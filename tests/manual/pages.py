@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
+GUIDES = [page for page in PAGES if page.startswith(("docs/start/", "docs/how-to/"))]
 
 
 class Block(NamedTuple):
