@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
-GUIDES = [page for page in PAGES if page.startswith(("docs/start/", "docs/how-to/"))]
+DEMO = "docs/start/demo.md"  # It is slow, and the release check runs it.
+GUIDES = [page for page in PAGES if page.startswith(("docs/start/", "docs/how-to/")) and page != DEMO]
 
 
 class Block(NamedTuple):

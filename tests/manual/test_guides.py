@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -19,10 +20,16 @@ import pytest
 import monai_ext
 from tests.manual.pages import GUIDES, blocks_of
 
+PACKAGE = Path(monai_ext.__file__).parent
 INSTALLS_US = 'pip install "./monai_ext'  # The release check does that, in an environment of its own.
 END_OF_BLOCK = "-- end of block --"
 # A handler turns its own failure into a warning, and a transform warns of a poor choice of arguments.
-OUR_WARNING = re.compile(r"(?m)^warning: .*|^(?:<string>|\S*/monai_ext/\S*):\d+: UserWarning.*")
+OUR_WARNING = re.compile(rf"(?m)^warning: .*|^(?:<string>|{re.escape(str(PACKAGE))}/\S*):\d+: UserWarning.*")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 @pytest.fixture
@@ -31,9 +38,13 @@ def folder(tmp_path, monkeypatch):
     packages = tmp_path / "packages"
     settings = {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "PYTHONPATH": os.pathsep.join([str(packages), str(Path(monai_ext.__file__).parents[1])]),
+        "PYTHONPATH": os.pathsep.join([str(packages), str(PACKAGE.parent)]),
         "PIP_TARGET": str(packages),
         "PIP_NO_INDEX": "1",
+        "PIP_NO_BUILD_ISOLATION": "0",  # To pip, 0 means: build with the setuptools that is installed.
+        "PET_MASTER_PORT": str(free_port()),  # torchrun's usual port may be taken.
+        "GLOO_SOCKET_IFNAME": "lo",
+        "CUDA_VISIBLE_DEVICES": "",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
     for name, value in settings.items():
@@ -72,6 +83,8 @@ def outputs_of(blocks):
 
 
 def lines_missing(shown, printed):
+    """A line is shown whole, but for a log's time stamp."""
+    printed = re.sub(r"(?m)^[\d-]+ [\d:,]+ - | +$", "", printed)
     shown, printed = (re.sub(r"\d+(\.\d+)?(e-\d+)?", "0", text).splitlines() for text in (shown, printed))
     return [line for line in shown if line not in printed]
 
@@ -80,9 +93,13 @@ def runs_served(command):
     """Start TensorBoard, and return the runs that it has found once there are any."""
     with subprocess.Popen(shlex.split(command), stderr=subprocess.PIPE, text=True) as server:
         try:
-            address = next(found[0] for line in server.stderr if (found := re.search(r"http://localhost:\d+/", line)))
+            said = ""
+            while not (address := re.search(r"http://localhost:\d+/", said)):
+                line = server.stderr.readline()
+                assert line, f"TensorBoard ended: {said}"
+                said += line
             for _ in range(300):
-                with urlopen(f"{address}data/runs") as answer:
+                with urlopen(f"{address[0]}data/runs") as answer:
                     if runs := json.load(answer):
                         return runs
                 time.sleep(0.1)

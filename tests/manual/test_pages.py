@@ -1,9 +1,6 @@
-"""The examples of the manual and the README run. A page's blocks share a namespace and a folder of sample files."""
+"""The examples outside the guides run. A page's blocks share a namespace and a folder of sample files."""
 
 import re
-import subprocess
-import sys
-import tomllib
 import warnings
 from pathlib import Path
 
@@ -12,20 +9,18 @@ import typer
 
 from monai_ext import cli, registry
 from monai_ext.classification.config import read_config
-from tests.manual.pages import PAGES, ROOT, blocks_of, commands_in, read_page
-from tests.manual.workspace import make_engines
+from tests.manual.pages import GUIDES, PAGES, ROOT, blocks_of, commands_in
 
 # The only commands that are not run. Their monai-ext arguments are still parsed.
 CANNOT_RUN = re.compile(
     r"""
-    (pip\ install|make|tensorboard|python\ -m\ benchmarks)\b  # They install, serve or measure.
-    | .*\btorchrun\ --nnodes\                                 # It needs several machines.
-    | monai-ext\ demo\                                        # The release check runs it.
-    | monai-ext\ .*vesselmnist3d\.npz                         # It needs a download.
+    (make|tensorboard|python\ -m\ benchmarks)\b  # They install, serve or measure.
+    | monai-ext\ demo\                           # The release check runs it.
+    | monai-ext\ .*vesselmnist3d\.npz            # It needs a download.
     """,
     re.VERBOSE,
 )
-ASKS_FOR_ENGINES = "your own `trainer` and `evaluator`"
+NOT_RUN_AS_GUIDES = [page for page in PAGES if page not in GUIDES]
 
 
 def is_example(block):
@@ -33,39 +28,22 @@ def is_example(block):
     return block.language not in ("", "text") and not block.language.startswith("{")
 
 
-@pytest.fixture
-def install(as_pip_would):
-    """Install a package that a page wrote."""
-
-    def install(folder):
-        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        ((group, points),) = project["entry-points"].items()
-        as_pip_would(folder, project["name"], project["version"], group, points)
-
-    return install
-
-
 def parse_arguments(words):
     """Check what a command passes to our program, if anything."""
-    start = next((place + 1 for place, word in enumerate(words) if word in ("monai-ext", "monai_ext")), None)
-    if start:
-        name, *arguments = ("0" if word == "N" else word for word in words[start:])
+    if words[0] == "monai-ext":
+        name, *arguments = ("0" if word == "N" else word for word in words[1:])
         typer.main.get_command(cli._app).commands[name].make_context(name, arguments)
 
 
-def run_command(words, install):
-    if words[:2] == ["pip", "install"] and Path(words[2], "pyproject.toml").exists():
-        install(Path(words[2]))
-    elif CANNOT_RUN.match(" ".join(words)):
+def run_command(words):
+    if CANNOT_RUN.match(" ".join(words)):
         parse_arguments(words)
-    elif words[0] == "torchrun":
-        subprocess.run([sys.executable, "-m", "torch.distributed.run", *words[1:]], check=True, timeout=300)
-    else:
-        assert words[0] == "monai-ext", f"no rule runs or excuses {words}"
-        with pytest.raises(SystemExit) as end:
-            cli.main(words[1:])
-        assert end.value.code == 0, words
-    if "--out" in words and not CANNOT_RUN.match(" ".join(words)):
+        return
+    assert words[0] == "monai-ext", f"no rule runs or excuses {words}"
+    with pytest.raises(SystemExit) as end:
+        cli.main(words[1:])
+    assert end.value.code == 0, words
+    if "--out" in words:
         assert Path(words[words.index("--out") + 1]).exists()
 
 
@@ -78,12 +56,10 @@ def run_python(code, page, line, scope):
     assert not [str(one.message) for one in caught if one.category is UserWarning and one.filename.startswith(ours)]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_example, blocks_of(page)))])
+@pytest.mark.parametrize("page", [page for page in NOT_RUN_AS_GUIDES if any(map(is_example, blocks_of(page)))])
 @pytest.mark.usefixtures("workspace")
-def test_examples_run(page, install):
+def test_examples_run(page):
     scope = {"__name__": "__main__"}
-    if ASKS_FOR_ENGINES in read_page(page):
-        scope |= {name: engine for name, engine in make_engines().items() if name != "network"}
     blocks = list(filter(is_example, blocks_of(page)))
     for place, block in enumerate(blocks):
         if block.file:
@@ -93,13 +69,10 @@ def test_examples_run(page, install):
                 registry.build(read_config(file).as_data())
         elif block.language == "python":
             run_python(block.code, page, block.line, scope)
-        elif block.language == "diff":
-            for sign in "-+":
-                run_python("\n".join(re.findall(rf"(?m)^[ {sign}](.*)", block.code)), page, block.line, scope)
         else:
             assert block.language == "sh", f"line {block.line}: name the file of this block in a caption"
             for words in commands_in(block.code):
-                run_command(words, install)
+                run_command(words)
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -110,4 +83,4 @@ def test_no_example_hides_in_plain_text(page):
 
 def test_a_command_that_cannot_run_still_has_its_flags_checked():
     with pytest.raises(Exception, match="--output"):
-        run_command(["monai-ext", "demo", "--output", "folder"], install=None)
+        run_command(["monai-ext", "demo", "--output", "folder"])
