@@ -8,7 +8,7 @@ import pytest
 from monai_ext import registry
 from monai_ext.classification.config import ModelConfig, TrainingSettings
 from monai_ext.transforms import RandWarpd
-from tests.manual.pages import ROOT, read_page
+from tests.manual.pages import PAGES, ROOT, read_page
 from tests.public import public_objects
 
 # By the start of a row on the page of limits.
@@ -99,3 +99,11 @@ def test_the_links_of_the_readme_lead_somewhere():
     targets = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', read_page("README.md"))
     assert targets
     assert not [target for target in targets if not (ROOT / target).exists()]
+
+
+@pytest.mark.parametrize(
+    ("query", "page"), [("migrat", "docs/start/migrate.md"), ("confusion matrix", "docs/reference/evaluation.md")]
+)
+def test_a_common_search_is_in_the_headings_of_one_page(query, page):
+    """The manual's search puts a match in a heading before any in the text."""
+    assert [one for one in PAGES if re.search(rf"(?im)^#+ .*{query}", read_page(one))] == [page]
