@@ -1,7 +1,6 @@
 """``speed-chart``: the first table under "Transforms" on the same page, as bars."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,7 +24,7 @@ class SpeedChart(Generated):
             )
             with matplotlib.style.context(colors):
                 _chart(rows, ink, bars).savefig(file := self.picture_file(f"speed-{theme}.svg"), transparent=True)
-            yield self.image(file, "The table's ratios as bars, with their targets", css_class=f"only-{theme}")
+            yield self.image(file, "The table's ratios as bars", css_class=f"only-{theme}")
 
 
 def read_table(page: str) -> list[Row]:
@@ -35,24 +34,15 @@ def read_table(page: str) -> list[Row]:
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-def _times(cell: str) -> float:
-    """Read the number before the × of a cell. One with none gets no mark."""
-    found = re.search(r"([\d.]+)×", cell)
-    return float(found[1]) if found else float("nan")
-
-
 def _chart(rows: list[Row], ink: str, bars: str) -> Figure:
-    figure = Figure(figsize=(8, 0.7 + 0.33 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(5.5, 0.7 + 0.28 * len(rows)), layout="constrained")
     axes, places = figure.subplots(), range(len(rows))
-    ratios, targets = ([_times(row[column]) for row in rows] for column in ("Ratio", "Target"))
-    axes.barh(places, ratios, height=0.62, color=bars, tick_label=[row["Work"] for row in rows])
-    axes.plot(targets, places, "|", color=ink, markersize=17, markeredgewidth=1.5, label="Target")
-    for place, row, ratio, target in zip(places, rows, ratios, targets, strict=True):
-        axes.annotate(row["Ratio"], (max(ratio, target), place), (6, 0), textcoords="offset points", va="center")
-    axes.set(xlabel="Times as fast as MONAI", xlim=(0, 1.14 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
+    ratios = [float(row["Ratio"].removesuffix("×")) for row in rows]
+    drawn = axes.barh(places, ratios, height=0.62, color=bars, tick_label=[row["Work"] for row in rows])
+    axes.bar_label(drawn, [row["Ratio"] for row in rows], padding=4)
+    axes.set(xlabel="Times as fast as MONAI", xlim=(0, 1.2 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0)
-    axes.legend(frameon=False, loc="upper right")
     return figure
 
 
