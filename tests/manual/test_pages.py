@@ -9,6 +9,7 @@ import typer
 
 import monai_ext
 from monai_ext import cli, registry
+from monai_ext.cli.program import app
 from monai_ext.models.config import read_config
 from tests.manual.pages import GUIDES, PAGES, ROOT, blocks_of, commands_in
 
@@ -33,7 +34,7 @@ def parse_arguments(words):
     """Check what a command passes to our program, if anything."""
     if words[0] == "monai-ext":
         name, *arguments = ("0" if word == "N" else word for word in words[1:])
-        typer.main.get_command(cli._app).commands[name].make_context(name, arguments)
+        typer.main.get_command(app).commands[name].make_context(name, arguments)
 
 
 def run_command(words):

@@ -11,6 +11,7 @@ from monai_ext.classification import SmallConvNet, pack, predict, train
 from monai_ext.classification.explain.gradcam import grad_cam
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
+from monai_ext.models.folder import open_model
 from monai_ext.models.model import ScanModel
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, probabilities, read_rows, write_scan
 
@@ -136,7 +137,7 @@ def test_tta_is_the_mean_and_spread_of_monais_seeded_draws(tmp_path, model, side
     scans = sorted((sides / "left").iterdir())[:3]
     predict(folder, scans, tmp_path / "p.csv", tta=4)
 
-    network = ScanModel.open(model, trust=False).network
+    network = open_model(model, trust=False).network
     load = [mt.LoadImaged("image", ensure_channel_first=True), mt.Orientationd("image", "RAS")]
     image = mt.Compose([*load, mt.Resized("image", [8] * 3), mt.ScaleIntensityd("image")])({"image": scans[2]})
     views = [image, *(mt.Compose([mt.RandAffined(**arguments)]).set_random_state(seed)(image) for seed in (1, 2, 3))]
