@@ -10,7 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-MOST_IDLE_BYTES = 512 * 2**20
+from monai_ext.resources import within_memory
+
+MOST_IDLE_BYTES = within_memory(512 * 2**20, 1 / 16)
 _LEAST_BYTES = 2**18  # Below this, the allocator keeps memory by itself.
 _ALIGNMENT = 64
 

@@ -1,11 +1,16 @@
 """How every loop is compiled."""
 
 import hashlib
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+from monai_ext.kernels._support.code_cache import CodeCache
 
 # Casts inside compiled code. An unsigned index spares the test for a negative one, which would stop vectorising.
 uint64: Any = numba.uint64
@@ -22,6 +27,11 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
+# A child that is forked while another thread compiles would wait for that thread for ever, so a fork waits its turn.
+if hasattr(os, "register_at_fork"):
+    _release = global_compiler_lock.release
+    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
+
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
@@ -31,10 +41,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # Numba watches only the loop's own file, so after an update of another it would run stale code and give wrong
     # voxels. It names the cache's files after this attribute.
     function.__qualname__ += f"_{_REVISION}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    loop = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        loop._cache = CodeCache(function)
+    return loop
 
 
 def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
