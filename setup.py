@@ -18,6 +18,7 @@ setup(
     python_requires=">=3.11,<3.14",
     install_requires=[
         "deflate>=0.9,<1",
+        "filelock>=4,<5",
         "fire>=0.7,<1",
         "google-crc32c>=1.9,<2",
         "Jinja2>=3.1,<4",

@@ -1,5 +1,7 @@
 """The error that a user can mend."""
 
+import errno
+
 __all__ = ["InputError"]
 
 
@@ -16,6 +18,11 @@ class InputError(ValueError):
         ...     print(error)
         labels.csv: this is in no known scan format; convert it to NIfTI (.nii or .nii.gz)
     """
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """A quota or a limit on a file's size stops a write in the same way."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def one_line(error: BaseException) -> str:

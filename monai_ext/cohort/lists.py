@@ -77,7 +77,7 @@ def labelled_scans(
         if split is not None and split.casefold() not in SPLIT_NAMES:
             raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
         text = row.cells.get(label, "")
-        if text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")):
+        if text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
             raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
         entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
     _check_last_row(entries, paths)

@@ -84,7 +84,7 @@ def _existing(given: str | PathLike[str]) -> Path:
 def _scans_in(folder: Path) -> list[Path]:
     scans = find_scans(folder)
     if not scans:
-        raise InputError(f"{folder} holds no scans (NIfTI, DICOM, NRRD or MetaImage)")
+        raise InputError(f"{folder} holds no scans (NIfTI, DICOM, NRRD, MetaImage, MGH or Analyze)")
     return scans
 
 

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     All reach the disk under other names first, so a full disk leaves the files that were there as they were.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    drafts = {name: folder / f".{name}.{os.getpid()}.partial" for name in contents}
+    drafts = {name: folder / f".{name}.{secrets.token_hex(4)}.partial" for name in contents}
     try:
         for name, draft in drafts.items():
             with naming(folder / name), draft.open("wb") as file:

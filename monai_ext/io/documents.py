@@ -13,9 +13,40 @@ from monai_ext.errors import InputError
 _TAG = "tag:yaml.org,2002:"
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+_MOST_LEVELS = 64
+_MOST_CHARACTERS = 1_000_000
+_TOO_DEEP = f"it is nested past the limit of {_MOST_LEVELS} levels"
+_TOO_LONG = f"with any aliases written out, it is past the limit of {_MOST_CHARACTERS:,} characters"
 
 
 class _StrictLoader(yaml.SafeLoader):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._level = self._characters = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Count an alias as all that it stands for, since a few lines of them can stand for billions of values."""
+        event = self.peek_event()
+        mark: Any = event.start_mark
+        before = self._characters
+        self._level += 1
+        if self._level > _MOST_LEVELS + 1:
+            raise yaml.MarkedYAMLError(problem=_TOO_DEEP, problem_mark=mark)
+        node: Any = super().compose_node(parent, index)
+        self._level -= 1
+        if not isinstance(event, yaml.AliasEvent):
+            self._characters += max(len(node.value), 1) if isinstance(node, yaml.ScalarNode) else 1
+            self._sizes[node] = self._characters - before
+        elif node in self._sizes:
+            self._characters += self._sizes[node]
+        else:
+            problem = f"the alias *{event.anchor} contains itself, so its nesting has no limit"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        if self._characters > _MOST_CHARACTERS:
+            raise yaml.MarkedYAMLError(problem=_TOO_LONG, problem_mark=mark)
+        return node
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
@@ -53,10 +84,13 @@ def read_document(path: Path, *, text_lists: Collection[str] = ()) -> Any:
         text_lists: top-level keys whose items stay as they were typed, so that ``no`` and ``01`` are names.
     """
     try:
-        content = path.read_bytes()
         if path.suffix.lower() == ".json":
-            return json.loads(content, object_pairs_hook=_without_duplicates)
+            return _shallow(json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates))
+        with path.open("rb") as file:
+            content = file.read(_MOST_CHARACTERS + 1)
         return _read_yaml(content, text_lists)
+    except RecursionError as error:
+        raise InputError(f"{path}: {_TOO_DEEP}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -83,10 +117,17 @@ def as_yaml(data: Mapping[str, Any]) -> str:
 
 def yaml_round_trip(data: Mapping[str, Any]) -> Any:
     """Return the data as it would be after saving and reading it, and refuse now what could not be saved."""
-    return _read_yaml(as_yaml(dict(data)).encode(), ())
+    try:
+        return _read_yaml(as_yaml(_shallow(dict(data))).encode(), ())
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"the config: {error}") from error
 
 
 def _read_yaml(content: bytes, text_lists: Collection[str]) -> Any:
+    if len(content) > _MOST_CHARACTERS:
+        raise ValueError(_TOO_LONG)
     loader = _StrictLoader(content)
     root = loader.get_single_node()
     for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
@@ -95,7 +136,17 @@ def _read_yaml(content: bytes, text_lists: Collection[str]) -> Any:
                 yaml.ScalarNode(_TAG + "str", item.value) if isinstance(item, yaml.ScalarNode) else item
                 for item in value.value
             ]
-    return None if root is None else loader.construct_document(root)
+    return None if root is None else _shallow(loader.construct_document(root))
+
+
+def _shallow(data: Any) -> Any:
+    level = [data]
+    for _ in range(_MOST_LEVELS + 1):
+        nests = {id(value): value for value in level if isinstance(value, dict | list | tuple)}.values()
+        if not nests:
+            return data
+        level = [item for nest in nests for item in (nest.values() if isinstance(nest, dict) else nest)]
+    raise ValueError(_TOO_DEEP)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from monai.transforms.io.array import switch_endianness
 from monai.utils import ImageMetaKey, ensure_tuple
 
 from monai_ext._monai.transforms import loader_of, set_loader
-from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader
+from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader, DecodingSliceReader
 from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
 from monai_ext.transforms.deferred.volume import Volume
@@ -61,6 +61,7 @@ class LoadImage(Deferring, monai.LoadImage):
         ours: list[ImageReader] = []
         if options.keys() <= _VOLUME_OPTIONS:
             has_itk = any(isinstance(known, ITKReader) for known in readers)  # MONAI then prefers it to pydicom.
+            ours += [] if has_itk else [DecodingSliceReader()]
             ours.append(CheckedVolumeReader(**options, like_pydicom=not has_itk))
         if options.keys() <= _NIFTI_OPTIONS | _VOLUME_OPTIONS:
             for_nifti = {name: options[name] for name in options.keys() & _NIFTI_OPTIONS}
@@ -93,7 +94,7 @@ class LoadImage(Deferring, monai.LoadImage):
 
 @register
 class LoadImaged(Deferring, monai.LoadImaged):
-    """Load NIfTI, DICOM volumes, NRRD and MetaImage with their true geometry, or refuse them with the cause.
+    """Load NIfTI, DICOM, NRRD, MetaImage, MGH and Analyze with their true geometry, or refuse them with the cause.
 
     Other formats, a ``reader`` that you name, and reader options that we lack go to MONAI's readers, unchecked.
 

@@ -29,10 +29,9 @@ def listings(folder: Path, *, deep: bool = True, above: frozenset[Path] = frozen
     for entry in entries:
         if os.path.isdir(entry):
             folders.append(entry)
-        elif kind := format_of(entry):
-            (listing.dicom if kind == DICOM else listing.scans).append(entry)
         elif not is_companion(entry):
-            listing.unknown.append(entry)
+            kind = format_of(entry)
+            (listing.dicom if kind == DICOM else listing.scans if kind else listing.unknown).append(entry)
     yield listing
     above |= {folder.resolve()}
     for entry in folders if deep else ():

@@ -1,6 +1,7 @@
 """Which files are scans, and in what format."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,16 +9,20 @@ NIFTI = "NIfTI"
 DICOM = "DICOM"
 NRRD = "NRRD"
 METAIMAGE = "MetaImage"
+MGH = "MGH"
+PAIR = "Analyze or two-file NIfTI"
 
 _READ = {
     NIFTI: (".nii", ".nii.gz"),
     DICOM: (".dcm", ".dicom", ".ima"),
     NRRD: (".nrrd", ".nhdr"),
     METAIMAGE: (".mha", ".mhd"),
+    MGH: (".mgh", ".mgz"),
+    PAIR: (".img", ".img.gz"),
 }
+_PAIR_HEADERS = (".hdr", ".hdr.gz")
+_HALF = re.compile(r"(hdr|img)(?=(\.gz)?$)", re.IGNORECASE)
 _REFUSED = {
-    "Analyze or two-file NIfTI": (".img", ".img.gz"),
-    "MGH": (".mgh", ".mgz"),
     "MINC": (".mnc", ".mnc.gz"),
     "NumPy": (".npy", ".npz"),
     "compressed NIfTI other than gzip": (".nii.bz2", ".nii.zst", ".nii.xz", ".nii.zip"),
@@ -37,7 +42,17 @@ def format_of(path: Path) -> str | None:
     name = path.name.lower()
     if name.endswith(_SIDECARS + _DETACHED_DATA):
         return None
-    return _by_suffix(name, _READ) or (DICOM if _starts_as_dicom(path) else _by_suffix(name, _REFUSED))
+    kind = _by_suffix(name, _READ) or _by_suffix(name, {PAIR: _PAIR_HEADERS})
+    if kind in (None, PAIR) and _starts_as_dicom(path):  # Some scanners call their slices .img.
+        return DICOM
+    return kind or _by_suffix(name, _REFUSED)
+
+
+def other_half(path: Path) -> Path:
+    """The ``.img`` of an ``.hdr``, and the other way round."""
+    return path.with_name(
+        _HALF.sub(lambda half: half[0].translate(str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")), path.name)
+    )
 
 
 def stem_of(name: str) -> str | None:
@@ -51,7 +66,9 @@ def is_companion(path: Path) -> bool:
     if path.name.lower().endswith(_DETACHED_DATA):
         stem = path.with_suffix("") if path.suffix.lower() == ".gz" else path
         return any(stem.with_suffix(suffix).exists() for suffix in (".mhd", ".nhdr", ".MHD", ".NHDR"))
-    return path.name.lower().endswith(_SIDECARS)
+    if path.name.lower().endswith(_PAIR_HEADERS):  # The pair goes by its other half.
+        return other_half(path).exists()
+    return path.name.lower().endswith(_SIDECARS) or (path.suffix == ".mat" and path.with_suffix(".img").exists())
 
 
 def is_hidden(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """NRRD and MetaImage files to voxels and an affine, through SimpleITK."""
 
+import os
 import re
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +13,10 @@ import SimpleITK
 from monai_ext.errors import InputError
 from monai_ext.io.images.formats import METAIMAGE, NRRD
 from monai_ext.io.images.grids import LPS_TO_RAS, check_size, is_usable
-from monai_ext.io.images.payloads import check_payload, find_payload
+from monai_ext.io.images.payloads import Payload, check_payload, find_payload
 
 _READERS = {NRRD: "NrrdImageIO", METAIMAGE: "MetaImageIO"}
+_UNDECODED = re.compile("[\ud800-\udfff]")  # What Python makes of bytes that are not UTF-8.
 # The spaces that ITK turns to LPS. It takes any other for LPS as it stands.
 _ANATOMICAL = ("right-anterior-superior", "left-anterior-superior", "left-posterior-superior")
 
@@ -30,11 +33,21 @@ def read_itk(path: Path, kind: str) -> ItkImage:
     payload = find_payload(path, kind)
     if payload.file != path and not (data := payload.file.resolve()).is_relative_to(path.parent.resolve()):
         warnings.warn(f"{path}: its data file {payload.file.name} is a link, so {data} is read", stacklevel=2)
-    if not str(path).isprintable():
+    if _UNDECODED.search(str(path)):
         raise InputError("its path has a character that SimpleITK cannot take; rename it")
+    if kind == METAIMAGE and payload.fields["elementdatafile"].startswith("~"):  # Its reader looks elsewhere for these.
+        with TemporaryDirectory() as folder:
+            start = path.read_bytes().partition(b"ElementDataFile")[0]
+            header = Path(folder) / "scan.mhd"
+            header.write_bytes(start + b"ElementDataFile = " + os.fsencode(payload.file.absolute()) + b"\n")
+            return _read(header, kind, payload, path)
+    return _read(path, kind, payload, path)
+
+
+def _read(header: Path, kind: str, payload: Payload, path: Path) -> ItkImage:
     reader: Any = SimpleITK.ImageFileReader()
     reader.SetImageIO(_READERS[kind])
-    reader.SetFileName(str(path))
+    reader.SetFileName(str(header))
     try:
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()

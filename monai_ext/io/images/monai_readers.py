@@ -7,14 +7,15 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from monai.data import ImageReader, NibabelReader
+from monai.data import ImageReader, NibabelReader, PydicomReader
 from monai.data.utils import correct_nifti_header_if_necessary
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_ext.errors import InputError
 from monai_ext.io.images.folders import listings
-from monai_ext.io.images.formats import DICOM, METAIMAGE, NIFTI, NRRD, format_of
+from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
 from monai_ext.io.images.grids import LPS_TO_RAS, c_ordered
+from monai_ext.io.images.nibabel_formats import read_by_nibabel
 from monai_ext.io.images.nifti import open_nifti
 from monai_ext.io.images.scans import blamed_on
 
@@ -36,16 +37,30 @@ class CheckedNiftiReader(NibabelReader):
 
     def read(self, data: Any, as_stored: bool = False, **kwargs: Any) -> list[nibabel.Nifti1Image]:
         """``as_stored`` leaves the voxels in the file's order and type, and perhaps read-only."""
-        return [_nibabel_image(name, self.as_float32, as_stored) for name in ensure_tuple(data)]
+        return [self._image(name, as_stored) for name in ensure_tuple(data)]
 
     def get_data(self, img: Any) -> tuple[np.ndarray, dict]:
         own = copy.copy(self)  # MONAI keeps the names on the reader between the two calls, where threads mix them up.
         own.filenames = [""] * len(img)
         return NibabelReader.get_data(own, img)
 
+    def _image(self, name: Any, as_stored: bool) -> nibabel.Nifti1Image:
+        with blamed_on(name):
+            header, voxels, affine = open_nifti(Path(name))
+        if header.get_data_dtype().names:
+            header.set_data_dtype(voxels.dtype)
+        if voxels.ndim > 4 and set(voxels.shape[3:-1]) == {1} and self.channel_dim in (None, -1):
+            voxels = voxels.reshape((*voxels.shape[:3], -1), order="F")  # A vector lies behind an empty axis of time.
+        dtype = np.float32 if self.as_float32 and voxels.dtype.kind != "c" else voxels.dtype.newbyteorder("=")
+        voxels = voxels if as_stored else c_ordered(voxels, dtype, middle=int(voxels.ndim > 2))
+        kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+        tidied = correct_nifti_header_if_necessary(kind(voxels, affine, header))
+        # MONAI's tidying is welcome until it trades the sform for a qform that lies elsewhere.
+        return tidied if np.allclose(tidied.affine, affine, rtol=0, atol=1e-4) else kind(voxels, affine, header)
+
 
 class CheckedVolumeReader(ImageReader):
-    """Reads DICOM volumes, NRRD and MetaImage, with the axes and metadata keys of MONAI's ``ITKReader``.
+    """Reads DICOM volumes and our other formats, with the axes and metadata keys of MONAI's ``ITKReader``.
 
     Args:
         series_name: the UID of the series to take from a folder that holds several.
@@ -86,6 +101,8 @@ class CheckedVolumeReader(ImageReader):
                 from monai_ext.io.images.itk import read_itk
 
                 voxels, affine, rank, fields = read_itk(Path(name), kind)
+            elif kind in (MGH, PAIR):
+                (voxels, affine), rank, fields = read_by_nibabel(Path(name), kind), 3, {}
             else:
                 from monai_ext.io.images.dicom.reading import read_dicom
 
@@ -102,6 +119,27 @@ class CheckedVolumeReader(ImageReader):
             MetaKeys.AFFINE: affine,
             MetaKeys.SPATIAL_SHAPE: np.array(voxels.shape[:rank]),
         }
+
+
+class DecodingSliceReader(PydicomReader):
+    """MONAI's reader, for single slices in the lossless kinds of JPEG that pydicom cannot decode alone."""
+
+    def verify_suffix(self, filename: Any) -> bool:
+        files = [file for name in ensure_tuple(filename) for file in _dicom_files(name)]
+        if not files:
+            return False
+        from monai_ext.io.images.dicom.reading import is_beyond_pydicom
+
+        return any(map(is_beyond_pydicom, files))
+
+    def read(self, data: Any, **kwargs: Any) -> Any:
+        from monai_ext.io.images.dicom.reading import decompress
+
+        read = super().read(data, **kwargs)
+        for dataset in read if isinstance(read, list) else [read]:
+            with blamed_on(dataset.filename):
+                decompress(dataset)
+        return read
 
 
 def _pydicom_fields(affine: np.ndarray, slices: int) -> dict[str, Any]:
@@ -121,26 +159,16 @@ def _is_cifti(name: str) -> bool:
     return name.endswith(".nii") and nibabel.Cifti2Image.path_maybe_image(name)[0]
 
 
-def _is_volume(name: Any) -> bool:
+def _dicom_files(name: Any) -> list[Path]:
     if isinstance(name, str | os.PathLike) and os.path.isdir(name):
-        files = [file for listing in listings(Path(name)) for file in listing.dicom]
-        return len(files) > 1 or any(map(_is_volume, files))
-    if _format(name) != DICOM:
-        return _format(name) in (NRRD, METAIMAGE)
-    from monai_ext.io.images.dicom.reading import holds_volume
+        return [file for listing in listings(Path(name)) for file in listing.dicom]
+    return [Path(name)] if _format(name) == DICOM else []
+
+
+def _is_volume(name: Any) -> bool:
+    if not (files := _dicom_files(name)):
+        return _format(name) in (NRRD, METAIMAGE, MGH, PAIR)
+    from monai_ext.io.images.dicom.reading import is_more_than_a_slice
 
     with blamed_on(name):
-        return holds_volume(Path(name))
-
-
-def _nibabel_image(name: Any, as_float32: bool, as_stored: bool) -> nibabel.Nifti1Image:
-    with blamed_on(name):
-        header, voxels, affine = open_nifti(Path(name))
-    if header.get_data_dtype().names:
-        header.set_data_dtype(voxels.dtype)
-    dtype = np.float32 if as_float32 and voxels.dtype.kind != "c" else voxels.dtype.newbyteorder("=")
-    voxels = voxels if as_stored else c_ordered(voxels, dtype, middle=int(voxels.ndim > 2))
-    kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
-    tidied = correct_nifti_header_if_necessary(kind(voxels, affine, header))
-    # MONAI's tidying is welcome until it trades the sform for a qform that lies elsewhere.
-    return tidied if np.allclose(tidied.affine, affine, rtol=0, atol=1e-4) else kind(voxels, affine, header)
+        return len(files) > 1 or is_more_than_a_slice(files[0])

@@ -1,27 +1,21 @@
 """NIfTI-1 and NIfTI-2 files to voxels and an affine, believing nothing that the file cannot back up."""
 
-import gzip
 import logging
 import math
 import warnings
-import zlib
-from io import SEEK_END, BytesIO
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-import deflate
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
-from nibabel.spatialimages import HeaderDataError
+from nibabel.spatialimages import HeaderDataError, SpatialHeader
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from monai_ext.errors import InputError
-from monai_ext.io.images.grids import c_ordered, check_size, claim, is_usable
+from monai_ext.io.images.compression import first_bytes, whole_content
+from monai_ext.io.images.grids import c_ordered, is_usable
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_BEST_DEFLATE_RATIO = 1032
-_CHUNK = 1 << 22
 _LONGEST_EXTENSIONS = 1 << 30
 _UNITS_OTHER_THAN_MM = {1: "metres", 3: "microns"}
 _SILENT = logging.Logger(__name__, level=logging.CRITICAL + 1)
@@ -40,45 +34,43 @@ def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     An `InputError` gives the cause without the path, which the caller adds.
     """
     _, voxels, affine = open_nifti(path)
-    if voxels.dtype.kind not in "iuf":
-        raise InputError(f"its voxels are {voxels.dtype.name}, not real numbers")
-    if sum(length > 1 for length in voxels.shape[3:]) > 1:
-        raise InputError(f"its shape is {voxels.shape}, and only one axis beyond the third can become the channels")
-    channels_last = voxels.reshape((*(*voxels.shape, 1, 1)[:3], -1), order="F")
-    return c_ordered(np.moveaxis(channels_last, -1, 0), np.float32, middle=2), affine
+    return c_ordered(channels_first(voxels), np.float32, middle=2), affine
 
 
 def open_nifti(path: Path) -> NiftiFile:
     """Read and check a whole file, leaving its voxels as they are stored but for slope and intercept."""
     try:
         with path.open("rb") as file:
-            header, content = _header_and_content(file)
-        return NiftiFile(header, _voxels(header, content), _affine(header, path))
-    except EOFError as error:
-        raise InputError("the file is truncated: its gzip stream ends early") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"the file is damaged: its gzip checksum or data are wrong ({error})") from error
+            header = _parse_header(first_bytes(file, Nifti2Header.sizeof_hdr))
+            offset = max(header.get_data_offset(), header.single_vox_offset)
+            voxels = read_voxels(file, header, offset, *header.get_slope_inter())
+        return NiftiFile(header, voxels, affine_of(header, path))
     except HeaderDataError as error:
         raise InputError(f"the NIfTI header is invalid: {error}") from error
 
 
-def _header_and_content(file: BinaryIO) -> tuple[Nifti1Header, bytes | bytearray]:
-    zipped = file.read(2) == _GZIP_MAGIC
-    length = file.seek(0, SEEK_END)
-    file.seek(0)
-    header = _parse_header((gzip.GzipFile(fileobj=file) if zipped else file).read(Nifti2Header.sizeof_hdr))
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    claimed = _offset(header) + math.prod(shape) * dtype.itemsize
-    content: bytes | bytearray = b""
-    if claimed <= length * (_BEST_DEFLATE_RATIO if zipped else 1):
-        check_size((*shape, len(dtype.names)) if dtype.names else shape)
-        file.seek(0)
-        content = _gunzip(file.read(), claimed) if zipped else file.read(claimed)
-    if len(content) < claimed:
-        raise InputError(
-            f"the file is truncated: {claim(shape)} in {claimed:,} bytes, more than the file's {length:,} bytes hold"
-        )
-    return header, content
+def read_voxels(
+    file: BinaryIO, header: SpatialHeader, offset: int, slope: Any = None, intercept: Any = None
+) -> np.ndarray:
+    """For any of nibabel's formats. Its own reading checks no checksum, and allocates whatever a header claims."""
+    shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
+    if not shape or min(shape) < 1:
+        raise HeaderDataError(f"its shape is {shape}")
+    counted = (*shape, len(dtype.names)) if dtype.names else shape
+    content = whole_content(file, offset + math.prod(shape) * dtype.itemsize, counted)
+    voxels = np.frombuffer(content, dtype, math.prod(shape), offset).reshape(shape, order="F")
+    if dtype.names:
+        return structured_to_unstructured(voxels.reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F"))
+    return voxels if slope is None or (slope, intercept) == (1, 0) else voxels * np.float64(slope) + intercept
+
+
+def channels_first(voxels: np.ndarray) -> np.ndarray:
+    """A view of shape (channel, i, j, k)."""
+    if voxels.dtype.kind not in "iuf":
+        raise InputError(f"its voxels are {voxels.dtype.name}, not real numbers")
+    if sum(length > 1 for length in voxels.shape[3:]) > 1:
+        raise InputError(f"its shape is {voxels.shape}, and only one axis beyond the third can become the channels")
+    return np.moveaxis(voxels.reshape((*(*voxels.shape, 1, 1)[:3], -1), order="F"), -1, 0)
 
 
 def _parse_header(start: bytes) -> Nifti1Header:
@@ -94,7 +86,7 @@ def _parse_header(start: bytes) -> Nifti1Header:
 
 def _check_header(header: Nifti1Header) -> None:
     if header["magic"].item() != header.single_magic:
-        raise InputError("this is an Analyze or two-file NIfTI header; convert the scan to .nii or .nii.gz")
+        raise InputError("this is an Analyze or two-file NIfTI header; name it .hdr, beside its .img")
     if not np.isfinite(header["vox_offset"]) or header["vox_offset"] > _LONGEST_EXTENSIONS:
         raise HeaderDataError(f"vox_offset is {header['vox_offset']}")
     header.check_fix(logger=_SILENT, error_level=40)
@@ -102,37 +94,7 @@ def _check_header(header: Nifti1Header) -> None:
         raise HeaderDataError(f"dim is {header['dim'].tolist()}")
 
 
-def _offset(header: Nifti1Header) -> int:
-    return max(header.get_data_offset(), header.single_vox_offset)
-
-
-def _gunzip(stored: bytes, size: int) -> bytearray:
-    """Return the first ``size`` bytes, or fewer if there are fewer, after checking the whole stream's checksums."""
-    if int.from_bytes(stored[-4:], "little") == size % 2**32:
-        try:
-            content = deflate.gzip_decompress(stored, size)
-            if len(content) == size:
-                return content
-        except deflate.DeflateError:
-            pass  # libdeflate gives no cause; the loop below finds it.
-    # Streams of several members or with padding. Memory grows only with the bytes that are really there.
-    content = bytearray()
-    with gzip.GzipFile(fileobj=BytesIO(stored)) as stream:
-        while chunk := stream.read(_CHUNK):
-            content += chunk[: size - len(content)]
-    return content
-
-
-def _voxels(header: Nifti1Header, content: bytes | bytearray) -> np.ndarray:
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    voxels = np.frombuffer(content, dtype, math.prod(shape), _offset(header)).reshape(shape, order="F")
-    if dtype.names:
-        return structured_to_unstructured(voxels.reshape((*shape, 1, 1)[: max(len(shape), 3)], order="F"))
-    slope, intercept = header.get_slope_inter()
-    return voxels if slope is None or (slope, intercept) == (1, 0) else voxels * np.float64(slope) + intercept
-
-
-def _affine(header: Nifti1Header, path: Path) -> np.ndarray:
+def affine_of(header: Nifti1Header, path: Path) -> np.ndarray:
     def warn(message: str) -> None:
         warnings.warn(f"{path}: {message}", stacklevel=5)
 
@@ -152,6 +114,18 @@ def _affine(header: Nifti1Header, path: Path) -> np.ndarray:
         warn("the header has neither sform nor qform, so the orientation is unknown; LAS is assumed")
     elif not np.allclose(spacing, pixdim, rtol=1e-3):
         warn(f"the sform's spacing {spacing.round(4)} differs from pixdim {pixdim.round(4)}; the sform is kept")
+    if header["sform_code"] and header["qform_code"] and _is_mirrored(header, affine):
+        warn("the qform is a mirror image of the sform, so other programs may show the other side; the sform is kept")
     if unit := _UNITS_OTHER_THAN_MM.get(int(header["xyzt_units"]) & 7):
         warn(f"the header gives lengths in {unit}; the affine is kept as stored and not converted to mm")
     return affine
+
+
+def _is_mirrored(header: Nifti1Header, affine: np.ndarray) -> bool:
+    """The two may differ by a registration, but none changes the handedness or turns an axis right round."""
+    try:
+        used, other = affine[:3, :3], header.get_qform()[:3, :3]
+    except (ValueError, HeaderDataError):
+        return False
+    opposed = (used * other).sum(axis=0) < -0.9 * np.linalg.norm(used, axis=0) * np.linalg.norm(other, axis=0)
+    return bool(np.isfinite(other).all() and (np.linalg.det(used @ other) < 0 or opposed.any()))

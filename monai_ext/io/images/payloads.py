@@ -6,19 +6,17 @@ SimpleITK opens whatever file a header names, allocates what it claims, and retu
 import math
 import os
 import re
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from monai_ext.errors import InputError
+from monai_ext.io.images.compression import inflated
 from monai_ext.io.images.formats import NRRD
 from monai_ext.io.images.grids import claim
 
 _LONGEST_LINE = 1 << 24
-_CHUNK = 1 << 14  # Inflates to 17 MB at most.
-_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
-_FIELD = re.compile(r"\s*([^:=]*?)\s*(:=|:|=)[\s:=]*(.*?)\s*")
+_FIELD = re.compile(r"\s*([^:=]*?)\s*(:=|:|=)[\s:=]*(.*?)\s*", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # MetaImage's keys for a vector (1) or a matrix (2) in space.
 _GEOMETRY = {
@@ -52,7 +50,7 @@ def check_payload(payload: Payload, shape: Sequence[int], itemsize: int) -> None
                 break
         needed = math.prod(shape) * (1 if payload.is_text else itemsize)
         if payload.is_compressed:
-            held = _inflated_length(stream, needed, payload.stated_length)
+            held = sum(map(len, inflated(stream, needed, payload.stated_length)))
         else:
             held = payload.file.stat().st_size - stream.tell()
     if held < needed:
@@ -118,7 +116,7 @@ def _data_file(header: Path, name: str) -> Path:
     if name.startswith("LIST") or "%" in name or name == "-":
         raise InputError(f"its voxels are not in one file ({name}); save the scan as a single file")
     file = header.parent / name
-    if not Path(os.path.abspath(file)).is_relative_to(os.path.abspath(header.parent)) or name.startswith("~"):
+    if not Path(os.path.abspath(file)).is_relative_to(os.path.abspath(header.parent)):
         raise InputError(f"its header names the data file {name}, outside its own folder; put the two side by side")
     if not file.is_file():
         raise InputError(f"its data file {name} is missing")
@@ -130,22 +128,3 @@ def _whole(fields: dict[str, str], key: str) -> int:
         return int(fields.get(key, 0))
     except ValueError as error:
         raise InputError(f"the header's {key} is {fields[key]!r}, not a whole number") from error
-
-
-def _inflated_length(stream: BinaryIO, needed: int, limit: int | None) -> int:
-    """Run through the stream to its checksum, keeping nothing."""
-    length, end = 0, stream.tell() + (limit or math.inf)
-    inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
-    while not (inflater.eof and length >= needed):
-        chunk = inflater.unused_data or stream.read(int(min(_CHUNK, end - stream.tell())))
-        if inflater.eof and (limit or not chunk):
-            break
-        if not chunk:
-            raise InputError("the file is truncated: its compressed stream ends early")
-        if inflater.eof:  # A gzip stream may have several members.
-            inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
-        try:
-            length += len(inflater.decompress(chunk))
-        except zlib.error as error:
-            raise InputError(f"the file is damaged: its checksum or compressed data are wrong ({error})") from error
-    return length

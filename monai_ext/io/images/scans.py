@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monai_ext.errors import InputError
-from monai_ext.io.images.formats import DICOM, METAIMAGE, NIFTI, NRRD, format_of
+from monai_ext.errors import InputError, is_full_disk
+from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
 from monai_ext.io.images.grids import c_ordered
+from monai_ext.io.images.nibabel_formats import read_by_nibabel
 from monai_ext.io.images.nifti import read_nifti
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def read_scan(path: str | PathLike[str]) -> "MetaTensor":
     The fourth axis of a 4D scan, or the colours of an RGB one, become the channels.
 
     Args:
-        path: a NIfTI, NRRD, MetaImage or multi-frame DICOM file; a folder that holds one DICOM series at any depth;
-            or, where several series share a folder, the first file of one.
+        path: a NIfTI, Analyze, MGH, NRRD, MetaImage or multi-frame DICOM file; a folder that holds one DICOM series at
+            any depth; or, where several series share a folder, the first file of one.
 
     Returns:
         The voxels in the file's axis order, with slope and intercept applied.
@@ -51,6 +52,8 @@ def blamed_on(path: str | PathLike[str]) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
     except OSError as error:
+        if is_full_disk(error):  # From a decoder's scratch file, and no fault of the scan's.
+            raise
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
@@ -81,6 +84,8 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
         from monai_ext.io.images.itk import read_itk
 
         voxels, affine, *_ = read_itk(path, kind)
+    elif kind in (MGH, PAIR):
+        voxels, affine = read_by_nibabel(path, kind)
     else:
         cause = f"{kind} is not supported" if kind else "this is in no known scan format"
         raise InputError(f"{cause}; convert it to NIfTI (.nii or .nii.gz)")

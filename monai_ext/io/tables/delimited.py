@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from monai_ext.errors import InputError
+from monai_ext.io.images.formats import stem_of
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = ",;\t|"
@@ -41,11 +42,14 @@ def read_text_table(path: Path, required: Sequence[str], optional: Sequence[str]
     """
     text, tried = read_text(path), []
     for delimiter in _DELIMITERS:
-        lines, complaint = _split(text, delimiter, path)
+        lines, wrapped, complaint = _split(text, delimiter, path)
         if (start := header_index(lines, required)) is not None:
             if complaint:
                 raise InputError(complaint)
-            return rows_under(path, lines[start:], [*required, *optional])
+            for where, _ in lines[start + 1 :] if wrapped else ():
+                if where in wrapped and _swallows_rows(wrapped[where], delimiter, len(lines[start][1])):
+                    raise InputError(f"{where}: a stray quote joins the next {len(wrapped[where]) - 1} line(s) to it")
+            return rows_under(path, lines, start, [*required, *optional])
         tried.append(lines)
     raise no_header(path, required, tried)
 
@@ -74,15 +78,20 @@ def no_header(path: Path, required: Sequence[str], tables: Iterable[Lines]) -> N
     return NoHeaderError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
 
 
-def rows_under(path: Path, lines: Lines, wanted: Sequence[str], *, is_delimited: bool = True) -> list[TableRow]:
-    """Read the rows that follow the header, which is the first line."""
-    header = list(map(column_name, lines[0][1]))
+def rows_under(
+    path: Path, lines: Lines, start: int, wanted: Sequence[str], *, is_delimited: bool = True
+) -> list[TableRow]:
+    """Read the rows that follow the header, which is at ``start``. The first wanted column is that of the scans."""
+    header = list(map(column_name, lines[start][1]))
     for name in wanted:
         if header.count(name) > 1:
             raise InputError(f"{path} has more than one column named {name!r}")
     columns = {name: header.index(name) for name in wanted if name in header}
+    for where, cells in lines[:start]:  # As after sorting a table with its header.
+        if any(map(_names_a_scan, cells[columns[wanted[0]] :][:1])):
+            raise InputError(f"{where} names a scan above the header; move the header to the top")
     rows = []
-    for where, cells in lines[1:]:
+    for where, cells in lines[start + 1 :]:
         names = list(map(column_name, cells))
         if names == header:  # Two tables joined end to end.
             continue
@@ -97,16 +106,38 @@ def rows_under(path: Path, lines: Lines, wanted: Sequence[str], *, is_delimited:
     return rows
 
 
-def _split(text: str, delimiter: str, path: Path) -> tuple[Lines, str | None]:
-    """Return the rows, and what is wrong with the text if this is its delimiter."""
-    reader = csv.reader(StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
+def _split(text: str, delimiter: str, path: Path) -> tuple[Lines, dict[str, list[str]], str | None]:
+    """Return the rows, the lines of each that has several, and what is wrong if this is the text's delimiter."""
+    source = list(StringIO(f"{text}\n{_END}"))
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    rows, wrapped, line = [], {}, 1
     try:
         for cells in reader:
             rows.append((f"{path}, line {line}", [cell.strip() for cell in cells]))
+            if reader.line_num > line:
+                wrapped[rows[-1][0]] = source[line - 1 : reader.line_num]
             line = reader.line_num + 1
     except csv.Error as error:
-        return rows, f"{path}, line {line}: {error}; is a quote left open?"
+        return rows, wrapped, f"{path}, line {line}: {error}; is a quote left open?"
     where, last = rows.pop()
     complaint = None if last == [_END] else f"{where}: a quote is opened and never closed"
-    return [(where, cells) for where, cells in rows if any(cells)], complaint
+    return [(where, cells) for where, cells in rows if any(cells)], wrapped, complaint
+
+
+def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """A note may run over several lines. Its quote then ends with its cell, and its lines do not read as rows."""
+    try:
+        list(csv.reader(map(str.rstrip, lines), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    rows = [[cell.strip(' "\n') for cell in line.split(delimiter)] for line in lines if line.strip()]
+    places = [place for place, cell in enumerate(rows[0]) if _names_a_scan(cell)]
+    has_scan = any(place < len(row) and _names_a_scan(row[place]) for row in rows[1:] for place in places)
+    is_stray = "".join(lines).count('"') == 2 and (
+        lines[-1].rstrip().endswith('"') or '"' in lines[-1].split(delimiter)
+    )
+    return has_scan or (is_stray and all(len(row) == width for row in rows))
+
+
+def _names_a_scan(cell: str) -> bool:
+    return bool(stem_of(cell))

@@ -137,7 +137,7 @@ def test_false_size_is_refused_before_allocating(tmp_path, store, length):
         ("a.nii", nifti_bytes(magic=b"ni1"), "two-file"),
         ("a.nii", nifti_bytes(VOXELS.astype(np.complex64)), "complex64"),
         ("a.nii", nifti_bytes(np.zeros((2, 2, 2, 2, 2), np.uint8)), "only one axis"),
-        ("a.mgz", b"", "MGH is not supported"),
+        ("a.mnc", b"", "MINC is not supported"),
         ("IM0001", DICOM, "IM0001 is damaged"),
         ("a.pdf", b"%PDF", "no known scan format"),
     ],

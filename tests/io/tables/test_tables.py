@@ -132,7 +132,7 @@ def test_workbook(tmp_path):
     [
         ({"a": [["image", "label"], ["a", 1]], "b": [["image", "label"]]}, "on the sheets 'a', 'b'; keep only one"),
         ({"a": [["image", "label"], ["a", datetime.date(2020, 1, 2)]]}, "row 2: the label is stored as the date"),
-        ({"a": [["image", "label"], ['="a"', 1]]}, "row 2 has no image"),
+        ({"a": [["image", "label"], ['="a"', 1]]}, "row 2: the image is a formula with no saved value"),
         ({"a": [["file", "class"]]}, "needs a header .* its header seems to be 'file, class'"),
         ({"a": []}, "the file is empty"),
     ],

@@ -28,9 +28,13 @@ def frame_count(header: Dataset) -> int:
     return int(header.get("NumberOfFrames") or 1)
 
 
+def is_mosaic(header: Dataset) -> bool:
+    return "MOSAIC" in (header.get("ImageType") or ())
+
+
 def frames_of(header: Dataset, name: str) -> list[Frame]:
     """Describe the one frame of a classic file, or all those of an enhanced one."""
-    if "MOSAIC" in (header.get("ImageType") or ()):
+    if is_mosaic(header):
         raise InputError(f"{name} is a Siemens mosaic; convert the series to NIfTI with dcm2niix")
     count = frame_count(header)
     groups = header.get(_PER_FRAME) or [Dataset()]
@@ -51,7 +55,7 @@ def _frame(header: Dataset, groups: list[Dataset], name: str, number: int) -> Fr
     def numbers(sequence: str, keyword: str, count: int) -> np.ndarray:
         found = value(sequence, keyword)
         if found is None:
-            raise InputError(f"{name} has no {keyword}, so its place in the patient is unknown")
+            raise InputError(f"{name} has no {keyword}, so its position in the patient is unknown")
         vector = np.array(found, dtype=float)
         if vector.shape != (count,) or not np.isfinite(vector).all():
             raise InputError(f"{name} has the {keyword} {found}, not {count} numbers")

@@ -31,7 +31,7 @@ def pixels_of(dataset: Dataset) -> np.ndarray:
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
-    pixels = _by_simpleitk(dataset) if dataset.file_meta.TransferSyntaxUID in _FOR_SIMPLEITK else pixel_array(dataset)
+    pixels = by_simpleitk(dataset) if needs_simpleitk(dataset) else pixel_array(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels, dataset)
     elif dataset.get("ModalityLUTSequence"):
@@ -39,7 +39,11 @@ def pixels_of(dataset: Dataset) -> np.ndarray:
     return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, channel_count(dataset))
 
 
-def _by_simpleitk(dataset: Dataset) -> np.ndarray:
+def needs_simpleitk(header: Dataset) -> bool:
+    return header.file_meta.get("TransferSyntaxUID") in _FOR_SIMPLEITK
+
+
+def by_simpleitk(dataset: Dataset) -> np.ndarray:
     """Decode a copy that holds nothing but the pixels.
 
     Given the file itself, SimpleITK would scale every frame as the first is scaled, and invert MONOCHROME1.

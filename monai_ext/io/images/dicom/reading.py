@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, dcmread
+from pydicom.uid import ExplicitVRLittleEndian
 
-from monai_ext.errors import InputError, one_line
-from monai_ext.io.images.dicom.frames import Frame, frame_count, frames_of
-from monai_ext.io.images.dicom.pixels import channel_count, pixels_of
+from monai_ext.errors import InputError, is_full_disk, one_line
+from monai_ext.io.images.dicom.frames import Frame, frame_count, frames_of, is_mosaic
+from monai_ext.io.images.dicom.pixels import by_simpleitk, channel_count, needs_simpleitk, pixels_of
 from monai_ext.io.images.dicom.series import files_of
 from monai_ext.io.images.dicom.stacking import as_grid
 from monai_ext.io.images.grids import check_size
@@ -45,15 +46,27 @@ def read_dicom(path: Path, series_name: str = "", *, as_numbered: bool = False) 
     return voxels.T, affine
 
 
-def holds_volume(file: Path) -> bool:
-    """Whether this is a multi-frame image with a position for each frame, and not a slice, a film or a segmentation."""
+def is_more_than_a_slice(file: Path) -> bool:
+    """Whether it holds several planes, which `read_dicom` places or refuses. A segmentation's are not one volume."""
     with _blaming(file.name):
         header = dcmread(file, stop_before_pixels=True, force=True)
-        return frame_count(header) > 1 and "PerFrameFunctionalGroupsSequence" in header and _is_placed(header)
+        return is_mosaic(header) or (frame_count(header) > 1 and header.get("Modality") != "SEG")
 
 
-def _is_placed(header: Dataset) -> bool:
-    return "PlanePositionSequence" in header.PerFrameFunctionalGroupsSequence[0] and header.get("Modality") != "SEG"
+def is_beyond_pydicom(file: Path) -> bool:
+    with _blaming(file.name):
+        return needs_simpleitk(dcmread(file, stop_before_pixels=True, force=True))
+
+
+def decompress(dataset: Dataset) -> None:
+    """Put plain pixels in place of those that pydicom cannot decode."""
+    if needs_simpleitk(dataset):
+        with _blaming(Path(str(dataset.filename)).name):
+            pixels = by_simpleitk(dataset)
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        dataset.add_new("PixelData", "OW", pixels.tobytes())
+        if dataset.SamplesPerPixel > 1:
+            dataset.PlanarConfiguration = 0
 
 
 def _headers(files: list[Path]) -> list[tuple[str, Dataset, list[Frame]]]:
@@ -88,7 +101,7 @@ def _common_layout(files: list[tuple[str, Dataset, list[Frame]]]) -> tuple[int, 
 def _blaming(name: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
-        raise
     except Exception as error:  # pydicom and its decoders raise whatever they stumble into.
+        if isinstance(error, MemoryError) or is_full_disk(error):
+            raise
         raise InputError(f"{name} is damaged or cannot be decoded: {one_line(error)}") from error

@@ -104,6 +104,8 @@ def _only_series(folder: Path, series_name: str) -> list[Part]:
     ]
     if len(chosen) == 1:
         return chosen[0]
+    if len({(s[0].identity, s[0].files[0].parent) for s in chosen}) == 1 and chosen[0][0].uid:
+        return [part for series in chosen for part in series]  # Multi-frame files: slabs of one volume, or time points.
     listed = ", ".join(f"{s[0].title} from {s[0].files[0].relative_to(folder)}" for s in found[:5])
     listed += ", ..." * (len(found) > 5)
     if not chosen:
