@@ -5,6 +5,7 @@ import importlib
 MODULES = (
     "transforms",
     "data",
+    "inferers",
     "apps",
     "handlers",
     "visualize",
@@ -20,13 +21,14 @@ _WITHOUT_ALL = {"preview": ["preview_pipeline"], "errors": ["InputError"]}
 
 
 def public_objects():
-    """Map each dotted name to its object. MONAI's own objects, and aliases such as `RandAffineD`, are left out."""
+    """Map each dotted name to its object, but for MONAI's own, guarded or not, and aliases such as `RandAffineD`."""
     found = {}
     for short in MODULES:
         module = importlib.import_module(f"monai_ext.{short}")
         for name in _WITHOUT_ALL.get(short) or module.__all__:
             value = getattr(module, name)
             is_ours = getattr(value, "__module__", "").startswith("monai_ext") and value.__name__ == name
+            is_ours = is_ours and value.__module__ != "monai_ext.transforms.guarded"
             if is_ours or (name.isupper() and name in vars(module)):
                 found[f"{module.__name__}.{name}"] = value
     return found

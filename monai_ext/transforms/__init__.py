@@ -53,6 +53,7 @@ from monai_ext.transforms.flip import (
     Rotate90,
     Rotate90d,
 )
+from monai_ext.transforms.guarded import CLASSES as _GUARDED
 from monai_ext.transforms.intensity.blur import (
     GaussianSharpen,
     GaussianSharpend,
@@ -106,6 +107,7 @@ from monai_ext.transforms.pad import (
 )
 from monai_ext.transforms.pending import apply_pending
 from monai_ext.transforms.rotate import RandRotate, RandRotated, Rotate, Rotated
+from monai_ext.transforms.save import SaveImage, SaveImaged
 from monai_ext.transforms.spacing import (
     ResampleToMatch,
     ResampleToMatchd,
@@ -114,6 +116,7 @@ from monai_ext.transforms.spacing import (
     SpatialResample,
     SpatialResampled,
 )
+from monai_ext.transforms.transpose import Transpose, Transposed
 from monai_ext.transforms.warp import RandWarpd
 from monai_ext.transforms.zoom import RandZoom, RandZoomd, Resize, Resized, Zoom, Zoomd
 
@@ -215,6 +218,8 @@ __all__ = [
     "Rotate90",
     "Rotate90d",
     "Rotated",
+    "SaveImage",
+    "SaveImaged",
     "ScaleIntensity",
     "ScaleIntensityRange",
     "ScaleIntensityRangePercentiles",
@@ -234,11 +239,15 @@ __all__ = [
     "SpatialResampled",
     "StdShiftIntensity",
     "StdShiftIntensityd",
+    "Transpose",
+    "Transposed",
     "Zoom",
     "Zoomd",
     "apply_pending",
 ]
 
+globals().update(_GUARDED)
+__all__ += list(_GUARDED)
 for _name in [name for name in __all__ if name.endswith("d") and issubclass(globals()[name], _MapTransform)]:
     for _alias in (f"{_name[:-1]}D", f"{_name[:-1]}Dict"):
         globals()[_alias] = globals()[_name]

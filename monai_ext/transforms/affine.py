@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.utils import fall_back_tuple
+from monai.utils import ensure_tuple, fall_back_tuple
 
 from monai_ext._monai.draws import after_affined, draw_affined, draw_motion, is_hit
 from monai_ext._monai.motion import motion_of
+from monai_ext.checks import check_voxels
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
@@ -66,7 +67,10 @@ def _without_cached_grid(base: type) -> Any:
     @functools.wraps(base.__init__)  # type: ignore[misc]
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         given = inspect.signature(base).bind(*args, **kwargs).arguments
-        base.__init__(self, **given if given.get("cache_grid") else given | {"lazy": True})  # type: ignore[misc]
+        if given.get("cache_grid"):
+            sizes = ensure_tuple(given.get("spatial_size"))
+            check_voxels([size or 1 for size in sizes], f"{base.__name__}: spatial_size asks for")
+        base.__init__(self, **given | {"lazy": True})  # type: ignore[misc]
         self.lazy = given.get("lazy", False)
 
     return __init__

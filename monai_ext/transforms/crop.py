@@ -1,7 +1,8 @@
 """Crops that give one sample. An eager crop is a view; a lazy one shrinks the resampling before it."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from monai import transforms as monai
@@ -9,10 +10,11 @@ from monai.utils import ensure_tuple_rep
 
 from monai_ext._monai.draws import drawn_size, drawn_slices
 from monai_ext._monai.transforms import keyed_slices
-from monai_ext.transforms._mixins.array_form import Options, PlannedArray
+from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._patches.foreground import foreground_box
 from monai_ext.transforms._steps.step import Step, box
+from monai_ext.transforms.deferred.bad_input import named
 from monai_ext.transforms.deferred.deferring import overrides
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import Drawing
@@ -23,9 +25,11 @@ from monai_ext.transforms.pending import resolve_sample
 
 def crop_step(source: Shape, slices: Sequence[slice]) -> Step:
     """Axes without a slice stay whole."""
-    spans = [range(size)[part] for size, part in zip(source, [*slices, *[slice(None)] * len(source)], strict=False)]
+    slices = [*slices, *[slice(None)] * len(source)]
+    spans = [range(size)[part] for size, part in zip(source, slices, strict=False)]
     cropped = [margin for span, size in zip(spans, source, strict=True) for margin in (span.start, size - span.stop)]
-    return box(source, [span.start for span in spans], map(len, spans), notes={"cropped": cropped})
+    starts = [max(span.start, part.start or 0) for span, part in zip(spans, slices, strict=False)]  # Even past the end.
+    return box(source, starts, map(len, spans), notes={"cropped": cropped})
 
 
 def centre_crop_step(source: Shape, size: Any) -> Step:
@@ -189,12 +193,15 @@ class RandScaleCropd(_RandomCrop, monai.RandScaleCropd):
     """
 
 
-def _foreground_corners(cropper: Any, source: Any) -> tuple[Any, Any]:
+def _foreground_corners(cropper: Any, key: Hashable, source: Any) -> tuple[Any, Any]:
     source = resolve_sample(source, None)
     volume = as_volume(source)
     if volume is None or not volume.is_image or overrides(cropper, "compute_bounding_box"):
         return cropper.compute_bounding_box(finished(source))
-    return foreground_box(volume.voxels, cropper)
+    start, end = foreground_box(volume.voxels, cropper)
+    if (start == end).any():
+        warnings.warn(f"CropForeground finds no foreground in {named(key, volume)}, so the crop is empty", stacklevel=2)
+    return start, end
 
 
 @drop_in
@@ -206,9 +213,13 @@ class CropForeground(ArrayPadding, monai.CropForeground):
     """
 
     def _transform(self, volume: Volume, options: Options) -> Any:
-        start, end = _foreground_corners(self, volume)
+        start, end = _foreground_corners(self, KEY, volume)
         cropped = self._take(volume, box(volume.shape, start, end - start, **self._padding(options) or {}), options)
         return (cropped, start, end) if self.return_coords else cropped
+
+    def _largest_shape(self, volume: Volume, options: Options) -> Shape:
+        start, end = _foreground_corners(self, KEY, volume)
+        return tuple((end - start).tolist())
 
 
 @drop_in
@@ -220,14 +231,15 @@ class CropForegroundd(Padding, monai.CropForegroundd):
     torch.Size([1, 44, 50, 44])
     """
 
-    _moves_keys = True
+    _moves_keys = _may_pad = True
+    _guides = ("source_key",)
 
     @property
     def _array_padder(self) -> Any:
         return self.cropper.padder
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
-        start, end = _foreground_corners(self.cropper, sample[self.source_key])
+        start, end = _foreground_corners(self.cropper, self.source_key, sample[self.source_key])
         for name, corner in ((self.start_coord_key, start), (self.end_coord_key, end)):
             if name is not None:
                 sample[name] = corner

@@ -142,6 +142,8 @@ class RandWeightedCrop(_ArrayPatches, monai.RandWeightedCrop):
     4
     """
 
+    _guides = ("weight_map",)
+
     def _draw(self, options: Options) -> None:
         centres.draw_by_weight(self, self._option(options, "weight_map"))
 
@@ -155,6 +157,8 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
     >>> len(patches), patches[0]["image"].shape
     (4, torch.Size([1, 32, 32, 32]))
     """
+
+    _guides = ("w_key",)
 
     def _survey(self, sample: Sample) -> None:
         centres.survey_weights(self.cropper, sample[self.w_key])
@@ -174,6 +178,8 @@ class RandCropByPosNegLabel(_ArrayPatches, monai.RandCropByPosNegLabel):
     4
     """
 
+    _guides = ("label", "image")
+
     def _draw(self, options: Options) -> None:
         names = ("label", "image", "fg_indices", "bg_indices")
         centres.draw_by_foreground(self, *(self._option(options, name) for name in names))
@@ -188,6 +194,8 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     >>> len(patches), patches[0]["image"].shape
     (4, torch.Size([1, 32, 32, 32]))
     """
+
+    _guides = ("label_key", "image_key")
 
     def _survey(self, sample: Sample) -> None:
         centres.survey_foreground(self.cropper, sample[self.label_key], sample.get(self.image_key))
@@ -209,6 +217,8 @@ class RandCropByLabelClasses(_ArrayPatches, monai.RandCropByLabelClasses):
     4
     """
 
+    _guides = ("label", "image")
+
     def _draw(self, options: Options) -> None:
         centres.draw_by_class(self, *(self._option(options, name) for name in ("label", "image", "indices")))
 
@@ -222,6 +232,8 @@ class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
     >>> len(patches), patches[0]["image"].shape
     (4, torch.Size([1, 32, 32, 32]))
     """
+
+    _guides = ("label_key", "image_key")
 
     def _survey(self, sample: Sample) -> None:
         centres.survey_classes(self.cropper, sample[self.label_key], sample.get(self.image_key))

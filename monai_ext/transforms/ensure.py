@@ -23,6 +23,11 @@ def _cast(voxels: Voxels, dtype: Any) -> Voxels:
     return voxels if dtype is None else voxels.cast(get_equivalent_dtype(dtype, torch.Tensor))
 
 
+class _Exact(Valued):
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        return False
+
+
 class _Typing(PerKey):
     def _options(self, sample: Sample, key: Hashable) -> Options:
         dtype = self.dtype[self.keys.index(key)]
@@ -30,7 +35,7 @@ class _Typing(PerKey):
 
 
 @register
-class EnsureChannelFirst(Valued, monai.EnsureChannelFirst):
+class EnsureChannelFirst(_Exact, monai.EnsureChannelFirst):
     """Move the channels to the first axis, or add an axis for them.
 
     >>> EnsureChannelFirst(channel_dim=0)(sample["image"]).shape
@@ -66,7 +71,7 @@ class EnsureChannelFirstd(PerKey, monai.EnsureChannelFirstd):
 
 
 @register
-class EnsureType(Valued, monai.EnsureType):
+class EnsureType(_Exact, monai.EnsureType):
     """Give a tensor or, if ``data_type`` says so, a NumPy array, of the ``dtype`` and on the ``device`` asked for.
 
     >>> EnsureType(dtype="float16")(sample["image"]).shape
@@ -90,7 +95,7 @@ class EnsureTyped(_Typing, monai.EnsureTyped):
 
 
 @register
-class CastToType(Valued, monai.CastToType):
+class CastToType(_Exact, monai.CastToType):
     """Convert the values to ``dtype``.
 
     >>> CastToType(dtype="uint8")(sample["image"]).shape

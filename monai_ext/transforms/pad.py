@@ -39,6 +39,9 @@ class ArrayPadding(PlannedArray):
     def _plan(self, volume: Volume, options: Options) -> Step:
         return _pad(self._defaults, volume.shape, getattr(self, "cropper", None), self._padding(options))
 
+    def _largest_shape(self, volume: Volume, options: Options) -> Shape:
+        return volume.shape if "to_pad" in options else self._plan(volume, options).shape
+
 
 class Padding(Planned):
     """For the dict transforms that hold one of MONAI's array padders, and a ``mode`` for each key."""
@@ -59,6 +62,9 @@ class Padding(Planned):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         cropper = getattr(self.padder, "cropper", None)
         return {key: _pad(self._array_padder, v.shape, cropper, self._padding(key)) for key, v in volumes.items()}
+
+    def _largest_shape(self, key: Hashable, volume: Volume, sample: Sample) -> Shape:
+        return self._plan({key: volume}, dict(sample))[key].shape
 
 
 @drop_in

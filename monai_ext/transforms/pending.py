@@ -14,6 +14,7 @@ from monai_ext.transforms._resampling.resolve import run_step, run_steps
 from monai_ext.transforms._steps.modes import SETTINGS, degree, plain, sampling
 from monai_ext.transforms._steps.step import Step, is_ours, pending_step
 from monai_ext.transforms.deferred.bad_input import check_output
+from monai_ext.transforms.deferred.deferring import in_full_precision
 from monai_ext.transforms.deferred.volume import Record, Volume, finished
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -44,6 +45,7 @@ def apply_pending(
     return finished(result), operations
 
 
+@in_full_precision
 def _apply_pending(key: Hashable, data: Any, pending: list | None, overrides: dict | None) -> tuple[Any, list]:
     volume = data if isinstance(data, Volume) else Volume(data)
     operations = list(volume.pending if pending is None else pending)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from monai import transforms as monai
 from monai.data.utils import AFFINE_TOL, compute_shape_offset, is_supported_format, zoom_affine
 from monai.utils import ImageMetaKey, MetaKeys
@@ -16,7 +17,16 @@ from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.sampled import NormalisedStep
 from monai_ext.transforms._steps.step import Step
-from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, voxel_sizes, with_rank
+from monai_ext.transforms.deferred.geometry import (
+    Shape,
+    as_numbers,
+    as_shape,
+    middle,
+    product,
+    scale_shift,
+    voxel_sizes,
+    with_rank,
+)
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 
 
@@ -25,6 +35,13 @@ class GridStep(NormalisedStep):
     """Its inverse goes by affines, and so also places a result that has been cropped since."""
 
     source_affine: Any = None
+
+    def spline_points(self) -> Any:
+        if self.mode != 0 or self.align_corners:
+            return None
+        motion = product(self.matrix, scale_shift(1, middle(self.shape)))
+        grid: Any = monai.AffineGrid(affine=motion, dtype=self.precision)(self.shape)[0]
+        return grid[:-1].as_subclass(torch.Tensor)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         matrix = np.linalg.solve(with_rank(affine, len(shape)), self.source_affine)

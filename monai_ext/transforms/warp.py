@@ -20,6 +20,7 @@ from monai_ext.transforms._steps.spline_field import SplineStep
 from monai_ext.transforms._steps.step import recorded_step
 from monai_ext.transforms._steps.world_motion import Motions, check_probability, per_axis
 from monai_ext.transforms.deferred.bad_input import check_volumes
+from monai_ext.transforms.deferred.deferring import in_full_precision
 from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
@@ -158,6 +159,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
     def _advise(self, key: Hashable, volume: Volume, step: Any) -> None:
         """The warnings are about MONAI's numbers, and this transform has none of those."""
 
+    @in_full_precision
     def _warp(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any] | None) -> Sample:
         sample = resolve_sample(dict(data), (*self.keys, self.foreground_key))
         volumes = {key: _image(sample, key) for key in self.key_iterator(sample)}

@@ -180,6 +180,7 @@ def test_other_ranks_are_left_to_monai(name, arguments, shape):
 
 def test_the_calls_cover_every_drop_in():
     composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged", "LoadImage"}
+    composing |= {"SaveImage", "SaveImaged", "Transpose", "Transposed"}  # In test_keys.py.
     covered = {name for rank in (2, 3) for name, _ in calls(rank) + value_calls(rank)}
     assert covered | {name[:-1] for name in covered} == set(REPLACED) - composing
 
@@ -198,7 +199,7 @@ def test_has_monais_arguments_and_aliases(name):
 
 
 def test_every_other_name_is_monais():
-    assert monai_ext.transforms.SaveImaged is monai.transforms.SaveImaged
+    assert monai_ext.transforms.Lambdad is monai.transforms.Lambdad
     assert {name for name in vars(monai.transforms) if name[0] != "_"} <= set(dir(monai_ext.transforms))
     with pytest.raises(AttributeError, match="has the name 'Nothingd'"):
         _ = monai_ext.transforms.Nothingd

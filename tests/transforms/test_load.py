@@ -63,7 +63,11 @@ def test_nifti_gives_monais_voxels_and_metadata(tmp_path, seed):
     rank = 3 if "as_closest_canonical" in options else random.choice([2, 3, 3, 4, 5])
     kind = random.choice([nib.Nifti1Image, nib.Nifti2Image])
     order = "<" if options == {"dtype": None} else random.choice(["<", ">"])
-    image = kind(random.normal(0, 300, random.integers(1, 6, rank)), None, kind.header_class(endianness=order))
+    image = kind(
+        random.normal(0, 300, random.integers(1, 6, rank) + (np.arange(rank) == 3) * (rank == 5)),
+        None,
+        kind.header_class(endianness=order),
+    )
     image.set_data_dtype(random.choice(["u1", "i2", "i4", "f4", "f8"]))
     affine = random_affine(random)
     image.set_qform(affine, 1)
@@ -228,7 +232,7 @@ def test_survives_pickling_and_threads(tmp_path):
 def test_is_registered_and_needs_trust():
     config = {"_target_": "LoadImageD", "keys": "image"}
     assert type(registry.build(config)) is LoadImaged
-    with pytest.raises(InputError, match="can unpickle files"):
+    with pytest.raises(InputError, match="pass --trust"):
         registry.build(config, trust=False)
 
 

@@ -40,10 +40,19 @@ def both(name, *keys, **arguments):
 
 
 def results(mine, given, reference, same):
-    """torch refuses a few of these on whole numbers or within a graph, and then does so for us too."""
+    """torch refuses a few of these within a graph, and then does so for us too.
+
+    Where MONAI fails on whole numbers or cuts off their fractions, test_any_input.py has what we give.
+    """
+    is_whole = str((same["a"] if isinstance(same, dict) else same).dtype) == "torch.int16"
+    if is_whole and type(mine).__name__.removeprefix("Rand").startswith("Shift"):
+        return None, None
     try:
         expected = reference(same)
     except RuntimeError as error:
+        if is_whole:
+            assert mine(given) is not None
+            return None, None
         with pytest.raises(RuntimeError, match=re.escape(str(error)[:20])):
             mine(given)
         return None, None

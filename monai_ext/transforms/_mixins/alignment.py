@@ -1,13 +1,36 @@
-"""Refuse a motion that would carry two keys to different places in the world."""
+"""Refuse a step that would take the voxels of two keys for the same place in the world when they are not."""
 
+import functools
+import inspect
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
-from monai.utils import MetaKeys
+from monai.utils import MetaKeys, TraceKeys
 
-from monai_ext.transforms._steps.step import Step
-from monai_ext.transforms.deferred.geometry import Shape, reach, scale_shift, voxel_sizes, with_rank
+from monai_ext.errors import InputError
+from monai_ext.transforms._steps.step import Step, is_ours
+from monai_ext.transforms.deferred.bad_input import named
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, reach, scale_shift, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.volume import Volume
+
+_WAY_OUT = "If their affines do not matter, pass check_alignment=False."
+
+
+def with_alignment_switch(cls: Any) -> None:
+    """Give the class's constructor the keyword ``check_alignment``."""
+    construct = cls.__init__
+    signature = inspect.signature(construct)
+
+    @functools.wraps(construct)
+    def __init__(self: Any, *args: Any, check_alignment: bool = True, **kwargs: Any) -> None:
+        self.check_alignment = check_alignment
+        construct(self, *args, **kwargs)
+
+    added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
+    parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
+    __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    cls.__init__ = __init__
 
 
 def check_alignment(name: str, volumes: Mapping[Hashable, Volume], steps: Mapping[Hashable, Step]) -> None:
@@ -25,25 +48,74 @@ def check_alignment(name: str, volumes: Mapping[Hashable, Volume], steps: Mappin
             raise ValueError(
                 f"{name} would move {placed[0]!r} and {key!r} apart, since they lie on different grids "
                 f"({_grid(first)}; {_grid(other)}). Bring them onto one with ResampleToMatchd, or use RandWarpd. "
-                "If their affines do not matter, pass check_alignment=False."
+                f"{_WAY_OUT}"
             )
 
 
-def lacks_geometry(volume: Volume, reference: Volume) -> bool:
+def check_guides(
+    name: str, guides: Mapping[Hashable, Volume], volumes: Mapping[Hashable, Volume], *, may_pad: bool = False
+) -> None:
+    """Raise unless each index of a guide, such as the mask that places a crop, is the same place in every volume.
+
+    A step that ``may_pad`` takes a volume that ends elsewhere than its guide, if their affines show that they agree.
+    As in `check_alignment`, only the first volume's affine is taken at its word if it is the identity.
+    """
+    for guide_key, guide in guides.items():
+        for place, (key, volume) in enumerate(volumes.items()):
+            if key == guide_key:
+                continue
+            are_placed = has_geometry(guide) and (has_geometry(volume) if place else volume.is_placed)
+            fits = guide.shape == volume.shape or (may_pad and are_placed and guide.rank == volume.rank)
+            if not fits or (are_placed and not _same_places(guide, volume)):
+                raise InputError(
+                    f"{name} reads {named(guide_key, guide)} and {named(key, volume)} voxel by voxel, but they lie on "
+                    f"different grids ({_grid(guide)}; {_grid(volume)}). Bring them onto one with ResampleToMatch"
+                    + ("." if key == "img" else f"d. {_WAY_OUT}")
+                )
+
+
+def has_geometry(volume: Volume) -> bool:
     """An array that was never given an affine has the identity, which says nothing of where it lies."""
-    identity = np.array_equal(volume.stored_affine, np.eye(len(volume.stored_affine)))
-    if not identity or MetaKeys.ORIGINAL_AFFINE in volume.meta:
+    return volume.is_placed and not _has_default_affine(volume)
+
+
+def lacks_geometry(volume: Volume, reference: Volume) -> bool:
+    """Whether the volume has no affine of its own, and can be taken to lie on the reference's grid."""
+    if not _has_default_affine(volume):
         return False
     return volume.shape == reference.shape or np.array_equal(volume.stored_affine, reference.stored_affine)
 
 
+def _has_default_affine(volume: Volume) -> bool:
+    affine = volume.stored_affine
+    return MetaKeys.ORIGINAL_AFFINE not in volume.meta and np.array_equal(affine, np.eye(len(affine)))
+
+
 def _same_grid(first: Volume, other: Volume) -> bool:
-    if first.shape != other.shape:
-        return False
+    return first.shape == other.shape and _same_places(first, other)
+
+
+def _same_places(first: Volume, other: Volume) -> bool:
     if first.affine.tobytes() == other.affine.tobytes():
         return True
     a, b = with_rank(first.affine, first.rank), with_rank(other.affine, first.rank)
-    return _largest(a - b, first.shape) <= voxel_sizes(a, first.rank).min() / 2
+    excess = _largest(a - b, first.shape) - voxel_sizes(a, first.rank).min() / 2
+    return excess <= 0 or excess <= max(_corner_slack(first), _corner_slack(other))
+
+
+def _corner_slack(volume: Volume) -> float:
+    """A step that aligns corners moves a key by up to half of its coarser voxel against one that does not.
+
+    Programs often do that to the image alone, since torch cannot do it by nearest.
+    """
+    affine, slack = with_rank(volume.affine, volume.rank), 0.0
+    for record in reversed([*volume.applied, *volume.pending]):
+        details = record[TraceKeys.EXTRA_INFO] if is_ours(record) else {}
+        if np.shape(details.get("matrix", ())) == affine.shape:
+            after, affine = affine, affine @ np.linalg.pinv(as_numbers(details["matrix"]))
+            if "mode" in details and (details.get("keeps_corners") or details["align_corners"]):
+                slack += max(float(np.linalg.norm(each[:-1, :-1])) for each in (affine, after)) / 2
+    return slack
 
 
 def _same_motion(first: Volume, first_step: Step, other: Volume, other_step: Step) -> bool:

@@ -8,8 +8,9 @@ from monai.transforms import LazyTrait
 from monai_ext.transforms._mixins.planned import Stepping
 from monai_ext.transforms._steps.modes import SETTINGS, plain
 from monai_ext.transforms._steps.step import Step
-from monai_ext.transforms.deferred.bad_input import check_volumes, raise_clearer
-from monai_ext.transforms.deferred.deferring import call_arguments
+from monai_ext.transforms.deferred.bad_input import check_output, check_volumes, growing_arguments, grown, raise_clearer
+from monai_ext.transforms.deferred.deferring import call_arguments, in_full_precision
+from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished, rewrapped
 from monai_ext.transforms.pending import resolve_sample
@@ -43,14 +44,23 @@ class PlannedArray(Stepping):
         settings = {name: plain(self._option(options, name)) for name in SETTINGS}
         return {name: value for name, value in settings.items() if value is not None}
 
+    def _largest_shape(self, volume: Volume, options: Options) -> Shape:
+        """What MONAI's own code may make of the array, so that it is refused first if that is too large."""
+        return grown(volume.shape, {**self._growing, **growing_arguments(options)})
+
+    @in_full_precision
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         image, options = call_arguments(self, args, kwargs)
         volume, name = as_volume(image), type(self).__name__
         volumes: Any = {} if volume is None else {KEY: volume}
         check_volumes(name, volumes, self._per_axis)
         try:
-            if volume is not None and volume.is_image and self._can_plan(volume, options):
-                return self._transform(volume, options)
+            if volume is not None and volume.is_image:
+                if self._guides:
+                    self._check_guides({name: self._option(options, name) for name in self._guides}, volumes)
+                if self._can_plan(volume, options):
+                    return self._transform(volume, options)
+                check_output(KEY, volume, self._largest_shape(volume, options))
             eager = options | ({"lazy": False} if isinstance(self, LazyTrait) else {})
             with drawing(self):
                 return self._by_monai(rewrapped(resolve_sample(image, None)), **eager)

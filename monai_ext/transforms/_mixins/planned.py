@@ -15,12 +15,20 @@ from monai.utils import TraceKeys
 
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.advice import advise
-from monai_ext.transforms._mixins.alignment import check_alignment
+from monai_ext.transforms._mixins.alignment import check_alignment, check_guides, with_alignment_switch
 from monai_ext.transforms._resampling.resolve import run_step
 from monai_ext.transforms._steps.modes import SETTINGS, plain
 from monai_ext.transforms._steps.step import Step, is_ours, recorded_step
-from monai_ext.transforms.deferred.bad_input import check_volumes, per_axis_arguments, raise_clearer
-from monai_ext.transforms.deferred.deferring import Deferring
+from monai_ext.transforms.deferred.bad_input import (
+    check_output,
+    check_volumes,
+    growing_arguments,
+    grown,
+    per_axis_arguments,
+    raise_clearer,
+)
+from monai_ext.transforms.deferred.deferring import Deferring, in_full_precision
+from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import drawing
 from monai_ext.transforms.deferred.volume import FROM_PLAIN_ARRAY, Record, Volume, as_volume, finished, rewrapped
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
@@ -43,6 +51,13 @@ class Stepping(Deferring):
     _resizes: ClassVar[bool] = False
     _examined: frozenset[Hashable] = frozenset()
     _per_axis: Mapping[str, Any] = {}
+    _growing: Mapping[str, Any] = {}
+    _guides: ClassVar[tuple[str, ...]] = ()  # The arguments that name or hold what places the step, such as a mask.
+    _may_pad: ClassVar[bool] = False
+
+    def _check_guides(self, guides: Mapping[Hashable, Any], volumes: Volumes) -> None:
+        images = {key: guide for key, value in guides.items() if (guide := as_volume(value)) and guide.is_image}
+        check_guides(type(self).__name__, images, volumes, may_pad=self._may_pad)
 
     def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
         name, tracing = type(self).__name__, self.tracing
@@ -95,6 +110,7 @@ class Stepping(Deferring):
             raise RuntimeError(f"{type(self).__name__} cannot invert data whose latest transform was {latest}")
         return len(history) - 1
 
+    @in_full_precision
     def _undo(self, key: Hashable, value: MetaTensor, index: int) -> Any:
         volume = Volume(value)
         applied, voxels = list(volume.applied), volume.voxels
@@ -120,6 +136,11 @@ class Planned(Stepping):
         """False for the rare arguments that are left to MONAI's own code."""
         return True
 
+    def _largest_shape(self, key: Hashable, volume: Volume, sample: Sample) -> Shape:
+        """What MONAI's own code may make of the key, so that it is refused first if that is too large."""
+        return grown(volume.shape, self._growing)
+
+    @in_full_precision
     def _defer(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
         sample, name = dict(data), type(self).__name__
         values = {key: as_volume(sample[key]) for key in self.key_iterator(sample)}
@@ -127,9 +148,18 @@ class Planned(Stepping):
         check_volumes(name, volumes, self._per_axis)
         are_images = 0 < len(volumes) == len(values) and all(volume.is_image for volume in volumes.values())
         try:
-            if are_images and self._can_plan(volumes):
-                return self._transform(sample, volumes, lazy)
-            return self._leave_to_monai(sample)
+            if not are_images:
+                return self._leave_to_monai(sample)
+            if self._can_plan(volumes):
+                result = self._transform(sample, volumes, lazy)
+            else:
+                for key, volume in volumes.items():
+                    check_output(key, volume, self._largest_shape(key, volume, sample))
+                result = self._leave_to_monai(sample)
+            if self._guides and self.check_alignment:
+                keys = [getattr(self, argument) for argument in self._guides]
+                self._check_guides({key: data[key] for key in keys if key in data}, volumes)
+            return result
         except Exception as error:
             raise_clearer(error, name, {key: sample[key] for key in values}, volumes, self._per_axis)
             raise
@@ -171,17 +201,15 @@ Class = TypeVar("Class", bound=type[Stepping])
 def drop_in(cls: Class) -> Class:
     """Register the class and, if it moves its keys together, give it the keyword ``check_alignment``."""
     construct = cls.__init__
-    signature = inspect.signature(construct)
+    names = inspect.signature(construct).parameters
 
     @functools.wraps(construct)
     def __init__(self: Stepping, *args: Any, **kwargs: Any) -> None:
-        self.check_alignment = cls._moves_keys and kwargs.pop("check_alignment", True)
         construct(self, *args, **kwargs)
-        self._per_axis = per_axis_arguments(dict(zip(signature.parameters, (self, *args), strict=False)) | kwargs)
+        given = dict(zip(names, (self, *args), strict=False)) | kwargs
+        self._per_axis, self._growing = per_axis_arguments(given), growing_arguments(given)
 
-    if cls._moves_keys:
-        added = inspect.Parameter("check_alignment", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
-        parameters = sorted([*signature.parameters.values(), added], key=lambda parameter: parameter.kind)
-        __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     cls.__init__ = __init__  # type: ignore[assignment]
+    if cls._moves_keys:
+        with_alignment_switch(cls)
     return register(cls)

@@ -14,7 +14,14 @@ from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import KEY, Options
 from monai_ext.transforms._mixins.planned import Sample
 from monai_ext.transforms.deferred.bad_input import check_loaded, raise_clearer
-from monai_ext.transforms.deferred.deferring import Deferring, call_arguments, defers, overrides, recast
+from monai_ext.transforms.deferred.deferring import (
+    Deferring,
+    call_arguments,
+    defers,
+    in_full_precision,
+    overrides,
+    recast,
+)
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, rewrapped
 from monai_ext.transforms.deferred.voxels import Voxels
@@ -25,7 +32,7 @@ _FLOAT32 = (np.float32, torch.float32, "float32")
 class Valued(Deferring):
     """For an array transform: put this before the MONAI class among the bases, and write `_values`."""
 
-    _converts: ClassVar[bool] = False  # Whether MONAI's class begins by turning any type into float32.
+    _converts: ClassVar[bool] = False  # Whether MONAI's class begins by turning other floats into float32.
     _writes: ClassVar[bool] = False
     _hooks: ClassVar[tuple[str, ...]] = ()  # MONAI's private methods, which a user's subclass may have replaced.
 
@@ -37,6 +44,10 @@ class Valued(Deferring):
         voxels = self._readable(volume)
         voxels = voxels and self._values(voxels, options)
         return None if voxels is None else volume.tracked(voxels)
+
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        """Asked of integers. MONAI computes in their own type, which cuts fractions off and wraps around."""
+        return True
 
     def _readable(self, volume: Volume) -> Voxels | None:
         voxels, wanted = volume.voxels, getattr(self, "dtype", np.float32)
@@ -60,9 +71,14 @@ class Valued(Deferring):
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         return self._run(type(self).__name__, KEY, *call_arguments(self, args, kwargs))
 
+    @in_full_precision
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
         """``name`` and ``key`` are for messages."""
         volume = as_volume(image)
+        if volume and is_whole(dtype := volume.voxels.dtype) and self._needs_floats(volume.voxels, options):
+            result = self._run(name, key, volume.but(volume.voxels.cast(torch.float32)), options)
+            keeps_type = getattr(self, "dtype", np.float32) is None
+            return back.but(back.voxels.cast(dtype)) if keeps_type and (back := as_volume(result)) else result
         try:
             return (volume and self._change(volume, options)) or self._by_monai(self._lent(image), **options)
         except Exception as error:
@@ -80,6 +96,9 @@ class RandomValued(Valued, Drawing):
         if is_hit(self):
             return super()._change(volume, options)
         return self._skipped(volume)
+
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        return is_hit(self)
 
     def _skipped(self, volume: Volume) -> Volume | None:
         return volume.tracked()
@@ -129,21 +148,21 @@ class RandomPerKey(PerKey, Drawing):
         return super()._each(drawn, sample, randomize=False)
 
 
-Class = TypeVar("Class", bound=type[PerKey])
+Class = TypeVar("Class", bound=type[Any])
 
 
-def runs(attribute: str, kind: type[Valued]) -> Callable[[Class], Class]:
+def runs(attribute: str, kind: type) -> Callable[[Class], Class]:
     """Register a dict transform, and make ours of the array form that MONAI's constructor puts in ``attribute``."""
 
     def decorate(cls: Class) -> Class:
         construct = cls.__init__
 
         @functools.wraps(construct)
-        def __init__(self: PerKey, *args: Any, **kwargs: Any) -> None:
+        def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
             construct(self, *args, **kwargs)
             setattr(self, attribute, recast(getattr(self, attribute), kind))
 
-        cls.__init__, cls._inner = __init__, attribute  # type: ignore[assignment]
+        cls.__init__, cls._inner = __init__, attribute
         return register(cls)
 
     return decorate
@@ -152,6 +171,15 @@ def runs(attribute: str, kind: type[Valued]) -> Callable[[Class], Class]:
 def are_numbers(*values: Any) -> bool:
     """Whether torch would round each to float32 first. None stands for an argument that was left out."""
     return all(value is None or isinstance(value, int | float | np.integer | np.floating) for value in values)
+
+
+def check_channels(draws: np.ndarray, voxels: Voxels) -> None:
+    if draws.ndim and len(draws) < voxels.shape[0]:
+        raise ValueError(f"the draw was for the {len(draws)} channel(s) of the first key; give this one its own step")
+
+
+def is_whole(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)
 
 
 def _is_float32(dtype: Any) -> bool:

@@ -7,7 +7,7 @@ import torch
 
 from monai_ext.kernels import Window
 from monai_ext.transforms._resampling.grids import normalised_grid
-from monai_ext.transforms._resampling.sampling import move_voxels, sample_route
+from monai_ext.transforms._resampling.sampling import move_voxels, sample_at, sample_route
 from monai_ext.transforms._steps.modes import Mode, degree, sampling
 from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.deferred.geometry import product, with_rank
@@ -22,6 +22,8 @@ def run_step(voxels: Voxels, step: Step) -> Voxels:
         return step.compute(voxels)
     mode, padding = step.sampling
     window = Window(step.matrix, step.source_shape, padding, step.fill)
+    if (points := step.spline_points()) is not None:
+        return sample_at(voxels, points, mode, padding)
     if step.mode is not None:
         return sample_route(voxels, [window], step.shape, mode, grid=step.grid())
     voxels = move_voxels(voxels, window, step.shape)

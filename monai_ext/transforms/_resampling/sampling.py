@@ -62,15 +62,21 @@ def sample_route(
     return Voxels.fresh(result).cast(voxels.dtype) if keep_dtype else Voxels.fresh(result)
 
 
+def sample_at(voxels: Voxels, points: torch.Tensor, mode: Mode, padding: str) -> Voxels:
+    """``points`` has the shape (rank, *output)."""
+    tensor, route = voxels.tensor(), [Window(np.eye(len(points) + 1), voxels.shape[1:], padding)]
+    return Voxels.of(torch_path.sample_points(tensor, points.to(tensor.device), route, mode, False))
+
+
 def sample_lines(
     voxels: Voxels, lines: Sequence[np.ndarray], mode: Mode, padding: str, fill: float = 0.0, in_double: bool = False
 ) -> Voxels:
     """Sample at every combination of one coordinate from each axis's line."""
     shape = voxels.shape[1:]
     if not (isinstance(mode, str) and mode in _KERNEL_MODES):
-        tensor, route = voxels.tensor(), [Window(np.eye(len(shape) + 1), shape, padding)]
-        points = torch.stack(torch.meshgrid(*map(torch.from_numpy, lines), indexing="ij")).to(tensor.device)
-        return Voxels.of(torch_path.sample_points(tensor, points, route, mode, False))
+        return sample_at(
+            voxels, torch.stack(torch.meshgrid(*map(torch.from_numpy, lines), indexing="ij")), mode, padding
+        )
 
     taps = [point_taps(line, size, mode, padding) for line, size in zip(lines, shape, strict=True)]
     result = sample_taps(voxels, taps, fill, in_double)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from monai_ext.kernels import Displacement, Window
 from monai_ext.kernels.taps import Taps, confine, fill_margins
 from monai_ext.transforms._steps.modes import Mode
 from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.voxels import indexable
 
 
 def output_points(shape: Shape, displacement: Displacement | None, like: torch.Tensor) -> torch.Tensor:
@@ -26,6 +28,7 @@ def sample_points(
     tensor: torch.Tensor, points: torch.Tensor, route: Sequence[Window], mode: Mode, keep_dtype: bool
 ) -> torch.Tensor:
     """Follow the route from these points and interpolate at its end."""
+    dtype, tensor = tensor.dtype, indexable(tensor)
     sharp = mode in ("nearest", "vote", 0)
     pads_itself = isinstance(mode, int) or mode == "bicubic"
     fills = []
@@ -55,7 +58,7 @@ def sample_points(
     for share, fill in reversed(fills):
         result = result if sharp else result * share.float() + torch.where(share < 1, (1 - share.float()) * fill, 0)
         result = result.masked_fill(share == 0, fill)
-    return result
+    return result.to(dtype) if keep_dtype else result
 
 
 def apply_taps(tensor: torch.Tensor, taps: list[Taps], fill: float) -> torch.Tensor:
@@ -76,7 +79,8 @@ def apply_filters(tensor: torch.Tensor, filters: Sequence[np.ndarray], repeat_ed
         padded = torch.nn.functional.pad(
             lines.reshape(-1, 1, lines.shape[-1]), [len(taps) // 2] * 2, "replicate" if repeat_edge else "constant"
         )
-        filtered = torch.nn.functional.conv1d(padded, torch.from_numpy(taps).to(tensor)[None, None])
+        # Products and sums, since a GPU may run a convolution with a 10-bit mantissa.
+        filtered: Any = sum(tap * padded.narrow(-1, at, lines.shape[-1]) for at, tap in enumerate(taps.tolist()))
         tensor = filtered.reshape(lines.shape).movedim(-1, dim)
     return tensor
 

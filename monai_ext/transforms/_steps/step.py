@@ -56,6 +56,10 @@ class Step:
         """How MONAI rounds the coordinates when this step runs alone."""
         return None
 
+    def spline_points(self) -> Any:
+        """The coordinates that MONAI hands to SciPy, where their last bits decide ties."""
+        return None
+
     def compute(self, voxels: Voxels) -> Voxels:
         raise NotImplementedError
 

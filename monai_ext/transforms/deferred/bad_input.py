@@ -15,7 +15,7 @@ from monai.utils.misc import issequenceiterable
 
 from monai_ext.checks import check_voxels
 from monai_ext.errors import InputError
-from monai_ext.transforms.deferred.geometry import Shape
+from monai_ext.transforms.deferred.geometry import Shape, as_shape
 from monai_ext.transforms.deferred.volume import Volume
 
 _MOTIONS = {"rotate": 3, "shear": 6, "translate": 3, "scale": 3}  # How many values each has in 3D.
@@ -28,6 +28,20 @@ _ADD_CHANNEL = "load it with ensure_channel_first=True, or add EnsureChannelFirs
 def per_axis_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a constructor's arguments that list a value for each axis."""
     return {name: value for name, value in arguments.items() if name in _PER_AXIS and issequenceiterable(value)}
+
+
+def growing_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that can enlarge a result."""
+    return {name: arguments[name] for name in ("spatial_size", "zoom", "max_zoom") if name in arguments}
+
+
+def grown(shape: Shape, arguments: Mapping[str, Any]) -> Shape:
+    """The largest shape that such arguments make of this one. A size of None or -1 leaves an axis as it is."""
+    sizes = np.array(shape, float)
+    for name, value in arguments.items():
+        numbers = np.resize(np.array(value, float), len(shape))
+        sizes = np.where(numbers > 0, numbers if name == "spatial_size" else sizes * numbers, sizes)
+    return as_shape(sizes)
 
 
 def check_volumes(name: str, volumes: Mapping[Hashable, Volume], arguments: Mapping[str, Any]) -> None:

@@ -2,13 +2,17 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
 
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
 from monai_ext.transforms.deferred.volume import Volume, finished
 
 MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Deferring(MonaiTransform):
@@ -56,6 +60,19 @@ def deferred_call(transform: Any) -> Any:
     return transform._defer
 
 
+def in_full_precision(function: Function) -> Function:
+    """A transform may be called within a network's autocast, which would round its grids and filters to 16 bits."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
+            return function(*args, **kwargs)
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return function(*args, **kwargs)
+
+    return call  # type: ignore[return-value]
+
+
 def survey(transform: Any, sample: dict) -> None:
     """Have a sampler count now what its draws will need, so that a cache can keep the counts."""
     if hasattr(transform, "_survey"):
@@ -71,7 +88,7 @@ def recast(instance: Any, kind: type | None = None) -> Any:
 
 def noted_while_running() -> set[str]:
     """The attributes that a transform changes as it runs, and that say nothing of what it does."""
-    return {"_examined", *NOTED_WHILE_RUNNING}
+    return {"_examined", "_claims", *NOTED_WHILE_RUNNING}
 
 
 def overrides(transform: Any, *names: str) -> bool:

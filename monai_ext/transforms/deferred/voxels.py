@@ -14,9 +14,14 @@ import torch
 from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import Operation, copied, copy_into
 
-_NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")
+_NAMES = ("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float32", "float64")
 NUMPY_TYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 TORCH_TYPES = {kind: dtype for dtype, kind in NUMPY_TYPES.items()}
+
+
+def indexable(tensor: torch.Tensor) -> torch.Tensor:
+    """torch can hold and convert the wider unsigned types, but not pick, flip or compare them."""
+    return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
 
 
 class Voxels:
@@ -148,4 +153,4 @@ class Voxels:
             return self.viewed(view[(slice(None), *(slice(None, None, -1 if flip else 1) for flip in flips))], False)
         view = self.source.permute(order)[(slice(None), *spans)]
         dims = [dim for dim, flip in enumerate(flips, start=1) if flip]
-        return Voxels.of(view.flip(dims)) if dims else self.viewed(view)
+        return Voxels.of(indexable(view).flip(dims).to(self.dtype)) if dims else self.viewed(view)

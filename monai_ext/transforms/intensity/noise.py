@@ -41,8 +41,13 @@ class RandGaussianNoise(RandomValued, monai.RandGaussianNoise):
         self.randomize(self._shown(image), options.get("mean", self.mean))
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
-        if self.noise is None or self.noise.shape != voxels.shape:
+        if self.noise is None:
             return None
+        sizes = zip(self.noise.shape[::-1], voxels.shape[::-1], strict=False)
+        if self.noise.ndim > len(voxels.shape) or any(drawn not in (1, size) for drawn, size in sizes):
+            raise ValueError(
+                f"the noise was drawn for the first key's shape {self.noise.shape}; give each its own step"
+            )
         values = voxels.copy()
         values += self.noise
         return Voxels.fresh(values)

@@ -11,7 +11,15 @@ from monai_ext._monai.transforms import PERCENTILE_HOOKS
 from monai_ext.kernels.copying import Code, Operation, copied
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._mixins.valued import (
+    PerKey,
+    RandomPerKey,
+    RandomValued,
+    Valued,
+    are_numbers,
+    check_channels,
+    runs,
+)
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes, percentiles
@@ -68,7 +76,7 @@ class RandScaleIntensity(RandomValued, monai.RandScaleIntensity):
     """
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
-        factor = np.array(self.factor)
+        check_channels(factor := np.array(self.factor), voxels)
         return voxels.then(Operation(Code.MULTIPLY, 1 + factor)) if factor.shape in ((), voxels.shape[:1]) else None
 
     def _skipped(self, volume: Volume) -> Volume | None:

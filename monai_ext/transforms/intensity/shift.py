@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import torch
 from monai import transforms as monai
 
 from monai_ext._monai.draws import drawn_offset
@@ -12,10 +13,20 @@ from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.planned import Sample
-from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._mixins.valued import (
+    PerKey,
+    RandomPerKey,
+    RandomValued,
+    Valued,
+    are_numbers,
+    check_channels,
+    runs,
+)
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import moments
+
+_ADDABLE = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def _factor(transform: Any, sample: Sample, key: Hashable) -> Any:
@@ -40,6 +51,19 @@ class ShiftIntensity(Valued, monai.ShiftIntensity):
     >>> ShiftIntensity(offset=10)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
+
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        """Integers, such as labels, stay so where their type holds the sums, or ``safe`` asks to clip them to it."""
+        offset, values = options.get("offset", self.offset), voxels.tensor()
+        if self.safe or not (are_numbers(offset) and offset % 1 == 0 and values.dtype in _ADDABLE and voxels.size):
+            return not self.safe
+        limits = torch.iinfo(values.dtype)
+        return not limits.min <= int(values.min()) + offset <= int(values.max()) + offset <= limits.max
+
+    def _by_monai(self, image: Any, **options: Any) -> Any:
+        """A whole offset would wrap around before ``safe`` could clip it."""
+        offset = options.get("offset", self.offset)
+        return super()._by_monai(image, offset=float(offset) if self.safe and are_numbers(offset) else offset)
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         offset = options.get("offset", self.offset)
@@ -67,8 +91,12 @@ class RandShiftIntensity(RandomValued, monai.RandShiftIntensity):
     torch.Size([1, 40, 48, 40])
     """
 
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        return super()._needs_floats(voxels, options) and not shifter_of(self).safe
+
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         offset, factor = np.array(drawn_offset(self)), options.get("factor", 1)
+        check_channels(offset, voxels)
         if not are_numbers(factor) or shifter_of(self).safe or offset.shape not in ((), voxels.shape[:1]):
             return None
         return voxels.then(Operation(Code.ADD, offset * factor))

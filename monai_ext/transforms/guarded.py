@@ -1,0 +1,102 @@
+"""MONAI's own code, for the transforms that we do not speed up, behind the guards that ours have built in.
+
+Each class here has MONAI's name, arguments and documentation. The three lists say what is wrong with the original.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai import transforms as monai
+
+from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
+from monai_ext.transforms._mixins.valued import is_whole
+from monai_ext.transforms.deferred.deferring import recast
+from monai_ext.transforms.deferred.volume import as_volume
+
+# They write into their input.
+_WRITING = ("FillHoles", "KeepLargestConnectedComponent", "RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise")
+# They fail on integers, or compute in that type.
+_ROUNDING = (
+    *("AddCoordinateChannels", "ClipIntensityPercentiles", "DetectEnvelope", "GibbsNoise", "IntensityRemap"),
+    *("KSpaceSpikeNoise", "LabelToContour", "RandGibbsNoise", "RandHistogramShift", "RandIntensityRemap"),
+    *("RandKSpaceSpikeNoise", "RandScaleIntensityFixedMean", "RandSmoothFieldAdjustContrast"),
+    *("RandSmoothFieldAdjustIntensity", "SavitzkyGolaySmooth", "ScaleIntensityFixedMean", "SobelGradients"),
+)
+# They take equal indices for the same place: in all their keys, and in the key that this attribute names.
+_PAIRING = {
+    **dict.fromkeys(("ConcatItemsd", "RandCoarseDropoutd", "RandCoarseShuffled", "RandSmoothDeformd"), ""),
+    **dict.fromkeys(("HistogramNormalized", "MaskIntensityd"), "mask_key"),
+    **dict.fromkeys(("ClassesToIndicesd", "FgBgToIndicesd"), "image_key"),
+    "AddExtremePointsChanneld": "label_key",
+}
+
+
+def _copied(image: Any) -> Any:
+    return image.clone() if isinstance(image, torch.Tensor) else np.copy(image)
+
+
+def _as_floats(image: Any) -> Any:
+    if isinstance(image, torch.Tensor):
+        return image.float() if is_whole(image.dtype) else image
+    return image.astype(np.float32) if isinstance(image, np.ndarray) and image.dtype.kind in "biu" else image
+
+
+def _subclass(base: type) -> Any:
+    return type(base)(base.__name__, (base,), {"__module__": __name__, "__doc__": base.__doc__})
+
+
+def _array_form(name: str, prepare: Callable[[Any], Any]) -> type:
+    cls = _subclass(getattr(monai, name))
+    first = list(inspect.signature(cls.__call__).parameters)[1]
+
+    @functools.wraps(cls.__call__)
+    def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
+        image, *others = args or [kwargs.pop(first)]
+        return super(cls, self).__call__(prepare(image), *others, **kwargs)
+
+    cls.__call__ = __call__
+    return cls
+
+
+def _dict_form(name: str) -> type:
+    """It runs our array form, so a call that it skips costs no copy."""
+    cls = _subclass(getattr(monai, name))
+
+    @functools.wraps(cls.__init__)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        super(cls, self).__init__(*args, **kwargs)
+        for attribute, value in vars(self).items():
+            if type(value) is getattr(monai, name[:-1], None) and name[:-1] in CLASSES:
+                setattr(self, attribute, recast(value, CLASSES[name[:-1]]))
+
+    @functools.wraps(cls.__call__)
+    def __call__(self: Any, data: Mapping[Hashable, Any]) -> Any:
+        if self.check_alignment and getattr(self, "dim", 0) == 0:
+            _check_pairs(self, data, _PAIRING[name])
+        return super(cls, self).__call__(data)
+
+    cls.__init__ = __init__
+    if name in _PAIRING:
+        cls.__call__ = __call__
+        with_alignment_switch(cls)
+    return cls
+
+
+def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str) -> None:
+    """Arrays with no place in the world are left to MONAI, which broadcasts them."""
+    if attribute and getattr(transform, attribute) is None:  # With no guide, each key is on its own.
+        return
+    keys = [*transform.keys, *([getattr(transform, attribute)] if attribute else [])]
+    volumes = {key: v for key in keys if (v := as_volume(sample.get(key))) and v.is_image and v.is_placed}
+    first = dict(list(volumes.items())[:1])
+    check_guides(type(transform).__name__, {key: v for key, v in volumes.items() if has_geometry(v)}, first)
+
+
+CLASSES = {name: _array_form(name, _copied) for name in _WRITING}
+CLASSES |= {name: _array_form(name, _as_floats) for name in _ROUNDING}
+CLASSES |= {name: _dict_form(name) for name in [*(f"{name}d" for name in CLASSES), *_PAIRING] if hasattr(monai, name)}
+globals().update(CLASSES)  # A pickle looks for them here.

@@ -1,0 +1,21 @@
+"""Input past a stated limit is refused, within 5 seconds and 1 GB, by a message that names the limit."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory and time as Linux does")
+def test_each_limit_refuses_under_a_cap(tmp_path):
+    script = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, Path(__file__).with_name("limits.py")], cwd=tmp_path
+    )
+    found = json.loads(output)
+    assert len(found) > 20
+    assert "contains itself" in found.pop("yaml cycle")
+    assert {name: text for name, text in found.items() if not re.match(r"InputError: .* limit of \d", text)} == {}

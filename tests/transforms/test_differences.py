@@ -1,0 +1,62 @@
+"""Corner cases in which we give MONAI's result, or the one that docs/reference/differences.md states."""
+
+import monai.transforms as mt
+import numpy as np
+import pytest
+import torch
+
+import monai_ext.transforms as ours
+from tests.transforms.cases import assert_affine_is_true, promised_indices, quiet, ramp, seeded
+
+pytestmark = quiet
+UPRIGHT = np.diag([1, 1.5, 2, 1])
+
+
+@pytest.mark.parametrize("pixdim", [(0.7, 1.1, 1.3), (1.5, 0.75, 3), (0.5, 2.25, 1)])
+def test_spline_order_0_breaks_ties_as_monai_does(pixdim):
+    source = ramp((9, 8, 7), UPRIGHT)
+    assert ours.Spacing(pixdim, mode=0)(source).equal(mt.Spacing(pixdim, mode=0)(source))
+
+
+def test_a_spline_with_aligned_corners_lies_where_its_affine_says():
+    source = ramp((12, 11, 10))
+    assert_affine_is_true(ours.Spacing(0.7, mode=1, align_corners=True)(source), source)
+    with pytest.raises(AssertionError):
+        assert_affine_is_true(mt.Spacing(0.7, mode=1, align_corners=True)(source), source)
+
+
+def test_a_rotation_of_order_0_blends_nothing():
+    sample = {"image": ramp((9, 8, 7), np.eye(4))}
+    results = [module.Rotated("image", (0.3, 0.1, 0), mode=0)(sample)["image"] for module in (ours, mt)]
+    assert [each.equal(each.round()) for each in results] == [True, False]
+
+
+@pytest.mark.parametrize("shift", [0.3, 0.7])
+def test_an_axis_of_one_voxel_moves_as_far_as_it_is_told(shift):
+    ones = torch.ones(1, 4, 4, 1)
+    moved = ours.Affine(translate_params=(0, 0, shift), padding_mode="zeros", image_only=True)(ones)
+    torch.testing.assert_close(moved.as_tensor(), ones * (1 - shift))
+
+
+def test_spacing_after_an_elastic_step_knows_of_its_scaling():
+    source = ramp((20, 20, 20), UPRIGHT)
+    steps = [ours.Rand3DElastic((2, 3), (0, 0), 1, scale_range=[(0.3, 0.4)] * 3), ours.Spacing(1.1)]
+    result = seeded(ours.Compose(steps))(source)
+    middle = (slice(None), *(slice(size // 2 - 2, size // 2 + 2) for size in result.shape[1:]))
+    np.testing.assert_allclose(result[middle], promised_indices(result, source)[middle], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "box", [{"roi_start": (20, 0, 0), "roi_end": (30, 4, 4)}, {"roi_center": (20, 0, 9), "roi_size": 4}]
+)
+def test_a_crop_outside_the_image_is_monais(box):
+    result, expected = (m.Compose([m.SpatialCrop(**box), m.SpatialPad(5)])(ramp((9, 8, 7))) for m in (ours, mt))
+    assert result.equal(expected)
+    np.testing.assert_allclose(result.affine, expected.affine)
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 2), (5, 1, 3)])
+def test_a_reflection_wider_than_the_image_is_numpys(shape):
+    source = ramp(shape)
+    expected = np.pad(source.numpy(), [(0, 0), *[(11, 11)] * 3], "reflect")
+    np.testing.assert_array_equal(ours.BorderPad(11, mode="reflect")(source), expected)
