@@ -24,8 +24,8 @@ def build(config: Any, *, trust: bool = True) -> Any:
 
     Args:
         config: data as read from YAML or JSON.
-        trust: pass False for a config from someone else. Dotted targets are then refused, as are the components
-            that write files, load code or download.
+        trust: pass False for a config from someone else. It may then use only the components of installed
+            packages, and those of MONAI's that are listed as doing nothing but compute.
     """
     if isinstance(config, str) and config.startswith("$"):
         raise InputError(f"a config is data, so the expression {config!r} is not evaluated: write its value")

@@ -8,6 +8,7 @@ from importlib import import_module, metadata
 from typing import Any, NamedTuple, TypeVar, overload
 
 from monai_ext._monai.bundles import hide_from_bundles
+from monai_ext._monai.fall_through import ours_for
 from monai_ext.checks import one_of, suggest
 from monai_ext.errors import InputError, one_line
 from monai_ext.registry.signatures import package_of
@@ -120,7 +121,7 @@ def find(name: str) -> _Entry:
             skipped = f" (entry points that failed to load: {', '.join(trouble.skipped)})" if trouble.skipped else ""
             raise InputError(f"unknown component {name!r}{hint}{skipped}")
         if entry.factory.__name__ not in _registered:
-            return entry
+            return entry._replace(factory=ours_for(entry.factory))
         name = entry.factory.__name__  # An alias, such as RandAffineD, follows its class.
     if name in trouble.contested:
         raise InputError(f"{trouble.contested[name]}; rename one, uninstall one, or give a dotted _target_")

@@ -14,6 +14,8 @@ import monai_ext.handlers
 import monai_ext.transforms
 from monai_ext import registry
 from monai_ext.errors import InputError
+from monai_ext.registry import trust
+from monai_ext.transforms import guarded
 
 
 def test_every_class_that_we_export_is_registered():
@@ -21,7 +23,7 @@ def test_every_class_that_we_export_is_registered():
         values = (getattr(package, name) for name in package.__all__)
         ours = {v for v in values if isinstance(v, type) and v.__module__.startswith("monai_ext")}
         attachable = {v for v in ours if kind == "transform" or hasattr(v, "attach")}
-        assert attachable == {registry.get(name) for name in registry.names(kind)}
+        assert attachable - set(guarded.CLASSES.values()) == {registry.get(name) for name in registry.names(kind)}
 
 
 def test_other_names_fall_through_to_monai():
@@ -72,16 +74,37 @@ def test_a_wrong_config_names_its_fault(config, message):
     [
         ({"_target_": "builtins.dict"}, "code from outside the registry"),
         ({"_target_": "Lambdad", "keys": "a", "func": {"_target_": "builtins.dict"}}, "code from outside the registry"),
-        ({"_target_": "SaveImaged", "keys": "a"}, "writes files"),
-        ({"_target_": "LoadImageD", "keys": "a"}, "can unpickle"),
+        ({"_target_": "SaveImaged", "keys": "a"}, "not among the components"),
+        ({"_target_": "LoadImageD", "keys": "a"}, "not among the components"),
         ({"_target_": "StatsHandler"}, "is a handler"),
         ({"_target_": "resnet18", "pretrained": True}, "unless pretrained is off"),
-        ({"_target_": "MILModel", "num_classes": 2}, "unless pretrained is off"),
+        ({"_target_": "ResNetFeatures", "model_name": "resnet10"}, "unless pretrained is off"),
+        ({"_target_": "LPIPS", "pretrained": False}, "not among the components"),
+        ({"_target_": "TorchVisionFCModel", "weights": "DEFAULT"}, "not among the components"),
+        ({"_target_": "SimulateDelayd", "keys": "a", "delay_time": 1e9}, "not among the components"),
     ],
 )
 def test_a_strangers_config_needs_trust(config, message):
     with pytest.raises(InputError, match=f"{message}.*--trust"):
         registry.build(config, trust=False)
+
+
+def test_the_list_names_only_real_components_and_all_of_ours_that_compute():
+    known = set(registry.names(include_monai=True))
+    assert [name for name in (trust._TRANSFORMS + trust._NETWORKS).split() if not {name, f"{name}d"} & known] == []
+    refused = {name for name in registry.names("transform") if trust.reason_to_distrust("", registry.get(name), {})}
+    assert refused == {"LoadImage", "LoadImaged", "SaveImage", "SaveImaged"}
+
+
+def test_an_installed_component_is_as_trusted_as_its_base(scratch_registry):
+    for base in (monai.transforms.Flipd, monai.transforms.MapTransform, monai.transforms.SaveImaged):
+        registry.register(
+            type(f"Own{base.__name__}", (base,), {"__call__": lambda self, data: data, "__module__": "own"})
+        )
+    for name in ("OwnFlipd", "OwnMapTransform"):
+        assert registry.build({"_target_": name, "keys": "a"}, trust=False).keys == ("a",)
+    with pytest.raises(InputError, match="OwnSaveImaged is not among"):
+        registry.build({"_target_": "OwnSaveImaged", "keys": "a"}, trust=False)
 
 
 def test_register(scratch_registry):
