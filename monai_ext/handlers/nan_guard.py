@@ -3,13 +3,15 @@
 import functools
 import logging
 import math
+import os
 from collections.abc import Iterator
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
 from monai.engines import IterationEvents
+from tensorboard.compat import tf
 from torch.nn import Module
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
@@ -101,7 +103,7 @@ class NanGuardHandler(BoardHandler):
         self._stops = one_of("action", action, ("stop", "skip")) == "stop"
         self._output_transform = loss_picker(output_transform)
         super().__init__(summary_writer, log_dir)
-        self._folder = Path(getattr(self._board.writer, "log_dir", log_dir))
+        self._folder = os.fspath(getattr(self._board.writer, "log_dir", log_dir))
         self._now: _Iteration | None = None
         self._hook: RemovableHandle | None = None
         self._gradients_are_spoilt = False
@@ -192,13 +194,13 @@ class NanGuardHandler(BoardHandler):
             yield "The gradients were finite, and the optimizer has taken its step."
         if self.count > _MOST_DIAGNOSES:
             return
-        path = self._folder / (f"nan_batch_{step}" + f"_rank{rank()}" * (world_size() > 1) + ".pt")
+        path = os.path.join(self._folder, f"nan_batch_{step}" + f"_rank{rank()}" * (world_size() > 1) + ".pt")
         with self._guard.attempt(f"save the batch in {self._folder}"):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                torch.save(
-                    {"batch": diagnosis.plain_data(now.batch, copy=True), "files": names, "iteration": step}, file
-                )
+            saved = {"batch": diagnosis.plain_data(now.batch, copy=True), "files": names, "iteration": step}
+            torch.save(saved, content := BytesIO())
+            tf.io.gfile.makedirs(self._folder)  # As TensorBoard writes, since the folder may be remote.
+            with tf.io.gfile.GFile(path, "wb") as file:
+                file.write(content.getvalue())
             yield f"The batch is saved in {path}"
         if cause := diagnosis.bad_input(now.batch, names):
             yield cause

@@ -1,6 +1,7 @@
 """Where a run's time goes."""
 
 import logging
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -12,6 +13,7 @@ from torch.optim import Optimizer
 
 from monai_ext.checks import at_least
 from monai_ext.handlers._board.handler import BoardHandler, Folder
+from monai_ext.handlers._hooks.networks import network_of
 from monai_ext.handlers._hooks.runs import BeforeStep, add_first
 from monai_ext.handlers._state.batches import batch_size
 from monai_ext.registry import register
@@ -68,7 +70,7 @@ class ThroughputHandler(BoardHandler):
         if engine.has_event_handler(self._started):
             return
         self._steps(engine)
-        BeforeStep(engine, self._note_rates)
+        BeforeStep(engine, self._note_optimizer)
         engine.add_event_handler(Events.STARTED, self._started)
         engine.add_event_handler(Events.GET_BATCH_STARTED, self._batch_asked)
         add_first(engine, Events.GET_BATCH_COMPLETED, self._batch_came)
@@ -81,6 +83,7 @@ class ThroughputHandler(BoardHandler):
         self._first_finished: float | None = None
         self._samples = 0
         self._rates: dict[int, list[Any]] = {}
+        self._cards: set[torch.device] | None = None
 
     def _batch_asked(self) -> None:
         self._asked = perf_counter()
@@ -90,8 +93,10 @@ class ThroughputHandler(BoardHandler):
         with self._guard.attempt("count the batch's samples in ThroughputHandler"):
             self._samples = batch_size(engine.state.batch)
 
-    def _note_rates(self, optimizer: Optimizer) -> None:
+    def _note_optimizer(self, optimizer: Optimizer) -> None:
         self._rates[id(optimizer)] = [group["lr"] for group in optimizer.param_groups if "lr" in group]
+        if self._cards is None:
+            self._cards = _cards_of(each for group in optimizer.param_groups for each in group["params"])
 
     def _iteration_completed(self, engine: Engine) -> None:
         now = self._finished = perf_counter()
@@ -129,9 +134,17 @@ class ThroughputHandler(BoardHandler):
         rates = [float(rate) for groups in self._rates.values() for rate in groups]
         self._rates = {}
         figures |= {"learning_rate" + f"/{number}" * (len(rates) > 1): rate for number, rate in enumerate(rates)}
-        if torch.cuda.is_initialized():
-            figures["gpu_peak_memory_mib"] = torch.cuda.max_memory_allocated() / _MEBIBYTE
+        if cards := self._cards_in_use(engine):
+            figures["gpu_peak_memory_mib"] = max(map(torch.cuda.max_memory_allocated, cards)) / _MEBIBYTE
         return figures
+
+    def _cards_in_use(self, engine: Engine) -> Collection[torch.device | int]:
+        """Those of the network or else of the optimizer. With neither, all: the current one need not be in use."""
+        if isinstance(network := network_of(engine, None), torch.nn.Module):
+            return _cards_of(network.parameters())
+        if self._cards is not None:
+            return self._cards
+        return range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
 
     def _advise(self, engine: Engine, step: int) -> None:
         run = self._run
@@ -147,3 +160,7 @@ class ThroughputHandler(BoardHandler):
             ]
             _LOGGER.warning(" ".join(lines).strip())
             self._board.text(f"{self._tag}/advice", lines, step)
+
+
+def _cards_of(parameters: Iterable[torch.Tensor]) -> set[torch.device]:
+    return {each.device for each in parameters if each.is_cuda}

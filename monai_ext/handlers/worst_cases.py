@@ -131,7 +131,8 @@ class WorstCasesHandler(ResultsHandler):
             score = _mean(given[result.row])
             return score, f"{self._score} {score:.4g}"
         if callable(self._score):
-            score = _mean(self._score(torch.as_tensor(result.prediction)[None], torch.as_tensor(result.label)[None]))
+            prediction = torch.as_tensor(result.prediction)
+            score = _mean(self._score(prediction[None], torch.as_tensor(result.label, device=prediction.device)[None]))
             if isinstance(self._score, Cumulative):
                 self._score.reset()
             return score, f"score {score:.4g}"

@@ -78,3 +78,15 @@ def test_a_batch_that_cannot_be_counted_does_not_end_the_run(tmp_path):
     with pytest.warns(UserWarning, match="cannot count the batch's samples"):
         engine = run([ThroughputHandler(log_dir=tmp_path)], 0.5, [ragged] * 2)
     assert engine.state.iteration == 2
+
+
+def test_gpu_memory_is_that_of_the_networks_card(tmp_path, monkeypatch):
+    monkeypatch.setattr(throughput, "_cards_of", lambda parameters: {torch.device("cuda:1") for _ in parameters})
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda card=None: 2**20 * (7 if card and card.index else 0))
+    optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters())
+    plain = Engine(lambda engine, batch: optimizer.step())
+    ThroughputHandler(log_dir=tmp_path / "plain").attach(plain)
+    plain.run([torch.zeros(1)])
+    trainer("classification", [ThroughputHandler(log_dir=tmp_path / "monai")], epochs=1).run()
+    for name in ("plain", "monai"):
+        assert [value for _, value in curves(tmp_path / name)["throughput/gpu_peak_memory_mib"]] == [7]

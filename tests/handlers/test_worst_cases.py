@@ -14,6 +14,7 @@ from sklearn.metrics import f1_score
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import WorstCasesHandler
+from monai_ext.handlers._board.results import Result
 from monai_ext.handlers._cases.case import Case
 from monai_ext.visualize import Overlay
 from tests.handlers.support import pictures, run, steps, texts
@@ -200,3 +201,11 @@ def test_a_terminated_epoch_is_summed_up_as_far_as_it_came(tmp_path):
 def test_a_prediction_that_does_not_fit_its_label_is_named(tmp_path, output, label, message):
     with pytest.warns(UserWarning, match=message):
         run([WorstCasesHandler(log_dir=tmp_path)], output, [(torch.ones(1, 1, 4, 4), label)])
+
+
+def test_a_label_is_brought_to_the_predictions_device(tmp_path):
+    handler = WorstCasesHandler(
+        score=lambda prediction, label: float(prediction.device == label.device), log_dir=tmp_path
+    )
+    result = Result("a", 0, None, torch.ones(1, 4), torch.ones(1, 4, device="meta"))
+    assert handler._judge(result, None, None)[0] == 1

@@ -15,11 +15,12 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
-from monai_ext.errors import InputError
-from monai_ext.handlers._board.event_file import DirectWriter
+from monai_ext.errors import InputError, one_line
+from monai_ext.handlers._board.event_file import DirectWriter, is_remote
 from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._board.steps import Resumes, Steps
 from monai_ext.handlers._hooks.guard import Guard
+from monai_ext.handlers._hooks.runs import on_run_end
 from monai_ext.visualize.render.text import printable
 from monai_ext.visualize.summaries import add_picture
 from monai_ext.visualize.volumes import add_record
@@ -49,6 +50,8 @@ class Board:
         if engine not in self._steps:
             self._steps[engine] = Steps(engine, self.resumes)
             painter.finish_with(engine)
+            if isinstance(self.writer, DirectWriter) and is_remote(str(self.writer.log_dir)):
+                on_run_end(engine, self._upload)
         return self._steps[engine]
 
     def scalar(self, tag: str, value: Any, step: int) -> None:
@@ -77,6 +80,10 @@ class Board:
     def flush(self) -> None:
         with self.writing():
             self.writer.flush()
+
+    def _upload(self, _engine: Engine) -> None:
+        with self.writing():
+            self.writer.close()
 
     def _make_room(self, tag: str, step: int) -> None:
         """Have TensorBoard forget the tag's points from this step on, which a resumed run is about to write again.
@@ -109,12 +116,13 @@ def board_for(writer: Any, log_dir: str | os.PathLike[str] | None) -> Board:
     if writer is not None:
         return _boards.setdefault(id(writer), Board(writer))
     folder = str(DirectWriter(log_dir).log_dir)  # With no folder given, torch makes up a name.
-    if "://" not in folder:
+    if not is_remote(folder):
         folder = os.path.realpath(folder)
     try:
         tf.io.gfile.makedirs(folder)
-    except OSError as error:
-        raise InputError(f"cannot create the log folder {folder}: {error.strerror}") from error
+    except (OSError, ValueError, ImportError) as error:  # The last two are for a kind of remote store that is unknown.
+        cause = getattr(error, "strerror", None) or one_line(error)
+        raise InputError(f"cannot create the log folder {folder}: {cause}") from error
     return _boards.setdefault(folder, Board(DirectWriter(folder)))
 
 

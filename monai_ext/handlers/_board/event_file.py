@@ -4,6 +4,7 @@ TensorBoard's own writer has a thread that dies for good, with a traceback, at t
 raises where it is called, has nothing in flight when the process is killed, and carries on once the folder works.
 """
 
+import atexit
 import os
 import socket
 import struct
@@ -15,6 +16,9 @@ import google_crc32c
 from tensorboard.compat import tf
 from tensorboard.compat.proto.event_pb2 import Event
 from torch.utils.tensorboard import FileWriter, SummaryWriter
+
+UPLOAD_SECONDS = 30
+_REMOTE_FILE_BYTES = 2**20
 
 
 class EventFile(FileWriter):
@@ -33,11 +37,7 @@ class EventFile(FileWriter):
         if step is not None:
             event.step = int(step)
         with self._lock:
-            # A failed write may leave half a record, past which nothing can be read: the next one starts a new file.
-            file, self._file = self._file or self._create(), None
-            file.write(_record(event))
-            file.flush()
-            self._file = file
+            self._write(_record(event))
 
     def flush(self) -> None:
         """Every event is flushed as it is added."""
@@ -45,14 +45,64 @@ class EventFile(FileWriter):
     def close(self) -> None:
         """Other handlers may share the file, so it ends only when none refers to it."""
 
-    def _create(self) -> Any:
+    def _write(self, record: bytes) -> None:
+        # A failed write may leave half a record, past which nothing can be read: the next one starts a new file.
+        file, self._file = self._file, None
+        if file is None:
+            file, record = tf.io.gfile.GFile(self._new_path(), "wb"), _first_record() + record
+        file.write(record)
+        file.flush()
+        self._file = file
+
+    def _new_path(self) -> str:
         # TensorBoard reads a folder's files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         name = f"events.out.tfevents.{seconds:010d}.{nanoseconds:09d}.{socket.gethostname()}.{os.getpid()}"
         tf.io.gfile.makedirs(self._folder)
-        file = tf.io.gfile.GFile(os.path.join(self._folder, name), "wb")
-        file.write(_record(Event(wall_time=time.time(), file_version="brain.Event:2")))
-        return file
+        return os.path.join(self._folder, name)
+
+
+class RemoteEventFile(EventFile):
+    """An object store cannot append, so each upload is of a whole file. Uploads are rare, and files stay small."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder)
+        self._path: str | None = None
+        self._content = bytearray()
+        self._sent = 0
+        self._due = 0.0
+
+    def flush(self) -> None:
+        if time.monotonic() >= self._due or len(self._content) > _REMOTE_FILE_BYTES:
+            self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if len(self._content) == self._sent:
+                return
+            self._due = time.monotonic() + UPLOAD_SECONDS
+            try:
+                self._path = self._path or self._new_path()
+                with tf.io.gfile.GFile(self._path, "wb") as file:
+                    file.write(bytes(self._content))
+                self._sent = len(self._content)
+                atexit.unregister(self.close)
+            finally:  # Even after a failure, or a store that is down would fill the memory.
+                if len(self._content) > _REMOTE_FILE_BYTES:
+                    self._path, self._content, self._sent = None, bytearray(), 0
+
+    def _write(self, record: bytes) -> None:
+        if len(self._content) == self._sent:
+            atexit.register(self.close)
+        self._content += record if self._content else _first_record() + record
+
+
+def is_remote(folder: str) -> bool:
+    return "://" in folder
+
+
+def _first_record() -> bytes:
+    return _record(Event(wall_time=time.time(), file_version="brain.Event:2"))
 
 
 def _record(event: Event) -> bytes:
@@ -75,7 +125,8 @@ class DirectWriter(SummaryWriter):
     _file: EventFile | None = None
 
     def _get_file_writer(self) -> FileWriter:
-        self._file = self._file or EventFile(str(self.log_dir))
+        folder = str(self.log_dir)
+        self._file = self._file or (RemoteEventFile if is_remote(folder) else EventFile)(folder)
         if self.all_writers is None:
             self.file_writer, self.all_writers = self._file, {self._file.get_logdir(): self._file}
         return self._file
