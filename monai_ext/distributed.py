@@ -3,7 +3,9 @@
 import atexit
 import hashlib
 import os
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -28,12 +30,34 @@ def world_size() -> int:
 
 
 def join(device: torch.device) -> None:
-    """Meet the other processes, if there are any and the caller has not done so already."""
+    """Meet the other processes, if there are any and the caller has not done so already.
+
+    They meet over gloo, even on GPUs, since NCCL would hold the cards through all of a long wait.
+    """
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+        dist.init_process_group("gloo", timeout=_PATIENCE)
         atexit.register(_leave)
+
+
+@contextmanager
+def gradient_group(device: torch.device) -> Iterator[Any]:
+    """Give the group over which to average gradients, or None for the default one.
+
+    That is NCCL, with torch's timeout of ten minutes, if each process has a card to itself. NCCL needs that.
+    """
+    if world_size() == 1 or "nccl" in dist.get_backend_config() or not _have_own_cards(device):
+        yield None
+        return
+    group = dist.new_group(backend="nccl")
+    try:
+        yield group
+    except BaseException:
+        group.abort()  # An orderly end would wait for the process that may have died.
+        raise
+    finally:
+        dist.destroy_process_group(group)
 
 
 def gathered(value: T) -> list[T]:
@@ -67,10 +91,20 @@ def on_first(work: Callable[[], T]) -> T:
     return results[0]
 
 
+@contextmanager
+def held_by_first(lock: AbstractContextManager[None]) -> Iterator[None]:
+    """Enter the context in the first process alone. If that is refused, all are."""
+    with ExitStack() as stack:
+        on_first(lambda: stack.enter_context(lock))
+        yield
+
+
 def on_any_rank(flag: bool) -> bool:
     if world_size() == 1:
         return flag
-    flags = torch.tensor(int(flag), device="cuda" if dist.get_backend() == "nccl" else "cpu")
+    # A group that was started with no arguments has the back end "undefined", and serves only the accelerator.
+    devices = [pair.partition(":")[0] for pair in dist.get_backend_config().split(",")]
+    flags = torch.tensor(int(flag), device="cpu" if "cpu" in devices else devices[0])
     dist.all_reduce(flags)
     return bool(flags)
 
@@ -80,6 +114,12 @@ def check_alike(what: str, value: object) -> None:
     for other, found in enumerate(values):
         if found != values[0]:
             raise InputError(f"ranks 0 and {other} differ in their {what}; give every machine the same files and flags")
+
+
+def _have_own_cards(device: torch.device) -> bool:
+    has_nccl = device.type == "cuda" and dist.is_nccl_available()
+    cards = gathered((socket.gethostname(), str(torch.cuda.get_device_properties(device).uuid)) if has_nccl else None)
+    return None not in cards and len(set(cards)) == len(cards)
 
 
 def _leave() -> None:

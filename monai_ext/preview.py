@@ -18,8 +18,10 @@ from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import read_document
 from monai_ext.io.images.scans import read_scan
+from monai_ext.io.images.segments import read_label
 from monai_ext.models.config import read_config
-from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, leaves_of
+from monai_ext.models.folder import is_model_folder
+from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_trained_numbers, leaves_of
 from monai_ext.visualize import Overlay, picture_grid
 from monai_ext.visualize.encode.png import png
 
@@ -34,7 +36,14 @@ _REGRIDDING = ("Orientationd", "Spacingd", "Resized", "SpatialResampled", "Resam
 
 
 def preview_pipeline(
-    scan: File, out: File, *, label: File | None = None, config: File | None = None, count: int = 5, seed: int = 0
+    scan: File,
+    out: File,
+    *,
+    label: File | None = None,
+    config: File | None = None,
+    count: int = 5,
+    seed: int = 0,
+    trust: bool = False,
 ) -> Image.Image:
     """Draw a scan and ``count`` transformed samples of it, and write the picture as a PNG.
 
@@ -44,11 +53,12 @@ def preview_pipeline(
     Args:
         scan: goes through the pipeline under the key ``image``, loaded and channel first.
         out: a file name that ends in ``.png``. A file of that name is replaced.
-        label: a mask to outline, under the key ``label``.
+        label: a mask to outline, under the key ``label``. The layers of a Slicer segmentation become one label map.
         config: a YAML or JSON file with a list of transforms, a single one, or a model's config, whose
             preprocessing and augmentation run. By default, a mild ``RandWarpd``.
         count: how many samples, from 1 to 64.
         seed: of the random transforms.
+        trust: let a model's config import code and write files. A plain list outside a model folder always may.
 
     Returns:
         The picture that was written.
@@ -67,10 +77,10 @@ def preview_pipeline(
     if not 1 <= count <= _MOST_SAMPLES:
         raise InputError(f"count must lie between 1 and {_MOST_SAMPLES}, not {count}")
     keys = ["image"] if label is None else ["image", "label"]
-    source = {key: read_scan(file) for key, file in zip(keys, (scan, label), strict=False) if file is not None}
-    steps = _default_steps(keys, source["image"]) if config is None else _configured_steps(config, keys)
+    source = {"image": read_scan(scan)} | ({} if label is None else {"label": read_label(label)})
+    steps, of_model = (_default_steps(keys, source["image"]), False) if config is None else _configured(config, keys)
     where = "the default pipeline" if config is None else str(config)
-    pipeline = registry.get("Compose")(_built(steps, where)).set_random_state(seed % 2**32)
+    pipeline = registry.get("Compose")(_built(steps, where, of_model, trust)).set_random_state(seed % 2**32)
 
     pictures = [Overlay(*source.values(), title=Path(scan).name, channels=[0]).planes(size=_PANEL_SIZE)]
     for number, sample in enumerate(itertools.islice(_samples(pipeline, source, where), count), start=1):
@@ -93,12 +103,13 @@ def _default_steps(keys: list[str], scan: MetaTensor) -> list[Any]:
     ]
 
 
-def _configured_steps(config: File, keys: list[str]) -> list[Any]:
-    document = read_document(Path(config))
+def _configured(config: File, keys: list[str]) -> tuple[list[Any], bool]:
+    """The steps, and whether they are a model's."""
+    document, of_model = read_document(Path(config)), is_model_folder(Path(config).parent)
     if _is_component(document):
         steps = [document]
     elif isinstance(document, Mapping):
-        sections = read_config(config)
+        sections, of_model = read_config(config), True
         steps = [*(sections.preprocessing or []), *(sections.augmentation or [])]
     else:
         steps = document
@@ -111,7 +122,7 @@ def _configured_steps(config: File, keys: list[str]) -> list[Any]:
         raise InputError(
             f"{config} never names the key label, so the mask would not follow: write keys: [image, label]"
         )
-    return steps
+    return steps, of_model
 
 
 def _is_component(value: Any) -> bool:
@@ -123,12 +134,14 @@ def _mentions_label(value: Any) -> bool:
     return value == "label" if items is None else any(map(_mentions_label, items))
 
 
-def _built(steps: list[Any], where: str) -> list[Any]:
+def _built(steps: list[Any], where: str, of_model: bool, trust: bool) -> list[Any]:
     try:
-        built = build_quietly(steps, trust=True)
+        built = build_quietly(steps, trust=trust or not of_model)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
-    check_dict_transforms(where, list(leaves_of(built)))
+    check_dict_transforms(where, leaves := list(leaves_of(built)))
+    if of_model:
+        keep_trained_numbers(leaves)
     return built
 
 

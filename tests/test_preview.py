@@ -6,10 +6,13 @@ from PIL import Image
 
 from monai_ext.cli import main
 from monai_ext.errors import InputError
+from monai_ext.io.images.segments import read_label
 from monai_ext.preview import preview_pipeline
 from monai_ext.visualize import Overlay
+from tests.io.writers import write_itk
 
 ORANGE = (0xE6, 0x9F, 0x00)
+SKY_BLUE = (0x56, 0xB4, 0xE9)
 BOTH = ["image", "label"]
 NO_CROPS = {
     "_target_": "RandCropByPosNegLabeld",
@@ -140,3 +143,37 @@ def test_wrong_input_is_named_and_nothing_is_written(case, steps, settings, mess
 def test_only_a_png_is_ever_replaced(case):
     with pytest.raises(InputError, match=r"must end in \.png"):
         preview_pipeline(case / "scan.nii.gz", case / "mask.nii.gz")
+
+
+@pytest.mark.parametrize("form", ["sections", "list in a model folder"])
+def test_a_models_config_needs_trust(case, form, capsys):
+    step = {"_target_": "monai.transforms.Flipd", "keys": BOTH}
+    preview(case, [step])
+    if form != "sections":
+        (case / "weights.safetensors").touch()
+    steps = {"preprocessing": [step]} if form == "sections" else [step]
+    with pytest.raises(InputError, match=r"steps\.yaml: monai\.transforms\.Flipd is code .* --trust"):
+        preview(case, steps)
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            [
+                "preview",
+                f"{case}/scan.nii.gz",
+                f"--label={case}/mask.nii.gz",
+                f"--config={case}/steps.yaml",
+                f"--out={case}/a.png",
+                "--trust",
+            ]
+        )
+
+
+def test_every_layer_of_a_slicer_segmentation_shows(case):
+    """Both segments have the value 1, and the one in the first layer lies within the other."""
+    x, y, z = np.indices((48, 48, 24)) * np.reshape([1, 1, 2], (3, 1, 1, 1))
+    radius = np.sqrt((x - 23.5) ** 2 + (y - 23.5) ** 2 + (z - 23) ** 2)
+    layers = np.stack([radius < 6, radius < 16], -1).astype(np.uint8)
+    label = write_itk(case / "organs.seg.nrrd", layers, np.diag([1.0, 1, 2, 1]), compress=True)
+    np.testing.assert_array_equal(read_label(label)[0], np.where(radius < 6, 1, 2 * (radius < 16)))
+    picture = preview(case, [{"_target_": "Flipd", "keys": BOTH}], label=label)
+    for half in np.array_split(picture, 2):
+        assert all((half == color).all(axis=-1).sum() > 200 for color in (ORANGE, SKY_BLUE))

@@ -22,6 +22,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.grids import is_usable
 from monai_ext.io.images.scans import as_scan
+from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.pool import Pool
@@ -99,7 +100,7 @@ class Classifier:
             >>> classifier = Classifier.load("model", device="cpu")
         """
         opened = open_model(model, trust=trust, hardware=Hardware.choose(device, precision))
-        return cls(Pool(opened, torch.get_num_threads()))
+        return cls(Pool(opened, usable_cores()))
 
     @property
     def classes(self) -> tuple[str, ...]:

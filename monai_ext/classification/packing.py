@@ -14,6 +14,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import unlabelled_samples
 from monai_ext.errors import InputError
 from monai_ext.io.images.scans import as_scan
+from monai_ext.io.locks import folder_lock
 from monai_ext.models.config import ConfigSource, read_config
 from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.folder import RESUME_STATE, check_free, save_model
@@ -63,20 +64,21 @@ def pack(
         ['config.yaml', 'weights.safetensors']
     """
     folder = Path(out)
-    check_free(folder, overwrite=overwrite)
-    model = ScanModel(read_config(config, required=NEEDED_SECTIONS), trust=True)
-    load_weights(model.network, read_checkpoint(Path(weights)), Path(weights), key)
-    _try_on_noise(model)
-    if not model.preprocessing.orients:
-        warnings.warn(
-            "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
-            "probabilities; start it with Orientationd and the axcodes of the training scans",
-            stacklevel=2,
-        )
-    if trained_on is not None:
-        model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column, scans=scans))
-    save_model(model, folder)
-    (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
+    with folder_lock(folder):
+        check_free(folder, overwrite=overwrite)
+        model = ScanModel(read_config(config, required=NEEDED_SECTIONS), trust=True)
+        load_weights(model.network, read_checkpoint(Path(weights)), Path(weights), key)
+        _try_on_noise(model)
+        if not model.preprocessing.orients:
+            warnings.warn(
+                "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
+                "probabilities; start it with Orientationd and the axcodes of the training scans",
+                stacklevel=2,
+            )
+        if trained_on is not None:
+            model.familiar = _survey(unlabelled_samples([trained_on], image_column=image_column, scans=scans))
+        save_model(model, folder)
+        (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
     return folder
 
 

@@ -12,6 +12,7 @@ from monai_ext.classification.scoring import warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
 from monai_ext.errors import InputError
+from monai_ext.io.locks import file_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
@@ -75,17 +76,18 @@ def predict(
     maps = None if explain is None else Path(explain)
     if maps:
         _check_folder_for_maps(maps, inputs)
-    samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
-    warn_if_none_exists(samples)
-    opened = open_model(model, trust=trust, hardware=hardware)
-    if maps:
-        check_traceable(opened.preprocessing)
-    distributed.check_alike("model or settings", maps)
-    task = Classifying(opened, precision=precision, backend=backend, tta=tta, maps=maps)
-    job = open_job(task, samples, Path(out), overwrite=overwrite)
-    if distributed.rank() == 0:
-        warn_of_default_tta(opened, tta)
-    done, _ = run_job(job, progress=progress)
+    with distributed.held_by_first(file_lock(Path(out))):
+        samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
+        warn_if_none_exists(samples)
+        opened = open_model(model, trust=trust, hardware=hardware)
+        if maps:
+            check_traceable(opened.preprocessing)
+        distributed.check_alike("model or settings", maps)
+        task = Classifying(opened, precision=precision, backend=backend, tta=tta, maps=maps)
+        job = open_job(task, samples, Path(out), overwrite=overwrite)
+        if distributed.rank() == 0:
+            warn_of_default_tta(opened, tta)
+        done, _ = run_job(job, progress=progress)
     return replace(done, backend=task.backends_used())
 
 

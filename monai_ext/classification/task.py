@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from monai.data import MetaTensor
 
 from monai_ext.classification.explain.maps import stem_for, write_explanation, written_map
@@ -14,6 +13,7 @@ from monai_ext.distributed import gathered
 from monai_ext.io.tables.cells import as_text_cell
 from monai_ext.io.tables.predictions import header_for, row_for
 from monai_ext.jobs.task import Entry, Result
+from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.backends.choice import conversion_for
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
@@ -35,7 +35,7 @@ class Classifying:
     def __init__(self, model: ScanModel, *, precision: str, backend: str, tta: int, maps: Path | None = None) -> None:
         self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision, "tta": tta}
         self.columns = _Columns(model.classes, maps)
-        self.pool = Pool(model, torch.get_num_threads())
+        self.pool = Pool(model, usable_cores())
         self._backend, self._tta, self._maps = backend, tta, maps
 
     def start(self, trials: Iterable[_Prepared], count: int, threads: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from monai_ext.cli.output import complain
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 
 app = typer.Typer(
     help="Train 3D classifiers on medical scans, and run them.",
@@ -42,6 +42,9 @@ def main(args: Sequence[str] | None = None) -> None:
             sys.exit(2)
         except OSError as error:
             complain("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+            sys.exit(2)
+        except MemoryError as error:
+            complain("error", f"there is not enough memory: {one_line(error)}")
             sys.exit(2)
         except Exception:  # Python's own status would be 1, which a script takes for done.
             traceback.print_exc()

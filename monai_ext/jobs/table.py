@@ -8,7 +8,7 @@ from pathlib import Path
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.tables.predictions import rows_of_own_table, write_rows
-from monai_ext.jobs.journal import Journal
+from monai_ext.jobs.journal import Journal, Record
 from monai_ext.jobs.task import Columns, Entry, Result
 
 _WAY_OUT = "choose another path or pass --overwrite"
@@ -20,7 +20,7 @@ class Table:
         self.details = details_beside(path)
         self._columns = columns
 
-    def earlier_results(self, journal: Journal, names: Iterable[str]) -> dict[str, Result] | None:
+    def earlier_records(self, journal: Journal, names: Iterable[str]) -> list[Record] | None:
         """Return the results to go on from, or None if there is no table yet. Refuse one that is not this job's."""
         self._check_details()
         rows = list(rows_of_own_table(self.path, self._columns.header))
@@ -35,11 +35,10 @@ class Table:
             if stored.get(key) != now:
                 raise InputError(f"{self.path} holds results for {key} {stored.get(key)}, not {now}; {_WAY_OUT}")
 
-        results, written, wanted = {}, set(), set(names)
-        for key, name, result in journal.entries():
+        records, written, wanted = list(journal.records()), set(), set(names)
+        for _, name, result, _ in records:
             if name not in wanted:
                 raise InputError(f"{self.path} holds results for other scans, such as {name}; {_WAY_OUT}")
-            results[key] = result
             written.add(_encoded([self._columns.row(name, result)]))
         for number, row in enumerate(rows, 1):
             text = _encoded([row])
@@ -50,7 +49,7 @@ class Table:
                 raise InputError(
                     f"{self.path} has been changed: this job did not write its row for {row[0]}; {_WAY_OUT}"
                 )
-        return results
+        return records
 
     def write(self, results: Iterable[tuple[str, Result]]) -> None:
         """Replace the table in one step, so that a full disk leaves the rows that were there."""

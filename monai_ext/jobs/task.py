@@ -37,7 +37,10 @@ class Columns(Protocol):
 
 
 class Task(Protocol[Prepared, Output]):
-    """Several threads call `prepare`, `run` and `write` at once. A `ScanError` from any costs only that scan."""
+    """Several threads call `prepare`, `run` and `write` at once. An error costs only that scan.
+
+    Only an `OSError`, or an `InputError` that is no `ScanError`, ends the job.
+    """
 
     title: str
     """For the progress bar."""

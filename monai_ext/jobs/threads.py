@@ -8,19 +8,26 @@ from typing import TypeVar
 
 import torch
 
+from monai_ext.resources import within_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
+def usable_cores() -> int:
+    """torch counts the machine's cores, even in a container that may use only a few."""
+    return within_cores(torch.get_num_threads())
+
+
 @contextmanager
-def single_threaded() -> Iterator[int]:
-    """Keep torch to one core in this thread and those it starts, and give the number of cores that it had."""
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1)
+def torch_threads(count: int) -> Iterator[None]:
+    """Keep torch to so many cores, in this thread and those that it starts."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        yield cores
+        yield
     finally:
-        torch.set_num_threads(cores)
+        torch.set_num_threads(before)
 
 
 def as_finished(work: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[tuple[T, R], None, None]:

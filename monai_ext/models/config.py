@@ -12,6 +12,7 @@ from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document, yaml_round_trip
 
 FORMAT = 1
+_LARGEST_BATCH = 65_536
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 
@@ -39,7 +40,7 @@ class TrainingSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     epochs: _Count | None = None
-    batch_size: _Count | None = None
+    batch_size: Annotated[_Count, Field(le=_LARGEST_BATCH)] | None = None
     learning_rate: Annotated[_Amount, Field(gt=0)] | None = None
     weight_decay: _Amount | None = None
     balance_classes: bool | None = None

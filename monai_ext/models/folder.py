@@ -12,6 +12,7 @@ from monai_ext.checks import check_not_file
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import as_yaml
+from monai_ext.io.locks import LOCK
 from monai_ext.models.config import read_config
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
@@ -63,8 +64,12 @@ def save_model(model: ScanModel, folder: Path) -> None:
 def check_free(folder: Path, *, overwrite: bool, also: str = "") -> None:
     """Refuse to write a model into a folder that holds anything, unless asked to."""
     check_not_file(folder)
-    if not overwrite and folder.is_dir() and any(folder.iterdir()):
+    if not overwrite and folder.is_dir() and any(entry.name != LOCK for entry in folder.iterdir()):
         raise InputError(f"{folder} is not empty; choose another folder or pass --overwrite{also}")
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / WEIGHTS).exists() or (folder / RESUME_STATE).exists()
 
 
 def _stored_familiar(weights: Path) -> Familiar | None:

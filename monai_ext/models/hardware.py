@@ -4,14 +4,14 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import torch
 from llvmlite import binding as llvm
 
 from monai_ext.checks import one_of
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 
 _BF16_INSTRUCTIONS = ("avx512bf16", "amx-bf16", "bf16")  # In LLVM's names. The last is Arm's.
 
@@ -34,9 +34,14 @@ class Hardware(NamedTuple):
     def place(self, network: torch.nn.Module) -> None:
         network.to(self.device)
         if self.precision == "bf16":  # The layout that bf16 convolutions read; in fp32 it can be the slower one.
-            for module in network.modules():
-                if isinstance(module, torch.nn.Conv3d):
-                    module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+            _lay_out(network, torch.channels_last_3d)
+
+    def mend(self, network: torch.nn.Module, error: RuntimeError) -> bool:
+        """A network that calls ``view`` cannot take that layout. Put the plain one back, and say whether to retry."""
+        is_cause = self.precision == "bf16" and "view" in str(error)
+        if is_cause:
+            _lay_out(network, torch.contiguous_format)
+        return is_cause
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
@@ -46,7 +51,7 @@ class Hardware(NamedTuple):
         """By default cuDNN may pick algorithms that do not repeat, and rounds fp32 convolutions to ten bits."""
         with ExitStack() as stack:
             if self.device.type == "cuda":
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
+                _make_cudnn_exact(stack)
             yield
 
 
@@ -59,6 +64,29 @@ def has_bf16(device: torch.device) -> bool:
     return any(llvm.get_host_cpu_features().get(name) for name in _BF16_INSTRUCTIONS)
 
 
+def _make_cudnn_exact(stack: ExitStack) -> None:
+    """Not by ``cudnn.flags``, which reads ``allow_tf32``. That raises once a program has used the newer switches."""
+    cudnn: Any = torch.backends.cudnn
+    switches = [
+        *((cudnn, "deterministic", True), (cudnn, "benchmark", False), (cudnn, "allow_tf32", False)),
+        *((cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")),
+    ]
+    found = []
+    for owner, name, value in switches:
+        with suppress(RuntimeError):
+            found.append((owner, name, value, getattr(owner, name)))
+    for owner, name, _, before in reversed(found):  # The older switch goes first, since it resets the newer ones.
+        stack.callback(setattr, owner, name, before)
+    for owner, name, value, _ in found:
+        setattr(owner, name, value)
+
+
+def _lay_out(network: torch.nn.Module, layout: torch.memory_format) -> None:
+    for module in network.modules():
+        if isinstance(module, torch.nn.Conv3d):
+            module.to(memory_format=layout)  # type: ignore[call-overload]
+
+
 def _device(name: str) -> torch.device:
     match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)
     if not match:
@@ -69,4 +97,16 @@ def _device(name: str) -> torch.device:
     index = int(match[1]) if match[1] else int(os.environ.get("LOCAL_RANK", "0")) % max(count, 1)
     if index >= count:
         raise InputError(f"there is no device {name}: torch finds {count} CUDA device(s)")
-    return torch.device("cuda", index)
+    try:
+        _start(device := torch.device("cuda", index))
+    except Exception as error:  # The count includes cards with too old a driver or design, and those that are taken.
+        cause = f"{device} does not start: {one_line(error)}"
+        if name != "auto":
+            raise InputError(f"{cause}; pass --device cpu") from error
+        warnings.warn(f"{cause}; running on the CPU", stacklevel=4)
+        return torch.device("cpu")
+    return device
+
+
+def _start(device: torch.device) -> None:
+    torch.ones(1, device=device).sum().item()

@@ -59,11 +59,19 @@ class ScanModel:
         if self.channels is not None and images.shape[1] != self.channels:
             raise ScanError(f"{name}: it has {images.shape[1]} channel(s), and the network takes {self.channels}")
         try:
-            with self.hardware.autocast():
-                return (self.network if run is None else run)(images.to(self.hardware.device))
+            try:
+                return self._forward(images, run)
+            except RuntimeError as error:
+                if not self.hardware.mend(self.network, error):
+                    raise
+            return self._forward(images, run)
         except Exception as error:
             shape = tuple(images.shape[1:])
             raise ScanError(f"{name}: the network fails on its shape {shape}: {one_line(error)}") from error
+
+    def _forward(self, images: torch.Tensor, run: Run | None) -> Any:
+        with self.hardware.autocast():
+            return (self.network if run is None else run)(images.to(self.hardware.device))
 
 
 def channels_of(network: Mapping[str, Any]) -> int | None:

@@ -21,7 +21,14 @@ from monai_ext import registry
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.models.steps import build_quietly, check_dict_transforms, choosers_in, failure_in, leaves_of
+from monai_ext.models.steps import (
+    build_quietly,
+    check_dict_transforms,
+    choosers_in,
+    failure_in,
+    keep_trained_numbers,
+    leaves_of,
+)
 
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
 
@@ -33,6 +40,7 @@ class Pipeline:
         built = build_quietly(steps, trust=trust)
         leaves = list(leaves_of(built))
         check_dict_transforms(section, leaves)
+        keep_trained_numbers(leaves)
         if section == "preprocessing" and (
             drawer := next((s for s in leaves if isinstance(s, RandomizableTrait)), None)
         ):

@@ -4,7 +4,18 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from monai.transforms import Compose, LoadImaged, OneOf, RandomOrder, SomeOf, Transform
+from monai.transforms import (
+    Compose,
+    LoadImaged,
+    OneOf,
+    Orientationd,
+    RandomOrder,
+    SomeOf,
+    Spacingd,
+    Transform,
+    Transpose,
+    Transposed,
+)
 
 from monai_ext import registry
 from monai_ext._monai.transforms import failed_step
@@ -44,6 +55,19 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
             raise InputError(f"{name} in {where} is not a transform")
         if isinstance(step, Transform) and f"{name}d" in registry.names("transform", include_monai=True):
             raise InputError(f"{name} in {where} takes an array; use {name}d with keys: image")
+
+
+def keep_trained_numbers(steps: Sequence[Any]) -> None:
+    """A network may have been trained behind MONAI's ``Transposed``, which leaves the affine as it was."""
+    for number, step in enumerate(steps):
+        if isinstance(step, Transposed):
+            step.transform = Transpose(step.transform.indices)
+            if misled := next((s for s in steps[number:] if isinstance(s, Spacingd | Orientationd)), None):
+                warnings.warn(
+                    f"in a model's config Transposed leaves the affine behind, as MONAI's does, so "
+                    f"{type(misled).__name__} after it takes the wrong axes; for a new model, use Orientationd instead",
+                    stacklevel=2,
+                )
 
 
 def failure_in(where: str, error: BaseException) -> str:

@@ -14,6 +14,38 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from monai_ext.classification import evaluate, predict, train
 from tests.classification.scans_for_tests import CONFIG, read_rows
 
+ONE_DIES = """
+import os, pathlib, signal, sys, time
+import torch.distributed as dist
+from monai_ext.classification import predict
+from monai_ext.distributed import on_any_rank
+from monai_ext.models import pipeline
+
+def load(sample, **options):
+    (pathlib.Path(sys.argv[-1]).parent / f"reading {dist.get_rank()}").touch()
+    while dist.get_rank() == 0 or not (pathlib.Path(sys.argv[-1]).parent / "reading 0").exists():
+        time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+dist.init_process_group()
+assert on_any_rank(dist.get_rank() == 1)
+pipeline.load_sample = load
+predict(sys.argv[1], sys.argv[2:-1], sys.argv[-1], backend="torch")
+"""
+
+
+def on_two_ranks(*arguments, **environment):
+    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *launch, *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | loopback | {"OMP_NUM_THREADS": "1"} | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory, model, sides):
@@ -29,17 +61,7 @@ def ran(tmp_path_factory, model, sides):
         network = {"_target_": "tests.classification.scans_for_tests.linear_network"}
         config = {**CONFIG, "network": network, "augmentation": [], "training": training}
         (root / f"{size}.yaml").write_text(yaml.safe_dump(config))
-    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [sys.executable, "-m", "torch.distributed.run", *launch, "-m", "tests.classification.two_ranks"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(
-        [*command, model, sides, root],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | loopback | {"OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
+    done = on_two_ranks("-m", "tests.classification.two_ranks", model, sides, root)
     assert done.returncode == 0, done.stderr
     seen = [torch.load(root / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
     return SimpleNamespace(root=root, seen=seen, stdout=done.stdout)
@@ -87,3 +109,14 @@ def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
 def test_one_seed_gives_one_model_on_two_ranks(ran):
     assert len({(ran.root / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
     assert torch.load(ran.root / "a" / "resume.pt", weights_only=True)["epoch"] == 3
+
+
+def test_a_dead_rank_ends_the_job_and_only_its_scan_is_blamed(tmp_path, model, sides):
+    (tmp_path / "job.py").write_text(ONE_DIES)
+    scans = sorted((sides / "left").iterdir())[:2]
+    done = on_two_ranks(tmp_path / "job.py", model, *scans, tmp_path / "p.csv")
+    assert "SIGKILL" in done.stderr
+    (blamed,) = (tmp_path / ".p.csv.job" / "started").iterdir()
+    assert predict(model, scans, tmp_path / "p.csv").count == 2
+    records = map(json.loads, next(tmp_path.glob(".p.csv.job/*.jsonl")).read_text().splitlines())
+    assert [record["image"] for record in records if record["key"] == blamed.stem] == [str(scans[1])]

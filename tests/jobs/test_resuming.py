@@ -16,7 +16,7 @@ import torch
 from monai_ext.classification import pack, predict
 from monai_ext.cohort import loading
 from monai_ext.errors import InputError
-from monai_ext.jobs import journal, table
+from monai_ext.jobs import journal, resume, shard, table
 from monai_ext.models import pipeline
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
 from tests.io.writers import VOXELS, slices, write_itk
@@ -84,12 +84,13 @@ def test_writes_torn_at_any_byte_are_mended(tmp_path, model, sides, whole, seed)
     ("owner", "name", "fails_at"),
     [(journal.Journal, "add", 7), (table, "write_rows", 7), (table, "write_files", 2)],
 )
-def test_a_full_disk_loses_nothing(tmp_path, model, sides, whole, monkeypatch, loaded, owner, name, fails_at):
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EDQUOT])
+def test_a_full_disk_loses_nothing(tmp_path, model, sides, whole, monkeypatch, loaded, owner, name, fails_at, number):
     out, write, calls = tmp_path / "p.csv", getattr(owner, name), iter(range(1, 99))
 
     def filling(*arguments):
         if next(calls) >= fails_at:
-            raise OSError(errno.ENOSPC, "No space left on device")
+            raise OSError(number, "No space left")
         return write(*arguments)
 
     with monkeypatch.context() as patch:
@@ -167,7 +168,8 @@ def test_a_change_behind_the_named_file_is_noticed(tmp_path, model, loaded, monk
     age(scans, 120)
     with monkeypatch.context() as patch:
         if not record_knows_the_files:
-            patch.setattr(journal, "files_behind", lambda paths: {})
+            patch.setattr(resume, "files_behind", lambda paths: {})
+            patch.setattr(shard, "seal_of", lambda files: None)
         before = predict(model, scan, out, backend="torch").out.read_bytes()
     age(tmp_path / ".p.csv.job", 60)
     (scans / "notes.txt").touch()
@@ -241,7 +243,7 @@ def test_a_reader_that_raises_anything_costs_one_row(tmp_path, model, sides, mon
     read = loading.read_scan
     monkeypatch.setattr(loading, "read_scan", lambda path: {}["tag"] if path.name == "3.nii.gz" else read(path))
     done = predict(model, sides / "left", tmp_path / "p.csv")
-    assert (done.count, done.failures) == (9, (f"{sides / 'left' / '3.nii.gz'}: reading it raised KeyError: 'tag'",))
+    assert (done.count, done.failures) == (9, (f"{sides / 'left' / '3.nii.gz'}: it raised KeyError: 'tag'",))
 
 
 def test_a_death_just_after_a_result_is_not_held_against_the_scan(tmp_path, model, sides):

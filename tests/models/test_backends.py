@@ -145,6 +145,7 @@ def test_bf16_arithmetic_is_close(tmp_path, model, sides, monkeypatch):
 )
 def test_choice_of_device(monkeypatch, name, gpus, local_rank, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(hardware, "_start", lambda device: None)
     monkeypatch.setenv("LOCAL_RANK", str(local_rank))
     assert str(Hardware.choose(name, "fp32").device) == expected
 

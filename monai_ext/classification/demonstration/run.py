@@ -8,6 +8,7 @@ from monai_ext.classification.demonstration.brain_crops import template_path, wr
 from monai_ext.classification.evaluation.run import PREDICTIONS
 from monai_ext.classification.prediction import predict
 from monai_ext.classification.training.run import train
+from monai_ext.io.locks import folder_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.models.folder import check_free
 
@@ -64,13 +65,15 @@ def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = 
     folder, template = Path(out), template_path()
     note = folder / "DEMO.txt"
     ours = note.is_file() and note.read_bytes().startswith(_NOTE.splitlines()[0].encode())
-    check_free(folder, overwrite=overwrite or ours)
-    folder.mkdir(parents=True, exist_ok=True)
-    note.write_text(_NOTE, encoding="utf-8")
+    with folder_lock(folder):
+        check_free(folder, overwrite=overwrite or ours)
+        note.write_text(_NOTE, encoding="utf-8")
 
-    write_crops(template, folder / "crops")
-    train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
-    done = predict(folder / "model", folder / "crops" / "test", folder / PREDICTIONS, overwrite=True, progress=progress)
-    with done.out.open(encoding="utf-8", newline="") as file:
-        right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
+        write_crops(template, folder / "crops")
+        train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
+        done = predict(
+            folder / "model", folder / "crops" / "test", folder / PREDICTIONS, overwrite=True, progress=progress
+        )
+        with done.out.open(encoding="utf-8", newline="") as file:
+            right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
     return Outcome(out=folder, count=done.count, failures=done.failures, metrics={"accuracy": sum(right) / len(right)})

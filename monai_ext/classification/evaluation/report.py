@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from monai_ext.classification.evaluation.intervals import RESAMPLES
 from monai_ext.classification.explain.maps import heat_of, picture_of
 from monai_ext.classification.scoring import Scores
-from monai_ext.cohort.loading import load_sample, without_name
+from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.jobs.outcome import Outcome
@@ -51,18 +52,21 @@ def report_of(
 
 def _mistake(pool: Pool, label: str, sample: Sample, scores: Scores) -> dict[str, Any]:
     number = scores.winner
-    scan, heat, note = None, None, ""
+    scan, heat, picture, note = None, None, None, ""
     try:
-        scan = load_sample(sample, allow_nan=True)
-        heat = heat_of(pool, scan, pool.prepare(scan.clone(), sample.name), sample.name, scores)
+        with costing_one_scan(sample.name):
+            scan = load_sample(sample, allow_nan=True)
+            heat = heat_of(pool, scan, pool.prepare(scan.clone(), sample.name), sample.name, scores)
     except InputError as error:
         note = f"No Grad-CAM map: {without_name(error, sample.name)}"
+    with suppress(ScanError), costing_one_scan(sample.name):
+        picture = None if scan is None else picture_of(scan, heat, size=240)
     return {
         "name": sample.name,
         "label": label,
         "predicted": pool.model.classes[number],
         "probability": scores.probabilities[number],
         "spread": scores.spread[number] if scores.spread else None,
-        "picture": None if scan is None else picture_of(scan, heat, size=240),
+        "picture": picture,
         "note": note,
     }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from monai_ext import distributed
-from monai_ext.checks import at_least, check_not_file
+from monai_ext.checks import at_least
 from monai_ext.classification.evaluation.intervals import with_intervals
 from monai_ext.classification.evaluation.report import SIGNATURE, report_of
 from monai_ext.classification.scoring import Scores, warn_of_default_tta
@@ -20,6 +20,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
+from monai_ext.io.locks import file_lock, folder_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
@@ -91,25 +92,26 @@ def evaluate(
     folder, hardware, tta = Path(out), Hardware.choose(device, precision), at_least("tta", tta, 1)
     check_backend(backend, hardware)
     distributed.join(hardware.device)
-    samples = labelled_samples(
-        data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
-    )
-    warn_if_none_exists(samples)
-    opened = open_model(model, trust=trust, hardware=hardware)
-    numbers = class_numbers(samples, opened.classes)
-    distributed.on_first(lambda: _check_folder(folder, overwrite))
-    task = Classifying(opened, precision=precision, backend=backend, tta=tta)
-    job = open_job(task, samples, folder / PREDICTIONS, overwrite=overwrite)
-    for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
-        (folder / name).unlink(missing_ok=True)
-    if distributed.rank() == 0:
-        warn_of_default_tta(opened, tta)
-    done, entries = run_job(job, progress=progress)
-    done = replace(done, out=folder, backend=task.backends_used())
-    scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
-    facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
-    facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
-    return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, facts))
+    with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / PREDICTIONS)):
+        samples = labelled_samples(
+            data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
+        )
+        warn_if_none_exists(samples)
+        opened = open_model(model, trust=trust, hardware=hardware)
+        numbers = class_numbers(samples, opened.classes)
+        distributed.on_first(lambda: _check_folder(folder, overwrite))
+        task = Classifying(opened, precision=precision, backend=backend, tta=tta)
+        job = open_job(task, samples, folder / PREDICTIONS, overwrite=overwrite)
+        for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
+            (folder / name).unlink(missing_ok=True)
+        if distributed.rank() == 0:
+            warn_of_default_tta(opened, tta)
+        done, entries = run_job(job, progress=progress)
+        done = replace(done, out=folder, backend=task.backends_used())
+        scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
+        facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
+        facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
+        return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, facts))
 
 
 def _summarise(
@@ -141,7 +143,6 @@ def _summarise(
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
-    check_not_file(folder)
     for path, is_own in ((folder / METRICS, _is_own_metrics), (folder / REPORT, lambda page: SIGNATURE in page[:200])):
         if not overwrite and path.exists() and not is_own(path.read_bytes()):
             raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")

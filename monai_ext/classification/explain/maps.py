@@ -13,7 +13,9 @@ from monai_ext.classification.scoring import Scores
 from monai_ext.cohort.loading import ScanError, without_name
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
+from monai_ext.kernels import sample
 from monai_ext.models.pool import Pool
+from monai_ext.transforms.deferred.geometry import reach, scale_shift
 from monai_ext.visualize import Overlay
 from monai_ext.visualize.encode.png import png
 
@@ -64,8 +66,21 @@ def write_explanation(
         picture = picture_of(scan, heat, title)
     except InputError as error:
         return (f"it has no Grad-CAM map: {without_name(error, name)}",)
-    nifti = nibabel.Nifti1Image(heat, scan.affine.numpy())
+    nifti = nibabel.Nifti1Image(*_unsheared(heat, scan.affine.numpy()))
     nifti.header.set_xyzt_units("mm")
     contents = {_MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), _PICTURE: picture}
     write_files(stem.parent, {stem.name + suffix: content for suffix, content in contents.items()})
     return () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)
+
+
+def _unsheared(heat: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ITK opens no file whose axes are not perpendicular, as under a tilted gantry. Slide the slices onto such axes."""
+    upper = np.linalg.qr(affine[:3, :3], mode="r")
+    shear = np.eye(4)
+    shear[:3, :3] = upper / np.diag(upper)[:, None]
+    if np.abs(np.triu(upper / np.linalg.norm(upper, axis=0), 1)).max() < 1e-5:
+        return heat, affine
+    low, high = np.round(reach(shear, heat.shape))
+    to_scan = np.linalg.inv(shear) @ scale_shift(1, low)
+    moved = sample(heat[None], to_scan, (high - low + 1).astype(int).tolist())[0]
+    return moved / moved.max() if moved.any() else moved, affine @ to_scan

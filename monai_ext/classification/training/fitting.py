@@ -33,7 +33,7 @@ _LOGGER.addHandler(logging.NullHandler())
 class Fit:
     """One run. Each epoch's randomness comes from the seed and its number alone, so a resumed run is the same run."""
 
-    def __init__(self, model: ScanModel, scans: PreparedScans, augmentation: Pipeline) -> None:
+    def __init__(self, model: ScanModel, scans: PreparedScans, augmentation: Pipeline, group: Any = None) -> None:
         assert model.config.training is not None
         settings = model.config.training.model_dump()
         self.epochs: int = settings["epochs"]
@@ -45,7 +45,7 @@ class Fit:
         self._model = model
         self._scans = scans
         self._augmentation = augmentation
-        self._lockstep = Lockstep(model.network)
+        self._lockstep = Lockstep(model.network, group)
         self._optimizer = torch.optim.AdamW(model.network.parameters(), weight_decay=settings["weight_decay"])
         self.trainer = _quiet_engine(self._step)
         self.evaluator = _quiet_engine(self._score)

@@ -1,6 +1,6 @@
 """Several processes that each take a share of every batch, and so all make the same step."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -14,10 +14,11 @@ T = TypeVar("T")
 class Lockstep:
     """With one process it changes nothing. ``network`` is what a training step must call."""
 
-    def __init__(self, network: torch.nn.Module) -> None:
+    def __init__(self, network: torch.nn.Module, group: Any) -> None:
+        self._group = group
         self._plain = self.network = network
         if world_size() > 1:
-            self.network = DistributedDataParallel(network, find_unused_parameters=True)
+            self.network = DistributedDataParallel(network, process_group=group, find_unused_parameters=True)
 
     def share_of(self, batch: list[T]) -> list[T]:
         """A process that is left with nothing must still join the step, so it takes scans that count for nothing."""
@@ -31,11 +32,11 @@ class Lockstep:
         part = loss * (len(range(rank(), batch_size, world_size())) / batch_size)
         (part * world_size()).backward()  # The gradients are averaged.
         whole = part.detach().to(next(self._plain.parameters()).device, copy=True)
-        dist.all_reduce(whole)
+        dist.all_reduce(whole, group=self._group)
         return whole
 
     def align_buffers(self) -> None:
         """Take the first process's running statistics, so that all validate the network that is saved."""
         if world_size() > 1:
             for buffer in self._plain.buffers():
-                dist.broadcast(buffer, 0)
+                dist.broadcast(buffer, 0, group=self._group)

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import os
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,14 +14,16 @@ from monai.data import MetaTensor
 from rich.progress import Progress
 
 from monai_ext import distributed
-from monai_ext.cohort.loading import ScanError
+from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.cohort.samples import Sample
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
 from monai_ext.models.familiarity import Traits
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.resources import within_memory
 
 _CACHE_BYTES = 2 << 30
+_CACHE_SHARE = 1 / 4  # Of a memory limit, for all of a machine's processes together.
 
 Batch = dict[str, Any]
 
@@ -29,6 +33,8 @@ class PreparedScan(NamedTuple):
     label: int
     shape: tuple[int, ...]
     traits: Traits
+    checksum: int
+    """Of the voxels as they were read."""
 
 
 class PreparedScans:
@@ -42,7 +48,7 @@ class PreparedScans:
     ) -> None:
         self._preprocessing = preprocessing
         self._cache: dict[Sample, MetaTensor] = {}
-        self._cached_bytes = 0
+        self._room = within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
         share = list(labels)[rank() :: world_size()]
         shards = distributed.on_each(
             lambda: [self._survey(sample) for sample in bars.track(share, description="Reading")]
@@ -106,12 +112,14 @@ class PreparedScans:
         drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
         return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
 
-    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits] | str:
-        """Return the preprocessed shape and the scan's traits, or why it cannot be used."""
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int] | str:
+        """Return the preprocessed shape and the scan's traits and checksum, or why it cannot be used."""
         try:
-            scan = self._preprocessing.read(sample)
-            traits = Traits.of(scan)
-            return tuple(self._kept(sample, self._preprocessing.ready(scan, sample.name)).shape), traits
+            with costing_one_scan(sample.name):
+                scan = self._preprocessing.read(sample)
+                traits, checksum = Traits.of(scan), zlib.crc32(scan.numpy().data)
+                image = self._kept(sample, self._preprocessing.ready(scan, sample.name))
+            return tuple(image.shape), traits, checksum
         except ScanError as error:
             return str(error)
 
@@ -121,9 +129,9 @@ class PreparedScans:
         return self._kept(sample, self._preprocessing.ready(self._preprocessing.read(sample), sample.name))
 
     def _kept(self, sample: Sample, image: MetaTensor) -> MetaTensor:
-        if self._cached_bytes + image.nbytes <= _CACHE_BYTES:
+        if image.nbytes <= self._room:
             self._cache[sample] = image
-            self._cached_bytes += image.nbytes
+            self._room -= image.nbytes
         return image
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from monai_ext.classification.training.fitting import Fit
 from monai_ext.classification.training.prepared import PreparedScans
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 from monai_ext.io.atomic import write_files
 from monai_ext.models.config import ModelConfig
 from monai_ext.models.folder import RESUME_STATE
@@ -17,11 +18,13 @@ from monai_ext.models.steps import build_quietly
 from monai_ext.models.weights import read_torch_file
 
 _FORMAT = 1
+_NEEDED = {"config", "scans", "epoch", "network", "optimizer", "best_weights", "best_metrics"}
 
 
 def write_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
     content = BytesIO()
-    torch.save({"format": _FORMAT, "config": config.as_data(), "scans": _fingerprint(scans), **fit}, content)
+    data = {"scans": _fingerprint(scans), "checksums": [scan.checksum for scan in (*scans.train, *scans.val)]}
+    torch.save({"format": _FORMAT, "config": config.as_data(), **data, **fit}, content)
     write_files(folder, {RESUME_STATE: content.getvalue()})
 
 
@@ -30,7 +33,7 @@ def read_state(folder: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     state = read_torch_file(path)
-    if not isinstance(state, dict) or state.get("format") != _FORMAT:
+    if not isinstance(state, dict) or state.get("format") != _FORMAT or any(state.get(key) is None for key in _NEEDED):
         raise InputError(f"{path} is not the state of a run that this monai-ext can resume")
     return state
 
@@ -50,8 +53,18 @@ def check_same_run(state: dict[str, Any], config: ModelConfig, scans: PreparedSc
             raise InputError(f"cannot resume {folder}: {key} was {before[key]} and is now {now[key]}")
     if state["scans"] != _fingerprint(scans):
         raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits")
+    for scan, checksum in zip((*scans.train, *scans.val), state.get("checksums", ()), strict=False):
+        if scan.checksum != checksum:
+            raise InputError(f"cannot resume {folder}: {scan.sample.name} has changed since the run began")
     if now["training.epochs"] < state["epoch"]:
         raise InputError(f"cannot resume {folder} to epoch {now['training.epochs']}: it has done {state['epoch']}")
+
+
+def restore(fit: Fit, state: dict[str, Any], folder: Path) -> None:
+    try:
+        fit.load_state_dict(state)
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"cannot resume {folder}: its state does not fit the network: {one_line(error)}") from error
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:

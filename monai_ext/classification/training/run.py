@@ -21,8 +21,10 @@ from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
 from monai_ext.cohort.splits import check_no_conflicts, hold_out
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
+from monai_ext.io.locks import folder_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
+from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, read_config
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.folder import LOGS, check_free, save_model
@@ -81,7 +83,7 @@ def train(
 
     Raises:
         InputError: the data, the config or an argument is wrong, ``out`` is neither empty nor a run that this one can
-            resume, or training diverges.
+            resume, another command is writing it, or training diverges.
 
     Example:
         >>> done = train("labels.csv", "trained", config={"training": {"batch_size": 4}}, epochs=1)
@@ -90,63 +92,74 @@ def train(
     """
     folder, hardware = Path(out), Hardware.choose(device, precision)
     distributed.join(hardware.device)
-    state = distributed.on_first(lambda: resuming.read_state(folder)) if resume else None
-    if state is None:
-        distributed.on_first(lambda: check_free(folder, overwrite=overwrite, also="" if resume else " or --resume"))
-    own = {} if config is None else read_config(config).as_data()
-    stored = resuming.stored_sections(state, own, trust=trust) if state else {}
     flags = {name: value for name, value in (("epochs", epochs), ("seed", seed)) if value is not None}
-    settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
-    given = read_config({**stored, **own, "training": settings})
-    seed = int(settings["seed"])
-    columns = {"image_column": image_column, "label_column": label_column, "group_column": group_column}
-    samples = _split(data, val, seed, {**columns, "scans": scans})
-    warn_if_none_exists(samples)
-    distributed.check_alike("config", given.as_data())
-    distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
+    layout = {"image_column": image_column, "label_column": label_column, "group_column": group_column, "scans": scans}
+    with distributed.held_by_first(folder_lock(folder)), torch_threads(usable_cores()):
+        state = distributed.on_first(lambda: resuming.read_state(folder)) if resume else None
+        if state is None:
+            distributed.on_first(lambda: check_free(folder, overwrite=overwrite, also="" if resume else " or --resume"))
+        own = {} if config is None else read_config(config).as_data()
+        stored = resuming.stored_sections(state, own, trust=trust) if state else {}
+        settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
+        given = read_config({**stored, **own, "training": settings})
+        seed = int(settings["seed"])
+        samples = _split(data, val, seed, layout)
+        warn_if_none_exists(samples)
+        distributed.check_alike("config", given.as_data())
+        distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
+        with seeded(seed), progress_bars(progress and rank() == 0) as bars:
+            return _train(folder, *_complete(given, samples, bars), state, hardware, bars)
 
-    with seeded(seed), progress_bars(progress and rank() == 0) as bars:
-        full, prepared = _complete(given, samples, bars)
-        if state is not None:
-            resuming.check_same_run(state, full, prepared, folder)
-        model = ScanModel(full, trust=True, pretrained=state is None)
-        model.familiar = Familiar.of([scan.traits for scan in prepared.train])
-        model.move_to(hardware)
-        fit = Fit(model, prepared, Pipeline("augmentation", full.augmentation or [], trust=True))
+
+def _train(
+    folder: Path,
+    config: ModelConfig,
+    scans: PreparedScans,
+    state: dict[str, Any] | None,
+    hardware: Hardware,
+    bars: Progress,
+) -> Outcome:
+    if state is not None:
+        resuming.check_same_run(state, config, scans, folder)
+    model = ScanModel(config, trust=True, pretrained=state is None)
+    if not any(parameter.requires_grad for parameter in model.network.parameters()):
+        raise InputError(f"network: {type(model.network).__name__} has no weights to train")
+    model.familiar = Familiar.of([scan.traits for scan in scans.train])
+    model.move_to(hardware)
+    doubts = tuple(
+        f"{scan.sample.name}: {'; '.join(found)}"
+        for scan in (*scans.train, *scans.val)
+        if (found := model.familiar.doubts(scan.traits))
+    )
+    with distributed.gradient_group(hardware.device) as group:
+        fit = Fit(model, scans, Pipeline("augmentation", config.augmentation or [], trust=True), group)
         fit.rehearse()
-        handlers = watching.configured_handlers(full)
-        doubts = tuple(
-            f"{scan.sample.name}: {'; '.join(found)}"
-            for scan in (*prepared.train, *prepared.val)
-            if (found := model.familiar.doubts(scan.traits))
-        )
+        handlers = watching.configured_handlers(config)
         if rank() == 0:
-            for line in (*(f"leaving out {failure}" for failure in prepared.failures), *doubts):
-                warnings.warn(line, stacklevel=2)
+            for line in (*(f"leaving out {failure}" for failure in scans.failures), *doubts):
+                warnings.warn(line, stacklevel=3)
 
         def save_state() -> None:
-            distributed.on_first(lambda: resuming.write_state(folder, full, prepared, fit.state_dict()))
+            distributed.on_first(lambda: resuming.write_state(folder, config, scans, fit.state_dict()))
 
         if state is None:
             save_state()
             distributed.on_first(lambda: watching.clear_logs(folder / LOGS))
         else:
-            fit.load_state_dict(state)
+            resuming.restore(fit, state, folder)
         start = f"after epoch {state['epoch']}" if state else "from the start"
-        bars.console.print(f"Training {start} on {len(prepared.train)} scans, validating on {len(prepared.val)}")
+        bars.console.print(f"Training {start} on {len(scans.train)} scans, validating on {len(scans.val)}")
         watching.log_to_tensorboard(fit, model, folder / LOGS)
         watching.show_progress(fit, bars)
         fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
-        for handler in handlers:
-            handler.attach(fit.trainer)
-        fit.run()
+        with watching.attached(handlers, fit.trainer):
+            fit.run()
 
     distributed.on_first(lambda: save_model(model, folder))
-    failures = tuple(prepared.failures)
     return Outcome(
         out=folder,
-        count=len(prepared.train),
-        failures=failures,
+        count=len(scans.train),
+        failures=tuple(scans.failures),
         warnings=doubts,
         backend="torch",
         metrics=fit.best_metrics,

@@ -1,5 +1,11 @@
 """What a user sees of a training run: TensorBoard's logs, a progress bar and the config's own handlers."""
 
+import fnmatch
+import os
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +14,7 @@ from rich.progress import Progress
 
 from monai_ext import registry
 from monai_ext.classification.training.fitting import Fit
-from monai_ext.errors import InputError
+from monai_ext.errors import InputError, one_line
 from monai_ext.handlers import monitor
 from monai_ext.models.config import ModelConfig
 from monai_ext.models.model import ScanModel
@@ -24,9 +30,38 @@ def configured_handlers(config: ModelConfig) -> list[Any]:
     return handlers
 
 
+@contextmanager
+def attached(handlers: Sequence[Any], trainer: Engine) -> Iterator[None]:
+    """Many of MONAI's handlers need objects that no config can hold, and find that out only as they run."""
+    for handler in handlers:
+        try:
+            handler.attach(trainer)
+        except Exception as error:
+            raise _failure_of(handler, error) from error
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        callers = {id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__)}
+        for handler in handlers:
+            if id(handler) in callers:
+                raise _failure_of(handler, error) from error
+        raise
+
+
+def _failure_of(handler: Any, error: Exception) -> InputError:
+    return InputError(f"{type(handler).__name__} in handlers failed: {one_line(error)}")
+
+
 def clear_logs(logs: Path) -> None:
-    for events in logs.rglob("events.out.tfevents.*"):
-        events.unlink()
+    """Delete nothing behind a link, which may lead to other runs' logs."""
+    if logs.is_symlink():
+        warnings.warn(f"{logs} is a link, so any earlier runs' events in {logs.resolve()} are kept", stacklevel=2)
+        return
+    for folder, _, names in os.walk(logs):
+        for name in fnmatch.filter(names, "events.out.tfevents.*"):
+            os.unlink(os.path.join(folder, name))
 
 
 def log_to_tensorboard(fit: Fit, model: ScanModel, logs: Path) -> None:

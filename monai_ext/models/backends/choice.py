@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,7 +26,7 @@ def check_backend(backend: str, hardware: Hardware) -> None:
         return
     if hardware.device.type != "cpu":
         raise InputError("the openvino back end runs on the CPU; pass --device cpu")
-    if not find_spec("openvino"):
+    if not _has_openvino():
         raise InputError("the openvino back end is not installed; run: pip install openvino")
 
 
@@ -42,7 +43,7 @@ def conversion_for(
 
     ``forward`` runs a batch through what it is given, and refuses an output that is of no use to the task.
     """
-    if backend == "torch" or model.hardware.device.type != "cpu" or not find_spec("openvino"):
+    if backend == "torch" or model.hardware.device.type != "cpu" or not _has_openvino():
         return None
     demanded = backend == "openvino"
     outputs: list[torch.Tensor] = []
@@ -75,3 +76,8 @@ def conversion_for(
         warnings.warn(f"{cause}; running on torch", stacklevel=2)
         return None
     return conversion
+
+
+def _has_openvino() -> bool:
+    """Python would also find a folder of that name in the working directory."""
+    return bool(find_spec("openvino")) and any(distributions(name="openvino"))

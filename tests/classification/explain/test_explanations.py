@@ -2,12 +2,15 @@ import monai.transforms as mt
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK
 import torch
 from monai.networks.nets import DenseNet
 from monai.visualize import GradCAM
 from PIL import Image
+from scipy import ndimage
 
 from monai_ext.classification import SmallConvNet, pack, predict, train
+from monai_ext.classification.explain import maps
 from monai_ext.classification.explain.gradcam import grad_cam
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
@@ -150,3 +153,24 @@ def test_tta_is_the_mean_and_spread_of_monais_seeded_draws(tmp_path, model, side
 def test_tta_warns_of_a_model_that_saw_no_augmentation(tmp_path, model, sides):
     with pytest.warns(UserWarning, match="config has no augmentation"):
         predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv", tta=2)
+
+
+def test_the_map_of_a_tilted_scan_opens_in_itk_and_lies_where_it_should(tmp_path, model, monkeypatch):
+    tilted, heat = np.diag([1.0, 1.0, 2.0, 1.0]), blob((20, 20, 12), (6, 13, 9), 1.5).astype(np.float32)
+    tilted[1, 2] = 0.7
+    monkeypatch.setattr(maps, "on_grid", lambda *_: heat)
+    (saved,) = explained(model, write_scan(tmp_path / "a.nii", heat, tilted), tmp_path)
+    image = SimpleITK.ReadImage(saved.get_filename())
+    centre = ndimage.center_of_mass(SimpleITK.GetArrayFromImage(image).T)
+    expected = nib.affines.apply_affine(tilted, ndimage.center_of_mass(heat))
+    np.testing.assert_allclose(image.TransformContinuousIndexToPhysicalPoint(centre), expected * [-1, -1, 1], atol=0.02)
+
+
+def test_a_model_keeps_the_numbers_of_monais_transposed(tmp_path, model, sides):
+    steps = [{"_target_": "Transposed", "keys": "image", "indices": [0, 2, 1, 3]}, *PREPROCESSING]
+    with pytest.warns(UserWarning, match="Orientationd after it takes the wrong axes"):
+        predict(edited(model, tmp_path / "a", preprocessing=steps), sides, tmp_path / "a.csv")
+    steps[0]["_target_"] = "monai.transforms.Transposed"
+    with pytest.warns(UserWarning, match="Transposed"):
+        predict(edited(model, tmp_path / "b", preprocessing=steps), sides, tmp_path / "b.csv", trust=True)
+    assert read_rows(tmp_path / "a.csv") == read_rows(tmp_path / "b.csv")

@@ -1,0 +1,122 @@
+"""Each public path on a card, against the same on the CPU. The spatial transforms are in transforms/test_drop_in.py."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from monai.metrics import DiceMetric
+
+from monai_ext import transforms
+from monai_ext.classification import Classifier, evaluate, predict, train
+from monai_ext.data import CacheDataset, DataLoader
+from monai_ext.handlers import ClassificationSaver, NanGuardHandler, WorstCasesHandler, monitor
+from monai_ext.inferers import sliding_window_inference
+from monai_ext.visualize import Overlay
+from tests.classification.scans_for_tests import CONFIG, probabilities, read_rows
+from tests.classification.test_two_ranks import on_two_ranks
+from tests.handlers.support import curves, network, scans
+from tests.transforms.cases import KEYS, noisy_sample, quiet, seeded
+from tests.transforms.test_any_input import INTENSITY, MOVES, VALUES, result_of
+
+# With DEVICE_UNDER_TEST=cpu these tests check themselves on a machine with no card.
+CARD = os.environ.get("DEVICE_UNDER_TEST", "cuda")
+pytestmark = [quiet, pytest.mark.skipif(CARD == "cuda" and not torch.cuda.is_available(), reason="needs a CUDA GPU")]
+
+
+@pytest.mark.parametrize("name", [name for name in INTENSITY if name.endswith("d")])
+def test_intensity_steps_under_autocast(name):
+    image = torch.tensor(VALUES, dtype=torch.float32)
+    with torch.autocast(CARD):
+        result = result_of(transforms, name, None, image.to(CARD))
+    assert result.device.type == CARD
+    np.testing.assert_allclose(result.cpu(), result_of(transforms, name, None, image), atol=0.05)
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_uint16(move):
+    image = torch.tensor(VALUES * 200).to(torch.uint16)
+    result, expected = (seeded(move())(dict.fromkeys(KEYS, each)) for each in (image.to(CARD), image))
+    np.testing.assert_allclose(result["image"].cpu(), expected["image"], atol=1)
+
+
+def test_a_cache_on_the_card():
+    def batch(device):
+        steps = [
+            transforms.EnsureTyped(KEYS, device=device),
+            transforms.RandCropByPosNegLabeld(KEYS, "label", 8, num_samples=2),
+        ]
+        dataset = CacheDataset([noisy_sample(3)], seeded(transforms.Compose(steps)), progress=False)
+        return next(iter(DataLoader(dataset)))["image"]
+
+    assert batch(CARD).device.type == CARD
+    assert batch(CARD).cpu().equal(batch("cpu"))
+
+
+def test_windows_and_pictures():
+    sample = noisy_sample(3)
+    images = sample["image"][None].to(CARD)
+    outputs = sliding_window_inference(images, 8, 2, lambda x: (x, -x), device="cpu", buffer_steps=1)
+    np.testing.assert_allclose(outputs[1], -images.cpu(), atol=1e-6)
+    pictures = [Overlay(*(sample[key].to(device) for key in KEYS)).planes() for device in (CARD, "cpu")]
+    assert pictures[0] == pictures[1]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 2e-2)])
+def test_prediction(tmp_path, model, sides, precision, tolerance):
+    expected = probabilities(predict(model, sides, tmp_path / "cpu.csv", device="cpu").out)
+    done = predict(model, sides, tmp_path / "p.csv", device=CARD, precision=precision, explain=tmp_path / "maps")
+    np.testing.assert_allclose(probabilities(done.out), expected, atol=tolerance)
+    assert len(list((tmp_path / "maps").glob("*.png"))) == 20
+    assert evaluate(model, sides, tmp_path / "e", device=CARD, precision=precision).metrics["auc"] == 1
+    classifier = Classifier.load(model, device=CARD, precision=precision)
+    assert classifier.predict(sides / "left" / "0.nii.gz").probabilities["left"] == pytest.approx(
+        expected[0, 0], abs=tolerance
+    )
+
+
+def test_training_repeats_and_resumes(tmp_path, sides):
+    for name in "ab":
+        train(sides, tmp_path / name, config=CONFIG, epochs=1, device=CARD)
+        train(sides, tmp_path / name, epochs=2, resume=True, device=CARD)
+    assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["a card each, if there are two", "one card"])
+def test_two_ranks(tmp_path, sides, shared):
+    cards = {"CUDA_VISIBLE_DEVICES": "0" if shared else "0,1"}
+    commands = (["train", sides, "--epochs=1"], ["predict", tmp_path / "train", sides])
+    for command in commands:
+        done = on_two_ranks("-m", "monai_ext", *command, f"--device={CARD}", f"--out={tmp_path / command[0]}", **cards)
+        assert done.returncode == 0, done.stderr
+    assert len(read_rows(tmp_path / "predict")) == 20
+
+
+@pytest.mark.filterwarnings("error:cannot ")
+@pytest.mark.parametrize("task", ["segmentation", "classification"])
+def test_monitor(tmp_path, task):
+    net, loader = network(task).to(CARD), DataLoader(scans(task), batch_size=2)
+    evaluator = SupervisedEvaluator(CARD, loader, net)
+    trainer = SupervisedTrainer(CARD, 1, loader, net, torch.optim.SGD(net.parameters()), torch.nn.CrossEntropyLoss())
+    handlers = monitor(trainer, evaluator, log_dir=tmp_path)
+    trainer.run()
+    evaluator.run()
+    assert handlers["nan_guard"].count == 0
+    assert any("gpu_peak_memory" in tag for tag in curves(tmp_path / "train")) == (CARD == "cuda")
+
+
+@pytest.mark.filterwarnings("error:cannot ")
+def test_handlers_that_read_values(tmp_path):
+    net, loader = network("segmentation").to(CARD), DataLoader(scans("segmentation"), batch_size=2)
+    results = {"output_transform": lambda output: [each["pred"][:1] > 0 for each in output]}
+    labels = {"batch_transform": lambda batch: (None, [each["label"][None].cpu() for each in batch])}
+    worst = WorstCasesHandler(score=DiceMetric(), log_dir=tmp_path, **results, **labels)
+    saver = ClassificationSaver(tmp_path, batch_transform=lambda batch: None, **results)
+    SupervisedEvaluator(CARD, loader, net, val_handlers=[worst, saver]).run()
+    assert len(worst.cases) == len((tmp_path / "predictions.csv").read_text().splitlines()) == 3
+
+    guard, optimizer = NanGuardHandler(log_dir=tmp_path), torch.optim.SGD(net.parameters())
+    SupervisedTrainer(CARD, 1, loader, net, optimizer, lambda x, y: x.sum() * np.nan, train_handlers=[guard]).run()
+    assert guard.count == 1
+    assert net.weight.isfinite().all()
