@@ -2,7 +2,7 @@
 
 # These arrange, undo, feed or retype, and change no picture.
 _UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
-_UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped"}
+_UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged"}
 
 # The section whose transforms leave the anatomy in place, so that a result is drawn by its own affine.
 REGRIDDING = "Grid"
@@ -27,6 +27,7 @@ CALLS = {
         "Flipd(keys, spatial_axis=0)",
         "RandFlipd(keys, prob=1, spatial_axis=2)",
         "RandAxisFlipd(keys, prob=1)",
+        "Transposed(keys, indices=(0, 2, 1, 3))",
         "Rotate90d(keys, k=1, spatial_axes=(0, 1))",
         "RandRotate90d(keys, prob=1, spatial_axes=(1, 2))",
     ],
