@@ -157,12 +157,17 @@ class Planned(Stepping):
                     check_output(key, volume, self._largest_shape(key, volume, sample))
                 result = self._leave_to_monai(sample)
             if self._guides and self.check_alignment:
-                keys = [getattr(self, argument) for argument in self._guides]
-                self._check_guides({key: data[key] for key in keys if key in data}, volumes)
+                self._check_guide_keys(data, volumes)
             return result
         except Exception as error:
             raise_clearer(error, name, {key: sample[key] for key in values}, volumes, self._per_axis)
             raise
+
+    def _check_guide_keys(self, sample: Mapping[Hashable, Any], volumes: Volumes) -> None:
+        guides = {key: sample[key] for argument in self._guides if (key := getattr(self, argument)) in sample}
+        # Keys of one shape that have moved together need no second look.
+        if guides.keys() - volumes.keys() or len({volume.shape for volume in volumes.values()}) > 1:
+            self._check_guides(guides, volumes)
 
     def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
         with drawing(self):
