@@ -4,6 +4,7 @@ from monai.transforms import MapTransform as _MapTransform
 
 from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.transforms.affine import Affine, Affined, RandAffine, RandAffined
+from monai_ext.transforms.axes import SplitDim, SplitDimd, Transpose, Transposed
 from monai_ext.transforms.compose import Compose, OneOf, RandomOrder, SomeOf
 from monai_ext.transforms.crop import (
     CenterScaleCrop,
@@ -116,7 +117,6 @@ from monai_ext.transforms.spacing import (
     SpatialResample,
     SpatialResampled,
 )
-from monai_ext.transforms.transpose import Transpose, Transposed
 from monai_ext.transforms.warp import RandWarpd
 from monai_ext.transforms.zoom import RandZoom, RandZoomd, Resize, Resized, Zoom, Zoomd
 
@@ -237,6 +237,8 @@ __all__ = [
     "SpatialPadd",
     "SpatialResample",
     "SpatialResampled",
+    "SplitDim",
+    "SplitDimd",
     "StdShiftIntensity",
     "StdShiftIntensityd",
     "Transpose",

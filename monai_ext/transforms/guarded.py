@@ -1,6 +1,6 @@
 """MONAI's own code, for the transforms that we do not speed up, behind the guards that ours have built in.
 
-Each class here has MONAI's name, arguments and documentation. The three lists say what is wrong with the original.
+Each class here has MONAI's name, arguments and documentation. The lists say what is wrong with the original.
 """
 
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai import transforms as monai
+from monai.utils import convert_data_type
 
 from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
 from monai_ext.transforms._mixins.valued import is_whole
@@ -18,7 +19,10 @@ from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.volume import as_volume
 
 # They write into their input.
-_WRITING = ("FillHoles", "KeepLargestConnectedComponent", "RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise")
+_WRITING = (
+    *("FillHoles", "KeepLargestConnectedComponent", "ProbNMS"),
+    *("RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise"),
+)
 # They fail on integers, or compute in that type.
 _ROUNDING = (
     *("AddCoordinateChannels", "ClipIntensityPercentiles", "DetectEnvelope", "GibbsNoise", "IntensityRemap"),
@@ -26,6 +30,8 @@ _ROUNDING = (
     *("RandKSpaceSpikeNoise", "RandScaleIntensityFixedMean", "RandSmoothFieldAdjustContrast"),
     *("RandSmoothFieldAdjustIntensity", "SavitzkyGolaySmooth", "ScaleIntensityFixedMean", "SobelGradients"),
 )
+# They bring a threshold or a mask to the image's integer type first. Their result keeps that type where it fits.
+_SELECTING = ("MaskIntensity", "ThresholdIntensity")
 # They take equal indices for the same place: in all their keys, and in the key that this attribute names.
 _PAIRING = {
     **dict.fromkeys(("ConcatItemsd", "RandCoarseDropoutd", "RandCoarseShuffled", "RandSmoothDeformd"), ""),
@@ -35,28 +41,35 @@ _PAIRING = {
 }
 
 
-def _copied(image: Any) -> Any:
-    return image.clone() if isinstance(image, torch.Tensor) else np.copy(image)
+def _on_a_copy(call: Callable[[Any], Any], image: Any) -> Any:
+    return call(image.clone() if isinstance(image, torch.Tensor) else np.copy(image))
 
 
-def _as_floats(image: Any) -> Any:
-    if isinstance(image, torch.Tensor):
-        return image.float() if is_whole(image.dtype) else image
-    return image.astype(np.float32) if isinstance(image, np.ndarray) and image.dtype.kind in "biu" else image
+def _in_floats(call: Callable[[Any], Any], image: Any, dtype: torch.dtype = torch.float32) -> Any:
+    volume = as_volume(image)
+    return call(convert_data_type(image, dtype=dtype)[0] if volume and is_whole(volume.voxels.dtype) else image)
+
+
+def _by_way_of_floats(call: Callable[[Any], Any], image: Any) -> Any:
+    volume, result = as_volume(image), _in_floats(call, image, torch.float64)
+    if volume is None or not is_whole(volume.voxels.dtype):
+        return result
+    narrow = result.to(volume.voxels.dtype)
+    return narrow if narrow.double().equal(result) else result.float()
 
 
 def _subclass(base: type) -> Any:
     return type(base)(base.__name__, (base,), {"__module__": __name__, "__doc__": base.__doc__})
 
 
-def _array_form(name: str, prepare: Callable[[Any], Any]) -> type:
+def _array_form(name: str, guard: Callable[[Any, Any], Any]) -> type:
     cls = _subclass(getattr(monai, name))
     first = list(inspect.signature(cls.__call__).parameters)[1]
 
     @functools.wraps(cls.__call__)
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         image, *others = args or [kwargs.pop(first)]
-        return super(cls, self).__call__(prepare(image), *others, **kwargs)
+        return guard(lambda given: super(cls, self).__call__(given, *others, **kwargs), image)
 
     cls.__call__ = __call__
     return cls
@@ -96,7 +109,8 @@ def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str)
     check_guides(type(transform).__name__, {key: v for key, v in volumes.items() if has_geometry(v)}, first)
 
 
-CLASSES = {name: _array_form(name, _copied) for name in _WRITING}
-CLASSES |= {name: _array_form(name, _as_floats) for name in _ROUNDING}
+CLASSES = {name: _array_form(name, _on_a_copy) for name in _WRITING}
+CLASSES |= {name: _array_form(name, _in_floats) for name in _ROUNDING}
+CLASSES |= {name: _array_form(name, _by_way_of_floats) for name in _SELECTING}
 CLASSES |= {name: _dict_form(name) for name in [*(f"{name}d" for name in CLASSES), *_PAIRING] if hasattr(monai, name)}
 globals().update(CLASSES)  # A pickle looks for them here.

@@ -89,7 +89,7 @@ def test_a_model_folder_needs_trust_to_write_or_import(tmp_path, sides, model):
     saver = {"_target_": "SaveImaged", "keys": "image", "output_dir": str(tmp_path / "saved"), "print_log": False}
     folder = edited(model, tmp_path, preprocessing=[*PREPROCESSING, saver])
     scan = sides / "left" / "0.nii.gz"
-    with pytest.raises(InputError, match=r"config\.yaml: SaveImaged writes files; pass --trust"):
+    with pytest.raises(InputError, match=r"config\.yaml: SaveImaged is not among .*; pass --trust"):
         predict(folder, scan, tmp_path / "p.csv")
     assert not (tmp_path / "saved").exists()
     assert predict(folder, scan, tmp_path / "p.csv", trust=True).count == 1

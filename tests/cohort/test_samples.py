@@ -187,5 +187,5 @@ def test_a_group_column_that_holds_the_diagnosis_is_queried():
 def test_a_medmnist_file_that_claims_more_than_any_memory_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("test_images.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (2**14,) * 4})
-    with pytest.raises(InputError, match=r"a\.npz is not a readable MedMNIST file"):
+    with pytest.raises(InputError, match=r"a\.npz: test_images has .* past the limit of 2,147,483,648"):
         unlabelled_samples([tmp_path / "a.npz"])

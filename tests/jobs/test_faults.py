@@ -157,3 +157,12 @@ def test_a_state_that_cannot_be_resumed_gets_one_sentence(tmp_path, model, sides
     torch.save(torch.load(state, weights_only=True) | {"network": damage}, state)
     with pytest.raises(InputError, match=message):
         train(sides, tmp_path / "m", resume=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_among_the_scans_costs_one_row(tmp_path, model, sides):
+    scans = shutil.copytree(sides / "left", tmp_path / "scans")
+    for name in ("pipe.nii", "pipe.mhd"):
+        os.mkfifo(scans / name)
+    done = predict(model, scans, tmp_path / "p.csv")
+    assert (done.count, [line.endswith("not a regular file") for line in done.failures]) == (10, [True, True])

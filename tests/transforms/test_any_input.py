@@ -29,7 +29,7 @@ NEEDED |= {
 OPTIONS = ("nonzero", "channel_wise", "retain_stats", "invert_image", "preserve_range")
 INTENSITY = [name for name in registry.names("transform") if ".intensity." in registry.get(name).__module__]
 ROUNDING = [name + form for name in guarded._ROUNDING for form in ("", "d") if name + form in guarded.CLASSES]
-WRITING = [name + form for name in guarded._WRITING for form in ("", "d") if "Largest" not in name]
+WRITING = [name + form for name in guarded._WRITING for form in ("", "d") if name.startswith(("Fill", "Rand"))]
 
 
 def variants(names):
@@ -56,6 +56,25 @@ def test_integers_give_what_monai_makes_of_their_floats(name, option):
     for image in (*(scan(VALUES.astype(dtype)) for dtype in (np.uint8, np.int16, np.uint16)), VALUES.astype(np.uint8)):
         result = result_of(ours, name, option, image)
         np.testing.assert_allclose(result, expected, atol=1e-4 * float(expected.max() - expected.min()))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16])
+def test_a_threshold_or_mask_is_not_brought_to_the_images_type(dtype):
+    sample = {"image": torch.tensor([[1, 250]]).to(dtype), "mask": torch.tensor([[0.5, 256 * 256]])}
+    for step in (ours.ThresholdIntensityd("image", -5), ours.MaskIntensityd("image", mask_key="mask")):
+        assert (step(sample)["image"].tolist(), step(sample)["image"].dtype) == ([[1, 250]], dtype)
+    assert ours.ThresholdIntensity(9, cval=-1)(sample["image"]).tolist() == [[-1, 250]]
+
+
+def test_a_uint8_label_keeps_monais_background_with_a_warning():
+    with pytest.warns(UserWarning, match="uint8 label as background too; pass image_key"):
+        ours.RandCropByPosNegLabeld("label", "label", 4)(cases.noisy_sample(3))
+
+
+def test_suppressing_peaks_leaves_the_map_alone():
+    chances = np.eye(4)
+    assert ours.ProbNMS(box_size=2)(chances) == mt.ProbNMS(box_size=2)(np.eye(4))
+    np.testing.assert_array_equal(chances, np.eye(4))
 
 
 def test_a_shift_of_labels_keeps_their_type_unless_it_overflows():

@@ -144,6 +144,13 @@ def test_moving_the_channels_leaves_the_affine_and_a_bare_volume_has_none(tmp_pa
     assert nib.affines.voxel_sizes(turned.affine.numpy()).tolist() == [4, 1, 2]
 
 
+@pytest.mark.parametrize("dim", [1, 2, -1])
+def test_a_slice_keeps_the_axes_that_remain(dim):
+    source = ramp(SHAPE)
+    part = ours.SplitDimd("image", dim=dim, keepdim=False, list_output=True)({"image": source})[3]["image"]
+    np.testing.assert_allclose(part, promised_indices(part[..., None], source)[..., 0], atol=1e-6)
+
+
 def named(file):
     return MetaTensor(torch.ones(1, 2, 2, 2), meta={"filename_or_obj": file})
 

@@ -1,5 +1,6 @@
 """The files that hold a scan's voxels, where its path names only a header or a first slice."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from monai_ext.io.images.payloads import find_payload
 def files_behind(paths: Iterable[Path]) -> dict[Path, list[Path]]:
     """Map each half of a scan in two files to the other, and each first file of a DICOM series to all of them."""
     behind, dicom = {}, []
-    for path in paths:
+    for path in filter(os.path.isfile, paths):
         with suppress(InputError, OSError):  # Reading the scan will name the cause.
             kind = format_of(path)
             if kind in (NRRD, METAIMAGE) and (data := find_payload(path, kind).file) != path:

@@ -69,7 +69,7 @@ def _of_nrrd(path: Path, stream: BinaryIO) -> Payload:
             if field[2] != ":=" and fields.setdefault(key, field[3]) != field[3]:
                 raise InputError(f"the NRRD header gives {field[1]!r} twice")
     encoding = fields.get("encoding", "").lower()
-    file, start = (_data_file(path, fields["datafile"]), 0) if "datafile" in fields else (path, stream.tell())
+    file, start = (_data_file(path, fields["datafile"], r"%\d*d"), 0) if "datafile" in fields else (path, stream.tell())
     if encoding.startswith("bz"):
         raise InputError("NRRD's bzip2 encoding is not supported; save the scan with gzip")
     return Payload(fields, file, start, encoding.startswith("gz"), encoding in ("ascii", "text", "txt"))
@@ -90,7 +90,7 @@ def _of_metaimage(path: Path, stream: BinaryIO) -> Payload:
             fields[field[1].lower()] = field[3]
     _check_geometry(geometry, _whole(fields, "ndims"))
     is_local = fields["elementdatafile"] in ("LOCAL", "Local", "local")
-    file = path if is_local else _data_file(path, fields["elementdatafile"])
+    file = path if is_local else _data_file(path, fields["elementdatafile"], "%")
     start = max(_whole(fields, "headersize"), 0) or (stream.tell() if is_local else 0)
     is_compressed, is_binary = (
         fields.get(key, default).startswith(("T", "t", "1"))
@@ -112,8 +112,9 @@ def _check_geometry(fields: dict[str, str], rank: int) -> None:
             raise InputError(f"the header's {key} is {text!r}, not {needed} numbers such as 1.5 with spaces between")
 
 
-def _data_file(header: Path, name: str) -> Path:
-    if name.startswith("LIST") or "%" in name or name == "-":
+def _data_file(header: Path, name: str, pattern: str) -> Path:
+    """``pattern`` is what the format's reader takes for the numbering of several files."""
+    if name.startswith("LIST") or re.search(pattern, name) or name == "-":
         raise InputError(f"its voxels are not in one file ({name}); save the scan as a single file")
     file = header.parent / name
     if not Path(os.path.abspath(file)).is_relative_to(os.path.abspath(header.parent)):

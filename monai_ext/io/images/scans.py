@@ -73,6 +73,8 @@ def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     path.stat()
+    if not (path.is_file() or path.is_dir()):  # Opening a pipe would wait for ever.
+        raise InputError("this is not a regular file")
     kind = DICOM if path.is_dir() else format_of(path)
     if kind == NIFTI:
         return read_nifti(path)

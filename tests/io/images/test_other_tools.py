@@ -177,3 +177,10 @@ def test_a_quota_on_the_decoders_scratch_file_is_no_fault_of_the_scan(tmp_path, 
     monkeypatch.setattr(pydicom.Dataset, "save_as", Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
     with pytest.raises(OSError, match="quota"):
         read_scan(scan)
+
+
+def test_a_percent_sign_is_no_numbering_in_nrrd(tmp_path):
+    header = write_itk(tmp_path / "a.nhdr")
+    (tmp_path / "a.raw").rename(tmp_path / "50% dose.raw")
+    header.write_bytes(header.read_bytes().replace(b"a.raw", b"50% dose.raw"))
+    assert_same_in_world(read_scan(header), VOXELS, AFFINE)

@@ -1,4 +1,4 @@
-"""Reorder an array's axes, and its affine with them."""
+"""Reorder or drop an array's axes, and its affine with them."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -57,3 +57,29 @@ class Transposed(monai.Transposed):
                 indices = data[key].applied_operations[-1][TraceKeys.EXTRA_INFO]["indices"]
                 _reorder_affine(sample[key], np.argsort(_spatial_order(sample[key], indices)).tolist())
         return sample
+
+
+@register
+class SplitDim(monai.SplitDim):
+    """Split along an axis. If a spatial one is dropped, the affine keeps the two that remain.
+
+    >>> SplitDim(dim=1, keepdim=False)(sample["image"])[0].shape
+    torch.Size([1, 48, 40])
+    """
+
+    def __call__(self, img: Any) -> list[Any]:
+        parts: list[Any] = super().__call__(img)
+        axis = self.dim % img.ndim - 1
+        if isinstance(img, MetaTensor) and self.update_meta and not self.keepdim and axis >= 0:
+            for part in parts:
+                _reorder_affine(part, [*range(axis), *range(axis + 1, img.ndim - 1), axis])
+        return parts
+
+
+@runs("splitter", SplitDim)
+class SplitDimd(monai.SplitDimd):
+    """Split along an axis. If a spatial one is dropped, the affine keeps the two that remain.
+
+    >>> SplitDimd("image", dim=1, keepdim=False, list_output=True)(sample)[0]["image"].shape
+    torch.Size([1, 48, 40])
+    """
