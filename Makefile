@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PYTHONS ?= python3.10 python3.11 python3.12 python3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks setup
+.PHONY: demo test lint docs benchmarks matrix setup
 
 demo: setup
 	$(BIN)/monai-ext demo --out demo-output
@@ -21,10 +22,16 @@ docs: setup
 benchmarks: setup
 	$(BIN)/python -m benchmarks
 
+# MONAI 1.4 needs NumPy 1, which Python 3.13 does not have.
+matrix: setup
+	for python in $(PYTHONS); do for monai in 1.4 1.5 1.6; do \
+	  case "$$monai $$($$python --version)" in "1.4 Python 3.13"*) ;; *) .ci/versions $$python $$monai || exit 1 ;; esac; \
+	done; done
+
 setup: .venv/installed
 
 .venv/installed: requirements.txt setup.py
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "Python 3.11 to 3.13 is needed: make PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "The pinned tools need Python 3.11 to 3.13: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .

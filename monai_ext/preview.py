@@ -1,19 +1,22 @@
 """See what a pipeline does to a scan before training on it."""
 
+import copy
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from monai.data import MetaTensor
+from monai.transforms import EnsureChannelFirstd, LoadImaged
 from monai.utils import TraceKeys
 from nibabel.affines import from_matvec
 from PIL import Image
 
 from monai_ext import registry
+from monai_ext._monai.versions import with_steady_defaults
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import read_document
@@ -32,36 +35,39 @@ File = str | PathLike[str]
 _MOST_SAMPLES = 64
 _PANEL_SIZE = 190
 # These choose the grid that the network works on. Every other step moves the anatomy within that grid.
-_REGRIDDING = ("Orientationd", "Spacingd", "Resized", "SpatialResampled", "ResampleToMatchd")
+_REGRIDDING = ("Orientation", "Spacing", "Resize", "SpatialResample", "ResampleToMatch")
 
 
 def preview_pipeline(
-    scan: File,
-    out: File,
+    scan: File | Mapping[str, Any],
+    out: File | None = None,
     *,
     label: File | None = None,
+    pipeline: Callable[[Any], Any] | None = None,
     config: File | None = None,
     count: int = 5,
     seed: int = 0,
     trust: bool = False,
 ) -> Image.Image:
-    """Draw a scan and ``count`` transformed samples of it, and write the picture as a PNG.
+    """Draw a scan and ``count`` transformed samples of it. In a notebook, the picture shows itself.
 
     Samples are drawn as a network would get them, so a flip shows as mirrored anatomy under unchanged letters.
     The millimetres of a sample that has moved are the scan's at its middle only.
 
     Args:
-        scan: goes through the pipeline under the key ``image``, loaded and channel first.
-        out: a file name that ends in ``.png``. A file of that name is replaced.
+        scan: goes through the pipeline under the key ``image``, loaded and channel first. Or a sample,
+            which goes in as it is: a dict with an ``image`` and perhaps a ``label``, as file names or tensors.
+        out: where to write the picture, a name that ends in ``.png``. A file of that name is replaced.
         label: a mask to outline, under the key ``label``. The layers of a Slicer segmentation become one label map.
-        config: a YAML or JSON file with a list of transforms, a single one, or a model's config, whose
-            preprocessing and augmentation run. By default, a mild ``RandWarpd``.
+        pipeline: a ``Compose`` or any other dict transform. A copy runs, so its own draws stay as they are.
+        config: instead of that, a YAML or JSON file with a list of transforms, a single one, or a model's
+            config, whose preprocessing and augmentation run. By default, a mild ``RandWarpd``.
         count: how many samples, from 1 to 64.
         seed: of the random transforms.
         trust: let a model's config import code and write files. A plain list outside a model folder always may.
 
     Returns:
-        The picture that was written.
+        The picture.
 
     Raises:
         InputError: a file or argument is wrong, a step fails, or the steps leave the mask behind.
@@ -71,23 +77,54 @@ def preview_pipeline(
         >>> picture.mode
         'RGB'
     """
-    out = Path(out)
-    if out.suffix.lower() != ".png":
+    if out is not None and Path(out).suffix.lower() != ".png":
         raise InputError(f"{out}: the picture is a PNG, so its name must end in .png")
     if not 1 <= count <= _MOST_SAMPLES:
         raise InputError(f"count must lie between 1 and {_MOST_SAMPLES}, not {count}")
-    keys = ["image"] if label is None else ["image", "label"]
-    source = {"image": read_scan(scan)} | ({} if label is None else {"label": read_label(label)})
-    steps, of_model = (_default_steps(keys, source["image"]), False) if config is None else _configured(config, keys)
-    where = "the default pipeline" if config is None else str(config)
-    pipeline = registry.get("Compose")(_built(steps, where, of_model, trust)).set_random_state(seed % 2**32)
+    if pipeline is not None and config is not None:
+        raise InputError("pass a pipeline or a config, not both")
+    if pipeline is not None and not callable(pipeline):
+        raise InputError(f"pipeline must be a transform, such as Compose([...]), not a {type(pipeline).__name__}")
+    source = dict(scan) if isinstance(scan, Mapping) else {"image": read_scan(scan)}
+    source |= {} if label is None else {"label": read_label(label)}
+    live = [] if pipeline is None else [copy.deepcopy(pipeline)]
+    where = str(config) if config is not None else "the pipeline" if live else "the default pipeline"
+    loaded = _loaded(source, live, where)
+    steps = live or _steps(config, loaded, where, trust)
+    seeded = registry.get("Compose")(steps).set_random_state(seed % 2**32)
 
-    pictures = [Overlay(*source.values(), title=Path(scan).name, channels=[0]).planes(size=_PANEL_SIZE)]
-    for number, sample in enumerate(itertools.islice(_samples(pipeline, source, where), count), start=1):
-        pictures.append(_picture(sample, source["image"], f"Sample {number}"))
+    name = Path(str(loaded["image"].meta.get("filename_or_obj", "Input") if isinstance(scan, Mapping) else scan)).name
+    pictures = [Overlay(*loaded.values(), title=name, channels=[0]).planes(size=_PANEL_SIZE)]
+    for number, sample in enumerate(itertools.islice(_samples(seeded, source, where), count), start=1):
+        pictures.append(_picture(sample, loaded["image"], f"Sample {number}"))
     picture = picture_grid(pictures)
-    write_files(out.parent, {out.name: png(picture, 6)})
+    if out is not None:
+        write_files(Path(out).parent, {Path(out).name: png(picture, 6)})
     return picture
+
+
+def _loaded(source: dict[str, Any], steps: list[Any], where: str) -> dict[str, MetaTensor]:
+    """The image and any label, as the steps that only load them leave them."""
+    if "image" not in source:
+        raise InputError(f"the sample needs the key image, but has {', '.join(map(str, source)) or 'none'}")
+    loaders = itertools.takewhile(lambda step: isinstance(step, LoadImaged | EnsureChannelFirstd), leaves_of(steps))
+    sample = next(_samples(registry.get("Compose")(list(loaders)), source, where))
+    if getattr(sample["image"], "ndim", 0) not in (3, 4):
+        raise InputError("the sample's image must be a 2D or 3D tensor with channels, or be loaded by the first step")
+    return {
+        key: value if isinstance(value, MetaTensor) else MetaTensor(value) for key, value in _arrays(sample).items()
+    }
+
+
+def _arrays(sample: Mapping[str, Any]) -> dict[str, Any]:
+    """A classifier's label is no picture."""
+    return {key: sample[key] for key in ("image", "label") if key == "image" or np.ndim(sample.get(key, 0)) > 1}
+
+
+def _steps(config: File | None, loaded: dict[str, MetaTensor], where: str, trust: bool) -> list[Any]:
+    keys = list(loaded)
+    steps, of_model = (_default_steps(keys, loaded["image"]), False) if config is None else _configured(config, keys)
+    return _built(steps, where, of_model, trust)
 
 
 def _default_steps(keys: list[str], scan: MetaTensor) -> list[Any]:
@@ -136,7 +173,7 @@ def _mentions_label(value: Any) -> bool:
 
 def _built(steps: list[Any], where: str, of_model: bool, trust: bool) -> list[Any]:
     try:
-        built = build_quietly(steps, trust=trust or not of_model)
+        built = build_quietly(with_steady_defaults(steps) if of_model else steps, trust=trust or not of_model)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     check_dict_transforms(where, leaves := list(leaves_of(built)))
@@ -145,10 +182,10 @@ def _built(steps: list[Any], where: str, of_model: bool, trust: bool) -> list[An
     return built
 
 
-def _samples(pipeline: Any, source: dict[str, MetaTensor], where: str) -> Iterator[dict[str, Any]]:
+def _samples(pipeline: Any, source: dict[str, Any], where: str) -> Iterator[dict[str, Any]]:
     while True:
         try:
-            result = pipeline({key: value.clone() for key, value in source.items()})
+            result = pipeline(copy.deepcopy(source))
         except Exception as error:
             raise InputError(failure_in(where, error)) from error
         samples = result if isinstance(result, list) else [result]
@@ -159,17 +196,24 @@ def _samples(pipeline: Any, source: dict[str, MetaTensor], where: str) -> Iterat
 
 def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.Image:
     """Draw the arrays as a network gets them. Drawing each by its own true affine would undo its rotation."""
-    arrays = [np.asarray(sample[key]) for key in ("image", "label") if key in sample]
+    arrays = [np.asarray(value) for value in _arrays(sample).values()]
     if arrays[0].shape[1:] != arrays[-1].shape[1:]:
         shapes = " and ".join(str(array.shape[1:]) for array in arrays)
         raise InputError(f"the image and label come out with the shapes {shapes}; does every spatial step name both?")
-    affines = [np.asarray(getattr(sample[key], "affine", np.eye(4))) for key in ("image", "label") if key in sample]
+    affines = [np.asarray(getattr(value, "affine", np.eye(4))) for value in _arrays(sample).values()]
     if not np.allclose(affines[0], affines[-1], atol=0.01):
         warnings.warn(
             "the image and label come out on different grids; does every spatial step name both?", stacklevel=2
         )
-    grid = _working_grid(scan.affine.numpy(), getattr(sample["image"], "applied_operations", []))
-    if isinstance(sample["image"], MetaTensor):
+    history = getattr(sample["image"], "applied_operations", [])[len(scan.applied_operations) :]
+    if (grid := _working_grid(scan.affine.numpy(), history)) is None:
+        warnings.warn(
+            "a step of MONAI's own changes the grid, so samples are drawn by their affines, which undoes flips and "
+            "turns; import the pipeline's steps from monai_ext.transforms",
+            stacklevel=2,
+        )
+        grid = affines[0]
+    elif isinstance(sample["image"], MetaTensor):
         # The grid knows nothing of crops and pads. Its millimetres hold once its middle lies where the sample's does.
         middle = np.array([0.0, 0.0, 0.0, 1.0])
         middle[: arrays[0].ndim - 1] = (np.array(arrays[0].shape[1:]) - 1) / 2
@@ -177,11 +221,14 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
     return Overlay(*arrays, affine=grid, title=title, channels=[0]).planes(size=_PANEL_SIZE)
 
 
-def _working_grid(affine: np.ndarray, history: Sequence[Mapping[str, Any]]) -> np.ndarray:
+def _working_grid(affine: np.ndarray, history: Sequence[Mapping[str, Any]]) -> np.ndarray | None:
+    """None if the history does not tell."""
     for record in history:
         details = record.get(TraceKeys.EXTRA_INFO, {})
         if "pixdim" in details:
             affine = affine * [*(details["pixdim"] / np.linalg.norm(affine[:3, :3], axis=0)), 1]
-        elif record[TraceKeys.CLASS_NAME] in _REGRIDDING and "matrix" in details:
+        elif record[TraceKeys.CLASS_NAME].removesuffix("d") in _REGRIDDING:
+            if "matrix" not in details:
+                return None
             affine = affine @ details["matrix"]
     return affine

@@ -8,6 +8,7 @@ MODULES = (
     "inferers",
     "apps",
     "handlers",
+    "handlers.lightning",
     "visualize",
     "bundle",
     "classification",

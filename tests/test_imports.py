@@ -37,10 +37,11 @@ LAYERS = [
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts.split()}
 LIGHT = {"kernels", "viewer"}  # These import neither torch nor MONAI.
-EXTRAS = {"nilearn", "openvino"}
+EXTRAS = {"IPython", "nilearn", "openvino", "pandas"}
 NAMED_TUPLES = {"_replace", "_asdict"}
 # Other libraries' private names that we use for want of a public way.
 BORROWED = {
+    "_allowed_events": "ignite",
     "_event_handlers": "ignite",
     "_fire_event": "ignite",
     "_get_file_writer": "torch",

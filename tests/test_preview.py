@@ -1,9 +1,11 @@
+import monai.transforms
 import nibabel
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
 
+from monai_ext import transforms
 from monai_ext.cli import main
 from monai_ext.errors import InputError
 from monai_ext.io.images.segments import read_label
@@ -177,3 +179,41 @@ def test_every_layer_of_a_slicer_segmentation_shows(case):
     picture = preview(case, [{"_target_": "Flipd", "keys": BOTH}], label=label)
     for half in np.array_split(picture, 2):
         assert all((half == color).all(axis=-1).sum() > 200 for color in (ORANGE, SKY_BLUE))
+
+
+def live(library):
+    load = library.LoadImaged(BOTH, ensure_channel_first=True)
+    return library.Compose([load, library.Orientationd(BOTH, "SPL"), library.RandFlipd(BOTH, 1, spatial_axis=2)])
+
+
+def test_a_live_pipeline_draws_as_its_config_does_and_keeps_its_own_draws(case):
+    steps = [{"_target_": "Orientationd", "keys": BOTH, "axcodes": "SPL"}]
+    expected = preview(case, [*steps, {"_target_": "Flipd", "keys": BOTH, "spatial_axis": 2}])
+    sample, pipeline = {"image": case / "scan.nii.gz", "label": case / "mask.nii.gz"}, live(transforms)
+    pipeline.set_random_state(3)
+    np.testing.assert_array_equal(preview_pipeline(sample, pipeline=pipeline, count=1), expected)
+    assert pipeline.transforms[2].R.rand() == live(transforms).set_random_state(3).transforms[2].R.rand()
+    turned = pipeline(sample, end=2)  # What a cache holds: its history is none of the pipeline's doing.
+    found = preview_pipeline(turned, pipeline=pipeline.transforms[2], count=1)
+    np.testing.assert_allclose(*(axial_outlines(np.asarray(one))[1].mean(0) for one in (found, expected)), atol=1)
+
+
+def test_monais_own_steps_are_drawn_where_they_truly_lie(case):
+    sample = {"image": case / "scan.nii.gz", "label": case / "mask.nii.gz"}
+    with pytest.warns(UserWarning, match="drawn by their affines"):
+        before, after = axial_outlines(np.asarray(preview_pipeline(sample, pipeline=live(monai.transforms), count=1)))
+    assert before[:, 1].mean() == pytest.approx(after[:, 1].mean(), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("sample", "options", "message"),
+    [
+        ({"img": 1}, {}, "needs the key image, but has img"),
+        ({"image": "a.nii"}, {}, "or be loaded by the first step"),
+        ({}, {"pipeline": []}, "not a list"),
+        ({}, {"pipeline": print, "config": "a.yaml"}, "not both"),
+    ],
+)
+def test_a_wrong_sample_or_pipeline_is_named(sample, options, message):
+    with pytest.raises(InputError, match=message):
+        preview_pipeline(sample, **options)

@@ -4,6 +4,7 @@ A user's subclass may replace those methods, so they keep MONAI's names, and our
 """
 
 import copy
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,8 @@ from typing import Any
 import monai.handlers
 from ignite.engine import Engine, Events
 from monai.data import CSVSaver
+
+STATS_LOGGER = inspect.signature(monai.handlers.StatsHandler).parameters["name"].default  # It changed in 1.5.
 
 
 class StatsHooks(monai.handlers.StatsHandler):

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import create_rotate, create_scale, create_translate
+from monai.transforms import create_rotate, create_scale, create_shear, create_translate
 from monai.utils import ensure_tuple
+
+from monai_ext._monai.versions import COMPOSES_SHEARS
 
 _SHEARS = {2: [(0, 1), (1, 0)], 3: [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)]}
 _PLANES = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}
@@ -17,7 +19,9 @@ def motion_of(grid: Any, rank: int) -> np.ndarray:
     parts = [np.eye(rank + 1)]
     if grid.rotate_params:
         parts.append(_rotation(rank, ensure_tuple(grid.rotate_params), getattr(grid, "rotate_order", "XYZ")))
-    if grid.shear_params:
+    if grid.shear_params and not COMPOSES_SHEARS:
+        parts.append(np.asarray(create_shear(rank, grid.shear_params)))
+    elif grid.shear_params:
         shears = [np.eye(rank + 1) for _ in _SHEARS[rank]]
         for shear, place, value in zip(shears, _SHEARS[rank], ensure_tuple(grid.shear_params), strict=False):
             shear[place] = value

@@ -57,7 +57,8 @@ def create_workflow(
     >>> import warnings
     >>> from pathlib import Path
     >>> _ = Path("flip.yaml").write_text("flip: {_target_: Flipd, keys: image}")
-    >>> with warnings.catch_warnings(action="ignore"):  # MONAI warns that a config can run code.
+    >>> with warnings.catch_warnings():  # MONAI warns that a config can run code.
+    ...     warnings.simplefilter("ignore")
     ...     create_workflow(config_file="flip.yaml").parser.get_parsed_content("flip")
     <monai_ext.transforms...Flipd object at ...>
     """

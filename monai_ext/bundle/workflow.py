@@ -33,8 +33,6 @@ class ConfigWorkflow(monai.bundle.ConfigWorkflow):
         properties_path: PathLike | None = None,
         **override: Any,
     ) -> None:
-        ids = init_id, run_id, final_id
-        super().__init__(
-            config_file, meta_file, logging_file, *ids, tracking, workflow_type, properties_path, **override
-        )
+        named: dict[str, Any] = {"workflow_type": workflow_type, "properties_path": properties_path}
+        super().__init__(config_file, meta_file, logging_file, init_id, run_id, final_id, tracking, **named, **override)
         self.parser = ConfigParser(self.parser.get())  # MONAI has read, merged and overridden the config.

@@ -115,7 +115,7 @@ class NanGuardHandler(BoardHandler):
         self._steps(engine)
         BeforeStep(engine, self._before_step)
         engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
-        if engine.has_registered_events(IterationEvents.LOSS_COMPLETED):
+        if IterationEvents.LOSS_COMPLETED in engine._allowed_events:
             engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._loss_completed)
         add_first(engine, Events.ITERATION_COMPLETED, self._iteration_completed)  # Before any checkpoint is saved.
         on_run_end(engine, self._let_go)

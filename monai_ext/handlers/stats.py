@@ -5,7 +5,7 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from monai_ext._monai.handlers import StatsHooks
+from monai_ext._monai.handlers import STATS_LOGGER, StatsHooks
 from monai_ext.distributed import rank
 from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.handlers._state.batches import unchanged
@@ -40,7 +40,7 @@ class StatsHandler(StatsHooks):
         output_transform: Picker = find_losses,
         global_epoch_transform: Callable = unchanged,
         state_attributes: Sequence[str] | None = None,
-        name: str | None = "monai.handlers.StatsHandler",
+        name: str | None = STATS_LOGGER,
         tag_name: str = "Loss",
         key_var_format: str = "{}: {:.4f} ",
         *,

@@ -127,7 +127,7 @@ class ThroughputHandler(BoardHandler):
             "samples_per_second": recent.samples / recent.total,
             "memory_mib": psutil.Process().memory_info().rss / _MEBIBYTE,
         }
-        last = state.max_iters or (state.max_epochs or 0) * (state.epoch_length or 0)
+        last = getattr(state, "max_iters", None) or (state.max_epochs or 0) * (state.epoch_length or 0)
         if last and self._run.iterations and self._first_finished is not None:
             pace = (self._finished - self._first_finished) / self._run.iterations  # Validation included.
             figures["seconds_left"] = max(0, last - state.iteration) * pace

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from monai_ext.io.digests import file_digest
+
 Seal = Sequence[str]
 """A digest of when the files' status last changed, which no program can set back, and one of their content."""
 
@@ -41,8 +43,7 @@ def _content(files: Sequence[Path]) -> str:
     whole = hashlib.sha256()
     for path in filter(os.path.isfile, files):
         try:
-            with path.open("rb") as file:
-                whole.update(hashlib.file_digest(file, "sha256").digest())
+            whole.update(file_digest(path).digest())
         except OSError:  # If the scan needs this file, reading it will name the cause.
             continue
     return whole.hexdigest()[:32]

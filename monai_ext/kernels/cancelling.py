@@ -15,7 +15,7 @@ _TRACE_SHARE = 1e-5  # The same for a float32 mean, as a share of the largest.
 
 def settle_means(source: np.ndarray, taps: Sequence[Taps], means: np.ndarray) -> None:
     """For means of boxes: torch's sum of whole numbers is exactly 0 where our weights of a third leave a trace."""
-    order = np.argsort(means.strides, stable=True)[::-1]
+    order = np.argsort(means.strides, kind="stable")[::-1]
     flat = means.transpose(order).ravel()
     found = _traces(flat, _TRACE_SHARE * max(flat.max(), -flat.min()))
     suspects = tuple(np.array(np.unravel_index(found, np.take(means.shape, order)))[np.argsort(order)])

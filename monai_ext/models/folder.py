@@ -1,6 +1,5 @@
 """The folder that stores a model."""
 
-import hashlib
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import torch
 from monai_ext.checks import check_not_file
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
+from monai_ext.io.digests import file_digest
 from monai_ext.io.documents import as_yaml
 from monai_ext.io.locks import LOCK
 from monai_ext.models.config import read_config
@@ -44,8 +44,7 @@ def open_model(folder: str | PathLike[str], *, trust: bool, hardware: Hardware =
         raise InputError(f"{folder / CONFIG}: {error}") from error
     load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
     model.familiar = _stored_familiar(folder / WEIGHTS)
-    with (folder / WEIGHTS).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = file_digest(folder / WEIGHTS)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
     model.digest = digest.hexdigest()
     model.move_to(hardware)

@@ -69,7 +69,7 @@ def _make_cudnn_exact(stack: ExitStack) -> None:
     cudnn: Any = torch.backends.cudnn
     switches = [
         *((cudnn, "deterministic", True), (cudnn, "benchmark", False), (cudnn, "allow_tf32", False)),
-        *((cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")),
+        *((getattr(cudnn, part), "fp32_precision", "ieee") for part in ("conv", "rnn") if hasattr(cudnn, "conv")),
     ]
     found = []
     for owner, name, value in switches:

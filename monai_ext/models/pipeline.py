@@ -18,6 +18,7 @@ from monai.transforms import (
 )
 
 from monai_ext import registry
+from monai_ext._monai.versions import with_steady_defaults
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
@@ -37,7 +38,7 @@ class Pipeline:
     """The ``preprocessing`` or ``augmentation`` section of a config, built and checked."""
 
     def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool, stored: bool = False) -> None:
-        built = build_quietly(steps, trust=trust)
+        built = build_quietly(with_steady_defaults(steps), trust=trust)
         leaves = list(leaves_of(built))
         check_dict_transforms(section, leaves)
         keep_trained_numbers(leaves)

@@ -20,11 +20,13 @@ from monai.transforms import (
 from monai_ext import registry
 from monai_ext._monai.transforms import failed_step
 from monai_ext.errors import InputError, one_line
+from monai_ext.transforms.deferred.deferring import keep_true_corners
 
 
 def build_quietly(config: Any, *, trust: bool) -> Any:
     """MONAI announces a changed default whenever it is used, as that of every plain Orientationd is."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
         return registry.build(config, trust=trust)
 
 
@@ -58,8 +60,9 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
 
 
 def keep_trained_numbers(steps: Sequence[Any]) -> None:
-    """A network may have been trained behind MONAI's ``Transposed``, which leaves the affine as it was."""
+    """A network may have been trained under another MONAI, or behind its ``Transposed``, which moves no affine."""
     for number, step in enumerate(steps):
+        keep_true_corners(step)
         if isinstance(step, Transposed):
             step.transform = Transpose(step.transform.indices)
             if misled := next((s for s in steps[number:] if isinstance(s, Spacingd | Orientationd)), None):

@@ -44,7 +44,8 @@ def read_checkpoint(path: Path) -> Weights:
 
 def read_torch_file(path: Path) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(_HARMLESS):
+        with warnings.catch_warnings(), torch.serialization.safe_globals(_HARMLESS):
+            warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         found = re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))

@@ -71,7 +71,9 @@ class SplitDim(monai.SplitDim):
         parts: list[Any] = super().__call__(img)
         axis = self.dim % img.ndim - 1
         if isinstance(img, MetaTensor) and self.update_meta and not self.keepdim and axis >= 0:
-            for part in parts:
+            for index, part in enumerate(parts):
+                part.affine = img.affine.clone()  # Before 1.6, MONAI loses the slice's place.
+                part.affine[:, -1] += index * img.affine[:, axis]
                 _reorder_affine(part, [*range(axis), *range(axis + 1, img.ndim - 1), axis])
         return parts
 

@@ -8,6 +8,7 @@ from monai.transforms.utils import resolves_modes
 from monai.utils import ensure_tuple_rep
 
 from monai_ext._monai.draws import is_hit
+from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, rotation_options
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
@@ -21,9 +22,9 @@ from monai_ext.transforms.deferred.volume import Volume
 
 def _rotation(volume: Volume, given: Any, dtype: Any, settings: dict[str, Any]) -> Step:
     """The step of one of MONAI's ``Rotate``, or of the latest draw of a ``RandRotate``."""
-    source, rank, order = volume.shape, volume.rank, getattr(given, "rotate_order", "XYZ")
+    source, rank = volume.shape, volume.rank
     angle = given.angle if isinstance(given, monai.Rotate) else (given.x, given.y, given.z)[: 1 if rank == 2 else 3]
-    motion: Any = monai.create_rotate(rank, ensure_tuple_rep(angle, 1 if rank == 2 else 3), rotate_order=order)
+    motion: Any = monai.create_rotate(rank, ensure_tuple_rep(angle, 1 if rank == 2 else 3), **rotation_options(given))
     shape = source if given.keep_size else as_shape(np.abs(motion[:-1, :-1]) @ source + 0.5)
     if isinstance(settings.get("mode"), int):  # Here MONAI reads a spline order as the torch mode of that order.
         settings["mode"] = plain(resolves_modes(settings["mode"])[1])
@@ -41,6 +42,7 @@ class Rotate(PlannedArray, monai.Rotate):
     """
 
     _rotates = True
+    _stretches = ALIGNED_CORNERS_STRETCH
 
     def _plan(self, volume: Volume, options: Options) -> Step:
         return _rotation(volume, self, options.get("dtype"), self._settings(options))
@@ -56,6 +58,7 @@ class Rotated(Planned, monai.Rotated):
     """
 
     _rotates = True
+    _stretches = ALIGNED_CORNERS_STRETCH
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         dtypes = dict(zip(self.keys, self.dtype, strict=True))
@@ -71,6 +74,7 @@ class RandRotate(PlannedArray, Drawing, monai.RandRotate):
     """
 
     _rotates = True
+    _stretches = ALIGNED_CORNERS_STRETCH
 
     def _plan(self, volume: Volume, options: Options) -> Step:
         if options.get("randomize", True):
@@ -90,6 +94,7 @@ class RandRotated(Planned, Drawing, monai.RandRotated):
     """
 
     _rotates = True
+    _stretches = ALIGNED_CORNERS_STRETCH
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         drawn = self.rand_rotate

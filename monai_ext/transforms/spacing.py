@@ -12,6 +12,7 @@ from monai import transforms as monai
 from monai.data.utils import AFFINE_TOL, compute_shape_offset, is_supported_format, zoom_affine
 from monai.utils import ImageMetaKey, MetaKeys
 
+from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, SPACING_UPDATES_META_DICTS
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
@@ -117,6 +118,7 @@ def _matching(key: Hashable, volume: Volume, name: Hashable, target: Any) -> tup
 
 class _Resampling(Planned):
     _moves_keys = False
+    _stretches = ALIGNED_CORNERS_STRETCH
 
     def _onto(self, key: Hashable, volume: Volume, target: np.ndarray, shape: Shape) -> Step:
         dtype = self.dtype[self.keys.index(key)]
@@ -124,6 +126,8 @@ class _Resampling(Planned):
 
 
 class _ArrayResampling(PlannedArray):
+    _stretches = ALIGNED_CORNERS_STRETCH
+
     def _onto(self, volume: Volume, target: np.ndarray, shape: Shape, options: Options) -> Step:
         return _onto(KEY, volume, target, shape, self._option(options, "dtype"), self._settings(options))
 
@@ -186,7 +190,7 @@ class Spacingd(_Resampling, monai.Spacingd):
     def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
         """Keep a NIfTI's ``image_meta_dict`` in step with its tensor."""
         sample = super()._carry_out(sample, volumes, steps, lazy)
-        for key in steps:
+        for key in steps if SPACING_UPDATES_META_DICTS else ():
             file = sample[key].meta.get(ImageMetaKey.FILENAME_OR_OBJ, "")
             for name, value in sample.items():
                 is_its_dict = isinstance(value, Mapping) and str(name).startswith(f"{key}_")

@@ -8,6 +8,7 @@ from monai import transforms as monai
 from monai.utils import ensure_tuple, ensure_tuple_rep, fall_back_tuple
 
 from monai_ext._monai.draws import drawn_zoom, is_hit
+from monai_ext._monai.versions import ZOOM_PASSES_PAD_OPTIONS
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.resizing import interpolation, resize_step
@@ -40,7 +41,7 @@ def _resize(source: Shape, given: Any, anti_aliasing: bool, sigma: Any, settings
 
 
 def _padding(given: Any, settings: dict[str, Any]) -> dict[str, Any] | None:
-    return pad_settings(settings.get("padding_mode", "edge"), given.kwargs)
+    return pad_settings(settings.get("padding_mode", "edge"), given.kwargs if ZOOM_PASSES_PAD_OPTIONS else {})
 
 
 def _zoom(source: Shape, given: Any, zoom: Any, settings: dict[str, Any]) -> Step:

@@ -17,6 +17,7 @@ import pytest
 from monai.utils import optional_import
 
 import monai_ext
+from tests.versions import unless_older_monai
 
 
 def python(*arguments, cwd=None):
@@ -200,6 +201,7 @@ def test_tools_can_look_into_a_module():
     assert ("UNet", monai.networks.nets.UNet) in inspect.getmembers(monai_ext.networks.nets)
 
 
+@unless_older_monai("has no such program")
 def test_a_program_of_monais_runs_under_our_name():
     assert f"MONAI version: {monai.__version__}" in python("-m", "monai_ext.config")
 

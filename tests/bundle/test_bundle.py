@@ -286,7 +286,9 @@ def test_tracking_saves_the_bundles_own_text_and_adds_our_handler(tmp_path):
 def test_the_arguments_are_monais(name):
     def described(library):
         return [
-            (one.name, one.kind, one.default) for one in inspect.signature(getattr(library, name)).parameters.values()
+            (one.name, one.kind, one.default)
+            for one in inspect.signature(getattr(library, name)).parameters.values()
+            if one.name != "workflow"  # 1.4 has deprecated it.
         ]
 
     assert getattr(bundle, name) is not getattr(monai.bundle, name)

@@ -15,12 +15,14 @@ from ignite.engine import Engine
 
 from monai_ext import classification
 from tests.transforms.cases import assert_same_voxels, each, full_sample, quiet
+from tests.versions import unless_older_monai
 
 FROZEN = pickle.loads(lzma.decompress(Path(__file__).with_name("pickles_1.xz").read_bytes()))
 
 
 @quiet
 @pytest.mark.parametrize("name", FROZEN["transforms"])
+@unless_older_monai("cannot open what 1.6 pickled")
 def test_a_transform_goes_on_where_it_was(name):
     stored, expected = FROZEN["transforms"][name]
     result = pickle.loads(stored)(full_sample(2 if "2D" in name else 3))
@@ -30,6 +32,7 @@ def test_a_transform_goes_on_where_it_was(name):
 
 @quiet
 @pytest.mark.parametrize("name", ["RandAffined", "Spacingd", "Orientationd", "Rand3DElasticd", "RandWarpd", "Compose"])
+@unless_older_monai("cannot open what 1.6 pickled")
 def test_a_stored_result_inverts(name):
     stored, (result,) = FROZEN["transforms"][name]
     transform, source = pickle.loads(stored), full_sample(3)
@@ -38,6 +41,7 @@ def test_a_stored_result_inverts(name):
     assert_same_voxels(restored, wanted)
 
 
+@unless_older_monai("cannot open what 1.6 pickled")
 def test_the_loader_loads():
     scan = Path(__file__).with_name("format_1") / "scans" / "0.nii.gz"
     assert pickle.loads(FROZEN["others"]["LoadImaged"])({"image": scan})["image"].ndim == 4

@@ -5,12 +5,15 @@ import json
 import pytest
 
 from tests.compatibility.surface import PINNED, arguments, breaks, surface
+from tests.versions import unless_older_monai
 
 
+@unless_older_monai("has other arguments, which ours inherit")
 def test_nothing_that_was_released_has_changed():
     assert list(breaks(json.loads(PINNED.read_text()), surface())) == []
 
 
+@unless_older_monai("has other arguments, which ours inherit")
 def test_all_that_is_public_is_pinned():
     assert surface() == json.loads(PINNED.read_text()), "run python -m tests.compatibility.surface"
 

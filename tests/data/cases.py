@@ -56,7 +56,8 @@ def assert_same(found, expected):
     """Of samples or batches, with their metadata."""
     assert type(found) is type(expected)
     if isinstance(expected, MetaTensor):
-        assert (found.is_batch, found.spatial_ndim) == (expected.is_batch, expected.spatial_ndim)
+        assert found.is_batch == expected.is_batch
+        assert getattr(found, "spatial_ndim", None) == getattr(expected, "spatial_ndim", None)
         assert len(found.applied_operations) == len(expected.applied_operations)
         assert_same(found.as_tensor(), expected.as_tensor())
         assert_same(found.meta, expected.meta)

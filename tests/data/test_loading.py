@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import sys
 from importlib import import_module
 
 import monai.data
@@ -17,6 +16,7 @@ from monai.utils import set_determinism
 import monai_ext.transforms as t
 from monai_ext import data
 from tests.data.cases import KEYS, assert_same, fixed_steps, recipe
+from tests.versions import unless_older_monai
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 NAMES = ["Dataset", "ImageDataset", "CacheDataset", "PersistentDataset", "DataLoader", "ThreadDataLoader"]
@@ -50,7 +50,9 @@ def test_has_monais_arguments(name):
         ("CacheDataset", {"hash_as_key": True, "cache_num": 3}),
         ("CacheDataset", {"runtime_cache": True}),
         ("CacheDataset", {"runtime_cache": "processes"}),
-        ("PersistentDataset", {"track_meta": True, "weights_only": False}),
+        pytest.param(
+            "PersistentDataset", {"track_meta": True, "weights_only": False}, marks=unless_older_monai("lacks these")
+        ),
     ],
 )
 def test_two_epochs_give_monais_batches(cases, tmp_path, kind, options, workers):
@@ -172,7 +174,7 @@ def file_of(batch):
     return os.fstat(batch.untyped_storage()._get_shared_fd()).st_ino
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each batch has fresh memory")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="without it each batch has fresh memory")
 def test_a_worker_reuses_only_memory_that_nobody_holds():
     kept, files = [], set()
     for index, batch in enumerate(data.DataLoader(Numbered(), 1)):

@@ -20,6 +20,7 @@ from monai.data import MetaTensor
 import monai_ext.transforms as t
 from monai_ext.data import DataLoader, Dataset, PersistentDataset
 from tests.data.cases import KEYS, Tally, assert_same, fixed_steps, write_case
+from tests.versions import unless_older_monai
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::FutureWarning", "ignore:.*in voxels")
 ROOT = Path(__file__).parents[2]
@@ -35,7 +36,7 @@ def uncached(item, steps):
     return Dataset([item], steps)[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"track_meta": True}])
+@pytest.mark.parametrize("options", [{}, pytest.param({"track_meta": True}, marks=unless_older_monai("lacks it"))])
 def test_a_later_read_is_the_first_in_silence_and_without_a_pickle(cases, cache, tmp_path, options, monkeypatch):
     tally = Tally(tmp_path / "calls")
     first = PersistentDataset(cases, [*fixed_steps(t), tally], cache, **options)[1]
@@ -238,7 +239,8 @@ def test_ranks_of_which_one_is_killed_while_writing_leave_entries_for_the_next_r
     assert [rank.wait() for rank in [start("lives"), start("lives")]] == [0, 0]
     tally = Tally(tmp_path / "calls")
     calls = tally.count()
-    with warnings.catch_warnings(action="error", category=UserWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
         found = list(PersistentDataset(cases, [*fixed_steps(t), tally], cache))
     assert tally.count() == calls
     assert_same(found, [uncached(case, fixed_steps(t)) for case in cases])

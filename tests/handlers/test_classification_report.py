@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from ignite.engine import Engine
+from scipy.integrate import trapezoid
 from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
@@ -71,10 +72,8 @@ def test_the_charts_show_scikit_learns_matrix_and_curves(monkeypatch):
     list(figures.charts(labels, chances, ["a", "b"]))
     np.testing.assert_array_equal(calls[0][0], metrics.confusion_matrix(labels, chances.argmax(axis=1)))
     (roc,), (precision,), (calibration,) = (call[3] for call in calls[1:])
-    assert np.trapezoid(roc.y, roc.x) == pytest.approx(metrics.roc_auc_score(labels, chances[:, 1]))
-    assert -np.trapezoid(precision.y, precision.x) == pytest.approx(
-        metrics.average_precision_score(labels, chances[:, 1])
-    )
+    assert trapezoid(roc.y, roc.x) == pytest.approx(metrics.roc_auc_score(labels, chances[:, 1]))
+    assert -trapezoid(precision.y, precision.x) == pytest.approx(metrics.average_precision_score(labels, chances[:, 1]))
     np.testing.assert_allclose([calibration.y, calibration.x], calibration_curve(labels, chances[:, 1], n_bins=10))
 
 

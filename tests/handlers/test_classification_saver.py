@@ -16,6 +16,7 @@ from torch.utils.data import IterableDataset
 from monai_ext.errors import InputError
 from monai_ext.handlers import ClassificationSaver, PredictionTable, from_engine
 from tests.handlers.support import evaluator, network, run, scans
+from tests.versions import unless_older_monai
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -84,6 +85,7 @@ def test_batches_that_are_pairs(tmp_path, kind):
     assert rows(tmp_path) == expected_rows()
 
 
+@unless_older_monai("needs a length")
 def test_a_dataset_of_unknown_length(tmp_path):
     class Stream(IterableDataset):
         def __iter__(self):

@@ -1,5 +1,6 @@
 """The image handler's own views, and the thread that draws them."""
 
+import inspect
 import threading
 
 import monai.handlers
@@ -174,6 +175,8 @@ def test_all_is_on_disk_when_the_run_raises_and_the_exception_keeps_its_course(t
 
 @pytest.mark.parametrize("stop", [Engine.interrupt, lambda engine: engine.terminate(skip_completed=True)])
 def test_all_is_on_disk_when_the_run_is_cut_short(tmp_path, stop):
+    if stop is not Engine.interrupt and "skip_completed" not in inspect.signature(Engine.terminate).parameters:
+        pytest.skip("this ignite always completes a run")
     engine = Engine(lambda engine, batch: stop(engine))
     TensorBoardImageHandler(log_dir=tmp_path, epoch_level=False, views="overlay").attach(engine)
     engine.run([IMAGE] * 3)

@@ -5,6 +5,7 @@ from torch.optim.optimizer import _global_optimizer_pre_hooks
 
 from monai_ext.handlers import GradientStatsHandler
 from tests.handlers.support import curves, read, run, steps, trainer
+from tests.versions import unless_older_monai
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -44,6 +45,7 @@ def test_norms_and_histograms_are_those_that_the_optimizer_meets(tmp_path, scale
     assert not _global_optimizer_pre_hooks
 
 
+@unless_older_monai("does not accumulate gradients")
 def test_a_monai_trainer_needs_no_network_and_accumulation_delays_the_look(tmp_path):
     handler = GradientStatsHandler(log_dir=tmp_path, interval=1, histograms=False)
     trainer("classification", [handler], accumulation_steps=2).run()

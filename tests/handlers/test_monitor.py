@@ -1,6 +1,5 @@
 """`monitor` on each kind of loop, and handlers from configs."""
 
-import logging
 import runpy
 import sys
 from pathlib import Path
@@ -87,7 +86,7 @@ def test_no_line_is_logged_twice_beside_an_engines_own_stats_handler(tmp_path, k
     if own is not None:
         kind(**own).attach(engine)
     monitor(engine, log_dir=tmp_path, interval=9)
-    logger = logging.getLogger("monai.handlers.StatsHandler")
+    logger = monai.handlers.StatsHandler().logger
     lines = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(logger, "handle", lambda record: lines.append(record.getMessage()))

@@ -33,7 +33,8 @@ def both(log, folder, **options):
 def compare_with_monai(log, tmp_path, start, **options):
     name, lines = log
     theirs = monai.handlers.TensorBoardStatsHandler(log_dir=str(tmp_path / "monai"), **options)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         start([monai.handlers.StatsHandler(name=name, **options), theirs])
     theirs.close()
     expected = lines.copy()

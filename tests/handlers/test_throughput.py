@@ -73,7 +73,8 @@ def test_samples_are_counted_in_any_layout():
 
 
 def test_a_batch_that_cannot_be_counted_does_not_end_the_run(tmp_path):
-    with warnings.catch_warnings(action="ignore"):  # PyTorch calls them a prototype.
+    with warnings.catch_warnings():  # PyTorch calls them a prototype.
+        warnings.simplefilter("ignore")
         ragged = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
     with pytest.warns(UserWarning, match="cannot count the batch's samples"):
         engine = run([ThroughputHandler(log_dir=tmp_path)], 0.5, [ragged] * 2)

@@ -40,6 +40,7 @@ def test_the_case_stays_the_same_under_shuffling_and_has_a_stand_in_when_absent(
     engine, cases = Engine(lambda engine, batch: None), scans("segmentation")
     TensorBoardVolumeHandler(log_dir=tmp_path).attach(engine)
     for order in ([1, 0, 2], [2, 0, 1], [2, 0], [0, 1]):
+        engine.state.max_epochs = None
         engine.run(
             DataLoader([cases[number] for number in order], batch_size=2),
             max_epochs=1,

@@ -3,8 +3,11 @@
 import numpy as np
 import SimpleITK
 from nibabel.affines import apply_affine, from_matvec
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
 from scipy.spatial.transform import Rotation
+
+from monai_ext.io.images.dicom import versions
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 AFFINE = from_matvec(np.diag([-0.5, -0.8, 2.0]), [10, 20, 30])
@@ -12,7 +15,7 @@ VOXELS = np.random.default_rng(0).integers(0, 1000, (6, 5, 4)).astype(np.int16)
 
 
 def random_affine(random):
-    axes = Rotation.random(rng=random).as_matrix() * random.uniform(0.3, 4, 3) * random.choice([-1, 1], 3)
+    axes = Rotation.random(None, random).as_matrix() * random.uniform(0.3, 4, 3) * random.choice([-1, 1], 3)
     return from_matvec(axes, random.normal(0, 50, 3))
 
 
@@ -80,7 +83,7 @@ def enhanced(voxels=VOXELS, affine=AFFINE, order=None, slopes=None):
 def save(folder, datasets, name="{}.dcm"):
     folder.mkdir(parents=True, exist_ok=True)
     for number, item in enumerate(datasets):
-        item.save_as(folder / name.format(number), enforce_file_format=True)
+        versions.save(item, folder / name.format(number))
     return folder
 
 
@@ -98,6 +101,13 @@ def _plane(affine, k):
 def _image(pixels, **values):
     image = dataset(SOPClassUID=uid.CTImageStorage)
     image.file_meta = FileMetaDataset()
-    image.set_pixel_data(np.ascontiguousarray(pixels), "MONOCHROME2", 16)
+    image.file_meta.TransferSyntaxUID, image.SOPInstanceUID = uid.ExplicitVRLittleEndian, uid.generate_uid()
+    image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
+    image.Rows, image.Columns = pixels.shape[-2:]
+    image.BitsAllocated, image.BitsStored, image.HighBit = 16, 16, 15
+    image.PixelRepresentation = int(pixels.dtype.kind == "i")
+    image.add_new("PixelData", "OW", pixels.tobytes())
+    if pixels.ndim == 3:
+        image.NumberOfFrames = len(pixels)
     image.update(values)
     return image

@@ -19,7 +19,7 @@ from monai_ext.errors import InputError
 from monai_ext.jobs import journal, resume, shard, table
 from monai_ext.models import pipeline
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
-from tests.io.writers import VOXELS, slices, write_itk
+from tests.io.writers import VOXELS, save, slices, write_itk
 
 KILLED_AT_THE_13TH_SCAN = """
 import itertools, os, signal, sys
@@ -147,7 +147,7 @@ def write_split_scan(folder, name, voxels):
     if name == "0.dcm":
         series = slices(voxels, SeriesInstanceUID="1.2.3")
         for number in range((folder / name).exists(), len(series)):
-            series[number].save_as(folder / f"{number}.dcm", enforce_file_format=True)
+            save(folder, [series[number]], f"{number}.dcm")
     elif (folder / name).exists():
         (folder / "a.raw").write_bytes(voxels.tobytes(order="F"))
     else:

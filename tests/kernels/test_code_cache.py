@@ -33,7 +33,8 @@ def fresh(tmp_path, monkeypatch):
 
 
 def run_both(loop):
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         assert [loop(np.array([3], dtype)) for dtype in (np.float32, np.int64)] == [1.5, 1.5]
     return sum(loop.stats.cache_hits.values()), [str(each.message) for each in caught]
 

@@ -56,7 +56,8 @@ def test_a_whole_head_is_far_from_crops_at_the_same_spacing():
 
 def test_pack_learns_the_training_scans_only_if_given_them(tmp_path, model, sides):
     scan = write_scan(tmp_path / "a.nii", np.arange(512).reshape(8, 8, 8) * 100)
-    with warnings.catch_warnings(action="error", category=UserWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
         blind = pack(CONFIG, model / "weights.safetensors", tmp_path / "blind")
         assert not Classifier.load(blind).predict(scan).warnings
     told = pack(CONFIG, model / "weights.safetensors", tmp_path / "told", trained_on=sides)

@@ -18,6 +18,7 @@ from monai_ext.models.hardware import Hardware
 from tests.classification.scans_for_tests import CONFIG, probabilities
 
 CUDNN = torch.backends.cudnn
+PARTS = [CUDNN.conv, CUDNN.rnn] if hasattr(CUDNN, "conv") else []  # Their switches came with torch 2.9.
 
 
 class Viewing(torch.nn.Module):
@@ -40,7 +41,7 @@ def test_a_card_that_does_not_start(monkeypatch):
 
 
 def switches():
-    found = [CUDNN.deterministic, CUDNN.benchmark, CUDNN.conv.fp32_precision, CUDNN.rnn.fp32_precision]
+    found = [CUDNN.deterministic, CUDNN.benchmark, *(part.fp32_precision for part in PARTS)]
     try:
         return [*found, CUDNN.allow_tf32]
     except RuntimeError:
@@ -52,9 +53,8 @@ def switches():
     [
         (CUDNN, "benchmark", True),
         (CUDNN, "allow_tf32", False),
-        (CUDNN, "fp32_precision", "tf32"),
-        (CUDNN.conv, "fp32_precision", "ieee"),
-        (CUDNN.rnn, "fp32_precision", "ieee"),
+        *([(CUDNN, "fp32_precision", "tf32")] if PARTS else []),
+        *((part, "fp32_precision", "ieee") for part in PARTS),
     ],
 )
 def test_repeatable_works_with_either_set_of_switches(request, owner, name, value):
@@ -62,7 +62,7 @@ def test_repeatable_works_with_either_set_of_switches(request, owner, name, valu
     setattr(owner, name, value)
     before = switches()
     with Hardware(torch.device("cuda"), "fp32").repeatable():
-        assert switches() == [True, False, "ieee", "ieee", False][: len(before)]
+        assert switches() == [True, False, *["ieee"] * len(PARTS), False][: len(before)]
     assert switches() == before
 
 

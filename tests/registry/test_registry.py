@@ -16,6 +16,7 @@ from monai_ext import registry
 from monai_ext.errors import InputError
 from monai_ext.registry import trust
 from monai_ext.transforms import guarded
+from tests.versions import unless_older_monai
 
 
 def test_every_class_that_we_export_is_registered():
@@ -79,7 +80,9 @@ def test_a_wrong_config_names_its_fault(config, message):
         ({"_target_": "StatsHandler"}, "is a handler"),
         ({"_target_": "resnet18", "pretrained": True}, "unless pretrained is off"),
         ({"_target_": "ResNetFeatures", "model_name": "resnet10"}, "unless pretrained is off"),
-        ({"_target_": "LPIPS", "pretrained": False}, "not among the components"),
+        pytest.param(
+            {"_target_": "LPIPS", "pretrained": False}, "not among the components", marks=unless_older_monai("lacks it")
+        ),
         ({"_target_": "TorchVisionFCModel", "weights": "DEFAULT"}, "not among the components"),
         ({"_target_": "SimulateDelayd", "keys": "a", "delay_time": 1e9}, "not among the components"),
     ],
@@ -89,6 +92,7 @@ def test_a_strangers_config_needs_trust(config, message):
         registry.build(config, trust=False)
 
 
+@unless_older_monai("lacks some of them")
 def test_the_list_names_only_real_components_and_all_of_ours_that_compute():
     known = set(registry.names(include_monai=True))
     assert [name for name in (trust._TRANSFORMS + trust._NETWORKS).split() if not {name, f"{name}d"} & known] == []

@@ -7,6 +7,7 @@ import torch
 from monai.data import MetaTensor
 
 import monai_ext.transforms
+from tests.versions import IS_NEW
 
 KEYS = ["image", "label"]
 MODES = ("bilinear", "nearest")
@@ -63,6 +64,9 @@ def calls(rank):
     def axes(*values):
         return values[:rank]
 
+    def order(letters):
+        return {"rotate_order": letters} if IS_NEW else {}
+
     motion = {"rotate_range": axes(0.5, 0.3, 1), "shear_range": (0.1, 0.2), "translate_range": axes(2, (1, 3), 1)}
     motion |= {"scale_range": axes(0.2, 0.1, 0.3), "prob": 0.7, "mode": MODES}
     angle = 0.4 if rank == 2 else (0.4, -0.2, 1.1)
@@ -79,7 +83,7 @@ def calls(rank):
     return [
         ("Affined", fixed),
         ("Affined", fixed | {"spatial_size": mixed, "shear_params": (0.1, 0.2), "padding_mode": "zeros"}),
-        ("Affined", fixed | {"align_corners": True, "spatial_size": small, "rotate_order": "zyx"}),
+        ("Affined", fixed | {"align_corners": True, "spatial_size": small} | order("zyx")),
         ("Affined", fixed | {"align_corners": True}),
         ("Affined", {"affine": np.eye(rank + 1) + np.eye(rank + 1, k=1) * 0.2137, "mode": MODES}),
         ("Affined", fixed | {"mode": (3, 0), "padding_mode": ("mirror", "constant")}),
@@ -88,7 +92,7 @@ def calls(rank):
         ("Rotated", {"angle": angle, "mode": MODES}),
         (
             "Rotated",
-            {"angle": angle, "mode": MODES, "keep_size": False, "padding_mode": "zeros", "rotate_order": "yxz"},
+            {"angle": angle, "mode": MODES, "keep_size": False, "padding_mode": "zeros"} | order("yxz"),
         ),
         ("Rotated", {"angle": angle, "mode": MODES, "align_corners": True, "padding_mode": "reflection"}),
         ("Rotated", {"angle": angle, "mode": ("bicubic" if rank == 2 else 1, "nearest")}),
@@ -191,7 +195,11 @@ def value_calls(rank):
             "RandSimulateLowResolutiond",
             often | {"downsample_mode": linear, "upsample_mode": linear, "align_corners": True},
         ),
-        ("RandSimulateLowResolutiond", often | {"downsample_mode": "area", "upsample_mode": "nearest-exact"}),
+        (
+            "RandSimulateLowResolutiond",
+            often
+            | {"downsample_mode": "area", "upsample_mode": "nearest-exact", "align_corners": False if IS_NEW else None},
+        ),
         ("EnsureChannelFirstd", {"channel_dim": -1}),
         ("EnsureChannelFirstd", {"channel_dim": "no_channel"}),
         ("EnsureTyped", {}),

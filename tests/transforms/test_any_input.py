@@ -13,6 +13,7 @@ from monai_ext.registry.signatures import parameters_of
 from monai_ext.transforms import guarded
 from tests.transforms import cases
 from tests.transforms.cases import CALLS, KEYS, each, full_sample, quiet, scan, seeded
+from tests.versions import IS_NEW
 
 pytestmark = quiet
 VALUES = np.random.default_rng(0).integers(0, 250, (2, 8, 9, 10)) * (np.arange(10) > 1)
@@ -52,6 +53,8 @@ def result_of(module, name, option, image):
 
 @pytest.mark.parametrize(("name", "option"), variants(INTENSITY + ROUNDING))
 def test_integers_give_what_monai_makes_of_their_floats(name, option):
+    if name == "RandIntensityRemap" and not IS_NEW:
+        pytest.skip("an older MONAI does not seed it")
     expected = result_of(mt, name, option, scan(VALUES.astype(np.float32)))
     for image in (*(scan(VALUES.astype(dtype)) for dtype in (np.uint8, np.int16, np.uint16)), VALUES.astype(np.uint8)):
         result = result_of(ours, name, option, image)

@@ -81,7 +81,8 @@ def test_the_classification_tutorials_chain(tmp_path, shape, dtype):
     for found, expected in zip(run(t), run(monai.transforms), strict=True):
         torch.testing.assert_close(found.as_tensor(), expected.as_tensor())
         torch.testing.assert_close(found.affine, expected.affine)
-        assert (found.meta.keys(), found.spatial_ndim) == (expected.meta.keys(), expected.spatial_ndim)
+        assert found.meta.keys() == expected.meta.keys()
+        assert getattr(found, "spatial_ndim", None) == getattr(expected, "spatial_ndim", None)
 
 
 @pytest.mark.parametrize(("name", "arguments"), [("Flip", {}), ("Resize", {"spatial_size": (4,)})])

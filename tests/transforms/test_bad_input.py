@@ -137,7 +137,7 @@ def test_an_output_past_the_limit(transform):
 
 def test_the_limit_is_on_what_is_computed_and_can_be_changed(monkeypatch):
     monkeypatch.setenv("MONAI_EXT_MAX_VOXELS", "100")
-    patch = t.Compose([t.Spacingd("image", 0.0001), t.CenterSpatialCropd("image", 8)], lazy=True)
+    patch = t.Compose([t.Spacingd("image", 0.0003), t.CenterSpatialCropd("image", 8)], lazy=True)
     assert patch(image(1, 8, 8, 8))["image"].shape == (1, 8, 8, 8)
     with pytest.raises(ValueError, match="limit of 100; set MONAI_EXT_MAX_VOXELS"):
         t.SpatialPadd("image", 9)(image(1, 8, 8, 8))

@@ -7,6 +7,7 @@ import torch
 
 import monai_ext.transforms as ours
 from tests.transforms.cases import assert_affine_is_true, promised_indices, quiet, ramp, seeded
+from tests.versions import unless_older_monai
 
 pytestmark = quiet
 UPRIGHT = np.diag([1, 1.5, 2, 1])
@@ -18,6 +19,7 @@ def test_spline_order_0_breaks_ties_as_monai_does(pixdim):
     assert ours.Spacing(pixdim, mode=0)(source).equal(mt.Spacing(pixdim, mode=0)(source))
 
 
+@unless_older_monai("runs these calls itself")
 def test_a_spline_with_aligned_corners_lies_where_its_affine_says():
     source = ramp((12, 11, 10))
     assert_affine_is_true(ours.Spacing(0.7, mode=1, align_corners=True)(source), source)

@@ -1,7 +1,6 @@
 """Each class against MONAI's of the same name."""
 
 import copy
-import inspect
 import pickle
 import re
 
@@ -13,6 +12,7 @@ from monai.data import MetaTensor, set_track_meta, to_affine_nd
 
 import monai_ext.transforms
 from monai_ext import registry
+from monai_ext.registry.signatures import parameters_of
 from tests.transforms.cases import (
     CALLS,
     KEYS,
@@ -26,6 +26,7 @@ from tests.transforms.cases import (
     theirs,
     value_calls,
 )
+from tests.versions import IS_NEW
 
 pytestmark = quiet
 RESIZES = re.compile("Resized|Zoomd")
@@ -33,7 +34,8 @@ REPLACED = [name for name in registry.names("transform") if hasattr(monai.transf
 
 
 def records_a_false_affine(name, arguments):
-    return "Elastic" in name or (name == "Affined" and "align_corners" in arguments) or name == "RandAffined"
+    aligning = ("Affined",) if IS_NEW else ("Affined", "Resized")
+    return "Elastic" in name or (name in aligning and "align_corners" in arguments) or name == "RandAffined"
 
 
 @every_call
@@ -90,6 +92,8 @@ def test_lazy_equals_eager(rank, name, arguments):
 
 @pytest.mark.parametrize(("rank", "name", "arguments"), [call for call in CALLS if not RESIZES.search(call.id)])
 def test_lazy_equals_eager_in_monais_compose(rank, name, arguments):
+    if name == "Affined" and "align_corners" in arguments and not IS_NEW:
+        pytest.skip("an older MONAI's resolver stretches these")
     assert_lazy_equals_eager(monai.transforms.Compose, rank, name, arguments)
 
 
@@ -190,7 +194,7 @@ def test_has_monais_arguments_and_aliases(name):
     mine, reference = getattr(monai_ext.transforms, name), getattr(monai.transforms, name)
     assert issubclass(mine, reference)
     assert mine is not reference
-    parameters, wanted = inspect.signature(mine).parameters, inspect.signature(reference).parameters
+    parameters, wanted = parameters_of(mine), parameters_of(reference)
     assert [p for p in parameters.values() if p.name in wanted] == list(wanted.values())
     assert all(p.kind is p.KEYWORD_ONLY for p in parameters.values() if p.name not in wanted)
     for alias, value in vars(monai.transforms).items():

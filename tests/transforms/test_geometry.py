@@ -6,6 +6,7 @@ import torch
 from monai.data import MetaTensor
 
 import monai_ext.transforms as t
+from monai_ext.transforms.deferred.deferring import keep_true_corners
 from tests.transforms.cases import (
     AFFINES,
     CALLS,
@@ -20,6 +21,7 @@ from tests.transforms.cases import (
     ramp,
     scan,
 )
+from tests.versions import unless_older_monai
 
 pytestmark = quiet
 
@@ -35,7 +37,8 @@ def is_plain_sampling(call):
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(("rank", "name", "arguments"), list(filter(is_plain_sampling, CALLS)))
 def test_the_affine_is_true(rank, name, arguments, lazy):
-    pipeline = t.Compose([ours(name, arguments)], lazy=lazy).set_random_state(3)
+    keep_true_corners(step := ours(name, arguments))
+    pipeline = t.Compose([step], lazy=lazy).set_random_state(3)
     sample = full_sample(rank) | {"image": ramp(SHAPES[rank], AFFINES[rank])}
     for _ in range(5 if name.startswith("Rand") else 1):
         for result in each(pipeline(sample)):
@@ -52,6 +55,7 @@ def test_the_affine_is_true(rank, name, arguments, lazy):
     ],
 )
 def test_the_affine_is_true_where_monais_is_not(transform):
+    keep_true_corners(transform)
     source = ramp((16, 16, 16))
     for _ in range(20):
         assert_affine_is_true(transform({"image": source})["image"], source)
@@ -82,6 +86,7 @@ def test_deformations_invert(transform, atol):
     np.testing.assert_allclose(back.affine, source.affine, atol=1e-9)
 
 
+@unless_older_monai("leaves these as they were")
 def test_pixdim_follows_the_affine_and_the_callers_stays():
     image = MetaTensor(torch.rand(1, 8, 8, 8), meta={"pixdim": np.ones(8, np.float32), "filename_or_obj": "a.nii"})
     sample = {"image": image, "image_meta_dict": image.meta}

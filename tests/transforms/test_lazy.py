@@ -21,6 +21,7 @@ from tests.transforms.cases import (
     quiet,
     ramp,
 )
+from tests.versions import unless_older_monai
 
 pytestmark = quiet
 
@@ -179,6 +180,7 @@ def test_an_eager_step_finishes_what_is_pending():
 
 
 @pytest.mark.parametrize("lazy", [False, True])
+@unless_older_monai("reads that variable on import")
 def test_with_tracing_off_there_is_a_true_affine_and_no_history(monkeypatch, lazy):
     monkeypatch.setenv("MONAI_TRACE_TRANSFORM", "0")
     source = ramp((12, 12, 12))

@@ -16,6 +16,7 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.monai_readers import CheckedNiftiReader
 from monai_ext.transforms import LoadImaged
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
+from tests.versions import unless_older_monai
 
 OPTIONS = [
     {},
@@ -79,6 +80,7 @@ def test_nifti_gives_monais_voxels_and_metadata(tmp_path, seed):
     assert_same_as_monai([path, path] if seed % 5 == 0 else path, **options)
 
 
+@unless_older_monai("cannot add the channel axis without metadata")
 def test_without_metadata_and_with_complex_voxels(tmp_path):
     assert_same_as_monai(write_nifti(tmp_path / "a.nii", VOXELS * np.complex64(1j)), dtype=None)
     set_track_meta(False)

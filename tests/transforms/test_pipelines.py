@@ -14,6 +14,7 @@ from monai.data import MetaTensor
 
 import monai_ext.transforms as t
 from tests.transforms.cases import KEYS, MODES, assert_same_voxels, noisy_sample, quiet, ramp, scan
+from tests.versions import unless_older_monai
 
 pytestmark = quiet
 
@@ -117,6 +118,7 @@ def test_invertd_after_spawned_workers():
 
 
 @pytest.mark.parametrize("filled_by", [t, monai.transforms])
+@unless_older_monai("cannot read its own cache of MetaTensors")
 def test_a_persistent_cache_opens_and_inverts(tmp_path, filled_by):
     def dataset(library):
         return monai.data.PersistentDataset(

@@ -16,6 +16,7 @@ import monai_ext.transforms as t
 from monai_ext.errors import InputError
 from tests.transforms.cases import SHAPES, scan, seeded, value_calls
 from tests.transforms.chains import assert_is_monais
+from tests.versions import IS_NEW, unless_older_monai
 
 every_call = pytest.mark.parametrize(
     ("rank", "name", "arguments"),
@@ -45,7 +46,8 @@ def results(mine, given, reference, same):
     Where MONAI fails on whole numbers or cuts off their fractions, test_any_input.py has what we give.
     """
     is_whole = str((same["a"] if isinstance(same, dict) else same).dtype) == "torch.int16"
-    if is_whole and type(mine).__name__.removeprefix("Rand").startswith("Shift"):
+    cutting = ("Shift",) if IS_NEW else ("Shift", "Normalize")
+    if is_whole and type(mine).__name__.removeprefix("Rand").startswith(cutting):
         return None, None
     try:
         expected = reference(same)
@@ -63,7 +65,7 @@ def assert_same(found, expected):
     assert_is_monais(*(x.detach() if isinstance(x, torch.Tensor) else x for x in (found, expected)))
     if isinstance(expected, MetaTensor):
         assert found.meta.keys() == expected.meta.keys()
-        assert found.spatial_ndim == expected.spatial_ndim
+        assert getattr(found, "spatial_ndim", None) == getattr(expected, "spatial_ndim", None)
         assert torch.equal(found.affine, expected.affine)
         assert [record["class"] for record in found.applied_operations] == [
             r["class"] for r in expected.applied_operations
@@ -101,6 +103,8 @@ def test_the_array_form_is_monais(rank, name, arguments, kind):
 
 @every_call
 def test_without_metadata_tracking_and_after_pickling(rank, name, arguments, untracked):
+    if "LowResolution" in name and not IS_NEW:
+        pytest.skip("an older MONAI makes a MetaTensor all the same")
     mine, reference = both(name, "a", **arguments)
     found = pickle.loads(pickle.dumps(mine))({"a": torch.from_numpy(image(rank))})
     assert_same(found["a"], reference({"a": torch.from_numpy(image(rank))})["a"])
@@ -124,6 +128,7 @@ def test_percentiles_of_more_than_a_million_voxels(lower):
 
 
 @pytest.mark.parametrize("arguments", [{}, {"nonzero": True}, {"nonzero": True, "channel_wise": True}])
+@unless_older_monai("has no inverse for it")
 def test_normalising_inverts(arguments):
     source = scan(np.tile(np.float32([0, 1, 2, 3]), (2, 5, 4, 1)))  # The 2 becomes 0, and must come back.
     transform = t.Compose([t.Flipd("a", 2), t.NormalizeIntensityd("a", **arguments)])

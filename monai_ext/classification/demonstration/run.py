@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 from monai_ext.classification.demonstration.brain_crops import template_path, write_crops
-from monai_ext.classification.evaluation.run import PREDICTIONS
 from monai_ext.classification.prediction import predict
 from monai_ext.classification.training.run import train
 from monai_ext.io.locks import folder_lock
+from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.models.folder import check_free
 
@@ -71,9 +71,7 @@ def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = 
 
         write_crops(template, folder / "crops")
         train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
-        done = predict(
-            folder / "model", folder / "crops" / "test", folder / PREDICTIONS, overwrite=True, progress=progress
-        )
+        done = predict(folder / "model", folder / "crops" / "test", folder / TABLE, overwrite=True, progress=progress)
         with done.out.open(encoding="utf-8", newline="") as file:
             right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
     return Outcome(out=folder, count=done.count, failures=done.failures, metrics={"accuracy": sum(right) / len(right)})

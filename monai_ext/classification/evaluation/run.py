@@ -21,6 +21,7 @@ from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.locks import file_lock, folder_lock
+from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
@@ -32,7 +33,6 @@ from monai_ext.models.pool import Pool
 
 _FORMAT = 1
 METRICS = "metrics.json"
-PREDICTIONS = "predictions.csv"
 REPORT = "report.html"
 
 
@@ -92,7 +92,7 @@ def evaluate(
     folder, hardware, tta = Path(out), Hardware.choose(device, precision), at_least("tta", tta, 1)
     check_backend(backend, hardware)
     distributed.join(hardware.device)
-    with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / PREDICTIONS)):
+    with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / TABLE)):
         samples = labelled_samples(
             data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
         )
@@ -101,7 +101,7 @@ def evaluate(
         numbers = class_numbers(samples, opened.classes)
         distributed.on_first(lambda: _check_folder(folder, overwrite))
         task = Classifying(opened, precision=precision, backend=backend, tta=tta)
-        job = open_job(task, samples, folder / PREDICTIONS, overwrite=overwrite)
+        job = open_job(task, samples, folder / TABLE, overwrite=overwrite)
         for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
             (folder / name).unlink(missing_ok=True)
         if distributed.rank() == 0:

@@ -61,6 +61,8 @@ def _content(value: Any) -> Any:
             return str(plain.dtype), tuple(plain.shape), plain.reshape(-1).view(torch.uint8).numpy(), vars(value)
         case ModuleType():
             return value.__name__, _release(value.__name__)
+        case np.ufunc():  # Those of NumPy 1 do not say what a pickle would hold.
+            return value.__name__, np.__version__
         case Logger():
             return ()
         case type() | FunctionType() if release := _release(value.__module__):

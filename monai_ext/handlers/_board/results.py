@@ -95,7 +95,10 @@ class ResultsHandler(BoardHandler):
             # Postprocessing brings the output's label, not the batch's, into the prediction's form.
             labels = labels if (processed := _labels_of(output)) is None else processed
         if not _is_batch(predicted) or not _is_batch(labels):
-            raise InputError("there is no prediction or no label; pass an output_transform that returns both")
+            raise InputError(
+                "there is no prediction or no label; pass an output_transform that returns both, "
+                'or have the step return {"pred": ..., "label": ...}'
+            )
         if len(predicted) != len(labels):
             raise InputError(f"there are {len(predicted)} predictions for {len(labels)} labels")
 

@@ -47,6 +47,7 @@ class BeforeStep:
 
     PyTorch's global hook serves, because a plain engine does not say which optimizers it has. A gradient scaler has
     unscaled the gradients by then, and does not step at all after an overflow, unless the optimizer is fused.
+    A step with a closure, as Lightning takes it, has no gradients until the closure has run.
     """
 
     def __init__(self, engine: Engine, callback: Callable[[Optimizer], None]) -> None:
@@ -69,9 +70,20 @@ class BeforeStep:
             self._hook.remove()
         self._hook = self._thread = None
 
-    def _before_step(self, optimizer: Optimizer, _args: Any, _kwargs: Any) -> None:
-        if self._thread == threading.get_ident():
+    def _before_step(self, optimizer: Optimizer, args: tuple, kwargs: dict[str, Any]) -> tuple | None:
+        if self._thread != threading.get_ident():
+            return None
+        closure = args[1] if len(args) == 2 else kwargs.get("closure")
+        if not callable(closure):
             self._callback(optimizer)
+            return None
+
+        def then_call_back() -> Any:
+            loss = closure()
+            self._callback(optimizer)
+            return loss
+
+        return ((args[0], then_call_back), kwargs) if len(args) == 2 else (args, kwargs | {"closure": then_call_back})
 
 
 def overflowed(optimizer: Optimizer) -> bool:

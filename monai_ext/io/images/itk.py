@@ -57,7 +57,7 @@ def _read(header: Path, kind: str, payload: Payload, path: Path) -> ItkImage:
         shape = (*size, channels) if channels > 1 else size
         if len(size) < 2 or sum(length > 1 for length in (*size[3:], channels)) > 1:
             raise InputError(f"its shape is {shape}; a scan has two or three axes, and one more for channels")
-        affine = _affine(reader)
+        affine = _left_anterior_affine(payload.fields, _affine(reader)) if kind == NRRD else _affine(reader)
         check_size(shape)
         check_payload(payload, shape, int(bits[1]) // 8)
         image = reader.Execute()
@@ -86,6 +86,16 @@ def _affine(reader: Any) -> np.ndarray:
     if not is_usable(affine):
         raise InputError("its affine is singular or not finite")
     return LPS_TO_RAS @ affine
+
+
+def _left_anterior_affine(header: dict[str, str], affine: np.ndarray) -> np.ndarray:
+    """SimpleITK 2.4 mirrors the wrong axis of a LAS space, so there the header's own numbers count."""
+    if header.get("space", "").lower() not in ("las", "left-anterior-superior"):
+        return affine
+    for field, columns in (("spacedirections", range(3)), ("spaceorigin", [3])):
+        for column, vector in zip(columns, re.findall(r"\((.+?)\)", header.get(field, "")), strict=False):
+            affine[:3, column] = np.array(vector.split(","), float) * [-1, 1, 1]
+    return affine
 
 
 def _doubt_about_nrrd(header: dict[str, str], fields: dict[str, str]) -> str | None:

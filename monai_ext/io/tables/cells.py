@@ -13,3 +13,8 @@ def as_text_cell(text: str) -> str:
     Plain numbers such as ``-1`` stay as they are.
     """
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def from_text_cell(cell: str) -> str:
+    """Undo `as_text_cell`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -3,10 +3,13 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import naming
-from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.io.tables.cells import as_text_cell, from_text_cell
+
+TABLE = "predictions.csv"  # Its name where a job writes a whole folder.
 
 
 def header_for(classes: Sequence[str]) -> list[str]:
@@ -41,3 +44,15 @@ def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:
             yield from rows
         except csv.Error as error:
             raise InputError(refusal) from error
+
+
+def as_dataframe(path: Path) -> Any:
+    """Names stay text, be they ``001`` or ``NA``. A scan that failed has NaN for its probabilities."""
+    try:
+        import pandas
+    except ModuleNotFoundError as error:
+        raise InputError("a DataFrame needs pandas; run: pip install pandas") from error
+    table = pandas.read_csv(path, dtype=str, keep_default_na=False)
+    for name in table:
+        table[name] = table[name].map((lambda cell: float(cell or "nan")) if name.startswith("p_") else from_text_cell)
+    return table

@@ -44,7 +44,8 @@ def read_workbook(path: Path, required: Sequence[str], optional: Sequence[str] =
 def _sheets(path: Path) -> dict[str, Lines]:
     try:
         # Its warnings are about styles and validation rules that it would lose on saving.
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
             texts = _texts(file)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -82,7 +82,8 @@ def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
     openvino = _openvino()
     # Traced on noise and checked on a scan, so that a branch which depends on the values has a chance to show.
     noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
+    with torch.no_grad(), warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
+        warnings.simplefilter("ignore")
         traced = torch.jit.trace(copy.deepcopy(network), noise, check_trace=False)
         converted = openvino.convert_model(traced, example_input=noise, input=[list(shape)])
         openvino.save_model(converted, Path(folder, _PARTS[0]), compress_to_fp16=False)

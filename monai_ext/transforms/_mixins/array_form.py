@@ -58,7 +58,8 @@ class PlannedArray(Stepping):
             if volume is not None and volume.is_image:
                 if self._guides:
                     self._check_guides({name: self._option(options, name) for name in self._guides}, volumes)
-                if self._can_plan(volume, options):
+                stretches = self._stretches and self._keeps_the_stretch(self._option(options, "align_corners"))
+                if self._can_plan(volume, options) and not stretches:
                     return self._transform(volume, options)
                 check_output(KEY, volume, self._largest_shape(volume, options))
             eager = options | ({"lazy": False} if isinstance(self, LazyTrait) else {})

@@ -4,6 +4,7 @@ import contextvars
 import functools
 import inspect
 import math
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -54,6 +55,17 @@ class Stepping(Deferring):
     _growing: Mapping[str, Any] = {}
     _guides: ClassVar[tuple[str, ...]] = ()  # The arguments that name or hold what places the step, such as a mask.
     _may_pad: ClassVar[bool] = False
+    _stretches = False  # Whether the installed MONAI's class has the fault that `_keeps_the_stretch` names.
+
+    def _keeps_the_stretch(self, aligns_corners: Any) -> bool:
+        """Networks have been trained on these numbers, and MONAI's own code gives them."""
+        if aligns_corners:
+            warnings.warn(
+                f"before MONAI 1.6, {type(self).__name__} with align_corners=True stretches by up to half a voxel, "
+                "so MONAI's own slower code runs; leave that argument out, or upgrade MONAI",
+                stacklevel=1,
+            )
+        return bool(aligns_corners)
 
     def _check_guides(self, guides: Mapping[Hashable, Any], volumes: Volumes) -> None:
         images = {key: guide for key, value in guides.items() if (guide := as_volume(value)) and guide.is_image}
@@ -150,7 +162,7 @@ class Planned(Stepping):
         try:
             if not are_images:
                 return self._leave_to_monai(sample)
-            if self._can_plan(volumes):
+            if self._can_plan(volumes) and not (self._stretches and self._keeps_the_stretch(any(self.align_corners))):
                 result = self._transform(sample, volumes, lazy)
             else:
                 for key, volume in volumes.items():

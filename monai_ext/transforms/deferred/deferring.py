@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
 
+from monai_ext._monai.drift import has_changed
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
 from monai_ext.transforms.deferred.volume import Volume, finished
 
@@ -26,6 +28,8 @@ class Deferring(MonaiTransform):
             call: Any = FunctionType(_CALL, globals(), "__call__")
             call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
             cls.__call__ = call  # type: ignore[method-assign]
+            if has_changed(cls.__name__):
+                cls._defer = _handed_back(cls.__name__)  # type: ignore[method-assign]
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         """As MONAI's ``__call__``, but a `Volume` may stand for any array that it takes or returns."""
@@ -44,6 +48,20 @@ class Deferring(MonaiTransform):
 
 
 _CALL = Deferring.__call__.__code__
+
+
+def _handed_back(name: str) -> Any:
+    """A `_defer` for a class whose original has changed in an untested MONAI."""
+
+    @functools.cache
+    def warn() -> None:
+        warnings.warn(f"{name} has changed in this MONAI, so its own slower code runs; upgrade monai_ext", stacklevel=2)
+
+    def _defer(self: Deferring, *args: Any, **kwargs: Any) -> Any:
+        warn()
+        return self._by_monai(*args, **kwargs)
+
+    return _defer
 
 
 def _after_us(cls: type) -> tuple[type, ...]:
@@ -77,6 +95,12 @@ def survey(transform: Any, sample: dict) -> None:
     """Have a sampler count now what its draws will need, so that a cache can keep the counts."""
     if hasattr(transform, "_survey"):
         transform._survey(sample)
+
+
+def keep_true_corners(transform: Any) -> None:
+    """Have one of ours align corners as MONAI 1.6 does, whichever version is installed."""
+    if getattr(transform, "_stretches", False):
+        transform._stretches = False
 
 
 def recast(instance: Any, kind: type | None = None) -> Any:

@@ -13,6 +13,7 @@ from monai.data import MetaObj, MetaTensor, get_track_meta
 from monai.utils import LazyAttr, MetaKeys, SpaceKeys, TraceKeys, convert_to_tensor
 
 from monai_ext._monai.meta_tensors import HELD_APART, IS_BATCH, SPATIAL_NDIM, meta_tensor
+from monai_ext._monai.versions import UPDATES_PIXDIM
 from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, product, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -144,8 +145,8 @@ class Volume:
         meta, affine = dict(self.meta or (_NEW_META if self.has_moved else {})), self.stored_affine
         if self.has_moved or MetaKeys.AFFINE in meta:
             meta[MetaKeys.AFFINE] = torch.from_numpy(affine.copy())
-        if self.has_moved and getattr(pixdim := meta.get(MetaKeys.PIXDIM), "shape", None) == (8,):  # NIfTI's field.
-            meta[MetaKeys.PIXDIM] = pixdim = pixdim.copy() if type(pixdim) is np.ndarray else MetaObj.copy_items(pixdim)
+        if self.has_moved and UPDATES_PIXDIM and getattr(pixdim := meta.get("pixdim"), "shape", None) == (8,):
+            meta["pixdim"] = pixdim = pixdim.copy() if type(pixdim) is np.ndarray else MetaObj.copy_items(pixdim)
             for axis, size in enumerate(voxel_sizes(affine, len(affine) - 1).tolist(), start=1):
                 pixdim[axis] = size
         return meta

@@ -7,6 +7,7 @@ import torch
 from monai import transforms as monai
 
 from monai_ext._monai.transforms import NORMALISING_HOOKS
+from monai_ext._monai.versions import NORMALISING_INVERTS
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
@@ -47,7 +48,8 @@ class NormalizeIntensity(Valued, monai.NormalizeIntensity):
             voxels = voxels.then(Operation(Code.STANDARDISE_NONZERO, sub, div))
         else:
             voxels = voxels.then(Operation(Code.ADD, -sub), Operation(Code.DIVIDE, div))
-        return volume.tracked(voxels).recorded(self, {"sub": subs, "div": divs} | details)
+        volume = volume.tracked(voxels)
+        return volume.recorded(self, {"sub": subs, "div": divs} | details) if NORMALISING_INVERTS else volume
 
     def _given(self, value: Any, count: int) -> list[Any] | None:
         """A number or None for each group of voxels; or None for an array, or a list of the wrong length."""

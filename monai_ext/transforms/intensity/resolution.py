@@ -7,6 +7,7 @@ import torch
 from monai import transforms as monai
 
 from monai_ext._monai.draws import is_hit
+from monai_ext._monai.versions import LOW_RESOLUTION_ALIGNS_BOTH_WAYS
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
@@ -37,14 +38,15 @@ class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
         if len(shape) not in _SMOOTH_MODES or not set(modes) <= {*_PLAIN_MODES, *_SMOOTH_MODES[len(shape)]}:
             return None
         coarse = [max(round(size * self.zoom_factor), 1) for size in shape]
-        down, up = self._taps(shape, coarse, modes[0]), self._taps(coarse, shape, modes[1])
+        down = self._taps(shape, coarse, modes[0], LOW_RESOLUTION_ALIGNS_BOTH_WAYS)
+        up = self._taps(coarse, shape, modes[1], True)
         if not modes[0].startswith("nearest"):
             return sample_taps(sample_taps(voxels, down), up)
         through = [second._replace(voxel=first.voxel[0][second.voxel]) for first, second in zip(down, up, strict=True)]
         return sample_taps(voxels, through)
 
-    def _taps(self, sizes: Sequence[int], counts: Sequence[int], mode: str) -> list[Taps]:
-        keeps_corners = bool(self.align_corners) and mode not in _PLAIN_MODES
+    def _taps(self, sizes: Sequence[int], counts: Sequence[int], mode: str, may_align: bool) -> list[Taps]:
+        keeps_corners = may_align and bool(self.align_corners) and mode not in _PLAIN_MODES
         return [resize_taps(size, count, mode, keeps_corners) for size, count in zip(sizes, counts, strict=True)]
 
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:

@@ -87,7 +87,9 @@ def test_intervals_match_scipys_and_repeats_of_a_patient_do_not_narrow_them():
         ranks = (stats.rankdata(score, axis=axis) * labels).sum(axis)
         return (ranks - positives * (positives + 1) / 2) / (positives * (120 - positives))
 
-    expected = stats.bootstrap((labels, score), auc, paired=True, method="percentile", rng=random).confidence_interval
+    expected = stats.bootstrap(
+        (labels, score), auc, paired=True, method="percentile", random_state=random
+    ).confidence_interval
     found = with_intervals(labels, scores, range(120), "ab")["intervals"]["auc"]
     assert found == pytest.approx(expected, abs=0.01)
     repeated = with_intervals(np.tile(labels, 5), np.tile(scores, (5, 1)), [*range(120)] * 5, "ab")

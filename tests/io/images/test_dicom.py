@@ -6,12 +6,13 @@ import pytest
 import SimpleITK
 from pydicom import uid
 from pydicom.data import get_testdata_file
-from pydicom.encaps import encapsulate, generate_frames
+from pydicom.encaps import encapsulate
 
 from monai_ext.errors import InputError
 from monai_ext.io import read_scan
 from monai_ext.io.discovery.search import find_scans
 from monai_ext.io.images.dicom.pixels import pixels_of
+from monai_ext.io.images.dicom.versions import compressed_frames
 from tests.io.writers import AFFINE, FLIP, VOXELS, assert_same_in_world, dataset, enhanced, random_affine, save, slices
 
 LONG = np.random.default_rng(1).integers(-1000, 1000, (6, 5, 8)).astype(np.int16)
@@ -27,10 +28,11 @@ def compress_with_gdcm(image, compressor, scratch):
     for plane in image.pixel_array.reshape(-1, image.Rows, image.Columns):
         SimpleITK.WriteImage(SimpleITK.GetImageFromArray(plane), str(scratch), True, compressor=compressor)
         encoded = pydicom.dcmread(scratch)
-        frames += generate_frames(encoded.PixelData, number_of_frames=1)
+        frames += compressed_frames(encoded, 1)
     image.file_meta.TransferSyntaxUID = encoded.file_meta.TransferSyntaxUID
     assert image.file_meta.TransferSyntaxUID.is_compressed
     image.PixelData = encapsulate(frames)
+    image["PixelData"].is_undefined_length = True
     return image
 
 
@@ -89,7 +91,10 @@ def test_one_real_slice_in_other_encodings(tmp_path, name):
 def test_no_preamble_and_no_suffix(tmp_path):
     for number, image in enumerate(slices()):
         del image.file_meta
-        image.save_as(tmp_path / str(number), implicit_vr=True, little_endian=True)
+        with (tmp_path / str(number)).open("wb") as file:
+            stream = pydicom.filebase.DicomFileLike(file)
+            stream.is_implicit_VR = stream.is_little_endian = True
+            pydicom.filewriter.write_dataset(stream, image)
     assert find_scans(tmp_path) == [tmp_path]
     assert_same_in_world(read_scan(tmp_path), VOXELS, AFFINE)
 
@@ -98,7 +103,9 @@ def test_colours_become_channels(tmp_path):
     colours = np.random.default_rng(0).integers(0, 255, (4, 5, 6, 3), dtype=np.uint8)
     series = slices()
     for image, plane in zip(series, colours, strict=True):
-        image.set_pixel_data(plane, "RGB", 8)
+        image.update({"SamplesPerPixel": 3, "PhotometricInterpretation": "RGB", "PlanarConfiguration": 0})
+        image.update({"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0})
+        image.PixelData = plane.tobytes()
     np.testing.assert_array_equal(read_scan(save(tmp_path, series)), colours.T)
 
 
@@ -178,7 +185,10 @@ def moved(image, axis, mm):
         (lambda s: s[2].pop("ImagePositionPatient"), r"2\.dcm has no ImagePositionPatient"),
         (lambda s: s[2].update({"ImageType": ["ORIGINAL", "PRIMARY", "MOSAIC"]}), "Siemens mosaic"),
         (lambda s: [image.update({"Rows": 60000, "Columns": 60000}) for image in s], "past the limit"),
-        (lambda s: [image.update({"Rows": 800, "Columns": 800}) for image in s], r"0\.dcm is damaged.*less than"),
+        (
+            lambda s: [image.update({"Rows": 800, "Columns": 800}) for image in s],
+            r"0\.dcm is damaged.*(less than|doesn't match the) expected",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -246,7 +256,7 @@ def test_folder_without_images(tmp_path):
 
 
 def test_a_palette_gives_three_channels():
-    image = pydicom.dcmread(sample_file("examples_palette.dcm"))
+    image = pydicom.dcmread(sample_file("examples_palette.dcm") or pytest.skip("pydicom 2 does not ship the file"))
     red = np.frombuffer(image.RedPaletteColorLookupTableData, "<u2")
     pixels = pixels_of(image)
     assert pixels.shape == (1, image.Rows, image.Columns, 3)

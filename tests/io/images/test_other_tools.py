@@ -89,7 +89,8 @@ def test_a_qform_that_mirrors_the_sform(tmp_path, read, flips, warns):
     image = nib.Nifti1Image(VOXELS, OBLIQUE)
     image.header.set_qform(OBLIQUE @ np.diag([*flips, 1]) + np.eye(4, k=3) * 40, 1)
     image.to_filename(tmp_path / "a.nii")
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         assert_same_in_world(read(tmp_path / "a.nii"), VOXELS, OBLIQUE)
     assert ["qform is a mirror image" in str(each.message) for each in caught] == [True] * warns
 

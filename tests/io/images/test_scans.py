@@ -38,7 +38,7 @@ def test_matches_nibabel(tmp_path, seed):
     random = np.random.default_rng(seed)
     shape = tuple(random.integers(1, 7, random.choice([3, 4])))
     affine = nib.affines.from_matvec(
-        Rotation.random(rng=random).as_matrix() * random.uniform(0.3, 5, 3) * random.choice([-1, 1], 3),
+        Rotation.random(None, random).as_matrix() * random.uniform(0.3, 5, 3) * random.choice([-1, 1], 3),
         random.normal(0, 50, 3),
     )
     kind = [nib.Nifti1Image, nib.Nifti2Image][seed % 2]

@@ -4,14 +4,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
 
 from monai_ext.errors import InputError
 from monai_ext.io.images.dicom.frames import frame_count
+from monai_ext.io.images.dicom.versions import (
+    apply_color_lut,
+    apply_modality_lut,
+    compressed_frames,
+    encoding_of,
+    pixel_array,
+    save,
+)
 
 # pydicom decodes the rest by itself or with Pillow.
-_FOR_SIMPLEITK = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+_JPEG_LOSSLESS = "1.2.840.10008.1.2.4.57"  # Its name means another syntax in pydicom 2.
+_FOR_SIMPLEITK = (uid.JPEGExtended12Bit, _JPEG_LOSSLESS, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
 _LAYOUT = (
     *("SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "NumberOfFrames", "Rows", "Columns"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
@@ -28,7 +37,7 @@ def pixels_of(dataset: Dataset) -> np.ndarray:
     if not any(keyword in dataset for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise InputError("it ends before its pixels do")
     if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit, little = dataset.original_encoding
+        implicit, little = encoding_of(dataset)
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     pixels = by_simpleitk(dataset) if needs_simpleitk(dataset) else pixel_array(dataset)
@@ -49,10 +58,9 @@ def by_simpleitk(dataset: Dataset) -> np.ndarray:
     Given the file itself, SimpleITK would scale every frame as the first is scaled, and invert MONOCHROME1.
     """
     import SimpleITK
-    from pydicom.encaps import generate_frames
 
     count = frame_count(dataset)
-    ends = [frame.rstrip(b"\0\xff")[-2:] for frame in generate_frames(dataset.PixelData, number_of_frames=count)]
+    ends = [frame.rstrip(b"\0\xff")[-2:] for frame in compressed_frames(dataset, count)]
     if ends != [_END_OF_IMAGE] * count:
         raise InputError("its compressed pixels end early")
     bare = Dataset()
@@ -66,7 +74,7 @@ def by_simpleitk(dataset: Dataset) -> np.ndarray:
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
     with TemporaryDirectory() as folder:
         path = Path(folder) / "pixels.dcm"
-        bare.save_as(path, enforce_file_format=True)
+        save(bare, path)
         try:
             return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path), imageIO="GDCMImageIO"))
         except RuntimeError as error:
