@@ -217,3 +217,10 @@ def test_monais_own_steps_are_drawn_where_they_truly_lie(case):
 def test_a_wrong_sample_or_pipeline_is_named(sample, options, message):
     with pytest.raises(InputError, match=message):
         preview_pipeline(sample, **options)
+
+
+def test_a_bare_array_is_given_no_anatomy():
+    image = np.random.default_rng(0).random((1, 12, 12, 12), np.float32)
+    found = np.asarray(preview_pipeline({"image": image}, pipeline=transforms.Identityd("image"), count=1))
+    expected = np.asarray(Overlay(image, title="Sample 1", channels=[0]).planes(size=190))
+    np.testing.assert_array_equal(found[-len(expected) :], expected)

@@ -1,10 +1,12 @@
 """What differs between the versions of MONAI that we support. Ours give the installed version's results."""
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import monai
 from monai import transforms
+from monai.transforms.spatial.functional import zoom
 from monai.utils import MetaKeys
 from packaging.version import Version
 
@@ -13,7 +15,7 @@ VERSION = Version(monai.__version__).release[:2]
 UPDATES_PIXDIM = hasattr(MetaKeys, "PIXDIM")  # NIfTI's field of voxel sizes, which then follows the affine.
 NORMALISING_INVERTS = issubclass(transforms.NormalizeIntensity, transforms.InvertibleTransform)
 SPACING_UPDATES_META_DICTS = VERSION >= (1, 6)
-ZOOM_PASSES_PAD_OPTIONS = VERSION >= (1, 6)
+ZOOM_PASSES_PAD_OPTIONS = "kwargs" in signature(zoom).parameters
 LOW_RESOLUTION_ALIGNS_BOTH_WAYS = VERSION >= (1, 6)
 COMPOSES_SHEARS = VERSION >= (1, 6)  # Before, one matrix holds all the coefficients.
 # With align_corners=True, rotating or resampling stretches the voxels by up to half of one, and no affine says so.

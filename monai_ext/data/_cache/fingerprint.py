@@ -20,7 +20,8 @@ from monai.transforms import Compose, Transform
 
 from monai_ext.transforms.deferred.deferring import noted_while_running
 
-_NOT_CODE = {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "__firstlineno__", "_abc_impl"}
+_NOT_CODE = {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "_abc_impl"}
+_NOT_CODE |= {"__firstlineno__", "__static_attributes__"}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 
