@@ -10,6 +10,7 @@ import sysconfig
 from collections.abc import Iterator
 from importlib import metadata
 from logging import Logger
+from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -64,6 +65,8 @@ def _content(value: Any) -> Any:
             return value.__name__, _release(value.__name__)
         case np.ufunc():  # Those of NumPy 1 do not say what a pickle would hold.
             return value.__name__, np.__version__
+        case PurePath():  # Python 3.13 pickles the pieces that it was joined from.
+            return [str(value)]
         case Logger():
             return ()
         case type() | FunctionType() if release := _release(value.__module__):
