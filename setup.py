@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 setup(
     name="monai-ext",
     version="0.1.0",
-    description="Fast training pipelines, truthful TensorBoard handlers and 3D classification for MONAI",
+    description="Fast training pipelines, truthful TensorBoard handlers, and 3D classification and segmentation",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
@@ -14,6 +14,8 @@ setup(
         "monai_ext": ["py.typed"],
         "monai_ext._monai": ["tested.json"],
         "monai_ext.classification.evaluation": ["*.jinja"],
+        "monai_ext.jobs": ["*.jinja"],
+        "monai_ext.segmentation.evaluation": ["*.jinja"],
         "monai_ext.viewer": ["static/*"],
     },
     python_requires=">=3.10",
@@ -52,7 +54,7 @@ setup(
         "demo": ["nilearn>=0.11.1"],
         "dev": [
             *("build", "ipykernel", "lightning>=2.4", "mypy", "nbclient", "pandas", "playwright"),
-            *("pytest", "pytest-cov", "pytest-xdist", "ruff", "types-PyYAML"),
+            *("pytest", "pytest-cov", "pytest-xdist", "ruff", "scikit-image", "types-PyYAML"),
         ],
         "docs": ["furo", "lightning>=2.4", "myst-parser>=5", "nilearn>=0.11.1", "Sphinx>=9"],
         "lightning": ["lightning>=2.4"],

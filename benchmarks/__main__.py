@@ -15,6 +15,8 @@ SECTIONS = {
     "workers": "the recipes' samples per second through a DataLoader with two workers",
     "pipeline_peers": "the recipes in batchgeneratorsv2 and TorchIO (needs the bench extra)",
     "steps": "where each recipe's time goes, step by step",
+    "validation": "stitching windows, exporting a mask and scoring it",
+    "segmentation": "a folder of CT files to masks, and the memory that 100 classes take",
     "transforms": "spatial transforms against MONAI's, on a head and its mask",
     "small": "every drop-in against MONAI's at 28³, 32³ and 64³, and in 2D",
     "peers": "against TorchIO, SimpleITK and batchgeneratorsv2 (needs the bench extra)",
@@ -28,6 +30,7 @@ SECTIONS = {
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
+ON_THE_CT = ("validation", "segmentation")
 ON_THE_HEAD = ("transforms", "peers", "parallel")
 ON_ITS_FILES = ("loading", "prediction")
 
@@ -56,9 +59,10 @@ def main() -> None:
     for name in sections:
         torch.set_num_threads(1)
         print(f"\n## {SECTIONS[name]}\n", flush=True)
-        if name in ON_RECIPES:
+        if name in ON_RECIPES + ON_THE_CT:
             with written_scans(options.ct, options.head) as scans:
-                import_module(f"benchmarks.{name}").run(scans, options.recipes, options.rounds)
+                more = (options.recipes, options.rounds) if name in ON_RECIPES else ()
+                import_module(f"benchmarks.{name}").run(scans, *more)
             continue
         head = harness.load_head(options.head) if name in ON_THE_HEAD else options.head
         arguments = (head, options.rounds) if name in ON_THE_HEAD + ON_ITS_FILES else ()

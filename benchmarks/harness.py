@@ -1,7 +1,9 @@
 """Inputs, timing and printing."""
 
+import math
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -99,3 +101,13 @@ def ms(seconds: float) -> str:
 
 def verdict(ratio: float, target: float) -> str:
     return f"{target:g}×" + ("" if ratio >= target else ", MISSED")
+
+
+def peak_bytes(work: Callable[[], object]) -> float:
+    """The most memory that this process holds during the work, which only Linux tells."""
+    if sys.platform != "linux":
+        work()
+        return math.nan
+    Path("/proc/self/clear_refs").write_text("5")
+    work()
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -31,6 +31,14 @@ def check_not_file(folder: Path, purpose: str = "") -> None:
         raise InputError(f"{folder} is a file; name a folder{purpose}")
 
 
+def check_outside(folder: Path, inputs: Iterable[str | os.PathLike[str]], what: str) -> None:
+    for given in inputs:
+        if Path(given).is_dir() and folder.resolve().is_relative_to(Path(given).resolve()):
+            raise InputError(
+                f"{folder} is within the input {given}, where {what} would be taken for scans; name another"
+            )
+
+
 def check_voxels(shape: Sequence[int], subject: str) -> None:
     """Refuse a shape past the one limit on voxels, before its memory is taken. The message goes on from ``subject``."""
     limit = os.environ.get(_VARIABLE) or str(_MOST_VOXELS)

@@ -1,5 +1,6 @@
 import runpy
 import sys
+import webbrowser
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_ext.classification import evaluate, pack, predict, train
 from tests.classification.scans_for_tests import probabilities, write_sides
+from tests.segmentation import cases
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "classification_3d"
 
@@ -54,3 +56,18 @@ def test_vessel_config_runs_on_a_file_of_its_form(tmp_path):
     metrics = evaluate(model, tmp_path / "v.npz", tmp_path / "e").metrics
 
     assert (metrics["classes"], metrics["split"], metrics["count"]) == (["vessel", "aneurysm"], "test", 4)
+
+
+def test_the_segmentation_study_ends_with_masks_and_a_report(script, monkeypatch):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    monkeypatch.syspath_prepend(EXAMPLES.with_name("segmentation_3d"))
+    for number in range(5):
+        image, labels = cases.blobs(number)
+        cases.save(image, Path(f"data/images/{number}.nii.gz"))
+        cases.save(labels % 3, Path(f"data/labels/{number}.nii.gz"))
+
+    script("../segmentation_3d/study.py", "data out --epochs 1")
+
+    assert opened == [Path("out/results/report.html").resolve().as_uri()]
+    assert [mask.name for mask in Path("out/results/masks").iterdir()] == ["2.nii.gz"]

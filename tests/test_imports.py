@@ -17,7 +17,7 @@ LAYERS = [
     "__init__ __main__",
     "cli",
     "preview",
-    "classification",
+    "classification segmentation",
     "jobs",
     "models",
     "cohort",

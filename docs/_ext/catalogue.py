@@ -7,6 +7,7 @@ from sphinx.application import Sphinx
 
 from _ext.generated import Generated, monai_original
 from monai_ext import registry
+from monai_ext.registry.components import EVERY_KIND
 from tests.public import public_objects
 
 
@@ -18,7 +19,7 @@ def own_names(kind: str) -> list[str]:
 class Catalogue(Generated):
     def lines(self) -> Iterator[str]:
         paths = {path.rpartition(".")[2]: path for path in public_objects()}
-        for kind in registry.KINDS:
+        for kind in EVERY_KIND:
             yield f"## {kind.capitalize()}s\n\n{{.catalogue}}\n| Name | Is | What it does |\n|---|---|---|"
             for name in own_names(kind):
                 component = registry.get(name)

@@ -46,15 +46,19 @@ def datasets(library: str, cases: list[dict]) -> list:
     ]
 
 
-def main(data: Path, out: Path, epochs: int, library: str) -> None:
-    monai = import_module(library)  # In a script of your own: import monai_ext as monai
-    monai.utils.set_determinism(0)
+def cases_in(data: Path) -> list[dict]:
     scans = sorted((data / "images").glob("[!.]*.nii*"))
     if len(scans) < 2:
         raise SystemExit(f"{data / 'images'} has {len(scans)} NIfTI files; training and validation each need one")
+    return [{"image": scan, "label": data / "labels" / scan.name} for scan in scans]
+
+
+def fit(cases: list[dict], out: Path, epochs: int, library: str) -> None:
+    monai = import_module(library)  # In a script of your own: import monai_ext as monai
+    monai.utils.set_determinism(0)
     clock = Clock()
     clock.enter("Filling the caches")
-    training, validation = datasets(library, [{"image": scan, "label": data / "labels" / scan.name} for scan in scans])
+    training, validation = datasets(library, cases)
     clock.enter("Everything else")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = monai.networks.nets.UNet(3, 1, len(CLASSES), (16, 32, 64), strides=(2, 2), num_res_units=1).to(device)
@@ -125,4 +129,5 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--library", choices=["monai_ext", "monai"], default="monai_ext")
-    main(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    fit(cases_in(options.data), options.out, options.epochs, options.library)

@@ -18,7 +18,7 @@ from packaging.version import Version
 TESTED = Path(__file__).with_name("tested.json")
 _IMITATED = (
     *("transforms/spatial/*.py", "transforms/croppad/*.py", "transforms/intensity/*.py", "transforms/utility/*.py"),
-    *("transforms/io/*.py", "transforms/compose.py", "transforms/utils.py", "data/utils.py"),
+    *("transforms/io/*.py", "transforms/post/*.py", "transforms/compose.py", "transforms/utils.py", "data/utils.py"),
     *("networks/layers/spatial_transforms.py", "networks/layers/simplelayers.py", "networks/layers/convutils.py"),
 )
 

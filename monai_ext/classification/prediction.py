@@ -6,12 +6,11 @@ from os import PathLike
 from pathlib import Path
 
 from monai_ext import distributed
-from monai_ext.checks import at_least, check_not_file
+from monai_ext.checks import at_least, check_not_file, check_outside
 from monai_ext.classification.explain.gradcam import check_traceable
 from monai_ext.classification.scoring import warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
-from monai_ext.errors import InputError
 from monai_ext.io.locks import file_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
@@ -75,7 +74,8 @@ def predict(
     inputs = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     maps = None if explain is None else Path(explain)
     if maps:
-        _check_folder_for_maps(maps, inputs)
+        check_not_file(maps, " for --explain")
+        check_outside(maps, inputs, "maps")
     with distributed.held_by_first(file_lock(Path(out))):
         samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
         warn_if_none_exists(samples)
@@ -88,11 +88,4 @@ def predict(
         if distributed.rank() == 0:
             warn_of_default_tta(opened, tta)
         done, _ = run_job(job, progress=progress)
-    return replace(done, backend=task.backends_used())
-
-
-def _check_folder_for_maps(maps: Path, inputs: Iterable[str | PathLike[str]]) -> None:
-    check_not_file(maps, " for --explain")
-    for given in inputs:
-        if Path(given).is_dir() and maps.resolve().is_relative_to(Path(given).resolve()):
-            raise InputError(f"{maps} is within the input {given}, where maps would be taken for scans; name another")
+    return replace(done, backend=task.pool.backends())

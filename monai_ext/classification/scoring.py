@@ -31,7 +31,8 @@ def as_logits(output: Any, classes: Sequence[str]) -> torch.Tensor:
     """Return one logit for each image and class, or refuse the network that gave this output."""
     if not isinstance(output, torch.Tensor) or output.ndim < 2 or output.shape[2:].numel() != 1:
         gives = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else type(output).__name__
-        raise InputError(f"the network is no classifier: its output is {gives}, not (batch, classes)")
+        hint = "; to pack one that segments, add task: segmentation" * (getattr(output, "ndim", 0) > 3)
+        raise InputError(f"the network is no classifier: its output is {gives}, not (batch, classes){hint}")
     logits = two_or_more_logits(output.flatten(1).float())
     if logits.shape[1] != len(classes):
         raise InputError(f"the network has {output.shape[1]} output(s), but classes lists {len(classes)}")

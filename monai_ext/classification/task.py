@@ -9,7 +9,6 @@ from monai.data import MetaTensor
 from monai_ext.classification.explain.maps import stem_for, write_explanation, written_map
 from monai_ext.classification.scoring import Scores, logits_of, score
 from monai_ext.cohort.samples import Sample
-from monai_ext.distributed import gathered
 from monai_ext.io.tables.cells import as_text_cell
 from monai_ext.io.tables.predictions import header_for, row_for
 from monai_ext.jobs.task import Entry, Result
@@ -65,10 +64,6 @@ class Classifying:
 
     def is_written(self, name: str, key: str) -> bool:
         return not self._maps or bool(written_map(self._maps, name, key))
-
-    def backends_used(self) -> str:
-        """By any process. Every one must ask."""
-        return ", ".join(sorted(set().union(*gathered(self.pool.backends_used))))
 
 
 class _Columns:

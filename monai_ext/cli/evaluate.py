@@ -8,28 +8,30 @@ import typer
 from monai_ext import classification
 from monai_ext.cli.options import (
     Backend,
-    Data,
     Device,
     GroupColumn,
     ImageColumn,
     LabelColumn,
-    Model,
     Overwrite,
     Precision,
     Scans,
+    TestData,
     Trust,
     Tta,
+    without,
 )
 from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran, scores
 
 
 def command(
-    model: Model,
-    data: Data,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write report.html, metrics.json and predictions.csv.")
-    ],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or another tool's folder of masks.")],
+    data: TestData,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write report.html, metrics.json and a table.")],
     tta: Tta = 1,
+    tolerance: Annotated[float, typer.Option(metavar="MM", help="How far a surface may be off, for surface Dice.")] = 2,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="For a folder of masks, the name of each value from 0 on.")
+    ] = None,
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
@@ -41,12 +43,25 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on the test split, or on all of data that has no splits."""
-    done = classification.evaluate(**locals(), progress=True)
+    flags = dict(locals())
+    from monai_ext.io.tables.predictions import CASES, TABLE
+    from monai_ext.models.folder import is_folder_of_masks, is_segmenter
+
+    if is_segmenter(model) or is_folder_of_masks(model):
+        from monai_ext import segmentation
+
+        flags = without(flags, "segmentation", tta=1) | {"classes": classes and classes.split(",")}
+        done, table = segmentation.evaluate(**flags, progress=True), out / CASES
+    else:
+        flags = without(flags, "classification", tolerance=2, classes=None)
+        done, table = classification.evaluate(**flags, progress=True), out / TABLE
     leave_the_rest_to_rank_0()
     which = "scans of the test split" if done.metrics["split"] else "scans; the data has no splits"
-    print(f"{scores(done)} on {done.count} {which}.")
+    print(f"{scores(done)} on {done.metrics['count']} {which}.")
+    if gaps := done.metrics.get("missed", 0) + done.metrics.get("spurious", 0):
+        print(f"HD95 leaves out {gaps} time(s) that a class is in only one of a scan's two masks.")
     if not done.metrics["split"]:
         print("If the model was trained on any of them, these figures are too high.")
-    print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {out / 'predictions.csv'}.")
-    say_how_it_ran(done, out / "predictions.csv")
+    print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {table}.")
+    say_how_it_ran(done, table)
     finish(done.failures)

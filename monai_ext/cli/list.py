@@ -7,6 +7,7 @@ import typer
 
 from monai_ext import registry
 from monai_ext.errors import InputError
+from monai_ext.registry.components import EVERY_KIND
 from monai_ext.registry.signatures import package_of, parameters_of
 
 
@@ -18,11 +19,11 @@ def command(
         _describe(name)
         return
     width = max(map(len, registry.names()))
-    for kind in registry.KINDS:
+    for kind in EVERY_KIND:
         print(f"{kind.capitalize()}s")
         for listed in registry.names(kind):
             print(f"  {listed:{width}}  {_entry(listed)}")
-    print("A config can also name any of MONAI's transforms, handlers and networks.")
+    print("A config can also name any of MONAI's transforms, handlers, networks and inferers.")
 
 
 def _entry(name: str) -> str:

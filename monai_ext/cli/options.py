@@ -2,12 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from monai_ext.errors import InputError
+
 _DATA_HELP = "A table with image, label and perhaps split; a folder for each class; or a MedMNIST .npz."
+_MASKS_HELP = "To score masks: a table whose labels are masks, or a Decathlon or nnU-Net folder."
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+TestData = Annotated[Path, typer.Argument(metavar="DATA", help=f"{_DATA_HELP} {_MASKS_HELP}")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder from train or pack.")]
 NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
 flag = partial(typer.Option, metavar="")  # Otherwise the help shows <bool>, as if a value had to follow.
@@ -23,3 +27,11 @@ Backend = Annotated[
     Literal["auto", "torch", "openvino"], typer.Option(help="auto takes OpenVINO if it is installed and saves time.")
 ]
 Tta = Annotated[int, typer.Option(metavar="N", min=1, help="Average the scan and N-1 seeded augmentations of it.")]
+
+
+def without(flags: dict[str, Any], task: str, **defaults: Any) -> dict[str, Any]:
+    """Leave out the flags that the other task takes, and refuse any of them that was given."""
+    for name, default in defaults.items():
+        if flags[name] != default:
+            raise InputError(f"--{name.replace('_', '-')} is not for {task}")
+    return {name: value for name, value in flags.items() if name not in defaults}

@@ -12,10 +12,11 @@ import typer
 from monai_ext import classification
 
 _FAILURES_SHOWN = 10
+_TITLES = {"auc": "AUC", "accuracy": "accuracy", "dice": "Dice", "hd95": "HD95 (mm)", "surface_dice": "surface Dice"}
 
 
 def scores(done: "classification.Outcome") -> str:
-    values = {"AUC": done.metrics["auc"], "accuracy": done.metrics["accuracy"]}
+    values = {title: done.metrics[name] for name, title in _TITLES.items() if name in done.metrics}
     return ", ".join(f"{name} {'undefined' if value is None else f'{value:.3f}'}" for name, value in values.items())
 
 
@@ -24,7 +25,7 @@ def say_how_it_ran(done: "classification.Outcome", table: Path) -> None:
 
     if details_beside(table).exists():
         print(f"Details of each scan, such as warnings, are in {details_beside(table)}.")
-    print(f"Back end: {done.backend}." if done.backend else "No scan was scored in this run.")
+    print(f"Back end: {done.backend}." if done.backend else "No network ran.")
 
 
 def leave_the_rest_to_rank_0() -> None:

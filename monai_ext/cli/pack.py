@@ -6,13 +6,21 @@ from typing import Annotated
 import typer
 
 from monai_ext import classification
-from monai_ext.cli.options import ImageColumn, NewModel, Overwrite, Scans
+from monai_ext.cli.options import ImageColumn, NewModel, Overwrite, Scans, flag, without
+from monai_ext.errors import InputError
 
 
 def command(
-    config: Annotated[Path, typer.Option(metavar="FILE", help="YAML or JSON: classes, network and preprocessing.")],
-    weights: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="A file from torch.save, or safetensors.")],
     out: NewModel,
+    bundle: Annotated[
+        Path | None, typer.Argument(metavar="[BUNDLE]", help="A MONAI segmentation bundle, in place of --config.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="YAML or JSON: classes, network and preprocessing.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="CHECKPOINT", help="A file from torch.save, or safetensors.")
+    ] = None,
     key: Annotated[
         str | None, typer.Option(help="Which entry to take, if the checkpoint has several networks.")
     ] = None,
@@ -21,10 +29,21 @@ def command(
     ] = None,
     image_column: ImageColumn = None,
     scans: Scans = None,
+    trust: Annotated[bool, flag("--trust", help="Let the bundle's config import code.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn a checkpoint that you have into a model folder."""
-    classification.pack(**locals())
+    """Turn a checkpoint or a bundle into a model folder."""
+    flags = dict(locals())
+    if bundle is None and (config is None or weights is None):
+        raise InputError("pack needs --config and --weights, or a bundle's folder")
+    from monai_ext import segmentation
+    from monai_ext.models.config import read_config
+
+    if bundle is not None:
+        segmentation.pack_bundle(**without(flags, "a bundle", config=None))
+    else:
+        task = segmentation if read_config(flags["config"]).segments else classification
+        task.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
     print(f"Wrote the model to {out}.")
     if trained_on is None:
         print("Without --trained-on, it cannot warn of scans that are unlike those it was trained on.")

@@ -14,7 +14,7 @@ from monai_ext.cli.output import complain
 from monai_ext.errors import InputError, one_line
 
 app = typer.Typer(
-    help="Train 3D classifiers on medical scans, and run them.",
+    help="Classify and segment 3D medical scans.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

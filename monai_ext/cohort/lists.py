@@ -59,8 +59,12 @@ def labelled_scans(
     label_column: str | None,
     group_column: str | None = None,
     scans: str | PathLike[str] | None = None,
+    masks: bool = False,
 ) -> list[Entry]:
-    """Read all the columns that training uses. Only a label may be empty, for a split that is merely predicted."""
+    """Read all the columns that training uses. Only a label may be empty, for a split that is merely predicted.
+
+    With ``masks``, a label is a file, and comes back as its path.
+    """
     image, label = column_name(image_column or "image"), column_name(label_column or "label")
     if image == label:
         raise InputError(f"the image and the label cannot both be the column {image!r}")
@@ -77,7 +81,9 @@ def labelled_scans(
         if split is not None and split.casefold() not in SPLIT_NAMES:
             raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
         text = row.cells.get(label, "")
-        if text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
+        if masks:
+            text = text and str(_entry(paths, row, label).path)
+        elif text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
             raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
         entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
     _check_last_row(entries, paths)

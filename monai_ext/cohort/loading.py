@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from monai.data import MetaTensor
 
+from monai_ext import kernels
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.scans import as_scan, read_scan
+from monai_ext.transforms.deferred.geometry import reach
 
 
 class ScanError(InputError):
@@ -44,9 +47,33 @@ def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
                 scan = read_scan(sample.source)
             except InputError as error:
                 raise ScanError(f"{sample.name}: {without_name(error, str(sample.source))}") from error
+            scan = _with_channels(scan, sample) if sample.channels else scan
     if not allow_nan:
         check_finite(scan, sample.name)
     return scan
+
+
+def read_companion(path: Path, name: str) -> MetaTensor:
+    """Read another file that belongs to the named scan."""
+    try:
+        return read_scan(path)
+    except InputError as error:
+        raise ScanError(f"{name}: {error}") from error
+
+
+def _with_channels(scan: MetaTensor, sample: Sample) -> MetaTensor:
+    """Each further file is brought onto the first one's grid, by their places in the world."""
+    parts, shape, affine = [scan.numpy()], tuple(scan.shape[1:]), scan.affine.numpy()
+    for path in sample.channels:
+        other = read_companion(path, sample.name)
+        voxels, matrix = other.numpy(), np.linalg.solve(other.affine.numpy(), affine)
+        if voxels.shape[1:] != shape or not np.allclose(matrix, np.eye(4), atol=1e-4):
+            low, high = reach(matrix, shape)
+            if (high < -0.5).any() or (low > np.subtract(voxels.shape[1:], 0.5)).any():
+                raise ScanError(f"{sample.name}: {path} lies elsewhere in the world; register it to the first image")
+            voxels = kernels.sample(voxels, matrix, shape)
+        parts.append(voxels)
+    return as_scan(np.concatenate(parts), affine, str(sample.source))
 
 
 def check_finite(scan: MetaTensor, name: str) -> None:

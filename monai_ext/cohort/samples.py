@@ -20,6 +20,10 @@ class Sample:
     """Where the label was read, for messages."""
     group: str | None = None
     """Scans of one group, such as a patient, belong to one split."""
+    channels: tuple[Path, ...] = ()
+    """Further files, whose channels follow the source's."""
+    masks: tuple[Path, ...] = ()
+    """Its true mask, and perhaps one that another tool has predicted."""
 
     def identity(self) -> str:
         """What is equal for two rows that name one scan."""

@@ -25,7 +25,7 @@ def labelled_samples(
     scans: str | PathLike[str] | None = None,
 ) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
-    path = _existing(data)
+    path = existing(data)
     if path.is_dir():
         samples = _from_folders(path)
     elif path.suffix.lower() == ".npz":
@@ -37,6 +37,10 @@ def labelled_samples(
         raise InputError(
             f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
         )
+    return of_splits(samples, splits, path, label_column)
+
+
+def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, label_column: str | None) -> list[Sample]:
     check_no_conflicts(samples)
     wanted = [sample for sample in samples if sample.split is None or sample.split in splits]
     if not wanted:
@@ -52,9 +56,9 @@ def unlabelled_samples(
 ) -> list[Sample]:
     """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
     samples = []
-    for path in map(_existing, inputs):
+    for path in map(existing, inputs):
         if path.is_dir():
-            samples += [Sample(str(scan), scan) for scan in _scans_in(path)]
+            samples += [Sample(str(scan), scan) for scan in scans_in(path)]
         elif path.suffix.lower() == ".npz":
             samples += medmnist_samples(path, SPLITS, labelled=False)
         elif is_table(path):
@@ -62,7 +66,7 @@ def unlabelled_samples(
         else:
             samples.append(Sample(str(path), path))
     if not samples:
-        raise InputError("there are no scans to classify: inputs is empty")
+        raise InputError("there are no scans to predict: inputs is empty")
     return samples
 
 
@@ -75,13 +79,13 @@ def warn_if_none_exists(samples: Sequence[Sample]) -> None:
         )
 
 
-def _existing(given: str | PathLike[str]) -> Path:
+def existing(given: str | PathLike[str]) -> Path:
     if not str(given) or not Path(given).exists():
         raise InputError(f"{str(given) or 'an empty path'} does not exist")
     return Path(given)
 
 
-def _scans_in(folder: Path) -> list[Path]:
+def scans_in(folder: Path) -> list[Path]:
     scans = find_scans(folder)
     if not scans:
         raise InputError(f"{folder} holds no scans (NIfTI, DICOM, NRRD, MetaImage, MGH or Analyze)")
@@ -97,7 +101,7 @@ def _from_folders(root: Path) -> list[Sample]:
         Sample(str(scan), scan, group.name.strip(), split, str(group))
         for folder, split in zip(folders, splits, strict=True)
         for group in (_subfolders(folder) if split else [folder])
-        for scan in _scans_in(group)
+        for scan in scans_in(group)
     ]
 
 

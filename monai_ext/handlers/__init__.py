@@ -5,6 +5,7 @@ from monai_ext.handlers.classification_report import ClassificationReportHandler
 from monai_ext.handlers.classification_saver import ClassificationSaver
 from monai_ext.handlers.gradient_stats import GradientStatsHandler
 from monai_ext.handlers.loop_logger import LoopLogger
+from monai_ext.handlers.mask_metrics import HausdorffDistance, MeanDice, MeanIoUHandler, SurfaceDice, SurfaceDistance
 from monai_ext.handlers.monitoring import monitor
 from monai_ext.handlers.nan_guard import NanGuardHandler
 from monai_ext.handlers.prediction_table import PredictionTable
@@ -19,10 +20,15 @@ __all__ = [
     "ClassificationReportHandler",
     "ClassificationSaver",
     "GradientStatsHandler",
+    "HausdorffDistance",
     "LoopLogger",
+    "MeanDice",
+    "MeanIoUHandler",
     "NanGuardHandler",
     "PredictionTable",
     "StatsHandler",
+    "SurfaceDice",
+    "SurfaceDistance",
     "TensorBoardImageHandler",
     "TensorBoardStatsHandler",
     "TensorBoardVolumeHandler",

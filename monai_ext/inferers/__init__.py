@@ -1,4 +1,4 @@
-"""Sliding windows that keep all of a network's outputs. Every other name is that of ``monai.inferers``."""
+"""Sliding windows. Every other name is that of ``monai.inferers``."""
 
 from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.inferers.sliding import (

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_ext.errors import InputError
-from monai_ext.io.tables.predictions import TABLE, as_dataframe
+from monai_ext.io.tables.predictions import TABLES, as_dataframe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +39,12 @@ class Outcome:
     metrics: Mapping[str, Any] = field(default_factory=dict)
 
     def dataframe(self) -> Any:
-        """Return the predictions as a pandas ``DataFrame``, with a row for each scan.
+        """Return the table of results as a pandas ``DataFrame``, with a row for each scan.
 
         Raises:
             InputError: pandas is not installed, or the job wrote no predictions, as `train` does not.
         """
-        table = self.out / TABLE if self.out.is_dir() else self.out
+        table = next((self.out / name for name in TABLES if (self.out / name).is_file()), self.out)
         if not table.is_file():
             raise InputError(f"there are no predictions at {table}; predict and evaluate write them")
         return as_dataframe(table)

@@ -50,6 +50,10 @@ def _take_over(
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}; name a CSV file")
     records = None if overwrite else table.earlier_records(journal, names)
     behind = files_behind(sample.source for sample in samples if isinstance(sample.source, Path))
+    for sample in samples:
+        if isinstance(sample.source, Path) and (others := [*sample.channels, *sample.masks]):
+            further = files_behind(others)
+            behind[sample.source] = [*behind.get(sample.source, ()), *(f for o in others for f in files_of(o, further))]
     keys = journal.keys_of(samples, behind, {record.key for record in records or ()})
     if records is None:
         path.unlink(missing_ok=True)  # First, so that no crash leaves old rows beside the new job's record.

@@ -19,9 +19,8 @@ Seal = Sequence[str]
 def files_of(source: Path | np.ndarray, behind: Mapping[Path, list[Path]]) -> list[Path]:
     if isinstance(source, np.ndarray):
         return []
-    if os.path.isdir(source):
-        return sorted(file for file in source.rglob("*") if file.is_file())
-    return sorted({source, *behind.get(source, ())})
+    own = [file for file in source.rglob("*") if file.is_file()] if os.path.isdir(source) else [source]
+    return sorted({*own, *behind.get(source, ())})
 
 
 def seal_of(files: Sequence[Path]) -> Seal:

@@ -26,9 +26,9 @@ def work_through(job: Job, shard: Sequence[int], bars: Progress) -> dict[str, Re
     bar = bars.add_task(job.task.title + " rank 0's share" * (world_size() > 1), total=len(shard))
     results, cores = {}, usable_cores()
     with torch_threads(1), job.journal.marks.blameless_if_ended() if world_size() > 1 else nullcontext():
-        job.task.start(_trials(job, others or suspects), len(shard), cores)
-        # One thread more than cores, to read the next scan while every core runs the network.
-        for indices, workers in ((suspects, 1), (others, cores + 1)):
+        lanes = job.task.start(_trials(job, others or suspects), len(shard), cores) or cores
+        # One thread more, to read the next scan while every core runs the network.
+        for indices, workers in ((suspects, 1), (others, lanes + 1)):
             with closing(as_finished(partial(_result_of, job), indices, workers)) as finished:
                 for index, result in finished:
                     results[job.keys[index]] = result

@@ -50,8 +50,11 @@ class Task(Protocol[Prepared, Output]):
     @property
     def columns(self) -> Columns: ...
 
-    def start(self, trials: Iterable[Prepared], count: int, threads: int) -> None:
-        """Get ready for ``count`` scans on so many cores. A trial is prepared only when it is asked for."""
+    def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int | None:
+        """Get ready for ``count`` scans on so many cores, and say how many may run at once if not one on each.
+
+        A trial is prepared only when it is asked for.
+        """
 
     def prepare(self, sample: Sample) -> Prepared:
         """Read one scan and make the network's input of it."""

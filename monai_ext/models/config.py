@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
@@ -53,9 +53,11 @@ class ModelConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     format: int = FORMAT
+    task: Literal["classification", "segmentation"] | None = None
     classes: list[str] | None = None
     network: _Component | None = None
     preprocessing: list[_Component] | None = None
+    inferer: _Component | None = None
     augmentation: list[_Component] | None = None
     handlers: list[_Component] | None = None
     training: TrainingSettings | None = None
@@ -75,6 +77,10 @@ class ModelConfig(BaseModel):
         if len(set(names)) < max(len(names), 2) or not all(names):
             raise ValueError(f"should be two or more different names, not {classes}")
         return names
+
+    @property
+    def segments(self) -> bool:
+        return self.task == "segmentation"
 
     def as_data(self) -> dict[str, Any]:
         """Return the sections that are set, as plain data."""
@@ -99,10 +105,19 @@ def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> Mode
         config = ModelConfig.model_validate(dict(data))
     except ValidationError as error:
         raise InputError(f"{name}: {_explain(error.errors()[0])}") from error
+    if config.inferer and not config.segments:
+        raise InputError(f"{name} has an inferer, which only segmentation uses; add task: segmentation")
     for section in required:
         if getattr(config, section) is None:
             raise InputError(f"{name} needs a {section} section")
     return config
+
+
+def check_task(config: ModelConfig, segments: bool, name: str) -> None:
+    if config.segments and not segments:
+        raise InputError(f"{name} is for segmentation, and this takes only a classifier; see monai_ext.segmentation")
+    if segments and not config.segments:
+        raise InputError(f"{name} is for classification, since it does not say task: segmentation")
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

@@ -12,8 +12,9 @@ from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.digests import file_digest
 from monai_ext.io.documents import as_yaml
+from monai_ext.io.images.formats import stem_of
 from monai_ext.io.locks import LOCK
-from monai_ext.models.config import read_config
+from monai_ext.models.config import check_task, read_config
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
@@ -27,7 +28,9 @@ LOGS = "logs"
 _FAMILIAR = "training_scans"
 
 
-def open_model(folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU) -> ScanModel:
+def open_model(
+    folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU, segments: bool = False
+) -> ScanModel:
     folder = Path(folder)
     if not folder.exists():
         raise InputError(f"the model folder {folder} does not exist")
@@ -38,6 +41,7 @@ def open_model(folder: str | PathLike[str], *, trust: bool, hardware: Hardware =
             unfinished = "; its training has not finished (see --resume)" * (folder / RESUME_STATE).exists()
             raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
     config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
+    check_task(config, segments, str(folder))
     try:
         model = ScanModel(config, trust=trust, stored=True)
     except InputError as error:
@@ -46,9 +50,22 @@ def open_model(folder: str | PathLike[str], *, trust: bool, hardware: Hardware =
     model.familiar = _stored_familiar(folder / WEIGHTS)
     digest = file_digest(folder / WEIGHTS)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
+    if config.segments:
+        digest.update(ascii([config.task, config.inferer]).encode())
     model.digest = digest.hexdigest()
     model.move_to(hardware)
     return model
+
+
+def is_segmenter(folder: Path) -> bool:
+    """False also for what is no model, which opening it will explain."""
+    return (folder / CONFIG).is_file() and read_config(folder / CONFIG).segments
+
+
+def is_folder_of_masks(folder: Path) -> bool:
+    """As far as can be told without reading any: it has scans, and no part of a model."""
+    is_model = is_model_folder(folder) or (folder / CONFIG).exists()
+    return folder.is_dir() and not is_model and any(stem_of(path.name) for path in folder.rglob("*"))
 
 
 def save_model(model: ScanModel, folder: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.inferers import Inferer
 
 from monai_ext import registry
 from monai_ext.cohort.loading import ScanError
@@ -36,6 +37,9 @@ class ScanModel:
         if not isinstance(self.network, torch.nn.Module):
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
         self.network.eval()
+        self.inferer = registry.build(config.inferer, trust=trust)
+        if config.inferer and not isinstance(self.inferer, Inferer | None):
+            raise InputError(f"inferer: {config.inferer['_target_']} is no inferer; try SlidingWindowInferer")
         self.channels = channels_of(config.network)
         self.trusted = trust
         self.hardware = PLAIN_CPU

@@ -74,7 +74,7 @@ class Pipeline:
         """Load a scan. It may hold NaN only if a step replaces that."""
         return load_sample(sample, allow_nan=self.fills_nan)
 
-    def ready(self, scan: MetaTensor, name: str) -> MetaTensor:
+    def ready(self, scan: MetaTensor, name: str, keep_history: bool = False) -> MetaTensor:
         """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through."""
         image, *others = self(scan, name)
         if others:
@@ -84,7 +84,8 @@ class Pipeline:
         if not voxels.numel() or not voxels.isfinite().all():
             raise ScanError(f"{name}: preprocessing leaves it empty or not finite; is the scan blank?")
         meta = {"filename_or_obj": name, "tracked": "original_affine" in image.meta}
-        return MetaTensor(voxels, affine=image.affine, meta=meta)
+        history = image.applied_operations if keep_history else None
+        return MetaTensor(voxels, affine=image.affine, meta=meta, applied_operations=history)
 
 
 def _is_random(step: Any) -> str:

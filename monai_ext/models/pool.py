@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.distributed import gathered
 from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pipeline import Pipeline
@@ -66,7 +67,7 @@ class Pool:
     def prepare(self, scan: MetaTensor, name: str) -> MetaTensor:
         """Return the preprocessed image. The scan's voxels may be changed."""
         with self.kit() as kit:
-            return kit.model.preprocessing.ready(scan, name)
+            return kit.model.preprocessing.ready(scan, name, keep_history=self.model.config.segments)
 
     def output(self, kit: Kit, images: torch.Tensor, name: str) -> Any:
         """Run the network on a batch, through the conversion if there is one for that shape."""
@@ -77,3 +78,7 @@ class Pool:
             output = kit.model.output(images, name, run)
         self.backends_used.add("openvino" if run else "torch")
         return output
+
+    def backends(self) -> str:
+        """Those that any process has used. Every one must ask."""
+        return ", ".join(sorted(set().union(*gathered(self.backends_used))))

@@ -13,7 +13,8 @@ from monai_ext.checks import one_of, suggest
 from monai_ext.errors import InputError, one_line
 from monai_ext.registry.signatures import package_of
 
-KINDS = ("transform", "handler", "network")
+KINDS = ("transform", "handler", "network")  # Programs may unpack these three.
+EVERY_KIND = (*KINDS, "inferer")
 ENTRY_POINT_GROUP = "monai_ext.components"
 
 
@@ -60,8 +61,8 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
 
     Args:
         factory: what a config's ``_target_`` will call.
-        kind: one of `KINDS`. A class that has ``forward`` is taken for a network, one that has ``attach`` for a
-            handler and any other for a transform. A function must state its kind.
+        kind: one of `KINDS`, or ``inferer``. A class that has ``forward`` is taken for a network, one that has
+            ``attach`` for a handler and any other for a transform. A function or an inferer must state its kind.
         name: defaults to the factory's own.
     """
     if factory is None:
@@ -69,7 +70,7 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
     if not callable(factory):
         raise InputError(f"register takes a class or function, not {factory!r}; pass kind= and name= by keyword")
     name = name or factory.__name__
-    kind = one_of("kind", kind or _guess_kind(factory), KINDS)
+    kind = one_of("kind", kind or _guess_kind(factory), EVERY_KIND)
     # The same definition may run twice, in a notebook cell or a reloaded module.
     if name in _registered and _path(holder := _registered[name].factory) != _path(factory):
         if _is_drop_in(factory):
@@ -83,7 +84,7 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
 
 
 def get(name: str) -> Callable[..., Any]:
-    """Return the registered component of this name, or else MONAI's transform, handler or network.
+    """Return the registered component of this name, or else MONAI's transform, handler, network or inferer.
 
     >>> [get(name).__module__.partition(".")[0] for name in ("RandAffined", "DenseNet121")]
     ['monai_ext', 'monai']
@@ -92,7 +93,7 @@ def get(name: str) -> Callable[..., Any]:
 
 
 def kind_of(name: str) -> str:
-    """Return which of `KINDS` the named component is.
+    """Return which of `KINDS` the named component is, or ``inferer``.
 
     >>> kind_of("StatsHandler")
     'handler'
@@ -107,7 +108,7 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
     (False, True)
     """
     _load_components()
-    kinds = KINDS if kind is None else (one_of("kind", kind, KINDS),)
+    kinds = EVERY_KIND if kind is None else (one_of("kind", kind, EVERY_KIND),)
     entries = {**_monai_components(), **_registered} if include_monai else _registered
     return sorted(name for name, entry in entries.items() if entry.kind in kinds)
 
@@ -176,6 +177,7 @@ def _monai_components() -> dict[str, _Entry]:
 
     sources: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "network": ("monai.networks.nets", is_network),
+        "inferer": ("monai.inferers", lambda value: value.__name__.endswith("Inferer")),
         "handler": ("monai.handlers", lambda value: hasattr(value, "attach")),
         "transform": ("monai.transforms", lambda value: inspect.isclass(value) and "__call__" in dir(value)),
     }

@@ -41,6 +41,7 @@ EfficientNetBNFeatures EfficientNetEncoder NaViT ResNetEncoder
 resnet10 resnet101 resnet152 resnet18 resnet200 resnet34 resnet50
 """
 _ALLOWED = {*(name + form for name in _TRANSFORMS.split() for form in ("", "d")), *_NETWORKS.split()}
+_ALLOWED |= {"SimpleInferer", "SliceInferer", "SlidingWindowInferer", "SlidingWindowInfererAdapt"}
 _ABSTRACT = ("Transform", "Trait", "Randomizable", "ThreadUnsafe", "BaseEncoder")
 
 FETCHING_ARGUMENTS = ("pretrained", "pretrained_url")

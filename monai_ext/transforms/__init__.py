@@ -5,6 +5,7 @@ from monai.transforms import MapTransform as _MapTransform
 from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.transforms.affine import Affine, Affined, RandAffine, RandAffined
 from monai_ext.transforms.axes import SplitDim, SplitDimd, Transpose, Transposed
+from monai_ext.transforms.components import KeepLargestConnectedComponent, KeepLargestConnectedComponentd
 from monai_ext.transforms.compose import Compose, OneOf, RandomOrder, SomeOf
 from monai_ext.transforms.crop import (
     CenterScaleCrop,
@@ -30,6 +31,7 @@ from monai_ext.transforms.crop_samples import (
     RandWeightedCrop,
     RandWeightedCropd,
 )
+from monai_ext.transforms.discrete import AsDiscrete, AsDiscreted
 from monai_ext.transforms.distortion import GridDistortion, GridDistortiond, RandGridDistortion, RandGridDistortiond
 from monai_ext.transforms.elastic import Rand2DElastic, Rand2DElasticd, Rand3DElastic, Rand3DElasticd
 from monai_ext.transforms.ensure import (
@@ -94,7 +96,7 @@ from monai_ext.transforms.intensity.shift import (
     StdShiftIntensity,
     StdShiftIntensityd,
 )
-from monai_ext.transforms.invert import Invertd
+from monai_ext.transforms.invert import Invert, Invertd
 from monai_ext.transforms.load import LoadImage, LoadImaged
 from monai_ext.transforms.pad import (
     BorderPad,
@@ -125,6 +127,8 @@ __all__ = [
     "AdjustContrastd",
     "Affine",
     "Affined",
+    "AsDiscrete",
+    "AsDiscreted",
     "BorderPad",
     "BorderPadd",
     "CastToType",
@@ -150,7 +154,10 @@ __all__ = [
     "GaussianSmoothd",
     "GridDistortion",
     "GridDistortiond",
+    "Invert",
     "Invertd",
+    "KeepLargestConnectedComponent",
+    "KeepLargestConnectedComponentd",
     "LoadImage",
     "LoadImaged",
     "NormalizeIntensity",

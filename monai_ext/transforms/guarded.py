@@ -19,10 +19,7 @@ from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.volume import as_volume
 
 # They write into their input.
-_WRITING = (
-    *("FillHoles", "KeepLargestConnectedComponent", "ProbNMS"),
-    *("RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise"),
-)
+_WRITING = ("FillHoles", "ProbNMS", "RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise")
 # They fail on integers, or compute in that type.
 _ROUNDING = (
     *("AddCoordinateChannels", "ClipIntensityPercentiles", "DetectEnvelope", "GibbsNoise", "IntensityRemap"),

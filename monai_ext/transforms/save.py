@@ -13,15 +13,19 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import nibabel
+import numpy as np
 from monai import transforms as monai
-from monai.data import MetaTensor
+from monai.data import MetaTensor, NibabelWriter
 from monai.utils import ImageMetaKey
 
 from monai_ext.errors import InputError
+from monai_ext.io.images.writing import write_nifti
 from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import recast
 
 _under_key = contextvars.ContextVar("under_key", default="")
+_MOST_BYTES_AT_ONCE = 2**30  # A larger image is compressed piece by piece, which is slower.
 
 
 class _Claims:
@@ -42,6 +46,20 @@ class _Claims:
                 "data_root_dir to keep the inputs' folders, or give each key a step with its own output_postfix"
             )
         return output
+
+
+class _Nifti(nibabel.Nifti1Image):
+    def to_filename(self, filename: Any, **options: Any) -> None:
+        if str(filename).endswith(".nii.gz") and np.asanyarray(self.dataobj).nbytes <= _MOST_BYTES_AT_ONCE:
+            write_nifti(self, Path(filename))
+        else:
+            nibabel.save(nibabel.Nifti1Image(self.dataobj, None, self.header), filename)
+
+
+class _NiftiWriter(NibabelWriter):
+    @classmethod
+    def create_backend_obj(cls, *args: Any, **kwargs: Any) -> Any:
+        return recast(super().create_backend_obj(*args, **kwargs), _Nifti)
 
 
 def _digest(text: str) -> str:
@@ -77,8 +95,9 @@ class SaveImage(monai.SaveImage):
             filename=lambda **parts: self._claims.take(layout.filename(**parts), source)
         )
         own.fname_formatter = lambda meta, _: self.fname_formatter(meta, self)
+        own.writers = [_NiftiWriter if writer is NibabelWriter else writer for writer in self.writers]
         saved = super(SaveImage, own).__call__(img, meta_data, filename)
-        vars(self).update(vars(own), folder_layout=layout, fname_formatter=self.fname_formatter)
+        vars(self).update(vars(own), folder_layout=layout, fname_formatter=self.fname_formatter, writers=self.writers)
         return saved
 
 

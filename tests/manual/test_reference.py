@@ -37,7 +37,7 @@ CONSTANTS = {
     "Voxels of an image or heat map": "visualize.record.levels:_MOST_VOXELS",
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "classification.training.prepared:_CACHE_BYTES",
-    "Scans that `pack": "classification.packing:_SURVEYED_SCANS",
+    "Scans that `pack": "models.packing:_SURVEYED_SCANS",
     "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
 }
 SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"

@@ -1,6 +1,7 @@
 """The files and objects that the manual's examples assume, small enough to use in a second."""
 
 import csv
+import json
 
 import nibabel as nib
 import numpy as np
@@ -15,6 +16,7 @@ from monai.transforms import AsDiscreted, Compose, LoadImaged, Resized
 
 from monai_ext import registry
 from monai_ext.classification import train
+from monai_ext.segmentation import pack
 
 KEYS = ["image", "label"]
 CONFIG = {
@@ -26,6 +28,14 @@ CONFIG = {
         {"_target_": "Resized", "keys": "image", "spatial_size": [16, 16, 16]},
     ],
 }
+SEGMENTER = {
+    "task": "segmentation",
+    "classes": ["background", "core", "spot"],
+    "network": {"_target_": "UNet", "spatial_dims": 3, "in_channels": 1, "out_channels": 3},
+    "preprocessing": CONFIG["preprocessing"],
+}
+SEGMENTER["network"] |= {"channels": [4, 8], "strides": [2]}
+CHANNELS = {"channel_def": dict(enumerate(SEGMENTER["classes"]))}
 
 
 def phantom(shape, random, lesion=True):
@@ -53,6 +63,19 @@ def write_files(folder):
     (folder / "config.yaml").write_text(yaml.safe_dump(CONFIG, sort_keys=False))
     torch.save(registry.build(CONFIG["network"]).state_dict(), folder / "checkpoint.pt")
     train(folder / "labels.csv", folder / "model", config={**CONFIG, "augmentation": []}, epochs=2)
+
+    (folder / "masks.csv").write_text("image,label\nhead.nii.gz,mask.nii.gz\n")
+    (folder / "segmenter.yaml").write_text(yaml.safe_dump(SEGMENTER))
+    torch.save(registry.build(SEGMENTER["network"]).state_dict(), folder / "segmenter.pt")
+    pack(SEGMENTER, folder / "segmenter.pt", folder / "segmenter")
+    parts = {
+        "configs/inference.json": json.dumps(SEGMENTER).encode(),
+        "configs/metadata.json": json.dumps({"network_data_format": {"outputs": {"pred": CHANNELS}}}).encode(),
+        "models/model.pt": (folder / "segmenter.pt").read_bytes(),
+    }
+    for name, content in parts.items():
+        (folder / "segmenter_bundle" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "segmenter_bundle" / name).write_bytes(content)
     return folder
 
 

@@ -1,12 +1,9 @@
 """An evaluation as one HTML file that needs no other."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from monai_ext.classification.evaluation.intervals import RESAMPLES
@@ -16,38 +13,33 @@ from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, w
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.reports import write_summary
 from monai_ext.models.pool import Pool
 from monai_ext.visualize.figures import charts
 
-SIGNATURE = b'<meta name="generator" content="monai-ext evaluate">'
 _MISTAKES_SHOWN = 12
-_NAMES_SHOWN = 100
 
 
-def report_of(
+def write_report(
     pool: Pool,
     scored: Sequence[tuple[Sample, Scores]],
     labels: np.ndarray,
     probabilities: np.ndarray,
     done: Outcome,
     facts: Mapping[str, Any],
-) -> bytes:
+) -> None:
     classes = pool.model.classes
     wrong = np.flatnonzero(probabilities.argmax(1) != labels)
     worst = wrong[np.argsort(-probabilities[wrong].max(1), kind="stable")][:_MISTAKES_SHOWN]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["png"] = lambda content: f"data:image/png;base64,{base64.b64encode(content).decode()}"
-    page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
-        facts=facts,
-        metrics=done.metrics,
+    write_summary(
+        done,
+        "classification/evaluation/report.html.jinja",
+        facts,
         resamples=RESAMPLES,
         charts=list(charts(labels, probabilities, classes)) if len(labels) else [],
         wrong=len(wrong),
         mistakes=[_mistake(pool, classes[labels[index]], *scored[index]) for index in worst],
-        lists={"Scans that could not be scored": done.failures, "Scans with warnings": done.warnings},
-        most=_NAMES_SHOWN,
     )
-    return page.encode(errors="backslashreplace")
 
 
 def _mistake(pool: Pool, label: str, sample: Sample, scores: Scores) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`evaluate`, from its arguments to its files."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -12,17 +11,16 @@ import numpy as np
 from monai_ext import distributed
 from monai_ext.checks import at_least
 from monai_ext.classification.evaluation.intervals import with_intervals
-from monai_ext.classification.evaluation.report import SIGNATURE, report_of
+from monai_ext.classification.evaluation.report import write_report
 from monai_ext.classification.scoring import Scores, warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.labels import class_numbers
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
-from monai_ext.errors import InputError
-from monai_ext.io.atomic import write_files
 from monai_ext.io.locks import file_lock, folder_lock
 from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.reports import check_replaceable, remove_summary
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
 from monai_ext.metrics.classes import measure
@@ -32,8 +30,6 @@ from monai_ext.models.hardware import Hardware
 from monai_ext.models.pool import Pool
 
 _FORMAT = 1
-METRICS = "metrics.json"
-REPORT = "report.html"
 
 
 def evaluate(
@@ -99,15 +95,14 @@ def evaluate(
         warn_if_none_exists(samples)
         opened = open_model(model, trust=trust, hardware=hardware)
         numbers = class_numbers(samples, opened.classes)
-        distributed.on_first(lambda: _check_folder(folder, overwrite))
+        distributed.on_first(lambda: check_replaceable(folder, overwrite))
         task = Classifying(opened, precision=precision, backend=backend, tta=tta)
         job = open_job(task, samples, folder / TABLE, overwrite=overwrite)
-        for name in (METRICS, REPORT):  # They must never describe another table than the one beside them.
-            (folder / name).unlink(missing_ok=True)
+        remove_summary(folder)
         if distributed.rank() == 0:
             warn_of_default_tta(opened, tta)
         done, entries = run_job(job, progress=progress)
-        done = replace(done, out=folder, backend=task.backends_used())
+        done = replace(done, out=folder, backend=task.pool.backends())
         scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
         facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
         facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
@@ -137,19 +132,5 @@ def _summarise(
         "spread": float(np.mean([scores.spread for _, scores in scored])) if tta > 1 and scored else None,
     }
     done = replace(done, metrics=metrics)
-    report = report_of(pool, scored, labels, probabilities, done, facts)
-    write_files(done.out, {REPORT: report, METRICS: f"{json.dumps(metrics, indent=2)}\n".encode()})
+    write_report(pool, scored, labels, probabilities, done, facts)
     return done
-
-
-def _check_folder(folder: Path, overwrite: bool) -> None:
-    for path, is_own in ((folder / METRICS, _is_own_metrics), (folder / REPORT, lambda page: SIGNATURE in page[:200])):
-        if not overwrite and path.exists() and not is_own(path.read_bytes()):
-            raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")
-
-
-def _is_own_metrics(content: bytes) -> bool:
-    try:
-        return {"format", "auc", "confusion"} <= set(json.loads(content))
-    except (ValueError, TypeError):
-        return False

@@ -25,7 +25,7 @@ from monai_ext.io.locks import folder_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
-from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, read_config
+from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, check_task, read_config
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.folder import LOGS, check_free, save_model
 from monai_ext.models.hardware import Hardware
@@ -102,6 +102,7 @@ def train(
         stored = resuming.stored_sections(state, own, trust=trust) if state else {}
         settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
         given = read_config({**stored, **own, "training": settings})
+        check_task(given, False, "the config")
         seed = int(settings["seed"])
         samples = _split(data, val, seed, layout)
         warn_if_none_exists(samples)

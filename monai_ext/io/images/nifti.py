@@ -49,6 +49,11 @@ def open_nifti(path: Path) -> NiftiFile:
         raise InputError(f"the NIfTI header is invalid: {error}") from error
 
 
+def read_header(path: Path) -> Nifti1Header:
+    with path.open("rb") as file:
+        return _parse_header(first_bytes(file, Nifti2Header.sizeof_hdr))
+
+
 def read_voxels(
     file: BinaryIO, header: SpatialHeader, offset: int, slope: Any = None, intercept: Any = None
 ) -> np.ndarray:

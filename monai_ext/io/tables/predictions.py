@@ -9,7 +9,9 @@ from monai_ext.errors import InputError
 from monai_ext.io.atomic import naming
 from monai_ext.io.tables.cells import as_text_cell, from_text_cell
 
-TABLE = "predictions.csv"  # Its name where a job writes a whole folder.
+# Their names where a job writes a whole folder: of classes, of masks' volumes, and of masks' scores.
+TABLE, VOLUMES, CASES = TABLES = ("predictions.csv", "volumes.csv", "cases.csv")
+_NUMBERS = ("p_", "ml_", "dice_", "hd95_", "surface_dice_")
 
 
 def header_for(classes: Sequence[str]) -> list[str]:
@@ -47,12 +49,13 @@ def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:
 
 
 def as_dataframe(path: Path) -> Any:
-    """Names stay text, be they ``001`` or ``NA``. A scan that failed has NaN for its probabilities."""
+    """Names stay text, be they ``001`` or ``NA``. A scan that failed has NaN for its numbers."""
     try:
         import pandas
     except ModuleNotFoundError as error:
         raise InputError("a DataFrame needs pandas; run: pip install pandas") from error
     table = pandas.read_csv(path, dtype=str, keep_default_na=False)
     for name in table:
-        table[name] = table[name].map((lambda cell: float(cell or "nan")) if name.startswith("p_") else from_text_cell)
+        is_number = name.startswith(_NUMBERS)
+        table[name] = table[name].map((lambda cell: float(cell or "nan")) if is_number else from_text_cell)
     return table

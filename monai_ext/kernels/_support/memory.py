@@ -15,14 +15,14 @@ class Source(NamedTuple):
     strides: np.ndarray  # In elements: the channel's, then the three axes'. 0 along an axis of length 1.
 
 
-def flatten_view(array: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+def flatten_view(array: np.ndarray, writeable: bool = False) -> tuple[np.ndarray, int, np.ndarray]:
     """The memory under an aligned array of any strides, and the array's first element and its strides within that."""
     strides = [step // array.itemsize if size > 1 else 0 for size, step in zip(array.shape, array.strides, strict=True)]
     spans = [(size - 1) * step for size, step in zip(array.shape, strides, strict=True)]
     origin = -sum(span for span in spans if span < 0)
     lowest = array[tuple(slice(None, None, -1 if step < 0 else 1) for step in strides)] if origin else array
     return (
-        as_strided(lowest, (sum(map(abs, spans)) + 1,), (array.itemsize,), writeable=False),
+        as_strided(lowest, (sum(map(abs, spans)) + 1,), (array.itemsize,), writeable=writeable),
         origin,
         np.array(strides),
     )

@@ -12,6 +12,7 @@ import torch
 from monai_ext.checks import one_of
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
+from monai_ext.inferers.stitching import parts_of
 from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import Run, ScanModel
@@ -38,10 +39,12 @@ def conversion_for(
     *,
     passes: int,
     threads: int,
+    streams: int | None = None,
 ) -> Conversion | None:
     """Convert the network for the first of these images that it takes, unless torch would finish sooner without.
 
     ``forward`` runs a batch through what it is given, and refuses an output that is of no use to the task.
+    ``streams`` images share the ``threads`` at a time, by default one each.
     """
     if backend == "torch" or model.hardware.device.type != "cpu" or not _has_openvino():
         return None
@@ -63,12 +66,12 @@ def conversion_for(
         break
     else:
         return None
-    conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads)
+    conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads, streams)
     cost = _SECONDS_TO_LOAD if conversion.cached else _SECONDS_TO_CONVERT
     if not demanded and _SHARE_SAVED * seconds * passes / threads < cost:
         return None
     try:
-        conversion.start(model.network, image[None], outputs[-1])
+        conversion.start(model.network, image[None], parts_of(outputs[-1])[0])
     except Exception as error:  # Tracing and converting raise many kinds.
         cause = f"OpenVINO cannot run this network: {one_line(error)}"
         if demanded:

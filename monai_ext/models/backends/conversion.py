@@ -22,12 +22,12 @@ _PARTS = ("network.xml", "network.bin")
 
 
 class Conversion:
-    """One network for inputs of one shape. Up to ``threads`` threads run it at once, each on one core."""
+    """One network for inputs of one shape. Up to ``streams`` threads run it at once, and share ``threads`` cores."""
 
-    def __init__(self, digest: str, shape: torch.Size, precision: str, threads: int) -> None:
+    def __init__(self, digest: str, shape: torch.Size, precision: str, threads: int, streams: int | None) -> None:
         self.shape = shape
         self._precision = precision
-        self._threads = threads
+        self._threads, self._streams = threads, streams or threads
         self._compiled: Any = None
         recipe = [digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
         # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
@@ -67,7 +67,7 @@ class Conversion:
         core = _core()
         settings = {
             "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # Unasked, it takes bf16 where it can.
-            "NUM_STREAMS": self._threads,
+            "NUM_STREAMS": self._streams,
             "INFERENCE_NUM_THREADS": self._threads,
             "ENABLE_CPU_PINNING": False,  # Every process of a machine would pin itself to the same cores.
             "ENABLE_HYPER_THREADING": True,

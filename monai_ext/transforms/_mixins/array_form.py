@@ -78,6 +78,10 @@ class PlannedArray(Stepping):
         return self._carry_out({}, {KEY: volume}, {KEY: step}, options.get("lazy"))[KEY]
 
     def inverse(self, data: Any) -> Any:
-        data = finished(resolve_sample(data, None))
+        return finished(self._put_back(data))
+
+    def _put_back(self, data: Any) -> Any:
+        """As `inverse`, but a `Volume` may stand for the array that it takes or returns."""
+        data = resolve_sample(data, None)
         index = self._find_record(data)
         return super().inverse(rewrapped(data)) if index is None else self._undo(KEY, data, index)

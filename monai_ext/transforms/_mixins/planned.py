@@ -17,7 +17,7 @@ from monai.utils import TraceKeys
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.advice import advise
 from monai_ext.transforms._mixins.alignment import check_alignment, check_guides, with_alignment_switch
-from monai_ext.transforms._resampling.resolve import run_step
+from monai_ext.transforms._resampling.unsampled import Unsampled
 from monai_ext.transforms._steps.modes import SETTINGS, plain
 from monai_ext.transforms._steps.step import Step, is_ours, recorded_step
 from monai_ext.transforms.deferred.bad_input import (
@@ -111,7 +111,7 @@ class Stepping(Deferring):
 
     def _find_record(self, value: Any) -> int | None:
         """The latest record by this object; or the very last, by this class, since a spawned worker has other ids."""
-        history = value.applied_operations if isinstance(value, MetaTensor) else []
+        history = Volume(value).applied if isinstance(value, MetaTensor) else getattr(value, "applied", [])
         for index in reversed(range(len(history))):
             if is_ours(history[index]) and history[index][TraceKeys.ID] == id(self):
                 return index
@@ -122,17 +122,15 @@ class Stepping(Deferring):
             raise RuntimeError(f"{type(self).__name__} cannot invert data whose latest transform was {latest}")
         return len(history) - 1
 
-    @in_full_precision
-    def _undo(self, key: Hashable, value: MetaTensor, index: int) -> Any:
-        volume = Volume(value)
-        applied, voxels = list(volume.applied), volume.voxels
+    def _undo(self, key: Hashable, value: MetaTensor | Volume, index: int) -> Volume:
+        volume = value if isinstance(value, Volume) else Volume(value)
+        applied = list(volume.applied)
         try:
-            steps = recorded_step(applied.pop(index)).inverse(volume.shape, volume.affine)
+            steps = recorded_step(applied.pop(index)).inverse(volume.voxels.shape[1:], volume.affine)
         except ValueError as error:
             raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
-        for step in steps:
-            voxels = run_step(voxels, step)
-        return volume.replaced(voxels, volume.moved_affine([step.matrix for step in steps]), applied).wrapped()
+        affine = volume.moved_affine([step.matrix for step in steps])
+        return volume.replaced(Unsampled(volume.voxels, steps), affine, applied)
 
 
 class Planned(Stepping):
@@ -187,7 +185,11 @@ class Planned(Stepping):
         return self._carry_out(sample, volumes, steps, lazy)
 
     def inverse(self, data: Mapping[Hashable, Any]) -> Any:
-        sample = finished(resolve_sample(dict(data), self.keys))
+        return finished(self._put_back(data))
+
+    def _put_back(self, data: Mapping[Hashable, Any]) -> Any:
+        """As `inverse`, but a `Volume` may stand for any array that it takes or returns."""
+        sample = resolve_sample(dict(data), self.keys)
         for key in self.key_iterator(sample):
             index = self._find_record(sample[key])
             sample[key] = self._monai_inverse(sample, key) if index is None else self._undo(key, sample[key], index)

@@ -1,0 +1,96 @@
+"""Scans with their true masks, from a table or from a folder in the layout of the Decathlon or of nnU-Net."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from monai_ext.cohort.lists import is_table, labelled_scans
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import existing, of_splits, scans_in
+from monai_ext.errors import InputError
+from monai_ext.io.documents import read_document
+from monai_ext.io.images.formats import stem_of
+
+_DESCRIPTION = "dataset.json"
+_LAYOUTS = (("imagesTs", "labelsTs", "test"), ("imagesTr", "labelsTr", None), ("images", "labels", None))
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
+
+
+class Masked(NamedTuple):
+    samples: list[Sample]
+    classes: dict[int, str] | None
+    """By label value, if the data names them."""
+
+
+def masked_samples(
+    data: str | PathLike[str],
+    *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+) -> Masked:
+    """Return the test split, or every scan of data that has no splits."""
+    path = existing(data)
+    if path.is_dir() or path.name == _DESCRIPTION:
+        folder = path if path.is_dir() else path.parent
+        return Masked(_from_folder(folder), _classes_in(folder / _DESCRIPTION))
+    if not is_table(path):
+        raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
+    rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True)
+    samples = [
+        Sample(row.image, row.path, row.label, row.split, row.where, row.group, masks=(Path(row.label),))
+        for row in rows
+    ]
+    return Masked(of_splits(samples, ["test"], path, label_column), None)
+
+
+def case_name(path: Path) -> str:
+    return stem_of(path.name) or path.name
+
+
+def _from_folder(root: Path) -> list[Sample]:
+    found = [layout for layout in _LAYOUTS if (root / layout[0]).is_dir() and (root / layout[1]).is_dir()]
+    if not found:
+        raise InputError(f"{root} should hold imagesTr and labelsTr, imagesTs and labelsTs, or images and labels")
+    images, labels, split = found[0]
+    masks = _by_name(root / labels)
+    cases: dict[str, dict[int, Path]] = {name: {} for name in masks}
+    for name, scan in _by_name(root / images).items():
+        numbered = None if name in masks else _CHANNEL.fullmatch(name)
+        cases.setdefault(numbered[1] if numbered else name, {})[int(numbered[2]) if numbered else 0] = scan
+    samples = []
+    for name, files in sorted(cases.items()):
+        if not files or name not in masks:
+            has, lacks = (masks[name], images) if name in masks else (min(files.values()), labels)
+            raise InputError(f"{has} has no file of its name in {root / lacks}")
+        if sorted(files) != list(range(len(files))):
+            raise InputError(f"{root / images} has the channels {sorted(files)} of {name}; they must count from 0000")
+        first, *others = (files[number] for number in sorted(files))
+        mask = masks[name]
+        samples.append(Sample(str(first), first, str(mask), split, str(mask), channels=tuple(others), masks=(mask,)))
+    return samples
+
+
+def _by_name(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for scan in scans_in(folder):
+        if (other := found.setdefault(case_name(scan), scan)) != scan:
+            raise InputError(f"{other} and {scan} have one name; list the scans and their masks in a table")
+    return found
+
+
+def _classes_in(path: Path) -> dict[int, str] | None:
+    """The Decathlon maps each value to its name, and nnU-Net each name to its value."""
+    document: Any = read_document(path) if path.is_file() else {}
+    labels = document.get("labels") if isinstance(document, Mapping) else None
+    if not isinstance(labels, Mapping):
+        return None
+    is_by_value = all(str(key).isdecimal() for key in labels)
+    pairs = [(key, name) if is_by_value else (name, key) for key, name in labels.items()]
+    for value, name in pairs:
+        if not str(value).isdecimal() or name == "ignore":
+            raise InputError(f"{path}: the label {name!r} is {value}; regions and ignore labels cannot be scored")
+    return {0: "background"} | dict(sorted((int(value), str(name)) for value, name in pairs))

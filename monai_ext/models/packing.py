@@ -1,0 +1,82 @@
+"""A model folder from a checkpoint that was trained elsewhere."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from monai_ext.cohort.loading import ScanError, load_sample
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import unlabelled_samples
+from monai_ext.errors import InputError
+from monai_ext.io.images.scans import as_scan
+from monai_ext.io.locks import folder_lock
+from monai_ext.models.familiarity import Familiar, Traits
+from monai_ext.models.folder import RESUME_STATE, check_free, save_model
+from monai_ext.models.model import ScanModel
+from monai_ext.models.weights import load_weights, read_checkpoint
+
+_TRIAL_SIZE = (64, 64, 64)
+_SURVEYED_SCANS = 500
+
+
+class TrainingScans(NamedTuple):
+    source: str | PathLike[str] | None
+    image_column: str | None
+    folder: str | PathLike[str] | None
+
+
+def write_packed(
+    build: Callable[[], ScanModel],
+    trial: Callable[[ScanModel, MetaTensor, str], object],
+    weights: Path,
+    key: str | None,
+    folder: Path,
+    trained_on: TrainingScans,
+    overwrite: bool,
+) -> Path:
+    """``trial`` takes a named scan through the model, to find now that the network's outputs are not the classes."""
+    with folder_lock(folder):
+        check_free(folder, overwrite=overwrite)
+        model = build()
+        load_weights(model.network, read_checkpoint(weights), weights, key)
+        _try_on_noise(model, trial)
+        if not model.preprocessing.orients:
+            warnings.warn(
+                "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
+                "probabilities; start it with Orientationd and the axcodes of the training scans",
+                stacklevel=3,
+            )
+        if (source := trained_on.source) is not None:
+            samples = unlabelled_samples([source], image_column=trained_on.image_column, scans=trained_on.folder)
+            model.familiar = _survey(samples)
+        save_model(model, folder)
+        (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
+    return folder
+
+
+def _survey(samples: Sequence[Sample]) -> Familiar:
+    traits = []
+    for index in np.random.default_rng(0).permutation(len(samples))[:_SURVEYED_SCANS]:
+        try:
+            traits.append(Traits.of(load_sample(samples[index], allow_nan=True)))
+        except ScanError as error:
+            warnings.warn(f"leaving out {error}", stacklevel=4)
+    if not traits:
+        raise InputError(f"none of the training scans can be read, such as {samples[0].name}")
+    return Familiar.of(traits)
+
+
+@torch.no_grad()
+def _try_on_noise(model: ScanModel, trial: Callable[[ScanModel, MetaTensor, str], object]) -> None:
+    noise = np.random.default_rng(0).random((model.channels or 1, *_TRIAL_SIZE), dtype=np.float32)
+    name = "a trial scan of noise"
+    try:
+        trial(model, as_scan(noise, np.eye(4), name), name)
+    except ScanError as error:  # Real scans may differ from the noise in just the way that matters.
+        warnings.warn(f"could not check the model on {error}", stacklevel=5)

@@ -1,0 +1,1 @@
+"""Masks against the true ones."""

@@ -1,0 +1,140 @@
+"""`evaluate`, from its arguments to its files."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from monai_ext import distributed
+from monai_ext.checks import check_outside
+from monai_ext.cohort.masked import masked_samples
+from monai_ext.cohort.sources import warn_if_none_exists
+from monai_ext.errors import InputError
+from monai_ext.io.locks import folder_lock
+from monai_ext.io.tables.predictions import CASES
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.reports import check_replaceable, remove_summary
+from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.runner import run_job
+from monai_ext.jobs.task import Entry
+from monai_ext.models.backends.choice import check_backend
+from monai_ext.models.config import read_config
+from monai_ext.models.folder import is_folder_of_masks, open_model
+from monai_ext.models.hardware import Hardware
+from monai_ext.segmentation.evaluation.other_tools import values_in, with_masks_from
+from monai_ext.segmentation.evaluation.report import write_report
+from monai_ext.segmentation.evaluation.summary import summary_of
+from monai_ext.segmentation.evaluation.task import Scoring
+from monai_ext.segmentation.mask_files import MaskFiles
+from monai_ext.segmentation.task import Segmenting
+
+_FORMAT = 1
+
+
+def evaluate(
+    model: str | PathLike[str],
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    tolerance: float = 2.0,
+    classes: Sequence[str] | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+    device: str = "auto",
+    precision: str = "fp32",
+    backend: str = "auto",
+    trust: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Outcome:
+    """Give the Dice, HD95 and surface Dice of each class, on the test split or on every scan of data with no splits.
+
+    It writes ``cases.csv``, ``metrics.json``, ``report.html`` and a model's ``masks``. It resumes and shards as
+    `predict` does, and the arguments that are not listed here are those of `predict`.
+
+    Args:
+        model: a model folder, or a folder of masks that are named after their scans.
+        data: a table with ``image`` and ``label``, or a Decathlon or nnU-Net folder.
+        out: the folder to write to.
+        tolerance: how many millimetres a surface may be off, for surface Dice.
+        classes: for a folder of masks, the name of each value from 0 on. By default the data's own, or else numbers.
+        label_column: the header of the table's column of true masks, if not ``label``.
+        group_column: the header of its column of groups, such as patients, if not ``group``.
+
+    Returns:
+        An ``Outcome`` whose ``metrics`` are those of ``metrics.json``. A scan that fails is in its ``failures`` and in
+        no metric.
+
+    Raises:
+        InputError: the model, the data or an argument is wrong, or ``out`` holds files that this job did not write.
+
+    Example:
+        >>> done = evaluate("segmenter", "masks.csv", "results")
+        >>> list(done.metrics["per_class"])
+        ['core', 'spot']
+    """
+    folder, source, hardware = Path(out), Path(model), Hardware.choose(device, precision)
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"tolerance must be a length in mm, not {tolerance}")
+    check_backend(backend, hardware)
+    distributed.join(hardware.device)
+    with distributed.held_by_first(folder_lock(folder)):
+        samples, named = masked_samples(
+            data, image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
+        )
+        warn_if_none_exists(samples)
+        distributed.on_first(lambda: check_replaceable(folder, overwrite))
+        segmenting = None
+        if is_folder_of_masks(source):
+            check_outside(folder, [source], "its files")
+            samples = with_masks_from(source, samples)
+            given = classes and dict(enumerate(read_config({"classes": list(classes)}).classes or ()))
+            masks = (path for sample in samples for path in sample.masks)
+            names = given or named or distributed.on_first(lambda: values_in(masks))
+        else:
+            if classes:
+                raise InputError(f"{model} names its own classes; --classes is for a folder of masks")
+            opened = open_model(model, trust=trust, hardware=hardware, segments=True)
+            names, files = dict(enumerate(opened.classes)), MaskFiles(folder / "masks", samples)
+            _check_order(names, named or {}, data)
+            segmenting = Segmenting(opened, files, precision=precision, backend=backend)
+            distributed.on_first(lambda: files.make_way(resumes=(folder / CASES).exists(), overwrite=overwrite))
+        task = Scoring(names, float(tolerance), segmenting)
+        job = open_job(task, samples, folder / CASES, overwrite=overwrite)
+        remove_summary(folder)
+        done, entries = run_job(job, progress=progress)
+        done = replace(done, out=folder, backend=segmenting.pool.backends() if segmenting else "")
+        facts = {"Model" if segmenting else "Masks": model}
+        facts["Data"] = f"{data}, {'test split' if samples[0].split else 'every scan'}"
+        return distributed.on_first(lambda: _summarise(done, entries, names, float(tolerance), facts))
+
+
+def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object) -> None:
+    values = {name.casefold(): value for value, name in named.items()}
+    for value, name in own.items():
+        if (other := values.get(name.casefold(), value)) != value:
+            raise InputError(f"the class {name!r} is {value} in the model and {other} in {data}")
+
+
+def _summarise(
+    done: Outcome, entries: Sequence[Entry], classes: Mapping[int, str], tolerance: float, facts: Mapping[str, Any]
+) -> Outcome:
+    scored = list({entry.key: entry for entry in entries if not entry.result.error}.values())
+    names = [name for value, name in classes.items() if value]
+    metrics = {
+        "format": _FORMAT,
+        "task": "segmentation",
+        **summary_of([entry.result.values for entry in scored], [entry.sample.unit() for entry in scored], names),
+        "count": len(scored),
+        "tolerance": tolerance,
+        "split": entries[0].sample.split,
+        "failed": len(done.failures),
+        "warned": len(done.warnings),
+    }
+    done = replace(done, metrics=metrics)
+    write_report(done, scored, classes, facts)
+    return done

@@ -1,0 +1,53 @@
+"""The mean of each measure over the cases, with percentile bootstrap intervals."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from monai_ext.segmentation.evaluation.task import MEASURES
+
+RESAMPLES = 2000
+
+
+def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], names: Sequence[str]) -> dict[str, Any]:
+    """For each class, and as the mean over the classes. Scans of one unit, such as a patient, are drawn together.
+
+    A class that is in neither mask of a case has no scores there. One that is in only one has no distance, and is
+    counted as missed or spurious.
+    """
+    scores = np.array([[case[name] for name in MEASURES] for case in cases], float)
+    scores = scores.reshape(len(cases), len(MEASURES), len(names))
+    labelled = np.array([case["labelled"] for case in cases], bool).reshape(len(cases), len(names))
+    one_sided, known = np.isinf(scores[:, 1]), np.isfinite(scores)
+    numbers: dict[Hashable, int] = {}
+    unit_of = np.array([numbers.setdefault(unit, len(numbers)) for unit in units], int)
+    random, count = np.random.default_rng(0), max(len(numbers), 1)
+    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, unit_of]
+    weights = np.vstack([np.ones(len(cases)), draws])
+    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
+        warnings.simplefilter("ignore", RuntimeWarning)  # Of means over nothing, which become None.
+        means = np.tensordot(weights, np.where(known, scores, 0), 1) / np.tensordot(weights, known, 1)
+        overall = np.nanmean(means, axis=2)
+
+    def figures(values: np.ndarray, counted: np.ndarray) -> dict[str, Any]:
+        """``values`` has the mean and then its resamples, and ``counted`` the cases behind them, for each measure."""
+        found = {name: None if np.isnan(v) else float(v) for name, v in zip(MEASURES, values[0], strict=True)}
+        has_spread = [len(set(unit_of[column])) > 1 for column in counted.T]
+        ends = [
+            np.nanpercentile(values[1:, n], [2.5, 97.5]).tolist() if has else None for n, has in enumerate(has_spread)
+        ]
+        return found | {"intervals": dict(zip(MEASURES, ends, strict=True))}
+
+    per_class = {
+        name: {
+            "count": int(labelled[:, n].sum()),
+            "missed": int((one_sided & labelled)[:, n].sum()),
+            "spurious": int((one_sided & ~labelled)[:, n].sum()),
+            **figures(means[..., n], known[..., n]),
+        }
+        for n, name in enumerate(names)
+    }
+    totals = {kind: sum(scores[kind] for scores in per_class.values()) for kind in ("missed", "spurious")}
+    return figures(overall, known.any(axis=2)) | totals | {"per_class": per_class}

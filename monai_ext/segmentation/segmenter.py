@@ -1,0 +1,141 @@
+"""From a scan to its labels, on the scan's own grid: blend the logits, softmax, interpolate, take the best class."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import monai.inferers
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from monai_ext import inferers
+from monai_ext.cohort.loading import ScanError
+from monai_ext.errors import InputError
+from monai_ext.inferers.slabs import Sweep
+from monai_ext.inferers.stitching import parts_of
+from monai_ext.inferers.windows import Windows
+from monai_ext.models.model import ScanModel
+from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.transforms.labelling import Labeller, WayBack
+
+Network = Callable[[torch.Tensor], Any]
+
+_SWEPT = [
+    getattr(package, name)
+    for package in (inferers, monai.inferers)
+    for name in ("SlidingWindowInferer", "SlidingWindowInfererAdapt")
+]
+
+
+class Ready(NamedTuple):
+    """A preprocessed scan, as a batch of one."""
+
+    name: str
+    batch: torch.Tensor
+    way_back: WayBack
+
+
+def check_reversible(model: ScanModel) -> None:
+    if step := model.preprocessing.untracked:
+        raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
+
+
+def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
+    if image.ndim == 4 and image.meta["tracked"]:
+        way_back = WayBack(image.applied_operations, tuple(image.shape[1:]), image.affine.numpy())
+        if grid.is_like(way_back.shape, way_back.affine):
+            return Ready(name, image.as_tensor()[None], way_back)
+    raise InputError(
+        "preprocessing cannot be undone, so no mask could be placed; it must keep a 3D image and its metadata, and "
+        "move it only by transforms from the catalogue"
+    )
+
+
+def logits_of(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
+    """Of several outputs, the first counts. One channel is the second of two classes."""
+    logits = parts_of(output)[0] if isinstance(output, list | tuple) else output
+    if not isinstance(logits, torch.Tensor) or logits.shape[2:] != images.shape[2:]:
+        gives = f"shape {tuple(logits.shape)}" if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
+        raise InputError(f"the network does not segment: for images of shape {tuple(images.shape)} it gives {gives}")
+    if max(logits.shape[1], 2) != classes:
+        raise InputError(
+            f"the network has {logits.shape[1]} output channel(s), but classes lists {classes}, the background included"
+        )
+    logits = logits.as_subclass(torch.Tensor).cpu().float()
+    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+
+
+class Segmenter:
+    """What a model's inferer does with one scan."""
+
+    def __init__(self, model: ScanModel, ready: Ready) -> None:
+        self._model, self._ready, self._classes = model, ready, len(model.classes)
+        inferer: Any = model.inferer or monai.inferers.SimpleInferer()
+        self._inferer = inferer
+        self._windows = None
+        if type(inferer) in _SWEPT and not inferer.with_coord:
+            try:
+                self._windows = Windows.over(ready.batch.shape[2:], inferer.roi_size, inferer.overlap)
+            except ValueError as error:
+                raise InputError(f"inferer: roi_size and overlap do not suit a 3D image: {error}") from error
+
+    @property
+    def passes(self) -> int:
+        return self._windows.total if self._windows else 1
+
+    @property
+    def bytes(self) -> int:
+        """Those of the blended logits."""
+        if self._windows:
+            return Sweep(self._windows, self._classes).bytes
+        return 4 * self._classes * math.prod(self._ready.batch.shape[2:])
+
+    def first_input(self) -> torch.Tensor:
+        """The first batch that the network would get."""
+
+        def stop(images: torch.Tensor) -> None:
+            raise _Reached(images)
+
+        try:
+            self.labels(stop)
+        except _Reached as reached:
+            return reached.args[0]
+        raise InputError("inferer: it never calls the network")
+
+    @torch.no_grad()
+    def labels(self, network: Network) -> np.ndarray:
+        name, batch, way_back = self._ready
+        labeller = Labeller(tuple(batch.shape[2:]), self._classes, way_back.steps)
+
+        def predict(images: torch.Tensor) -> torch.Tensor:
+            return logits_of(network(images), images, self._classes)
+
+        try:
+            if self._windows:
+                self._sweep(self._windows, predict, labeller)
+            else:
+                logits = logits_of(self._inferer(batch, predict), batch, self._classes)
+                labeller.add(logits[0].numpy(), (0, 0, 0), _softmax)
+            return labeller.labels()
+        except FloatingPointError:
+            raise ScanError(f"{name}: the network's output is not finite") from None
+
+    def _sweep(self, windows: Windows, predict: Network, labeller: Labeller) -> None:
+        inferer = self._inferer
+        padded = windows.padded(self._ready.batch, inferer.padding_mode, inferer.cval)
+        weights = windows.weights(inferer.mode, inferer.sigma_scale)
+        at_once = inferer.sw_batch_size if self._model.hardware.device.type == "cuda" else 1  # A CPU gains nothing.
+        for slab in Sweep(windows, self._classes).slabs(padded, weights, lambda x: predict(x).numpy(), at_once):
+            labeller.add(slab.sums, slab.corner, functools.partial(_softmax, weights=slab.weights))
+
+
+class _Reached(Exception):
+    pass
+
+
+def _softmax(table: np.ndarray, where: tuple[np.ndarray, ...], weights: np.ndarray | None = None) -> np.ndarray:
+    if weights is not None:
+        table /= weights[where][:, None]
+    return torch.from_numpy(table).softmax(1).numpy()

@@ -1,0 +1,113 @@
+"""Segmenting scans, as a task for a job."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from monai.data import MetaTensor
+
+from monai_ext.cohort.samples import Sample
+from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.jobs.task import Entry, Result
+from monai_ext.jobs.threads import torch_threads, usable_cores
+from monai_ext.kernels.copying import copied
+from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.model import ScanModel
+from monai_ext.models.pool import Pool
+from monai_ext.resources import within_memory
+from monai_ext.segmentation.grids import ScanGrid, regions_of
+from monai_ext.segmentation.mask_files import MaskFiles
+from monai_ext.segmentation.segmenter import Ready, Segmenter, check_reversible, logits_of, ready_of
+
+_MEMORY_SHARE = 0.6
+_NETWORK_BYTES = 2 * 2**30  # A guess at what one window's activations take.
+_SHEARED = "its slices are tilted, so ITK-based programs may refuse its mask, which is on the same grid"
+
+
+class Prepared(NamedTuple):
+    sample: Sample
+    grid: ScanGrid
+    ready: Ready
+    doubts: tuple[str, ...]
+
+
+class Columns:
+    """A row has the scan's name, its mask's, some numbers and the error."""
+
+    details_header = ["image", "warning"]  # noqa: RUF012
+
+    def __init__(self, titles: Sequence[str], numbers: Callable[[Mapping[str, Any]], Iterable[float | None]]) -> None:
+        self.header, self._numbers = ["image", "mask", *titles, "error"], numbers
+
+    def row(self, name: str, result: Result) -> list[str]:
+        if result.error:
+            return [as_text_cell(name), *[""] * (len(self.header) - 2), as_text_cell(result.error)]
+        numbers = ("" if number is None else f"{number:.7g}" for number in self._numbers(result.values))
+        return [as_text_cell(name), as_text_cell(result.values["mask"]), *numbers, ""]
+
+    def details(self, entry: Entry) -> list[str]:
+        return [as_text_cell(entry.sample.name), as_text_cell("; ".join(entry.result.doubts))]
+
+
+class Segmenting:
+    title = "Segmenting"
+
+    def __init__(self, model: ScanModel, files: MaskFiles, *, precision: str, backend: str) -> None:
+        check_reversible(model)
+        self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision}
+        self.columns = Columns([f"ml_{name}" for name in model.classes[1:]], lambda values: values["ml"])
+        self.pool, self.files = Pool(model, usable_cores()), files
+        self._backend, self._lanes, self._threads = backend, threading.Semaphore(), 1
+
+    def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int:
+        """As many scans run side by side as fit in memory, and they share the cores."""
+        model, trial = self.pool.model, next(iter(trials), None)
+        if trial is None:
+            return 1
+        segmenter = Segmenter(model, trial.ready)
+        needed = segmenter.bytes + _NETWORK_BYTES + 8 * math.prod(trial.grid.shape)
+        free = within_memory(int(psutil.virtual_memory().available * _MEMORY_SHARE), _MEMORY_SHARE)
+        lanes = max(min(threads, count, free // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // needed), 1)
+        self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
+        self.pool.conversion = conversion_for(
+            model,
+            lambda batch, run: logits_of(model.output(batch, "", run), batch, len(model.classes)),
+            (segmenter.first_input()[0].contiguous() for _ in range(1)),
+            self._backend,
+            passes=count * segmenter.passes,
+            threads=threads,
+            streams=lanes,
+        )
+        return lanes
+
+    def prepare(self, sample: Sample) -> Prepared:
+        scan = self.read(sample)
+        return self.preprocess(sample, scan, ScanGrid.of(scan, sample))
+
+    def read(self, sample: Sample) -> MetaTensor:
+        self.files.path_of(sample).unlink(missing_ok=True)  # If the scan now fails, no older mask may stand for it.
+        return self.pool.model.preprocessing.read(sample)
+
+    def preprocess(self, sample: Sample, scan: MetaTensor, grid: ScanGrid) -> Prepared:
+        doubts = self.pool.model.doubts(scan) + (_SHEARED,) * (grid.is_sheared and grid.header is None)
+        return Prepared(sample, grid, ready_of(self.pool.prepare(scan, sample.name), grid, sample.name), doubts)
+
+    def run(self, prepared: Prepared) -> np.ndarray:
+        name = prepared.sample.name
+        with self._lanes, torch_threads(self._threads), self.pool.kit() as kit:
+            labels = Segmenter(kit.model, prepared.ready).labels(lambda x: self.pool.output(kit, x.contiguous(), name))
+        return copied(labels.T[None])[0].T  # In the order of a NIfTI file.
+
+    def write(self, prepared: Prepared, output: np.ndarray, key: str) -> Result:
+        sample, grid, _, doubts = prepared
+        self.files.write(sample, output, grid, key)
+        regions = regions_of(output, range(len(self.pool.model.classes))).values()
+        volumes = [grid.millilitres(region.size if region else 0) for region in regions]
+        return Result({"mask": self.files.path_of(sample).name, "ml": volumes}, doubts)
+
+    def is_written(self, name: str, key: str) -> bool:
+        return self.files.is_written(name, key)
