@@ -24,6 +24,7 @@ setup(
         "filelock>=3.16.1",
         "fire>=0.7",
         "google-crc32c>=1.6",
+        "isal>=1.7",
         "Jinja2>=3.1.4",
         "llvmlite>=0.44",
         "matplotlib>=3.9.2",

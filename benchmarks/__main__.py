@@ -16,7 +16,8 @@ SECTIONS = {
     "pipeline_peers": "the recipes in batchgeneratorsv2 and TorchIO (needs the bench extra)",
     "steps": "where each recipe's time goes, step by step",
     "validation": "stitching windows, exporting a mask and scoring it",
-    "segmentation": "a folder of CT files to masks, and the memory that 100 classes take",
+    "segmentation": "a folder of CT files to masks, against a loop in MONAI",
+    "segmentation_memory": "the memory that a 512×512×600 CT with 100 classes takes",
     "transforms": "spatial transforms against MONAI's, on a head and its mask",
     "small": "every drop-in against MONAI's at 28³, 32³ and 64³, and in 2D",
     "peers": "against TorchIO, SimpleITK and batchgeneratorsv2 (needs the bench extra)",
@@ -30,7 +31,7 @@ SECTIONS = {
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
-ON_THE_CT = ("validation", "segmentation")
+ON_THE_CT = ("validation", "segmentation", "segmentation_memory")
 ON_THE_HEAD = ("transforms", "peers", "parallel")
 ON_ITS_FILES = ("loading", "prediction")
 

@@ -1,11 +1,13 @@
 """Inputs, timing and printing."""
 
 import math
+import multiprocessing
 import platform
 import re
-import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -103,11 +105,15 @@ def verdict(ratio: float, target: float) -> str:
     return f"{target:g}×" + ("" if ratio >= target else ", MISSED")
 
 
-def peak_bytes(work: Callable[[], object]) -> float:
-    """The most memory that this process holds during the work, which only Linux tells."""
-    if sys.platform != "linux":
-        work()
-        return math.nan
-    Path("/proc/self/clear_refs").write_text("5")
-    work()
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def _measured(work, *args, **kwargs) -> tuple[float, float]:
+    warnings.simplefilter("ignore")
+    start = time.perf_counter()
+    work(*args, **kwargs)
+    seconds, status = time.perf_counter() - start, Path("/proc/self/status")
+    return seconds, int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024e-9 if status.exists() else math.nan
+
+
+def apart(work, *args, **kwargs) -> tuple[float, float]:
+    """The seconds that the work takes in a new process, and that one's peak gigabytes, which only Linux tells."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, work, *args, **kwargs).result()

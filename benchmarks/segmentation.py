@@ -1,9 +1,6 @@
 """From a folder of CT files to masks, against the loop that a MONAI user writes. Each job has a process of its own."""
 
-import multiprocessing
 import shutil
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import monai
@@ -11,7 +8,7 @@ import nibabel
 import numpy as np
 import torch
 
-from benchmarks.harness import header, peak_bytes, row, verdict
+from benchmarks.harness import apart, header, row, verdict
 from benchmarks.recipes import ct_steps
 from monai_ext import registry, transforms
 from monai_ext.segmentation import pack, predict
@@ -39,13 +36,13 @@ def packed(config: dict, scans, steps: int, folder: Path) -> Path:
     """A little training makes it draw organs and not noise."""
     torch.manual_seed(0)
     network, sample = registry.build(config["network"]), transforms.Compose(ct_steps(transforms))(scans.ct)
-    crops = transforms.RandCropByPosNegLabeld(list(sample), "label", 48, num_samples=2).set_random_state(0)
+    crops = transforms.RandCropByPosNegLabeld(list(sample), "label", 32, pos=3, num_samples=4).set_random_state(0)
     optimizer = torch.optim.Adam(network.parameters(), 0.01)
     for _ in range(steps):
         patches = crops(sample)
         images, labels = (torch.stack([patch[key].as_tensor() for patch in patches]) for key in sample)
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(network(images), labels[:, 0].long()).backward()
+        monai.losses.DiceCELoss(to_onehot_y=True, softmax=True, batch=True)(network(images), labels).backward()
         optimizer.step()
     torch.save(network.state_dict(), folder.with_suffix(".pt"))
     return pack(config, folder.with_suffix(".pt"), folder)
@@ -69,30 +66,13 @@ def monais_loop(config: dict, weights: Path, scans: Path, out: Path) -> None:
         t.Compose(after)(monai.data.decollate_batch(batch))
 
 
-@torch.no_grad()
-def one_window(config: dict) -> None:
-    registry.build(config["network"]).eval()(torch.rand(1, 1, 96, 96, 96))
-
-
-def _measured(work, *args, **kwargs) -> tuple[float, float]:
-    start = time.perf_counter()
-    peak = peak_bytes(lambda: work(*args, **kwargs))
-    return time.perf_counter() - start, peak / 1e9
-
-
-def apart(work, *args, **kwargs) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a new process, on all cores."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, work, *args, **kwargs).result()
-
-
 def voxels_of(path: Path) -> np.ndarray:
     return np.asarray(nibabel.load(path).dataobj)
 
 
-def cohort(scans) -> None:
+def run(scans) -> None:
     folder, config = scans.folder, config_for(14, 0.5)
-    model, inputs = packed(config, scans, 60, folder / "small"), folder / "cohort"
+    model, inputs = packed(config, scans, 200, folder / "small"), folder / "cohort"
     inputs.mkdir()
     for number in range(SCANS):
         shutil.copy(scans.ct["image"], inputs / f"{number}.nii.gz")
@@ -106,19 +86,3 @@ def cohort(scans) -> None:
         wrong = max(np.count_nonzero(voxels_of(mask) != expected) for mask in (folder / backend).glob("*.nii.gz"))
         ratio, share = slow / fast, f"{wrong} of {np.count_nonzero(expected):,}"
         row(backend, f"{fast / SCANS:.1f}", f"{ratio:.1f}×", verdict(ratio, 4), f"{peak:.2f}", share)
-
-
-def whole_body(scans) -> None:
-    """The network is untrained, so that classes meet everywhere, which costs the most."""
-    config, ct, path = config_for(100, 0.25), nibabel.load(scans.ct["image"]), scans.folder / "long.nii.gz"
-    nibabel.Nifti1Image(np.tile(ct.dataobj, 5), ct.affine).to_filename(path)
-    model = packed(config, scans, 0, scans.folder / "hundred")
-    seconds, peak = apart(predict, model, path, scans.folder / "long", device="cpu", backend="torch")
-    shape = "×".join(map(str, nibabel.load(scans.folder / "long" / path.name).shape))
-    print(f"\nA {shape} CT with 100 classes took {seconds:.0f} s and {peak:.2f} GB.")
-    print(f"The network alone takes {apart(one_window, config)[1]:.2f} GB for one window, with Python and torch.")
-
-
-def run(scans) -> None:
-    cohort(scans)
-    whole_body(scans)

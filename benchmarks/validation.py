@@ -1,5 +1,6 @@
 """What follows the network: stitching its windows, exporting a mask and scoring it. The results must be MONAI's."""
 
+import collections
 import functools
 import time
 from importlib import import_module
@@ -10,14 +11,12 @@ import torch
 from monai.data import MetaTensor
 from scipy import ndimage
 
-from benchmarks.harness import header, ms, peak_bytes, row, verdict
+from benchmarks.harness import apart, header, ms, row, verdict
 from benchmarks.recipes import LIBRARIES, ct_steps
 from benchmarks.scans import ORGANS, SPACING
 from monai_ext import transforms
-from monai_ext.kernels import buffers
 
 CLASSES = 14
-ROUNDS = 2  # MONAI's export takes most of a minute.
 
 
 def logits_for(label: torch.Tensor) -> torch.Tensor:
@@ -28,10 +27,10 @@ def logits_for(label: torch.Tensor) -> torch.Tensor:
     return logits
 
 
-def export(library: str, scans, logits: torch.Tensor):
+def export(library: str, scans):
     t, folder = import_module(f"{library}.transforms"), scans.folder / f"{library}_masks"
     preprocessing = t.Compose(ct_steps(t))
-    sample = preprocessing(scans.ct) | {"pred": MetaTensor(logits)}
+    sample = preprocessing(scans.ct) | {"pred": MetaTensor(np.load(scans.folder / "logits.npy"))}
     steps = [
         t.Activationsd("pred", softmax=True),
         t.Invertd("pred", preprocessing, "image", nearest_interp=False),
@@ -44,16 +43,19 @@ def export(library: str, scans, logits: torch.Tensor):
 
 
 class Network:
-    """It gives fresh logits, as a real one does, and counts the time that this takes."""
+    """It gives fresh logits, as a real one does, and counts the time that making and freeing them takes."""
 
     seconds = 0.0
     scale = torch.linspace(-1, 1, CLASSES).reshape(-1, 1, 1, 1)
 
+    def __init__(self) -> None:
+        self.outputs = collections.deque(maxlen=3)  # Longer than an inferer keeps them.
+
     def __call__(self, windows: torch.Tensor) -> torch.Tensor:
         start = time.perf_counter()
-        logits = windows * self.scale
+        self.outputs.append(windows * self.scale)
         Network.seconds += time.perf_counter() - start
-        return logits
+        return self.outputs[-1]
 
 
 def window(library: str, image: torch.Tensor):
@@ -71,42 +73,36 @@ def score(library: str, predicted: torch.Tensor, true: torch.Tensor):
     return work, lambda values: torch.cat(values).numpy()
 
 
-def compare(name: str, recipe, target: float, tolerance: float = 0) -> None:
+def compare(name: str, recipe, target: float, rounds: int, tolerance: float = 0) -> None:
     """Each library gives its work, and what reads the result. Ours is compiled first."""
     works = [recipe(library) for library in LIBRARIES]
     works[1][0]()
-    times, peaks, results = np.empty((ROUNDS, 2)), [0.0, 0.0], [None, None]
+    times, results = np.empty((rounds, 2)), [None, None]
     for turn, side in np.ndindex(times.shape):
-        work, read = works[side]
-
-        def timed(work=work, turn=turn, side=side):
-            Network.seconds, start = 0.0, time.perf_counter()
-            results[side] = work()
-            times[turn, side] = time.perf_counter() - start - Network.seconds
-
-        buffers.release()
-        peak = peak_bytes(timed)
-        peaks[side] = peaks[side] or peak
-        results[side] = read(results[side]) if turn == ROUNDS - 1 else None
-    np.testing.assert_allclose(results[1], results[0], rtol=tolerance, atol=0, err_msg=name)
+        results[side], Network.seconds, start = None, 0.0, time.perf_counter()
+        results[side] = works[side][0]()
+        times[turn, side] = time.perf_counter() - start - Network.seconds
+    expected, found = (read(result) for (_, read), result in zip(works, results, strict=True))
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=0, err_msg=name)
     slow, fast = times.min(axis=0)
-    row(
-        name,
-        ms(slow),
-        ms(fast),
-        f"{slow / fast:.1f}×",
-        verdict(slow / fast, target),
-        *(f"{p / 1e9:.2f}" for p in peaks),
-    )
+    row(name, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, target))
+
+
+def export_once(library: str, scans) -> None:
+    torch.set_num_threads(1)
+    export(library, scans)[0]()
 
 
 def run(scans) -> None:
-    header("Recipe", "MONAI (ms)", "Ours (ms)", "Ratio", "Target", "MONAI's peak (GB)", "Our peak (GB)")
+    header("Recipe", "MONAI (ms)", "Ours (ms)", "Ratio", "Target")
     coarse = transforms.Compose(ct_steps(transforms))(scans.ct)
-    compare("export", functools.partial(export, scans=scans, logits=logits_for(coarse["label"].as_tensor())), 20)
-    compare("window", functools.partial(window, image=coarse["image"].as_tensor()), 1.7)
+    np.save(scans.folder / "logits.npy", logits_for(coarse["label"].as_tensor()))
+    compare("export", functools.partial(export, scans=scans), 20, rounds=2)
+    compare("window", functools.partial(window, image=coarse["image"].as_tensor()), 1.7, rounds=5)
     # The prediction is the label after a round trip through the coarse grid, moved by a few voxels.
     true = transforms.LoadImage(ensure_channel_first=True)(scans.ct["label"])
     predicted = transforms.ResampleToMatch(mode="nearest")(coarse["label"], true).roll((2, -1), (1, 2))
     pair = [transforms.AsDiscrete(to_onehot=ORGANS + 1)(mask)[None] for mask in (predicted, true)]
-    compare("score", functools.partial(score, predicted=pair[0], true=pair[1]), 8, 1e-6)
+    compare("score", functools.partial(score, predicted=pair[0], true=pair[1]), 8, rounds=2, tolerance=1e-6)
+    theirs, ours = (apart(export_once, library, scans)[1] for library in LIBRARIES)
+    print(f"\nA process that exports once peaks at {theirs:.2f} GB with MONAI, and at {ours:.2f} GB with ours.")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from monai_ext.inferers.windows import Box, Windows
+from monai_ext.kernels import buffers
 from monai_ext.kernels.blending import add_weighted
 
 
@@ -48,8 +49,7 @@ def stitched(
     flat = (None,) * (3 - weights.ndim)  # A 2D image is one plane.
     for boxes, output in outputs:
         parts = parts_of(output)
-        # NumPy's zeros come in huge pages, untouched until they are written to.
-        sums = sums or [torch.from_numpy(np.zeros((count, p.shape[1], *windows.shape), np.float32)) for p in parts]
+        sums = sums or [_zeros((count, part.shape[1], *windows.shape)) for part in parts]
         for total, part in zip(sums, parts, strict=True):
             for box, values in zip(boxes, part.numpy(force=True), strict=True):
                 target = total.numpy()[box][0]
@@ -58,3 +58,7 @@ def stitched(
     for box in windows.boxes():
         cover[box] += weights
     return packed_like(output, [wrap(windows.unpadded(total.div_(torch.from_numpy(cover)))) for total in sums])
+
+
+def _zeros(shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.from_numpy(buffers.empty(shape, np.float32)).zero_()

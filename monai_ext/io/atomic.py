@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_files(folder: Path, contents: Mapping[str, bytes | bytearray]) -> None:
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Write files that belong together. The last one vouches for the rest: where it exists, they match it.
 
     All reach the disk under other names first, so a full disk leaves the files that were there as they were.

@@ -14,27 +14,42 @@ def add_weighted(sums: np.ndarray, values: np.ndarray, weights: np.ndarray, thre
     if sums.shape[3] == 1 or any(array.strides[-1] != 4 for array in (sums, values, weights)):
         sums += values * weights
         return
-    parts = (flatten_view(sums, writeable=True), flatten_view(values), flatten_view(weights[None]))
-    run_split(_add_loop, (*parts, np.array(values.shape)), values.shape[1], values.size, threads)
+    flats, origins, strides = zip(
+        flatten_view(sums, True), flatten_view(values), flatten_view(weights[None]), strict=True
+    )
+    arguments = (*flats, np.array(origins), np.array(strides), np.array(values.shape))
+    run_split(_add_loop, arguments, values.shape[1], values.size, threads)
 
 
 @compiled
-def _add_loop(sums: tuple, values: tuple, weights: tuple, shape: np.ndarray, first: int, stop: int) -> None:
+def _add_loop(
+    sums: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    origins: np.ndarray,
+    strides: np.ndarray,
+    shape: np.ndarray,
+    first: int,
+    stop: int,
+) -> None:
     """All channels of a plane in turn, so that its weights stay in the cache."""
     for i in range(first, stop):
+        by = origins[2] + i * strides[2, 1]
         for channel in range(shape[0]):
-            for j in range(shape[2]):
-                to, at, by = _row(sums, channel, i, j), _row(values, channel, i, j), _row(weights, 0 * i, i, j)
-                _add_row(sums[0], to, values[0], at, weights[0], by, shape[3])
+            to = origins[0] + channel * strides[0, 0] + i * strides[0, 1]
+            at = origins[1] + channel * strides[1, 0] + i * strides[1, 1]
+            _add_plane(sums, values, weights, (to, at, by), strides[:, 2], shape[2], shape[3])
 
 
 @strict
-def _row(array: tuple, channel: int, i: int, j: int) -> int:
-    _, origin, strides = array
-    return uint64(origin + channel * strides[0] + i * strides[1] + j * strides[2])
-
-
-@strict
-def _add_row(sums: np.ndarray, to: int, values: np.ndarray, at: int, weights: np.ndarray, by: int, width: int) -> None:
-    for k in range(uint64(width)):
-        sums[to + k] += values[at + k] * weights[by + k]
+def _add_plane(
+    sums: np.ndarray, values: np.ndarray, weights: np.ndarray, starts: tuple, steps: np.ndarray, rows: int, width: int
+) -> None:
+    for j in range(rows):
+        to, at, by = (
+            uint64(starts[0] + j * steps[0]),
+            uint64(starts[1] + j * steps[1]),
+            uint64(starts[2] + j * steps[2]),
+        )
+        for k in range(uint64(width)):
+            sums[to + k] += values[at + k] * weights[by + k]

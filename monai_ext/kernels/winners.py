@@ -65,7 +65,8 @@ def paint_winners(
     run_split(_gather_loop, (flat, places, strides[0], table), len(table), table.size, threads)
     table = activation(table, where) if activation else table
     limits = np.concatenate([lookup.box, lookup.reach, block])
-    arguments = (tuple(lookup.tables), limits, spans, labels, mixed, slots, table, out)
+    winners = np.where(mixed, np.int32(-1), labels).astype(np.int32, copy=False).reshape(-1)
+    arguments = (tuple(lookup.tables), limits, spans, winners, slots, table, out)
     run_split(_paint_loop, arguments, spans[0, 1] - spans[0, 0], np.diff(spans).prod(), threads)
 
 
@@ -139,8 +140,7 @@ def _paint_loop(
     tables: tuple[np.ndarray, ...],
     limits: np.ndarray,
     spans: np.ndarray,
-    labels: np.ndarray,
-    mixed: np.ndarray,
+    winners: np.ndarray,
     slots: np.ndarray,
     table: np.ndarray,
     out: np.ndarray,
@@ -149,17 +149,38 @@ def _paint_loop(
 ) -> None:
     planes, rows, columns = tables
     start, count = spans[2, 0], spans[2, 1] - spans[2, 0]
-    points, sums = np.empty((3, count)), np.empty(table.shape[1])
+    points, cells, sums = np.empty((3, count)), np.empty(count, np.int32), np.empty(table.shape[1])
     for i in range(spans[0, 0] + first, spans[0, 0] + stop):
         for j in range(spans[1, 0], spans[1, 1]):
             for axis in range(3):
                 _place(planes[axis, i] + rows[axis, j], columns[axis, start:], limits[:, axis], points[axis])
-            for k in range(uint64(count)):
-                x, y, z = points[0, k], points[1, k], points[2, k]
-                if min(x, y, z) >= 0:
-                    cell = uint64(np.int64(x)), uint64(np.int64(y)), uint64(np.int64(z))
-                    winner = _best_at(x, y, z, slots, table, sums) if mixed[cell] else np.int64(labels[cell])
-                    out[i, j, uint64(start) + k] = winner
+            _find_cells(points, slots.shape[1], slots.shape[2], cells)
+            _paint_row(points, cells, winners, slots, table, sums, out[i, j, start:])
+
+
+@inner
+def _find_cells(points: np.ndarray, height: int, width: int, out: np.ndarray) -> None:
+    """In a loop of its own, because this much vectorises."""
+    for k in range(uint64(len(out))):
+        x, y, z = points[0, k], points[1, k], points[2, k]
+        cell = (np.floor(x) * height + np.floor(y)) * width + np.floor(z)
+        out[k] = np.int32(cell if (x >= 0) & (y >= 0) & (z >= 0) else -1.0)
+
+
+@inner
+def _paint_row(
+    points: np.ndarray,
+    cells: np.ndarray,
+    winners: np.ndarray,
+    slots: np.ndarray,
+    table: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for k in range(uint64(len(cells))):
+        if cells[k] >= 0:
+            winner = np.int64(winners[uint64(cells[k])])
+            out[k] = winner if winner >= 0 else _best_at(points[0, k], points[1, k], points[2, k], slots, table, sums)
 
 
 @inner

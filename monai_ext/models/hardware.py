@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
+import timeit
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -35,6 +37,17 @@ class Hardware(NamedTuple):
         network.to(self.device)
         if self.precision == "bf16":  # The layout that bf16 convolutions read; in fp32 it can be the slower one.
             _lay_out(network, torch.channels_last_3d)
+
+    def tune(self, network: torch.nn.Module, forward: Callable[[], object]) -> None:
+        """In fp32 on a CPU, keep the layout in which the network runs faster. UNets gain a quarter or more."""
+        if self != PLAIN_CPU:
+            return
+        seconds = {}
+        with suppress(InputError):  # The job will name the scan, or the network cannot take the second layout.
+            for layout in (torch.contiguous_format, torch.channels_last_3d):
+                _lay_out(network, layout)
+                seconds[layout] = min(timeit.repeat(forward, timer=time.thread_time, repeat=2, number=1))
+        _lay_out(network, min(seconds, key=seconds.__getitem__, default=torch.contiguous_format))
 
     def mend(self, network: torch.nn.Module, error: RuntimeError) -> bool:
         """A network that calls ``view`` cannot take that layout. Put the plain one back, and say whether to retry."""

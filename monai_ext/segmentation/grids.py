@@ -1,7 +1,7 @@
 """A scan's grid, and the masks that lie on it."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,9 +88,17 @@ def read_mask(path: Path, grid: ScanGrid, name: str) -> np.ndarray:
     return values
 
 
-def regions_of(labels: np.ndarray, values: Collection[int]) -> dict[int, Region | None]:
-    """The region of each value but 0. Raises `StrayValue` if the labels hold another."""
-    boxes = boxes_of(labels, max(values) + 1)
-    if stray := next((value for value, box in enumerate(boxes) if box and value and value not in values), None):
-        raise StrayValue(stray)
-    return {value: region_of(labels, value, boxes[value]) for value in values if value}
+class Classes:
+    """The regions of a label map, made one at a time, since one stray voxel makes a region as large as the scan."""
+
+    def __init__(self, labels: np.ndarray, values: Collection[int]) -> None:
+        """Raises `StrayValue` if the labels hold another value."""
+        self._boxes = boxes_of(labels, max(values) + 1)
+        if stray := next((value for value, box in enumerate(self._boxes) if box and value and value not in values), 0):
+            raise StrayValue(stray)
+        self._labels = labels.astype(np.min_scalar_type(max(values)), copy=False)
+        self._values = [value for value in values if value]
+
+    def __iter__(self) -> Iterator[Region | None]:
+        """All but the background."""
+        return (region_of(self._labels, value, self._boxes[value]) for value in self._values)

@@ -16,6 +16,7 @@ from monai_ext.errors import InputError
 from monai_ext.inferers.slabs import Sweep
 from monai_ext.inferers.stitching import parts_of
 from monai_ext.inferers.windows import Windows
+from monai_ext.kernels.copying import copied
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.transforms.labelling import Labeller, WayBack
@@ -63,7 +64,9 @@ def logits_of(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
         raise InputError(
             f"the network has {logits.shape[1]} output channel(s), but classes lists {classes}, the background included"
         )
-    logits = logits.as_subclass(torch.Tensor).cpu().float()
+    logits = logits.as_subclass(torch.Tensor).detach().cpu().float()
+    if not logits.is_contiguous() and len(logits) == 1:  # With channels last. This turns it faster than torch does.
+        logits = torch.from_numpy(copied(logits[0].numpy(), threads=torch.get_num_threads()))[None]
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
 

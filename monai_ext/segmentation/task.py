@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+import torch
 from monai.data import MetaTensor
 
 from monai_ext.cohort.samples import Sample
@@ -16,14 +17,15 @@ from monai_ext.jobs.task import Entry, Result
 from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.kernels.copying import copied
 from monai_ext.models.backends.choice import conversion_for
-from monai_ext.models.model import ScanModel
+from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pool import Pool
 from monai_ext.resources import within_memory
-from monai_ext.segmentation.grids import ScanGrid, regions_of
+from monai_ext.segmentation.grids import Classes, ScanGrid
 from monai_ext.segmentation.mask_files import MaskFiles
 from monai_ext.segmentation.segmenter import Ready, Segmenter, check_reversible, logits_of, ready_of
 
 _MEMORY_SHARE = 0.6
+_PASSES_TO_TUNE = 40
 _NETWORK_BYTES = 2 * 2**30  # A guess at what one window's activations take.
 _SHEARED = "its slices are tilted, so ITK-based programs may refuse its mask, which is on the same grid"
 
@@ -73,15 +75,16 @@ class Segmenting:
         free = within_memory(int(psutil.virtual_memory().available * _MEMORY_SHARE), _MEMORY_SHARE)
         lanes = max(min(threads, count, free // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // needed), 1)
         self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
+        images, passes = segmenter.first_input().contiguous(), count * segmenter.passes
+
+        def forward(batch: torch.Tensor, run: Run | None = None) -> torch.Tensor:
+            return logits_of(model.output(batch, "", run), batch, len(model.classes))
+
         self.pool.conversion = conversion_for(
-            model,
-            lambda batch, run: logits_of(model.output(batch, "", run), batch, len(model.classes)),
-            (segmenter.first_input()[0].contiguous() for _ in range(1)),
-            self._backend,
-            passes=count * segmenter.passes,
-            threads=threads,
-            streams=lanes,
+            model, forward, images[:1], self._backend, passes=passes, threads=threads, streams=lanes
         )
+        if not self.pool.conversion and passes >= _PASSES_TO_TUNE:
+            model.hardware.tune(model.network, lambda: forward(images.clone()))
         return lanes
 
     def prepare(self, sample: Sample) -> Prepared:
@@ -105,7 +108,7 @@ class Segmenting:
     def write(self, prepared: Prepared, output: np.ndarray, key: str) -> Result:
         sample, grid, _, doubts = prepared
         self.files.write(sample, output, grid, key)
-        regions = regions_of(output, range(len(self.pool.model.classes))).values()
+        regions = Classes(output, range(len(self.pool.model.classes)))
         volumes = [grid.millilitres(region.size if region else 0) for region in regions]
         return Result({"mask": self.files.path_of(sample).name, "ml": volumes}, doubts)
 

@@ -31,7 +31,7 @@ from monai_ext.transforms.crop_samples import (
     RandWeightedCrop,
     RandWeightedCropd,
 )
-from monai_ext.transforms.discrete import AsDiscrete, AsDiscreted
+from monai_ext.transforms.discrete import Activations, Activationsd, AsDiscrete, AsDiscreted
 from monai_ext.transforms.distortion import GridDistortion, GridDistortiond, RandGridDistortion, RandGridDistortiond
 from monai_ext.transforms.elastic import Rand2DElastic, Rand2DElasticd, Rand3DElastic, Rand3DElasticd
 from monai_ext.transforms.ensure import (
@@ -123,6 +123,8 @@ from monai_ext.transforms.warp import RandWarpd
 from monai_ext.transforms.zoom import RandZoom, RandZoomd, Resize, Resized, Zoom, Zoomd
 
 __all__ = [
+    "Activations",
+    "Activationsd",
     "AdjustContrast",
     "AdjustContrastd",
     "Affine",

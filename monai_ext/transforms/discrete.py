@@ -1,6 +1,7 @@
-"""Scores to labels, and labels to one-hot masks."""
+"""Logits to probabilities, those to labels, and labels to one-hot masks."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +18,40 @@ from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.labelling import labels_after
 
+_FUNCTIONS = ("sigmoid", "softmax", "other")
 _CHOICES = ("argmax", "to_onehot", "threshold", "rounding")
 _LEAST_VALUES = 2**15  # Below this, torch is done before a loop has been called.
+
+
+@register
+class Activations(Valued, monai.Activations):
+    """Apply a sigmoid, a softmax or a function. In a `Compose`, a softmax before an argmax takes no memory of its own.
+
+    >>> Activations(softmax=True)(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+        sigmoid, softmax, other = (options.get(name) or getattr(self, name) for name in _FUNCTIONS)
+        is_softmax = softmax and not sigmoid and other is None and self.kwargs.get("dim", 0) == 0
+        return Unsampled(voxels, softmax=True) if is_softmax else None
+
+
+@runs("converter", Activations)
+class Activationsd(PerKey, monai.Activationsd):
+    """Apply a sigmoid, a softmax or a function. In a `Compose`, a softmax before an argmax takes no memory of its own.
+
+    >>> Activationsd("image", softmax=True)(sample)["image"].shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    def _options(self, sample: Sample, key: Hashable) -> Options:
+        return _given(self, key, _FUNCTIONS)
+
+
+def _given(transform: Any, key: Hashable, names: Sequence[str]) -> Options:
+    given = {name: getattr(transform, name)[transform.keys.index(key)] for name in names}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 @register
@@ -50,11 +83,12 @@ class AsDiscrete(Valued, monai.AsDiscrete):
 
 
 def _best_of(voxels: Voxels) -> np.ndarray | None:
-    origin, steps = (voxels.origin, voxels.steps) if isinstance(voxels, Unsampled) else (voxels, [])
+    waiting = voxels if isinstance(voxels, Unsampled) else Unsampled(voxels)
+    origin, steps = waiting.origin, waiting.steps
     if not (origin.is_array and origin.dtype == torch.float32 and origin.size >= (1 if steps else _LEAST_VALUES)):
         return None
     try:
-        return labels_after(origin.array().astype(np.float32, copy=False), steps)
+        return labels_after(origin.array().astype(np.float32, copy=False), steps, waiting.softmax)
     except FloatingPointError:
         return None
 
@@ -87,5 +121,4 @@ class AsDiscreted(PerKey, monai.AsDiscreted):
     """
 
     def _options(self, sample: Sample, key: Hashable) -> Options:
-        given = {name: getattr(self, name)[self.keys.index(key)] for name in _CHOICES}
-        return {name: value for name, value in given.items() if value is not None}
+        return _given(self, key, _CHOICES)

@@ -2,23 +2,24 @@
 
 import contextlib
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
+from monai import config as monai_config
 from monai import transforms as monai
 from monai.data import MetaTensor, get_track_meta
-from monai.transforms.utils import allow_missing_keys_mode, has_status_keys, reset_ops_id
-from monai.utils import TraceKeys, TraceStatusKeys
+from monai.transforms.utils import allow_missing_keys_mode, reset_ops_id
+from monai.utils import TraceKeys
 
 from monai_ext._monai.transforms import failure_of
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import PlannedArray
 from monai_ext.transforms._mixins.planned import Planned
+from monai_ext.transforms._resampling.unsampled import Unsampled
 from monai_ext.transforms.compose import Compose
 from monai_ext.transforms.deferred.deferring import Deferring, recast
-from monai_ext.transforms.deferred.volume import Volume, finished, rewrapped
+from monai_ext.transforms.deferred.volume import Volume, as_volume, finished, rewrapped
 
 
 class _Unhurried(monai.MapTransform):
@@ -27,13 +28,21 @@ class _Unhurried(monai.MapTransform):
     def __init__(self, transform: Any, to_tensor: Any) -> None:
         super().__init__("unused")
         self.transform, self.to_tensor = transform, to_tensor
+        self._softmaxes: list[bool] = []
 
     def __call__(self, data: Any) -> Any:
         return self.transform(data)
 
+    def lend(self, value: Any) -> Any:
+        """MONAI needs a tensor, so it gets the logits of a softmax that is waiting. Lend in the order of its calls."""
+        is_waiting = isinstance(value, Volume) and isinstance(value.voxels, Unsampled) and not value.voxels.steps
+        self._softmaxes.append(is_waiting and value.voxels.softmax)
+        return finished(value.but(value.voxels.origin) if is_waiting else value)
+
     def inverse(self, data: Any) -> Any:
-        data = self._undone(data)
-        return {key: self._typed(value) for key, value in data.items()} if isinstance(data, dict) else self._typed(data)
+        if self._softmaxes.pop(0):
+            data = _mapped(lambda x: Volume(x).but(Unsampled(Volume(x).voxels, softmax=True)), data)
+        return _mapped(self._typed, self._undone(data))
 
     def _typed(self, value: Any) -> Any:
         """MONAI would try to make a tensor of an unfinished volume too."""
@@ -42,14 +51,16 @@ class _Unhurried(monai.MapTransform):
     def _undone(self, data: Any) -> Any:
         if type(self.transform) is not Compose:
             return _put_back(self.transform, data)
-        if not has_status_keys(data, TraceStatusKeys.PENDING_DURING_APPLY)[0]:
-            return self.transform.inverse(data)  # It says why that cannot be.
         for step in reversed(self.transform.flatten().transforms):
             try:
                 data = _put_back(step, data) if isinstance(step, monai.InvertibleTransform) else data
             except Exception as error:
                 raise failure_of(step) from error
         return data
+
+
+def _mapped(function: Callable[[Any], Any], data: Any) -> Any:
+    return {key: function(value) for key, value in data.items()} if isinstance(data, dict) else function(data)
 
 
 def _put_back(step: Any, data: Any) -> Any:
@@ -60,11 +71,16 @@ def _put_back(step: Any, data: Any) -> Any:
     return step.inverse(finished(data))
 
 
-def _can_wait(devices: Sequence[Any], functions: Sequence[Any], values: Iterable[Any]) -> bool:
-    """Whether MONAI's step would do nothing to the inverse's result."""
+def _can_wait(
+    devices: Sequence[Any], functions: Sequence[Any], values: Iterable[Any], histories: Iterable[Any]
+) -> bool:
+    """Whether MONAI's step would find each history sound, and do nothing to the inverse's result."""
     stays = all(device is None or torch.device(device).type == "cpu" for device in devices)
-    are_here = all(isinstance(value, MetaTensor) and value.is_cpu for value in values)
-    return stays and are_here and get_track_meta() and not any(map(callable, functions))
+    volumes = [as_volume(value) for value in values]
+    are_here = all(v and v.has_meta and Unsampled(v.voxels).origin.is_array for v in volumes)
+    lenders = [as_volume(value) for value in histories]
+    are_sound = all(v and v.has_meta and not any(TraceKeys.STATUSES in r for r in v.applied) for v in lenders)
+    return stays and are_here and are_sound and get_track_meta() and not any(map(callable, functions))
 
 
 @register
@@ -78,10 +94,11 @@ class Invert(Deferring, monai.Invert):
     """
 
     def _defer(self, data: Any) -> Any:
-        data, own = rewrapped(data), recast(self)
-        if _can_wait([self.device], [self.post_func], [data]):
+        own = recast(self)
+        if _can_wait([self.device], [self.post_func], [data], [data]):
             own.transform, own.to_tensor = _Unhurried(self.transform, self.to_tensor), False
-        return own._by_monai(data)
+            data = own.transform.lend(data)
+        return own._by_monai(rewrapped(data))
 
 
 @register
@@ -97,33 +114,34 @@ class Invertd(Deferring, monai.Invertd):
     """
 
     def _defer(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        sample, lent, own = finished(dict(data)), {}, recast(self)
-        for key, orig_key in self.key_iterator(sample, self.orig_keys):
-            original = sample.get(orig_key)
-            if not isinstance(original, MetaTensor):
+        sample, lent, own = dict(data), {}, recast(self)
+        pairs = list(self.key_iterator(sample, self.orig_keys))
+        for key, orig_key in pairs:
+            original = as_volume(sample.get(orig_key))
+            if not (original and original.has_meta):
                 continue
-            if isinstance(sample[key], torch.Tensor | np.ndarray) and not isinstance(sample[key], MetaTensor):
-                sample[key] = MetaTensor(sample[key])
-            if self._came_from_another_process(original.applied_operations):
-                lent[orig_key] = original
-                sample[orig_key] = rewrapped(original)
-                sample[orig_key].applied_operations = reset_ops_id(copy.deepcopy(original.applied_operations))
-        # MONAI reads each history from the sample as it goes, so a key that lends one must be finished.
-        lends = len(self.keys) > 1 and self.keys != self.orig_keys and not set(self.keys).isdisjoint(self.orig_keys)
-        has_trace = any(monai.InvertibleTransform.trace_key(key) in sample for key in self.orig_keys)
-        values = [sample[key] for key in self.key_iterator(sample)]
-        if (
-            _can_wait(self.device, self.post_func, values)
-            and len(set(self.to_tensor)) == 1
-            and not (lends or has_trace)
-        ):
+            if (volume := as_volume(sample[key])) and not volume.has_meta:
+                sample[key] = volume.tracked(track=True)
+            if self._came_from_another_process(original.applied):
+                lent[orig_key] = sample[orig_key]
+                sample[orig_key] = original.but(applied=reset_ops_id(copy.deepcopy(original.applied)))
+        if self._can_wait(sample, pairs):
             own.transform, own.to_tensor = _Unhurried(self.transform, self.to_tensor[0]), (False,) * len(self.keys)
+            sample |= {key: own.transform.lend(sample[key]) for key, _ in pairs}
         with contextlib.ExitStack() as stack:  # MONAI does this too, but does not look inside OneOf and its kin.
             for part in _parts(self.transform):
                 if isinstance(part, monai.MapTransform):
                     stack.enter_context(allow_missing_keys_mode(part))
             inverted = own._by_monai(sample)
         return inverted | {key: value for key, value in lent.items() if key not in self.keys}
+
+    def _can_wait(self, sample: dict, pairs: Sequence[tuple[Hashable, Hashable]]) -> bool:
+        """MONAI reads each history from the sample as it goes, and also keeps one that lies beside its key."""
+        lends = any(key != orig_key and orig_key in self.keys for key, orig_key in pairs)
+        has_trace = any(monai.InvertibleTransform.trace_key(key) in sample for key in self.orig_keys)
+        values, histories = [sample[key] for key, _ in pairs], [sample.get(key) for _, key in pairs]
+        is_simple = len(set(self.to_tensor)) == 1 and not (lends or has_trace or monai_config.USE_META_DICT)
+        return is_simple and _can_wait(self.device, self.post_func, values, histories)
 
     def _came_from_another_process(self, history: list[dict]) -> bool:
         """A history names its transforms by ``id()``, and a spawned worker's copies have other ids."""

@@ -1,11 +1,12 @@
 """From scores on one grid to the best class of each voxel on another, without resampling every class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from monai_ext.kernels.copying import copied
 from monai_ext.kernels.winners import Activation, Lookup, argmax, label_type, paint_winners
 from monai_ext.transforms._resampling.unsampled import through
 from monai_ext.transforms._steps.resizing import ResizeStep, resize_taps
@@ -14,7 +15,7 @@ from monai_ext.transforms._steps.step import Step, box, is_ours, recorded_step
 from monai_ext.transforms.deferred.geometry import Shape, product
 from monai_ext.transforms.deferred.voxels import Voxels
 
-_VALUES_AT_ONCE = 2**24
+_VALUES_AT_ONCE = 2**22
 
 
 class WayBack:
@@ -48,9 +49,8 @@ class Labeller:
 
     def add(self, scores: np.ndarray, corner: Sequence[int], activation: Activation | None = None) -> None:
         """The activation's indices count from the block's corner. Raises `FloatingPointError` for NaN or infinity."""
-        planes = max(_VALUES_AT_ONCE // scores[:, 0].size, 1)
-        for first in range(0, max(scores.shape[1] - 1, 1), planes):
-            part, at = scores[:, first : first + planes + 1], (corner[0] + first, *corner[1:])
+        for first, part in _blocks(scores):
+            at = (corner[0] + first, *corner[1:])
 
             def activate(table: np.ndarray, where: tuple[np.ndarray, ...], first: int = first) -> np.ndarray:
                 return activation(table, (where[0] + first, *where[1:])) if activation else table
@@ -75,22 +75,38 @@ class Labeller:
         self._held[(slice(None), *map(slice, start, stop))] = values
 
 
-def labels_after(scores: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
+def labels_after(scores: np.ndarray, steps: Sequence[Step], softmax: bool = False) -> np.ndarray:
     """The argmax of float32 2D or 3D scores after the steps. Raises `FloatingPointError` unless they are finite."""
     steps = [step for step in steps if not step.skipped]
+    activated = _softmax if softmax else np.asarray
     if all(step.mode is None or (step.sampling[0] == "nearest" and not step.has_own_sampling) for step in steps):
-        return _moved(_argmax(scores), steps)
+        labels = np.empty(scores.shape[1:], label_type(len(scores)))
+        for first, part in _blocks(scores) if softmax else [(0, scores)]:
+            labels[first : first + part.shape[1]] = _argmax(activated(part))
+        return _moved(labels, steps)
     if scores.ndim == 4 and _plan(scores.shape[1:], steps):
         labeller = Labeller(scores.shape[1:], len(scores), steps)
-        labeller.add(scores, (0, 0, 0))
+        for first, part in _blocks(scores):
+            labeller.add(activated(part), (first, 0, 0))
         return labeller.labels()
-    _argmax(scores)
+    _argmax(scores := activated(scores))  # Only to refuse NaN.
     labels, best = np.zeros(steps[-1].shape, label_type(len(scores))), np.full(steps[-1].shape, -np.inf, np.float32)
     for number, channel in enumerate(scores):
         values = through(Voxels(channel[None], torch.float32), steps).array()[0]
         np.putmask(labels, values > best, number)
         np.maximum(best, values, out=best)
     return labels
+
+
+def _blocks(scores: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Runs of planes that fit the cache and overlap by one, each with its first plane's number."""
+    planes = max(_VALUES_AT_ONCE // scores[:, 0].size, 8)
+    for first in range(0, max(scores.shape[1] - 1, 1), planes):
+        yield first, scores[:, first : first + planes + 1]
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(copied(scores)).softmax(0).numpy()
 
 
 def _argmax(scores: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import nibabel
-import numpy as np
 from monai import transforms as monai
 from monai.data import MetaTensor, NibabelWriter
 from monai.utils import ImageMetaKey
@@ -25,7 +24,6 @@ from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import recast
 
 _under_key = contextvars.ContextVar("under_key", default="")
-_MOST_BYTES_AT_ONCE = 2**30  # A larger image is compressed piece by piece, which is slower.
 
 
 class _Claims:
@@ -50,7 +48,7 @@ class _Claims:
 
 class _Nifti(nibabel.Nifti1Image):
     def to_filename(self, filename: Any, **options: Any) -> None:
-        if str(filename).endswith(".nii.gz") and np.asanyarray(self.dataobj).nbytes <= _MOST_BYTES_AT_ONCE:
+        if str(filename).endswith(".nii.gz"):
             write_nifti(self, Path(filename))
         else:
             nibabel.save(nibabel.Nifti1Image(self.dataobj, None, self.header), filename)

@@ -38,6 +38,7 @@ CONSTANTS = {
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "classification.training.prepared:_CACHE_BYTES",
     "Scans that `pack": "models.packing:_SURVEYED_SCANS",
+    "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",
     "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
 }
 SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"

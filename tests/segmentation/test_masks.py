@@ -12,6 +12,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.inferers import slabs
 from monai_ext.io import read_scan
+from monai_ext.models.hardware import PLAIN_CPU
 from monai_ext.segmentation import predict
 from monai_ext.segmentation.grids import ScanGrid
 from tests.segmentation.cases import AFFINE, CONFIG, NETWORK, blobs, monais_mask, packed, rows_of, save, voxels_of
@@ -139,3 +140,16 @@ def test_a_model_that_cannot_give_true_masks_is_not_packed(network, tmp_path, ch
     with pytest.raises(InputError, match=message):
         packed(network, tmp_path, **changes)
     assert not (tmp_path / "model").exists()
+
+
+def test_tuning_keeps_a_layout_that_the_network_can_take():
+    class Viewing(torch.nn.Conv3d):
+        def forward(self, images):
+            if not (output := super().forward(images)).is_contiguous():
+                raise InputError("it calls view")
+            return output
+
+    network, images = Viewing(2, 4, 3), torch.rand(1, 2, 8, 8, 8)
+    expected = network(images)
+    PLAIN_CPU.tune(network, lambda: network(images))
+    assert torch.equal(network(images), expected)

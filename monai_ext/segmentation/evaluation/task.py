@@ -13,18 +13,16 @@ from monai_ext.jobs.task import Result
 from monai_ext.kernels.regions import Region, StrayValue, surface_distances
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.metrics.surfaces import hausdorff_of, share_within
-from monai_ext.segmentation.grids import ScanGrid, read_mask, regions_of
+from monai_ext.segmentation.grids import Classes, ScanGrid, read_mask
 from monai_ext.segmentation.task import Columns, Prepared, Segmenting
 
 MEASURES = ("dice", "hd95", "surface_dice")
-
-Regions = dict[int, Region | None]
 
 
 class _Case(NamedTuple):
     sample: Sample
     grid: ScanGrid
-    truth: Regions
+    truth: Classes
     prepared: Prepared | None
 
 
@@ -49,7 +47,7 @@ class Scoring:
             raise ScanError(f"{sample.name}: the folder has no mask of its name")
         scan = self._segmenting.read(sample) if self._segmenting else load_sample(sample, allow_nan=True)
         grid = ScanGrid.of(scan, sample)
-        truth = self._regions(sample.masks[0], grid, sample.name)
+        truth = self._read(sample.masks[0], grid, sample.name)
         return _Case(sample, grid, truth, self._segmenting.preprocess(sample, scan, grid) if self._segmenting else None)
 
     def run(self, prepared: _Case) -> np.ndarray | None:
@@ -60,20 +58,21 @@ class Scoring:
         if self._segmenting and inner and output is not None:
             self._segmenting.files.write(sample, output, grid, key)
             path = self._segmenting.files.path_of(sample)
-            mask, found = f"{path.parent.name}/{path.name}", regions_of(output, self.classes)
+            mask, found = f"{path.parent.name}/{path.name}", Classes(output, self.classes)
         else:
-            mask, found = str(sample.masks[1]), self._regions(sample.masks[1], grid, sample.name)
-        scores = [self._scores(found[value], truth[value], grid) for value in truth]
-        values = {name: [row[column] for row in scores] for column, name in enumerate(MEASURES)}
-        values["labelled"] = [bool(region) for region in truth.values()]
+            mask, found = str(sample.masks[1]), self._read(sample.masks[1], grid, sample.name)
+        scores = [
+            (*self._scores(predicted, true, grid), bool(true)) for predicted, true in zip(found, truth, strict=True)
+        ]
+        values = {name: [row[column] for row in scores] for column, name in enumerate([*MEASURES, "labelled"])}
         return Result({"mask": mask, **values}, inner.doubts if inner else ())
 
     def is_written(self, name: str, key: str) -> bool:
         return not self._segmenting or self._segmenting.is_written(name, key)
 
-    def _regions(self, path: Path, grid: ScanGrid, name: str) -> Regions:
+    def _read(self, path: Path, grid: ScanGrid, name: str) -> Classes:
         try:
-            return regions_of(read_mask(path, grid, name), self.classes)
+            return Classes(read_mask(path, grid, name), self.classes)
         except StrayValue as error:
             count, last = len(self.classes), max(self.classes)
             known = f"0 to {last}" if count == last + 1 else ", ".join(map(str, self.classes))

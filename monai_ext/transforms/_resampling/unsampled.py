@@ -20,11 +20,14 @@ def through(voxels: Voxels, steps: Sequence[Step]) -> Voxels:
 
 
 class Unsampled(Voxels):
-    """What ``steps`` will make of ``origin``. They run when anything but the shape is first asked for."""
+    """What a softmax, if any, and ``steps`` will make of ``origin``. They run when more than the shape is asked for."""
 
-    __slots__ = ("origin", "steps")
+    __slots__ = ("origin", "softmax", "steps")
 
-    def __init__(self, origin: Voxels, steps: Sequence[Step]) -> None:
+    def __init__(self, origin: Voxels, steps: Sequence[Step] = (), softmax: bool = False) -> None:
+        if softmax and isinstance(origin, Unsampled):
+            origin = origin.finish()
+        self.softmax: bool = origin.softmax if isinstance(origin, Unsampled) else softmax
         self.origin: Voxels = origin.origin if isinstance(origin, Unsampled) else origin
         self.steps: list[Step] = [*origin.steps, *steps] if isinstance(origin, Unsampled) else [*steps]
         if self.origin.dtype == torch.float32:  # No step changes that.
@@ -38,7 +41,11 @@ class Unsampled(Voxels):
         """Python calls this for a slot that has not been filled."""
         if name not in Voxels.__slots__:
             raise AttributeError(name)
-        self.origin, self.steps = through(self.origin, self.steps), []
+        return getattr(self.finish(), name)
+
+    def finish(self) -> Voxels:
+        voxels = Voxels.of(self.origin.tensor().softmax(0)) if self.softmax else self.origin
+        self.origin, self.steps, self.softmax = through(voxels, self.steps), [], False
         for slot in Voxels.__slots__:
             setattr(self, slot, getattr(self.origin, slot))
-        return getattr(self.origin, name)
+        return self.origin

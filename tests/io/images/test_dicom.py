@@ -1,11 +1,11 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK
 from pydicom import uid
-from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
 from monai_ext.errors import InputError
@@ -19,7 +19,8 @@ LONG = np.random.default_rng(1).integers(-1000, 1000, (6, 5, 8)).astype(np.int16
 
 
 def sample_file(name):
-    return get_testdata_file(name, download=False)
+    path = Path(pydicom.__file__).parent / "data" / "test_files" / name
+    return path if path.exists() else None
 
 
 def compress_with_gdcm(image, compressor, scratch):
