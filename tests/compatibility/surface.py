@@ -27,7 +27,8 @@ def surface():
             method = getattr(value, member)
             found[f"{name}.{member}"] = arguments(method) if inspect.isroutine(method) else []
     for name, command in typer.main.get_command(program.app).commands.items():
-        places = [one.name for one in command.params if one.param_type_name == "argument"]
+        given = [one for one in command.params if one.param_type_name == "argument"]
+        places = [one.name if one.required else f"{one.name}={_text(one.default)}" for one in given]
         flags = [one for one in command.params if one.param_type_name == "option"]
         options = [flag if one.required else f"{flag}={_text(one.default)}" for one in flags for flag in one.opts]
         found[f"monai-ext {name}"] = [*places, "*", *options]

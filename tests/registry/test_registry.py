@@ -28,7 +28,7 @@ def test_every_class_that_we_export_is_registered():
 
 
 def test_other_names_fall_through_to_monai():
-    assert registry.get("AsDiscreted") is monai.transforms.AsDiscreted
+    assert registry.get("MeanEnsembled") is monai.transforms.MeanEnsembled
     assert registry.get("resnet18") is monai.networks.nets.resnet18
     assert [registry.kind_of(name) for name in ("MeanDice", "UNet")] == ["handler", "network"]
     assert "UNet" not in registry.names()
@@ -127,7 +127,7 @@ def test_register(scratch_registry):
         registry.register(double, kind="handler", name="Bell")
     with pytest.raises(InputError, match="state its kind"):
         registry.register(double)
-    with pytest.raises(InputError, match="kind must be one of transform, handler, network, not 'loss'"):
+    with pytest.raises(InputError, match="kind must be one of transform, handler, network, inferer, not 'loss'"):
         registry.names("loss")
 
 
