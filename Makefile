@@ -24,9 +24,9 @@ benchmarks: setup
 
 # MONAI 1.4 needs NumPy 1, which Python 3.13 does not have.
 matrix: setup
-	for python in $(PYTHONS); do for monai in 1.4 1.5 1.6; do \
-	  case "$$monai $$($$python --version)" in "1.4 Python 3.13"*) ;; *) .ci/versions $$python $$monai || exit 1 ;; esac; \
-	done; done
+	status=0; for python in $(PYTHONS); do for monai in 1.4 1.5 1.6; do \
+	  case "$$monai $$($$python --version)" in "1.4 Python 3.13"*) ;; *) .ci/versions $$python $$monai || status=1 ;; esac; \
+	done; done; exit $$status
 
 setup: .venv/installed
 

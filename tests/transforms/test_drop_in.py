@@ -185,6 +185,8 @@ def test_other_ranks_are_left_to_monai(name, arguments, shape):
 def test_the_calls_cover_every_drop_in():
     composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged", "LoadImage"}
     composing |= {"SaveImage", "SaveImaged", "SplitDim", "SplitDimd", "Transpose", "Transposed"}  # In test_keys.py.
+    later = ("Activations", "AsDiscrete", "Invert", "KeepLargestConnectedComponent")  # In test_postprocessing.py.
+    composing |= {name + form for name in later for form in ("", "d")}
     covered = {name for rank in (2, 3) for name, _ in calls(rank) + value_calls(rank)}
     assert covered | {name[:-1] for name in covered} == set(REPLACED) - composing
 
