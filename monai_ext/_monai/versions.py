@@ -5,7 +5,9 @@ from inspect import signature
 from typing import Any
 
 import monai
+import numpy as np
 from monai import transforms
+from monai.data import NibabelReader
 from monai.transforms.spatial.functional import zoom
 from monai.utils import MetaKeys
 from packaging.version import Version
@@ -20,6 +22,13 @@ LOW_RESOLUTION_ALIGNS_BOTH_WAYS = VERSION >= (1, 6)
 COMPOSES_SHEARS = VERSION >= (1, 6)  # Before, one matrix holds all the coefficients.
 # With align_corners=True, rotating or resampling stretches the voxels by up to half of one, and no affine says so.
 ALIGNED_CORNERS_STRETCH = VERSION < (1, 6)
+
+
+class OrderKeepingReader(NibabelReader):
+    """Before 1.6, MONAI's copies the voxels into C order, which takes longer than reading them."""
+
+    def _get_array_data(self, img: Any, *_: Any, **__: Any) -> np.ndarray:
+        return np.asanyarray(img.dataobj)
 
 
 def rotation_options(transform: Any) -> dict[str, Any]:

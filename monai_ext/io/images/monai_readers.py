@@ -11,6 +11,7 @@ from monai.data import ImageReader, NibabelReader, PydicomReader
 from monai.data.utils import correct_nifti_header_if_necessary
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
+from monai_ext._monai.versions import OrderKeepingReader
 from monai_ext.errors import InputError
 from monai_ext.io.images.folders import listings
 from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
@@ -20,7 +21,7 @@ from monai_ext.io.images.nifti import open_nifti
 from monai_ext.io.images.scans import blamed_on
 
 
-class CheckedNiftiReader(NibabelReader):
+class CheckedNiftiReader(OrderKeepingReader):
     """Hands MONAI a nibabel image that is already checked and in memory, so that the metadata are MONAI's own.
 
     Args:
