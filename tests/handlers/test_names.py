@@ -8,6 +8,7 @@ import monai_ext.handlers
 from monai_ext import registry
 
 DROP_INS = ["ClassificationSaver", "StatsHandler", "TensorBoardImageHandler", "TensorBoardStatsHandler"]
+DROP_INS += ["HausdorffDistance", "MeanDice", "MeanIoUHandler", "SurfaceDistance"]
 MONAI_NAMES = [name for name, value in vars(monai.handlers).items() if name[0] != "_" and callable(value)]
 
 
