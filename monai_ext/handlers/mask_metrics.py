@@ -7,7 +7,6 @@ from typing import Any
 import monai.handlers
 
 from monai_ext import metrics
-from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.metrics.masks import takes_label_maps
 from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import recast
@@ -77,7 +76,7 @@ def _unchanged(output: Any) -> Any:
     return output
 
 
-@hide_from_bundles
+@register
 class SurfaceDice(monai.handlers.IgniteMetricHandler):
     """The mean surface Dice of an epoch, of one-hot masks or label maps.
 
