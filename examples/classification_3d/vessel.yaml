@@ -3,6 +3,7 @@
 #   monai-ext train vesselmnist3d.npz --config vessel.yaml --out model
 #   monai-ext evaluate model vesselmnist3d.npz --out results
 classes: [vessel, aneurysm]  # the file's labels 0 and 1
+positive_class: aneurysm
 network:
   _target_: SmallConvNet
   spatial_dims: 3

@@ -1,5 +1,6 @@
 """A classifier's model folder from a checkpoint that was trained elsewhere."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def pack(
     *,
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Path:

@@ -1,6 +1,6 @@
 """A model over scans, into a predictions table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +25,7 @@ def predict(
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
     out: str | PathLike[str],
     *,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     explain: str | PathLike[str] | None = None,
     tta: int = 1,
@@ -44,7 +44,7 @@ def predict(
         model: a model folder from `train` or `pack`.
         inputs: scans, folders to search, tables with an ``image`` column or MedMNIST files.
         out: the CSV file.
-        image_column: the header of the tables' column of scans, if not ``image``.
+        image_column: the header of the tables' column of scans, if not ``image``. Several are channels.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         explain: a folder for each scan's Grad-CAM map and its picture.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
@@ -77,9 +77,9 @@ def predict(
         check_not_file(maps, " for --explain")
         check_outside(maps, inputs, "maps")
     with distributed.held_by_first(file_lock(Path(out))):
-        samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
-        warn_if_none_exists(samples)
         opened = open_model(model, trust=trust, hardware=hardware)
+        samples = unlabelled_samples(inputs, image_column=opened.columns(image_column), scans=scans)
+        warn_if_none_exists(samples)
         if maps:
             check_traceable(opened.preprocessing)
         distributed.check_alike("model or settings", maps)

@@ -11,7 +11,7 @@ from monai.data import MetaTensor
 from monai_ext.classification.augmentation import default_augmentation
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
-from monai_ext.metrics.probabilities import probabilities_of, two_or_more_logits
+from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pool import Kit, Pool
 
@@ -21,10 +21,14 @@ class Scores(NamedTuple):
 
     probabilities: Sequence[float] = ()
     spread: Sequence[float] = ()
+    chosen: int | None = None
+    """By a threshold."""
+    fingerprint: str = ""
+    """Of the scan, where it is to be compared with those that the model learned from."""
 
     @property
     def winner(self) -> int:
-        return int(np.argmax(self.probabilities))
+        return int(np.argmax(self.probabilities)) if self.chosen is None else self.chosen
 
 
 def as_logits(output: Any, classes: Sequence[str]) -> torch.Tensor:
@@ -47,7 +51,9 @@ def logits_of(model: ScanModel, images: torch.Tensor, name: str, run: Run | None
 def score(pool: Pool, image: MetaTensor, name: str, tta: int) -> Scores:
     with pool.kit() as kit:
         draws = torch.stack([_probabilities(pool, kit, view, name) for view in _views(kit, image, name, tta)])
-    return Scores(draws.mean(0).tolist(), draws.std(0, correction=0).tolist() if tta > 1 else ())
+    mean, decision = draws.mean(0), pool.model.decision
+    chosen = None if decision.threshold is None else int(decision.winners(mean.numpy()[None])[0])
+    return Scores(mean.tolist(), draws.std(0, correction=0).tolist() if tta > 1 else (), chosen)
 
 
 def warn_of_default_tta(model: ScanModel, tta: int) -> None:
@@ -74,4 +80,4 @@ def _probabilities(pool: Pool, kit: Kit, image: MetaTensor, name: str) -> torch.
     logits = as_logits(output, kit.model.classes)[0].cpu()
     if not logits.isfinite().all():
         raise ScanError(f"{name}: the network's output is not finite")
-    return probabilities_of(logits)
+    return kit.model.decision.probabilities(logits)

@@ -14,6 +14,7 @@ from monai_ext.io.tables.predictions import header_for, row_for
 from monai_ext.jobs.task import Entry, Result
 from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.learned import fingerprint_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
 
@@ -24,15 +25,31 @@ class _Prepared(NamedTuple):
     doubts: tuple[str, ...]
     scan: MetaTensor | None
     """Kept only for drawing a map on."""
+    fingerprint: str
 
 
 class Classifying:
-    """``maps`` is a folder for each scan's Grad-CAM map."""
+    """``maps`` is a folder for each scan's Grad-CAM map, and ``identifies`` adds its fingerprint to its scores."""
 
     title = "Classifying"
 
-    def __init__(self, model: ScanModel, *, precision: str, backend: str, tta: int, maps: Path | None = None) -> None:
+    def __init__(
+        self,
+        model: ScanModel,
+        *,
+        precision: str,
+        backend: str,
+        tta: int,
+        maps: Path | None = None,
+        identifies: bool = False,
+    ) -> None:
         self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision, "tta": tta}
+        if model.decision.threshold is not None:  # Evaluation may have set it.
+            self.settings = {
+                **self.settings,
+                "threshold": f"{model.decision.threshold} on {model.decision.positive_class}",
+            }
+        self._identifies = identifies
         self.columns = _Columns(model.classes, maps)
         self.pool = Pool(model, usable_cores())
         self._backend, self._tta, self._maps = backend, tta, maps
@@ -51,13 +68,14 @@ class Classifying:
     def prepare(self, sample: Sample) -> _Prepared:
         scan = self.pool.model.preprocessing.read(sample)
         doubts, kept = self.pool.model.doubts(scan), scan.clone() if self._maps else None
-        return _Prepared(sample.name, self.pool.prepare(scan, sample.name), doubts, kept)
+        fingerprint = fingerprint_of(scan) if self._identifies else ""
+        return _Prepared(sample.name, self.pool.prepare(scan, sample.name), doubts, kept, fingerprint)
 
     def run(self, prepared: _Prepared) -> Scores:
-        return score(self.pool, prepared.image, prepared.name, self._tta)
+        return score(self.pool, prepared.image, prepared.name, self._tta)._replace(fingerprint=prepared.fingerprint)
 
     def write(self, prepared: _Prepared, output: Scores, key: str) -> Result:
-        name, image, doubts, scan = prepared
+        name, image, doubts, scan, _ = prepared
         if self._maps and scan is not None:
             doubts += write_explanation(self.pool, scan, image, name, output, self._maps / stem_for(name, key))
         return Result(output._asdict(), doubts)
@@ -73,7 +91,8 @@ class _Columns:
         self._classes, self._maps = classes, maps
 
     def row(self, name: str, result: Result) -> list[str]:
-        return row_for(name, self._classes, Scores(**result.values).probabilities, result.error)
+        scores = Scores(**result.values)
+        return row_for(name, self._classes, scores.probabilities, result.error, scores.chosen)
 
     def details(self, entry: Entry) -> list[str]:
         name, result = entry.sample.name, entry.result

@@ -13,20 +13,27 @@ from monai_ext.cli.options import (
     ImageColumn,
     LabelColumn,
     Overwrite,
+    PositiveClass,
     Precision,
     Scans,
+    SplitColumn,
     TestData,
     Trust,
     Tta,
     without,
 )
-from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran, scores
+from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran, say_sensitivity, scores
 
 
 def command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or another tool's folder of masks.")],
     data: TestData,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write report.html, metrics.json and a table.")],
+    split: Annotated[str | None, typer.Option(metavar="train|val|test|all", help="By default test.")] = None,
+    positive_class: PositiveClass = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="The probability from which a scan is called positive.")
+    ] = None,
     tta: Tta = 1,
     tolerance: Annotated[float, typer.Option(metavar="MM", help="How far a surface may be off, for surface Dice.")] = 2,
     classes: Annotated[
@@ -35,6 +42,7 @@ def command(
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
+    split_column: SplitColumn = None,
     scans: Scans = None,
     device: Device = "auto",
     precision: Precision = "fp32",
@@ -50,17 +58,23 @@ def command(
     if is_segmenter(model) or is_folder_of_masks(model):
         from monai_ext import segmentation
 
-        flags = without(flags, "segmentation", tta=1) | {"classes": classes and classes.split(",")}
+        flags = without(flags, "segmentation", tta=1, positive_class=None, threshold=None) | {
+            "classes": classes and classes.split(",")
+        }
         done, table = segmentation.evaluate(**flags, progress=True), out / CASES
     else:
         flags = without(flags, "classification", tolerance=2, classes=None)
         done, table = classification.evaluate(**flags, progress=True), out / TABLE
     leave_the_rest_to_rank_0()
-    which = "scans of the test split" if done.metrics["split"] else "scans; the data has no splits"
-    print(f"{scores(done)} on {done.metrics['count']} {which}.")
+    split = done.metrics["split"]
+    which = {None: "scans; the data has no splits", "all": "scans of all splits"}.get(
+        split, f"scans of the {split} split"
+    )
+    print(f"{scores(done.metrics)} on {done.metrics['count']} {which}.")
+    say_sensitivity(done.metrics)
     if gaps := done.metrics.get("missed", 0) + done.metrics.get("spurious", 0):
         print(f"HD95 leaves out {gaps} time(s) that a class is in only one of a scan's two masks.")
-    if not done.metrics["split"]:
+    if not split and not done.metrics.get("overlap"):
         print("If the model was trained on any of them, these figures are too high.")
     print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {table}.")
     say_how_it_ran(done, table)

@@ -17,7 +17,11 @@ NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder 
 flag = partial(typer.Option, metavar="")  # Otherwise the help shows <bool>, as if a value had to follow.
 Trust = Annotated[bool, flag("--trust", help="Let the model folder's config import code and write files.")]
 Overwrite = Annotated[bool, flag("--overwrite", help="Replace what is at --out.")]
-ImageColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image.")]
+ImageColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image. Repeat for channels.")
+]
+SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of splits, if not split.")]
+PositiveClass = Annotated[str | None, typer.Option(metavar="NAME", help="Of two classes, the one to be found.")]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
 GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of patients, if not group.")]
 Scans = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a table's scans, if not its own.")]

@@ -4,8 +4,9 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -15,9 +16,19 @@ _FAILURES_SHOWN = 10
 _TITLES = {"auc": "AUC", "accuracy": "accuracy", "dice": "Dice", "hd95": "HD95 (mm)", "surface_dice": "surface Dice"}
 
 
-def scores(done: "classification.Outcome") -> str:
-    values = {title: done.metrics[name] for name, title in _TITLES.items() if name in done.metrics}
-    return ", ".join(f"{name} {'undefined' if value is None else f'{value:.3f}'}" for name, value in values.items())
+def scores(metrics: Mapping[str, Any]) -> str:
+    return ", ".join(f"{title} {_shown(metrics[name])}" for name, title in _TITLES.items() if name in metrics)
+
+
+def say_sensitivity(metrics: Mapping[str, Any]) -> None:
+    if name := metrics.get("positive_class"):
+        print(
+            f"Sensitivity {_shown(metrics['sensitivity'])} and specificity {_shown(metrics['specificity'])} for {name}."
+        )
+
+
+def _shown(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
 
 
 def say_how_it_ran(done: "classification.Outcome", table: Path) -> None:

@@ -14,12 +14,14 @@ from monai_ext.cli.options import (
     LabelColumn,
     NewModel,
     Overwrite,
+    PositiveClass,
     Precision,
     Scans,
+    SplitColumn,
     Trust,
     flag,
 )
-from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_to_watch, scores
+from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_to_watch, say_sensitivity, scores
 
 
 def command(
@@ -31,10 +33,22 @@ def command(
     ] = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Overrides the config's.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Overrides the config's, or 0.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="K", min=2, help="Cross-validate, and keep the ensemble.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="MODEL|CHECKPOINT", help="Fine-tune these, with a new head for new classes.")
+    ] = None,
+    positive_class: PositiveClass = None,
+    threshold: Annotated[
+        str | None, typer.Option(metavar="P|RULE", help="A probability, or youden or sensitivity=0.9 to choose one.")
+    ] = None,
+    calibrate: Annotated[bool, flag("--calibrate", help="Fit the probabilities to the validation scans.")] = False,
     resume: Annotated[bool, flag("--resume", help="Continue the run in --out, if there is one.")] = False,
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
+    split_column: SplitColumn = None,
     scans: Scans = None,
     device: Device = "auto",
     precision: Precision = "fp32",
@@ -44,7 +58,16 @@ def command(
     """Train a classifier and write a model folder."""
     done = classification.train(**locals(), progress=True)
     leave_the_rest_to_rank_0()
-    print(f"Kept epoch {done.metrics['epoch']}: {scores(done)} on {done.metrics['count']} validation scans.")
+    figures = done.metrics
+    for number, fold in enumerate(figures.get("folds", ()), start=1):
+        print(f"Fold {number}: {scores(fold)} on {fold['count']} scans.")
+    if "folds" in figures:
+        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {out / 'out_of_fold.csv'}.")
+        say_sensitivity(figures)
+    else:
+        print(f"Kept epoch {figures['epoch']}: {scores(figures)} on {figures['count']} validation scans.")
+    if figures["threshold"] is not None:
+        print(f"The model calls a scan {figures['positive_class']} from a probability of {figures['threshold']:.4g}.")
     print(f"Wrote the model to {out}.")
     say_how_to_watch(out)
     finish(done.failures)

@@ -54,6 +54,11 @@ def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sam
             also = f", which count from 0 to {len(classes) - 1}" if by_position else ""
             raise InputError(f"{sample.where}: the label {sample.label!r} is none of the classes {list(classes)}{also}")
         numbers[sample] = known.index(label)
+    if by_position:
+        pairs = ", ".join(f"{number} is {classes[number]!r}" for number in sorted(set(numbers.values())))
+        warnings.warn(
+            f"the labels are numbers, so they are matched by position: {pairs}; use names to be sure", stacklevel=2
+        )
     return numbers
 
 

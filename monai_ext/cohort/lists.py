@@ -1,10 +1,12 @@
 """The scans that a table of any kind lists, with their labels, splits and groups."""
 
 import os
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from monai_ext.cohort.overlooked import warn_of_overlooked
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
 from monai_ext.io.images.formats import format_of
@@ -27,6 +29,9 @@ SPLIT_NAMES = {split: split for split in SPLITS} | {
 }
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
+ImageColumns = str | Sequence[str] | None
+"""Several are one scan's channels."""
+
 
 class Entry(NamedTuple):
     where: str
@@ -36,48 +41,59 @@ class Entry(NamedTuple):
     label: str = ""
     split: str | None = None
     group: str | None = None
+    channels: tuple[Path, ...] = ()
 
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in (*TEXT_SUFFIXES, ".xlsx", ".json", *_OTHER_SPREADSHEETS)
 
 
-def listed_scans(table: Path, image_column: str | None, scans: str | PathLike[str] | None = None) -> list[Entry]:
+def image_names(given: ImageColumns) -> list[str]:
+    names = list(map(column_name, [given or "image"] if isinstance(given, str) or not given else given))
+    if len(set(names)) < len(names):
+        raise InputError(f"an image column is named twice in {given}")
+    return names
+
+
+def listed_scans(table: Path, image_column: ImageColumns, scans: str | PathLike[str] | None = None) -> list[Entry]:
     """Read the image column, or a text file that is nothing but a path on each line."""
-    image, paths = column_name(image_column or "image"), _paths(table, scans)
+    images, paths = image_names(image_column), _paths(table, scans)
     try:
-        rows = _rows(table, [image], [])
+        rows = _rows(table, images, [])
     except NoHeaderError:
         if image_column or table.suffix.lower() not in TEXT_SUFFIXES or not (rows := _bare_paths(table, paths)):
             raise
-    return [_entry(paths, row, image) for row in rows]
+    return [_entry(paths, row, *images) for row in rows]
 
 
 def labelled_scans(
     table: Path,
-    image_column: str | None,
+    image_column: ImageColumns,
     label_column: str | None,
     group_column: str | None = None,
     scans: str | PathLike[str] | None = None,
     masks: bool = False,
+    split_column: str | None = None,
 ) -> list[Entry]:
     """Read all the columns that training uses. Only a label may be empty, for a split that is merely predicted.
 
     With ``masks``, a label is a file, and comes back as its path.
     """
-    image, label = column_name(image_column or "image"), column_name(label_column or "label")
-    if image == label:
-        raise InputError(f"the image and the label cannot both be the column {image!r}")
-    grouping = column_name(group_column or "group")
-    if group_column and grouping == label:
-        raise InputError(f"the group and the label cannot both be the column {label!r}")
-    required = [image, label, grouping] if group_column else [image, label]
-    optional = [name for name in ("split", grouping) if name not in required]
-    paths, entries = _paths(table, scans), []
-    for row in _rows(table, required, optional):
-        entry = _entry(paths, row, image)
-        filled = {name: _filled(row, name) for name in optional if name in row.cells}
-        split, group = filled.get("split"), _filled(row, grouping) if group_column else filled.get(grouping)
+    images, label = image_names(image_column), column_name(label_column or "label")
+    if label in images:
+        raise InputError(f"the image and the label cannot both be the column {label!r}")
+    grouping, splitting = column_name(group_column or "group"), column_name(split_column or "split")
+    named = {"group": grouping} if group_column else {}
+    named |= {"split": splitting} if split_column else {}
+    for role in (role for role, name in named.items() if name == label):
+        raise InputError(f"the {role} and the label cannot both be the column {label!r}")
+    required = list(dict.fromkeys([*images, label, *named.values()]))
+    optional = [name for name in (splitting, grouping) if name not in required]
+    paths, entries, rows = _paths(table, scans), [], _rows(table, required, optional)
+    for row in rows:
+        entry = _entry(paths, row, *images)
+        filled = {name: _filled(row, name) for name in (*optional, *named.values()) if name in row.cells}
+        split, group = filled.get(splitting), filled.get(grouping)
         if split is not None and split.casefold() not in SPLIT_NAMES:
             raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
         text = row.cells.get(label, "")
@@ -87,6 +103,7 @@ def labelled_scans(
             raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
         entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
     _check_last_row(entries, paths)
+    warn_of_overlooked(table, rows, SPLIT_NAMES, has_splits=bool(entries[0].split), has_groups=bool(entries[0].group))
     return entries
 
 
@@ -139,11 +156,12 @@ def _bare_paths(table: Path, paths: ScanPaths) -> list[TableRow]:
     return rows if is_one_cell and _names_a_scan(path) else []
 
 
-def _entry(paths: ScanPaths, row: TableRow, image: str) -> Entry:
-    cell = _filled(row, image)
-    if "\0" in cell:
-        raise InputError(f"{row.where}: the {image} has a null character, which no path can")
-    return Entry(row.where, cell, paths.find(cell, row.where))
+def _entry(paths: ScanPaths, row: TableRow, *images: str) -> Entry:
+    for name in images:
+        if "\0" in _filled(row, name):
+            raise InputError(f"{row.where}: the {name} has a null character, which no path can")
+    first, *others = (paths.find(row.cells[name], row.where) for name in images)
+    return Entry(row.where, row.cells[images[0]], first, channels=tuple(others))
 
 
 def _filled(row: TableRow, name: str) -> str:

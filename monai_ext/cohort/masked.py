@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monai_ext.cohort.lists import is_table, labelled_scans
+from monai_ext.cohort.lists import ImageColumns, is_table, labelled_scans
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import existing, of_splits, scans_in
+from monai_ext.cohort.sources import existing, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document
 from monai_ext.io.images.formats import stem_of
@@ -27,24 +27,28 @@ class Masked(NamedTuple):
 def masked_samples(
     data: str | PathLike[str],
     *,
-    image_column: str | None = None,
+    image_column: ImageColumns = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    split_column: str | None = None,
+    split: str | None = None,
     scans: str | PathLike[str] | None = None,
 ) -> Masked:
-    """Return the test split, or every scan of data that has no splits."""
+    """Return one split, by default the test split, or every scan of data that has no splits."""
     path = existing(data)
     if path.is_dir() or path.name == _DESCRIPTION:
+        if split:
+            raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
         folder = path if path.is_dir() else path.parent
         return Masked(_from_folder(folder), _classes_in(folder / _DESCRIPTION))
     if not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
-    rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True)
+    rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True, split_column=split_column)
     samples = [
-        Sample(row.image, row.path, row.label, row.split, row.where, row.group, masks=(Path(row.label),))
+        Sample(row.image, row.path, row.label, row.split, row.where, row.group, row.channels, masks=(Path(row.label),))
         for row in rows
     ]
-    return Masked(of_splits(samples, ["test"], path, label_column), None)
+    return Masked(of_splits(samples, splits_named(split), path, label_column), None)
 
 
 def case_name(path: Path) -> str:

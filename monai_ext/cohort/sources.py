@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, is_table, labelled_scans, listed_scans
+from monai_ext.checks import one_of
+from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, ImageColumns, is_table, labelled_scans, listed_scans
 from monai_ext.cohort.medmnist import medmnist_samples
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import check_no_conflicts
@@ -19,9 +20,10 @@ def labelled_samples(
     data: str | PathLike[str],
     splits: Collection[str],
     *,
-    image_column: str | None = None,
+    image_column: ImageColumns = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
 ) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
@@ -31,8 +33,10 @@ def labelled_samples(
     elif path.suffix.lower() == ".npz":
         samples = medmnist_samples(path, splits, labelled=True)
     elif is_table(path):
-        entries = labelled_scans(path, image_column, label_column, group_column, scans)
-        samples = [Sample(row.image, row.path, row.label, row.split, row.where, row.group) for row in entries]
+        entries = labelled_scans(path, image_column, label_column, group_column, scans, split_column=split_column)
+        samples = [
+            Sample(row.image, row.path, row.label, row.split, row.where, row.group, row.channels) for row in entries
+        ]
     else:
         raise InputError(
             f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
@@ -48,11 +52,38 @@ def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, la
     for sample in wanted:
         if not sample.label:
             raise InputError(f"{sample.where} has no {label_column or 'label'}")
+    firsts: dict[str, Sample] = {}
+    if repeats := [sample for sample in wanted if firsts.setdefault(sample.identity(), sample) is not sample]:
+        again, first = repeats[0], firsts[repeats[0].identity()]
+        warnings.warn(
+            f"{len(repeats)} row(s) repeat a scan: {again.name} is in {first.where} and {again.where}", stacklevel=2
+        )
     return wanted
 
 
+def splits_named(split: str | None) -> Sequence[str]:
+    """What to score, if the data has splits."""
+    name = SPLIT_NAMES.get(str(split).casefold(), split or "test")
+    return SPLITS if one_of("split", name, (*SPLITS, "all")) == "all" else [name]
+
+
+def split_scored(samples: Sequence[Sample], split: str | None, data: object) -> str | None:
+    """None for data with no splits, of which no one split can be asked."""
+    wanted = splits_named(split)
+    if samples[0].split is None and split and len(wanted) == 1:
+        raise InputError(f"{data} has no splits, so no {split} split; name their column with --split-column")
+    return samples[0].split and (wanted[0] if len(wanted) == 1 else "all")
+
+
+def described(split: str | None) -> str:
+    return {None: "every scan", "all": "all splits"}.get(split, f"{split} split")
+
+
 def unlabelled_samples(
-    inputs: Iterable[str | PathLike[str]], *, image_column: str | None = None, scans: str | PathLike[str] | None = None
+    inputs: Iterable[str | PathLike[str]],
+    *,
+    image_column: ImageColumns = None,
+    scans: str | PathLike[str] | None = None,
 ) -> list[Sample]:
     """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
     samples = []
@@ -62,7 +93,9 @@ def unlabelled_samples(
         elif path.suffix.lower() == ".npz":
             samples += medmnist_samples(path, SPLITS, labelled=False)
         elif is_table(path):
-            samples += [Sample(row.image, row.path) for row in listed_scans(path, image_column, scans)]
+            samples += [
+                Sample(row.image, row.path, channels=row.channels) for row in listed_scans(path, image_column, scans)
+            ]
         else:
             samples.append(Sample(str(path), path))
     if not samples:

@@ -1,5 +1,6 @@
 """Keep each scan and each group within one split, and make a validation split where there is none."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -60,3 +61,23 @@ def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
     return [
         replace(sample, split="val" if unit in held else "train") for unit, sample in zip(units, samples, strict=True)
     ]
+
+
+def folds_of(samples: Sequence[Sample], count: int, seed: int) -> list[int]:
+    """Give each scan a fold from 1 on, with each label in about equal shares, and each group within one fold."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    units = [sample.unit() for sample in samples]
+    for label, number in Counter(
+        label for label, _ in {(s.label, u) for s, u in zip(samples, units, strict=True)}
+    ).items():
+        if number < count:
+            raise InputError(f"{count} folds need {count} scans or groups of each class, and {label!r} has {number}")
+    distinct = list(dict.fromkeys(units))
+    # We shuffle by renaming, since scikit-learn's own shuffle spoils the balance in some versions.
+    names = dict(zip(distinct, np.random.default_rng(seed).permutation(len(distinct)), strict=True))
+    parts = StratifiedGroupKFold(count).split(units, [sample.label for sample in samples], [names[u] for u in units])
+    folds = np.zeros(len(samples), int)
+    for number, (_, held) in enumerate(parts, start=1):
+        folds[held] = number
+    return folds.tolist()

@@ -3,6 +3,8 @@
 import base64
 import json
 from collections.abc import Mapping
+from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,9 @@ def check_replaceable(folder: Path, overwrite: bool) -> None:
             raise InputError(f"{path} exists and is not from evaluate; choose another folder or pass --overwrite")
 
 
-def remove_summary(folder: Path) -> None:
+def remove_summary(folder: Path, *others: str) -> None:
     """It must never describe another table than the one beside it."""
-    for name in (METRICS, REPORT):
+    for name in (METRICS, REPORT, *others):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -37,8 +39,9 @@ def write_summary(done: Outcome, template: str, facts: Mapping[str, Any], **cont
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["png"] = lambda content: f"data:image/png;base64,{base64.b64encode(content).decode()}"
     lists = {"Scans that could not be scored": done.failures, "Scans with warnings": done.warnings}
+    facts = {**facts, "Date": f"{date.today()}, with monai-ext {version('monai-ext')}"}
     page = environment.get_template(template).render(
-        facts=facts, metrics=done.metrics, lists=lists, most=_NAMES_SHOWN, **context
+        facts=facts, metrics=done.metrics, lists=lists, most=_NAMES_SHOWN, **{"alerts": ()} | context
     )
     metrics = f"{json.dumps(done.metrics, indent=2)}\n"
     write_files(done.out, {REPORT: page.encode(errors="backslashreplace"), METRICS: metrics.encode()})

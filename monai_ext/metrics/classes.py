@@ -8,9 +8,9 @@ import numpy as np
 _BINS = 10
 
 
-def measure(labels: np.ndarray, chances: np.ndarray) -> dict[str, Any]:
+def measure(labels: np.ndarray, chances: np.ndarray, predicted: np.ndarray | None = None) -> dict[str, Any]:
     """The AUC is the mean over `positive_classes`, each against the rest. What the cases cannot define is None."""
-    matrix, present = confusion(labels, chances), np.unique(labels)
+    matrix, present = confusion(labels, chances, predicted), np.unique(labels)
     recalls = matrix.diagonal()[present] / matrix.sum(1)[present]
     areas = [auc(labels == number, chances[:, number]) for number in positive_classes(labels, chances)]
     return {
@@ -37,10 +37,10 @@ def named_measures(labels: np.ndarray, chances: np.ndarray, names: Sequence[str]
     return {name: float(value) for name, value in found.items() if value is not None}
 
 
-def confusion(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """Counts, with a row for each true class and a column for each predicted one."""
-    classes = chances.shape[1]
-    return np.bincount(labels * classes + chances.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
+def confusion(labels: np.ndarray, chances: np.ndarray, predicted: np.ndarray | None = None) -> np.ndarray:
+    """Counts, with a row for each true class and a column for each predicted one, by default the likeliest."""
+    classes, predicted = chances.shape[1], chances.argmax(axis=1) if predicted is None else predicted
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 def auc(actual: np.ndarray, scores: np.ndarray) -> float:

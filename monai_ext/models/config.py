@@ -1,18 +1,23 @@
 """A model's config: its sections, read and checked before anything is built."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document, yaml_round_trip
 
 FORMAT = 1
 _LARGEST_BATCH = 65_536
+_MOST_FOLDS = 100
+_FOR_CLASSIFIERS = ("positive_class", "threshold", "calibration", "members")
+LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
+THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 
@@ -26,6 +31,18 @@ def _no_flag(value: Any) -> Any:
 def _with_target(value: Any) -> Any:
     if not isinstance(value, Mapping) or "_target_" not in value:
         raise ValueError(f"should be a mapping with a _target_, not {value!r}")
+    return value
+
+
+def _a_loss(value: Any) -> Any:
+    if value not in (None, *LOSSES) and not (isinstance(value, Mapping) and "_target_" in value):
+        raise ValueError(f"should be {', '.join(LOSSES)} or a mapping with a _target_, not {value!r}")
+    return value
+
+
+def _a_rule(value: Any) -> Any:
+    if value is not None and not THRESHOLD_RULE.fullmatch(str(value)):
+        raise ValueError(f"should be youden, or a wanted sensitivity such as sensitivity=0.9, not {value!r}")
     return value
 
 
@@ -45,6 +62,20 @@ class TrainingSettings(BaseModel):
     weight_decay: _Amount | None = None
     balance_classes: bool | None = None
     seed: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**63)] | None = None
+    loss: Annotated[Any, BeforeValidator(_a_loss)] = None
+    patience: _Count | None = None
+    folds: Annotated[_Count, Field(ge=2, le=_MOST_FOLDS)] | None = None
+    calibrate: bool | None = None
+    threshold: Annotated[Any, BeforeValidator(_a_rule)] = None
+
+
+class Calibration(BaseModel):
+    """The probabilities are the softmax of ``scale * logits + shifts``."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    scale: Annotated[_Amount, Field(gt=0)]
+    shifts: list[FiniteFloat]
 
 
 class ModelConfig(BaseModel):
@@ -55,7 +86,12 @@ class ModelConfig(BaseModel):
     format: int = FORMAT
     task: Literal["classification", "segmentation"] | None = None
     classes: list[str] | None = None
+    positive_class: str | None = None
+    threshold: Annotated[_Amount, Field(le=1)] | None = None
+    calibration: Calibration | None = None
+    image_columns: list[str] | None = None
     network: _Component | None = None
+    members: Annotated[_Count, Field(le=_MOST_FOLDS)] | None = None
     preprocessing: list[_Component] | None = None
     inferer: _Component | None = None
     augmentation: list[_Component] | None = None
@@ -77,6 +113,11 @@ class ModelConfig(BaseModel):
         if len(set(names)) < max(len(names), 2) or not all(names):
             raise ValueError(f"should be two or more different names, not {classes}")
         return names
+
+    @field_validator("positive_class", mode="before")
+    @classmethod
+    def _as_typed(cls, name: Any) -> Any:
+        return str(name).lower() if isinstance(name, bool) else name
 
     @property
     def segments(self) -> bool:
@@ -107,6 +148,9 @@ def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> Mode
         raise InputError(f"{name}: {_explain(error.errors()[0])}") from error
     if config.inferer and not config.segments:
         raise InputError(f"{name} has an inferer, which only segmentation uses; add task: segmentation")
+    for key in _FOR_CLASSIFIERS if config.segments else ():
+        if getattr(config, key) is not None:
+            raise InputError(f"{name} has {key}, which only classification uses")
     for section in required:
         if getattr(config, section) is None:
             raise InputError(f"{name} needs a {section} section")
@@ -125,7 +169,7 @@ def _explain(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
         known = list((TrainingSettings if len(fault["loc"]) > 1 else ModelConfig).model_fields)
         wrong = fault["loc"][-1]
-        if wrong in TrainingSettings.model_fields:
+        if wrong in TrainingSettings.model_fields and len(fault["loc"]) == 1:
             return f"{wrong} belongs under training"
         close = difflib.get_close_matches(wrong.casefold(), known, n=1)
         return f"unknown key {key!r}; " + (f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}")

@@ -8,6 +8,8 @@ import numpy as np
 from monai.data import MetaTensor
 from pydantic import BaseModel, FiniteFloat
 
+from monai_ext.models.learned import Learned
+
 _SPACING_FACTOR = 1.5
 _EXTENT_FACTOR = 2
 _WIDTH_FACTOR = 3
@@ -45,6 +47,8 @@ class Familiar(BaseModel):
     width: _Span
     extent: tuple[_Span, _Span, _Span] | None = None
     """The field of view in mm, which not every stored model has."""
+    learned: list[Learned] = []
+    """Its own scans, and those of the models that it was fine-tuned from. Not every stored model has any."""
 
     @classmethod
     def of(cls, scans: Sequence[Traits]) -> "Familiar":

@@ -24,6 +24,7 @@ CONFIG = "config.yaml"
 WEIGHTS = "weights.safetensors"
 RESUME_STATE = "resume.pt"
 LOGS = "logs"
+OUT_OF_FOLD, CROSS_VALIDATION = "out_of_fold.csv", "cross_validation.json"
 
 _FAMILIAR = "training_scans"
 
@@ -38,7 +39,7 @@ def open_model(
         raise InputError(f"{folder} is a file, not a model folder; `monai-ext pack` makes one from a checkpoint")
     for name in (CONFIG, WEIGHTS):
         if not (folder / name).is_file():
-            unfinished = "; its training has not finished (see --resume)" * (folder / RESUME_STATE).exists()
+            unfinished = "; its training has not finished (see --resume)" * bool(state_of(folder))
             raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
     config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
     check_task(config, segments, str(folder))
@@ -52,6 +53,8 @@ def open_model(
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
     if config.segments:
         digest.update(ascii([config.task, config.inferer]).encode())
+    if config.threshold is not None or config.calibration:
+        digest.update(ascii([config.positive_class, config.threshold, config.as_data().get("calibration")]).encode())
     model.digest = digest.hexdigest()
     model.move_to(hardware)
     return model
@@ -85,7 +88,24 @@ def check_free(folder: Path, *, overwrite: bool, also: str = "") -> None:
 
 
 def is_model_folder(folder: Path) -> bool:
-    return (folder / WEIGHTS).exists() or (folder / RESUME_STATE).exists()
+    return (folder / WEIGHTS).exists() or bool(state_of(folder))
+
+
+def fold_in(folder: Path, number: int | str) -> Path:
+    return folder / f"fold_{number}"
+
+
+def state_of(folder: Path) -> Path | None:
+    """The file that a run resumes from. With folds, that is the first one's."""
+    return next(filter(Path.is_file, (folder / RESUME_STATE, fold_in(folder, 1) / RESUME_STATE)), None)
+
+
+def forget_runs(folder: Path) -> None:
+    """Remove what would resume an earlier run, or pass for the new model's cross-validation."""
+    folds = [fold for fold in folder.glob(fold_in(Path(), "*").name) if not fold.is_symlink()]
+    for path in (folder / OUT_OF_FOLD, folder / CROSS_VALIDATION, *(run / RESUME_STATE for run in (folder, *folds))):
+        if path.is_file():
+            path.unlink()
 
 
 def _stored_familiar(weights: Path) -> Familiar | None:

@@ -1,5 +1,6 @@
 """A network with its classes and preprocessing."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,9 +10,12 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 
 from monai_ext import registry
+from monai_ext.cohort.lists import ImageColumns, image_names
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
 from monai_ext.models.config import ModelConfig
+from monai_ext.models.decision import Decision
+from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.pipeline import Pipeline
@@ -36,7 +40,12 @@ class ScanModel:
         self.network = registry.build(config.network if pretrained else offline(config.network), trust=trust)
         if not isinstance(self.network, torch.nn.Module):
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
+        if (config.members or 1) > 1:
+            self.network = Ensemble(
+                [self.network, *(copy.deepcopy(self.network) for _ in range(1, config.members or 1))]
+            )
         self.network.eval()
+        self.decision = Decision.of(config)
         self.inferer = registry.build(config.inferer, trust=trust)
         if config.inferer and not isinstance(self.inferer, Inferer | None):
             raise InputError(f"inferer: {config.inferer['_target_']} is no inferer; try SlidingWindowInferer")
@@ -50,6 +59,18 @@ class ScanModel:
     def move_to(self, hardware: Hardware) -> None:
         self.hardware = hardware
         hardware.place(self.network)
+
+    def columns(self, given: ImageColumns) -> ImageColumns:
+        """The image columns to read from a table. Those that it was trained on must keep their order."""
+        own = self.config.image_columns
+        if (
+            own
+            and given
+            and image_names(given) != image_names(own)
+            and set(image_names(given)) == set(image_names(own))
+        ):
+            raise InputError(f"the model takes the image columns in the order {', '.join(own)}")
+        return given or own
 
     def doubts(self, scan: MetaTensor) -> tuple[str, ...]:
         """Say how a scan, as it was read, is unlike those that the model is made for."""

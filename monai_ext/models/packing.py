@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.lists import ImageColumns
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import unlabelled_samples
@@ -17,7 +18,8 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
 from monai_ext.models.familiarity import Familiar, Traits
-from monai_ext.models.folder import RESUME_STATE, check_free, save_model
+from monai_ext.models.folder import check_free, forget_runs, save_model
+from monai_ext.models.learned import Learned, fingerprint_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.weights import load_weights, read_checkpoint
 
@@ -27,7 +29,7 @@ _SURVEYED_SCANS = 500
 
 class TrainingScans(NamedTuple):
     source: str | PathLike[str] | None
-    image_column: str | None
+    image_column: ImageColumns
     folder: str | PathLike[str] | None
 
 
@@ -56,20 +58,21 @@ def write_packed(
             samples = unlabelled_samples([source], image_column=trained_on.image_column, scans=trained_on.folder)
             model.familiar = _survey(samples)
         save_model(model, folder)
-        (folder / RESUME_STATE).unlink(missing_ok=True)  # It would bring back the model that was just replaced.
+        forget_runs(folder)
     return folder
 
 
 def _survey(samples: Sequence[Sample]) -> Familiar:
-    traits = []
+    traits, fingerprints = [], []
     for index in np.random.default_rng(0).permutation(len(samples))[:_SURVEYED_SCANS]:
         try:
-            traits.append(Traits.of(load_sample(samples[index], allow_nan=True)))
+            traits.append(Traits.of(scan := load_sample(samples[index], allow_nan=True)))
+            fingerprints.append(fingerprint_of(scan))
         except ScanError as error:
             warnings.warn(f"leaving out {error}", stacklevel=4)
     if not traits:
         raise InputError(f"none of the training scans can be read, such as {samples[0].name}")
-    return Familiar.of(traits)
+    return Familiar.of(traits).model_copy(update={"learned": [Learned.of(fingerprints, ())]})
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import argparse
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +94,20 @@ def load_weights(network: torch.nn.Module, checkpoint: Weights, path: Path, key:
     network.load_state_dict({**wanted, **weights})
 
 
+def load_what_fits(network: torch.nn.Module, checkpoint: Weights, skipped: Collection[str]) -> list[str]:
+    """Load the most tensors that fit under one prefix, but for the skipped ones, and return their names."""
+    wanted = {_WRAPPERS.sub("", name): (name, tensor.shape) for name, tensor in network.state_dict().items()}
+    by_prefix: dict[str, Weights] = {}
+    for name, tensor in checkpoint.items():
+        for prefix in _prefixes(name := _WRAPPERS.sub("", name), wanted):
+            own, shape = wanted[name.removeprefix(prefix)]
+            if tensor.shape == shape and own not in skipped:
+                by_prefix.setdefault(prefix, {})[own] = tensor
+    weights = max((by_prefix[prefix] for prefix in sorted(by_prefix)), key=len, default={})
+    network.load_state_dict(weights, strict=False)
+    return list(weights)
+
+
 def _tensors(value: Any, prefix: str) -> Iterator[tuple[str, torch.Tensor]]:
     if isinstance(value, torch.Tensor):
         yield prefix.rstrip("."), value
@@ -102,7 +116,7 @@ def _tensors(value: Any, prefix: str) -> Iterator[tuple[str, torch.Tensor]]:
             yield from _tensors(inner, f"{prefix}{key}.")
 
 
-def _prefixes(name: str, wanted: Mapping[str, str]) -> Iterator[str]:
+def _prefixes(name: str, wanted: Collection[str]) -> Iterator[str]:
     """Yield what comes before the longest ending of this name that the network has, if there is one."""
     for start in (0, *(dot.end() for dot in re.finditer(r"\.", name))):
         if name[start:] in wanted:

@@ -1,6 +1,7 @@
 """A segmentation model's folder, from a config and a checkpoint or from a MONAI bundle."""
 
 import warnings
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def pack(
     *,
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -61,7 +62,7 @@ def pack_bundle(
     weights: str | PathLike[str] | None = None,
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     trust: bool = False,
     overwrite: bool = False,

@@ -1,6 +1,6 @@
 """A model over scans, into a folder of masks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +25,7 @@ def predict(
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
     out: str | PathLike[str],
     *,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "fp32",
@@ -42,7 +42,7 @@ def predict(
         model: a model folder from `pack` or `pack_bundle`.
         inputs: scans, folders to search, or tables with an ``image`` column.
         out: the folder to write to.
-        image_column: the header of the tables' column of scans, if not ``image``.
+        image_column: the header of the tables' column of scans, if not ``image``. Several are channels.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it.
@@ -70,9 +70,9 @@ def predict(
     inputs = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     check_outside(folder, inputs, "masks")
     with distributed.held_by_first(folder_lock(folder)):
-        samples = unlabelled_samples(inputs, image_column=image_column, scans=scans)
-        warn_if_none_exists(samples)
         opened = open_model(model, trust=trust, hardware=hardware, segments=True)
+        samples = unlabelled_samples(inputs, image_column=opened.columns(image_column), scans=scans)
+        warn_if_none_exists(samples)
         task = Segmenting(opened, MaskFiles(folder, samples), precision=precision, backend=backend)
         distributed.on_first(lambda: task.files.make_way(resumes=(folder / VOLUMES).exists(), overwrite=overwrite))
         done, _ = run_job(open_job(task, samples, folder / VOLUMES, overwrite=overwrite), progress=progress)

@@ -60,7 +60,14 @@ def test_the_table_serves_as_a_list_of_scans():
 def test_the_metrics_keep_their_keys_and_values():
     evaluate("model", "labels.csv", "results")
     frozen, metrics = (json.loads(path.read_text()) for path in (FROZEN / "metrics.json", Path("results/metrics.json")))
-    assert {key: metrics[key] for key in frozen} == frozen
+    for found, before in [
+        (metrics, frozen),
+        *((metrics["per_class"][c], frozen["per_class"][c]) for c in frozen["classes"]),
+    ]:
+        values = before.keys() - {"intervals", "per_class"}
+        assert {key: found[key] for key in values} == {key: before[key] for key in values}
+        for name, (low, high) in before["intervals"].items():  # Those of so few scans were too narrow.
+            assert found["intervals"][name][0] <= low <= high <= found["intervals"][name][1]
 
 
 def test_training_resumes():

@@ -23,6 +23,7 @@ CONSTANTS = {
     "Columns of a sheet": "io.tables.workbooks:_MOST_COLUMNS",
     "Cells of a workbook": "io.tables.workbooks:_MOST_CELLS",
     "`training.batch_size`": "models.config:_LARGEST_BATCH",
+    "Folds": "models.config:_MOST_FOLDS",
     "`deform_range`": "transforms._steps.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
     "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",

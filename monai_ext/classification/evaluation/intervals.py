@@ -1,34 +1,46 @@
-"""AUC, sensitivity and specificity, with percentile bootstrap intervals."""
+"""AUC, sensitivity and specificity, with 95% intervals that hold for few scans too.
+
+A share gets Clopper and Pearson's exact interval. An AUC gets the percentile bootstrap's, widened to Newcombe's score
+interval (Statistics in Medicine, 2006), which does not collapse when there are no mistakes.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import optimize, stats
 
 from monai_ext.metrics.classes import ranks_of, weighted_auc
 
 RESAMPLES = 2000
 _MEASURES = ("auc", "sensitivity", "specificity")
+_Z = 1.959964
+
+Interval = list[float] | None
 
 
 def with_intervals(
-    labels: np.ndarray, probabilities: np.ndarray, units: Sequence[Hashable], classes: Sequence[str]
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    units: Sequence[Hashable],
+    classes: Sequence[str],
+    predicted: np.ndarray | None = None,
+    positive: int | None = None,
 ) -> dict[str, Any]:
-    """Return the three measures with their 95% intervals, overall and for each class against the rest.
+    """Return the three measures with their intervals, overall and for each class against the rest.
 
-    Overall means the second of two classes, or else the mean over the classes that occur. Scans of one unit, such as a
-    patient, are drawn together. What the scans cannot define is None.
+    Overall means the positive one of two classes, or else the mean over the classes that occur. Scans of one unit, such
+    as a patient, count as fully dependent. What the scans cannot define is None.
     """
     numbers: dict[Hashable, int] = {}
     unit_of = np.array([numbers.setdefault(unit, len(numbers)) for unit in units], dtype=int)
     ranks = [ranks_of(column) for column in probabilities.T]
-    predicted = probabilities.argmax(1)
-    positives = [1] if len(classes) == 2 else np.unique(labels).tolist() or [0]
+    called = probabilities.argmax(1) if predicted is None else predicted
+    chosen = [1 if positive is None else positive] if len(classes) == 2 else np.unique(labels).tolist() or [0]
     random = np.random.default_rng(0)
 
     def measured(weights: np.ndarray) -> np.ndarray:
-        rows = np.array([_against_rest(labels == k, predicted == k, ranks[k], weights) for k in range(len(classes))])
-        return np.vstack([rows[positives].mean(0), rows, [weights @ (labels == predicted) / weights.sum()] * 3])
+        return np.array([_against_rest(labels == k, called == k, ranks[k], weights) for k in range(len(classes))])
 
     def drawn() -> np.ndarray:
         return np.bincount(random.choice(len(numbers), len(numbers)), minlength=len(numbers))[unit_of].astype(float)
@@ -37,13 +49,22 @@ def with_intervals(
         found = measured(np.ones(len(labels)))
         draws = np.array([measured(drawn()) for _ in range(RESAMPLES)])
 
-    def summary(row: int) -> dict[str, Any]:
-        values = {name: None if np.isnan(v) else float(v) for name, v in zip(_MEASURES, found[row], strict=True)}
-        return values | {"intervals": {name: _interval(draws[:, row, n]) for n, name in enumerate(_MEASURES)}}
+    ends = np.full((*found.shape, 2), np.nan)
+    for k, (auc, sensitivity, specificity) in enumerate(found):
+        positives, negatives = _independent(unit_of[labels == k]), _independent(unit_of[labels != k])
+        ends[k, 0] = _widened(_auc_interval(auc, positives, negatives), draws[:, k, 0])
+        ends[k, 1:] = _exact(sensitivity, positives), _exact(specificity, negatives)
+    mean, mean_ends = found[chosen].mean(0), ends[chosen[0]]
+    if len(chosen) > 1:  # The classes' margins add up as errors do, and the resamples know how they move together.
+        margins = np.linalg.norm(ends[chosen] - found[chosen][..., None], axis=0) / len(chosen) * [-1, 1]
+        mean_ends = np.array([_widened(mean[n] + margins[n], draws[:, chosen, n].mean(1)) for n in range(len(mean))])
 
-    overall = summary(0)
-    overall["intervals"]["accuracy"] = _interval(draws[:, -1, 0])
-    per_class = {name: {"count": int((labels == k).sum()), **summary(k + 1)} for k, name in enumerate(classes)}
+    overall = _summary(mean, mean_ends)
+    accuracy = float(np.mean(labels == called)) if len(labels) else np.nan
+    overall["intervals"]["accuracy"] = _listed(_exact(accuracy, _independent(unit_of)))
+    per_class = {
+        name: {"count": int((labels == k).sum()), **_summary(found[k], ends[k])} for k, name in enumerate(classes)
+    }
     return overall | {"per_class": per_class}
 
 
@@ -57,6 +78,41 @@ def _against_rest(actual: np.ndarray, called: np.ndarray, ranks: np.ndarray, wei
     ]
 
 
-def _interval(draws: np.ndarray) -> list[float] | None:
-    defined = draws[~np.isnan(draws)]
-    return np.percentile(defined, [2.5, 97.5]).tolist() if defined.size else None
+def _independent(units: np.ndarray) -> float:
+    """How many independent scans would tell as much, if those of one unit always agree (Kish's effective size)."""
+    return len(units) ** 2 / float(np.square(np.bincount(units)).sum()) if len(units) else 0.0
+
+
+def _exact(share: float, count: float) -> Any:
+    hits = share * count
+    low = 0.0 if share == 0 else stats.beta.ppf(0.025, hits, count - hits + 1)
+    return low, 1.0 if share == 1 else stats.beta.ppf(0.975, hits + 1, count - hits)
+
+
+def _auc_interval(auc: float, positives: float, negatives: float) -> Any:
+    """Every true AUC from which this one is within chance, by Hanley and McNeil's variance."""
+    if np.isnan(auc):
+        return np.nan, np.nan
+
+    def excess(true: float) -> float:
+        shared = ((positives + negatives) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        return (auc - true) ** 2 - _Z**2 * true * (1 - true) * (1 + shared) / (positives * negatives)
+
+    inside = float(np.clip(auc, 1e-9, 1 - 1e-9))
+    return [end if excess(end) <= 0 else optimize.brentq(excess, end, inside) for end in (0.0, 1.0)]
+
+
+def _widened(ends: Any, draws: np.ndarray) -> Any:
+    if not (defined := draws[~np.isnan(draws)]).size:
+        return ends
+    low, high = np.percentile(defined, [2.5, 97.5])
+    return np.minimum(ends[0], low), np.maximum(ends[1], high)
+
+
+def _summary(values: np.ndarray, ends: np.ndarray) -> dict[str, Any]:
+    found: dict[str, Any] = {name: None if np.isnan(v) else float(v) for name, v in zip(_MEASURES, values, strict=True)}
+    return found | {"intervals": dict(zip(_MEASURES, map(_listed, ends), strict=True))}
+
+
+def _listed(ends: Any) -> Interval:
+    return None if np.isnan(ends).any() else [float(end) for end in ends]

@@ -1,5 +1,6 @@
 """`evaluate`, from its arguments to its files."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,23 +11,26 @@ import numpy as np
 
 from monai_ext import distributed
 from monai_ext.checks import at_least
-from monai_ext.classification.evaluation.intervals import with_intervals
-from monai_ext.classification.evaluation.report import write_report
+from monai_ext.classification.evaluation.leaks import leaks_in
+from monai_ext.classification.evaluation.report import LABELLED, write_report
+from monai_ext.classification.evaluation.scores import figures_of
 from monai_ext.classification.scoring import Scores, warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.labels import class_numbers
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
+from monai_ext.cohort.sources import described, labelled_samples, split_scored, splits_named, warn_if_none_exists
 from monai_ext.io.locks import file_lock, folder_lock
 from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.reports import check_replaceable, remove_summary
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
-from monai_ext.metrics.classes import measure
 from monai_ext.models.backends.choice import check_backend
+from monai_ext.models.config import read_config
+from monai_ext.models.decision import Decision
 from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
+from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
 
 _FORMAT = 1
@@ -37,9 +41,13 @@ def evaluate(
     data: str | PathLike[str],
     out: str | PathLike[str],
     *,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    split_column: str | None = None,
+    split: str | None = None,
+    positive_class: str | None = None,
+    threshold: float | None = None,
     scans: str | PathLike[str] | None = None,
     tta: int = 1,
     device: str = "auto",
@@ -51,15 +59,20 @@ def evaluate(
 ) -> Outcome:
     """Score the test split, or every scan of data that has no splits.
 
-    It writes ``metrics.json``, ``report.html`` and ``predictions.csv``. It resumes and shards as `predict` does.
+    It writes ``metrics.json``, ``report.html``, ``predictions.csv`` and ``predictions.labelled.csv``, and warns if the
+    model learned from any of the scans or patients. It resumes and shards as `predict` does.
 
     Args:
         model: a model folder from `train` or `pack`.
         data: a table with ``image`` and ``label``, a folder for each class, or a MedMNIST file.
         out: the folder to write to.
-        image_column: the header of the table's column of scans, if not ``image``.
+        image_column: the header of the table's column of scans, if not ``image``. Several are channels.
         label_column: the header of its column of labels, if not ``label``.
         group_column: the header of its column of groups, such as patients, if not ``group``.
+        split_column: the header of its column of splits, if not ``split``.
+        split: ``train``, ``val``, ``test`` or ``all``. By default the test split, if the data has splits.
+        positive_class: of two classes, the one that sensitivity is for. By default the model's, or else the second.
+        threshold: the probability from which a scan is called positive. By default the model's, if it has one.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
@@ -78,7 +91,7 @@ def evaluate(
             holds files of those names that this job did not write.
 
     Example:
-        >>> done = evaluate("model", "labels.csv", "results")
+        >>> done = evaluate("model", "labels.csv", "results", positive_class="patient")
         >>> done.metrics["classes"], done.metrics["split"]
         (['control', 'patient'], 'test')
         >>> low, high = done.metrics["intervals"]["auc"]
@@ -89,24 +102,37 @@ def evaluate(
     check_backend(backend, hardware)
     distributed.join(hardware.device)
     with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / TABLE)):
-        samples = labelled_samples(
-            data, ["test"], image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
-        )
-        warn_if_none_exists(samples)
         opened = open_model(model, trust=trust, hardware=hardware)
+        opened.decision = _overridden(opened, positive_class, threshold)
+        layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column}
+        samples = labelled_samples(
+            data, splits_named(split), image_column=opened.columns(image_column), scans=scans, **layout
+        )
+        split = split_scored(samples, split, data)
+        warn_if_none_exists(samples)
         numbers = class_numbers(samples, opened.classes)
         distributed.on_first(lambda: check_replaceable(folder, overwrite))
-        task = Classifying(opened, precision=precision, backend=backend, tta=tta)
+        task = Classifying(opened, precision=precision, backend=backend, tta=tta, identifies=True)
         job = open_job(task, samples, folder / TABLE, overwrite=overwrite)
-        remove_summary(folder)
+        remove_summary(folder, LABELLED)
         if distributed.rank() == 0:
             warn_of_default_tta(opened, tta)
         done, entries = run_job(job, progress=progress)
         done = replace(done, out=folder, backend=task.pool.backends())
         scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
-        facts = {"Model": model, "Data": f"{data}, {'test split' if samples[0].split else 'every scan'}"}
+        facts = {"Model": model, "Fingerprint": opened.digest[:16], "Data": f"{data}, {described(split)}"}
         facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
-        return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, facts))
+        return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, split, facts))
+
+
+def _overridden(model: ScanModel, positive_class: str | None, threshold: float | None) -> Decision:
+    given = {"classes": model.classes, "positive_class": positive_class or model.config.positive_class}
+    own = model.decision
+    decision = Decision.of(read_config(given | {"threshold": threshold}))._replace(calibration=own.calibration)
+    if threshold is None and own.threshold is not None:  # The same border, whichever side of it counts as positive.
+        same = own.threshold if decision.positive == own.positive else 1 - own.threshold
+        return decision._replace(threshold=same)
+    return decision
 
 
 def _summarise(
@@ -115,22 +141,25 @@ def _summarise(
     numbers: Mapping[Sample, int],
     done: Outcome,
     tta: int,
+    split: str | None,
     facts: Mapping[str, Any],
 ) -> Outcome:
-    classes = pool.model.classes
+    decision, leaks = pool.model.decision, leaks_in(scored, pool.model)
     labels = np.array([numbers[sample] for sample, _ in scored], dtype=int)
-    probabilities = np.reshape([scores.probabilities for _, scores in scored], (-1, len(classes)))
+    probabilities = np.reshape([scores.probabilities for _, scores in scored], (-1, len(decision.classes)))
     metrics = {
         "format": _FORMAT,
-        **with_intervals(labels, probabilities, [sample.unit() for sample, _ in scored], classes),
-        **measure(labels, probabilities),
-        "classes": classes,
-        "split": next(iter(numbers)).split,
+        **figures_of([sample for sample, _ in scored], labels, probabilities, decision),
+        **leaks.figures,
+        "model": pool.model.digest,
+        "split": split,
         "failed": len(done.failures),
         "warned": len(done.warnings),
         "tta": tta,
         "spread": float(np.mean([scores.spread for _, scores in scored])) if tta > 1 and scored else None,
     }
     done = replace(done, metrics=metrics)
-    write_report(pool, scored, labels, probabilities, done, facts)
+    write_report(pool, scored, labels, probabilities, leaks, done, facts)
+    for line in (*leaks.lines, *([decision.guess()] if decision.is_guessed else [])):
+        warnings.warn(line, stacklevel=2)
     return done

@@ -11,6 +11,7 @@ from monai_ext.classification.scoring import logits_of
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.kernels.sampler import sample
+from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pipeline import Pipeline
 
@@ -40,11 +41,17 @@ class _LastMap:
 
 def grad_cam(model: ScanModel, image: torch.Tensor, name: str, number: int) -> np.ndarray:
     """Return a map of the image's spatial shape that peaks at 1, or is all 0 if no place speaks for the class."""
+    members = model.network.members if isinstance(model.network, Ensemble) else [model.network]
+    heat: Any = sum(_heat_of(model, network, image, name, number) for network in members)
+    return heat / heat.max() if heat.max() > 0 else heat
+
+
+def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: str, number: int) -> np.ndarray:
     last = _LastMap(image.shape[1:])
-    hooks = [module.register_forward_hook(last) for module in model.network.modules()]
+    hooks = [module.register_forward_hook(last) for module in network.modules()]
     try:
         with torch.inference_mode(False), torch.enable_grad():
-            logits = logits_of(model, image[None].clone(), name)[0]
+            logits = logits_of(model, image[None].clone(), name, network)[0]
             # Log odds, since what raises every logit alike is evidence for nothing.
             odds = logits[number] - torch.cat([logits[:number], logits[number + 1 :]]).logsumexp(0)
     finally:

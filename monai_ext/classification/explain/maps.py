@@ -3,6 +3,7 @@
 import gzip
 import re
 from pathlib import Path, PurePath
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -18,6 +19,7 @@ from monai_ext.models.pool import Pool
 from monai_ext.transforms.deferred.geometry import reach, scale_shift
 from monai_ext.visualize import Overlay
 from monai_ext.visualize.encode.png import png
+from monai_ext.visualize.geometry.focus import heart_of_largest
 
 _MAP, _PICTURE = ".nii.gz", ".png"
 
@@ -46,11 +48,13 @@ def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: 
 
 
 def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size: int = 320) -> bytes:
-    """Draw three planes through the map's peak, or through the middle if it has none, as a PNG."""
-    affine = scan.affine.numpy()
-    through: str | list[float] = "center"
-    if heat is not None and heat.any():
-        through = (affine @ [*np.unravel_index(heat.argmax(), heat.shape), 1])[:3].tolist()
+    """Draw three planes through the map's peak within the anatomy, or else through the anatomy's heart, as a PNG."""
+    values = np.nan_to_num(scan.numpy()[0], posinf=0, neginf=0)
+    anatomy = values > values.mean()
+    peaks = None if heat is None else heat * anatomy
+    voxel: Any = np.unravel_index(peaks.argmax(), values.shape) if peaks is not None and peaks.any() else None
+    voxel = heart_of_largest(anatomy) if voxel is None else voxel
+    through = "center" if voxel is None else (scan.affine.numpy() @ [*voxel, 1])[:3].tolist()
     overlay = Overlay(scan, heatmap=None if heat is None else MetaTensor(heat[None], affine=scan.affine), title=title)
     return png(overlay.planes(through=through, size=size), 6)
 

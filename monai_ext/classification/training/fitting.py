@@ -1,4 +1,4 @@
-"""The training loop: AdamW on cross-entropy, keeping the epoch that does best on the validation scans."""
+"""The training loop: AdamW, keeping the epoch that does best on the validation scans."""
 
 import copy
 import logging
@@ -16,6 +16,7 @@ from torch.nn.functional import cross_entropy
 from monai_ext import distributed
 from monai_ext.classification.scoring import logits_of
 from monai_ext.classification.training.lockstep import Lockstep
+from monai_ext.classification.training.losses import check_loss, loss_for
 from monai_ext.classification.training.prepared import Batch, PreparedScans
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
@@ -45,6 +46,7 @@ class Fit:
         self._model = model
         self._scans = scans
         self._augmentation = augmentation
+        self._loss = loss_for(settings["loss"], [scan.label for scan in scans.train])
         self._lockstep = Lockstep(model.network, group)
         self._optimizer = torch.optim.AdamW(model.network.parameters(), weight_decay=settings["weight_decay"])
         self.trainer = _quiet_engine(self._step)
@@ -58,12 +60,12 @@ class Fit:
         *_, last = shapes = list({scan.shape: scan for scan in self._scans.train}.values())
         for scan in shapes:
             batch = self._scans.batch([scan, last], self._augmentation)
-        self._logits(batch)
+        check_loss(self._loss, self._logits(batch), batch["label"])
         self._logits(self._scans.batch(self._scans.val[:1]))
 
     def run(self) -> None:
         """Train through the remaining epochs, and leave the best one's weights in the network."""
-        if self._epochs_done < self.epochs:
+        if self._epochs_done < self.epochs and not self._has_stalled():
             position = {"epoch": self._epochs_done, "epoch_length": self.epoch_length, "max_epochs": self.epochs}
             self.trainer.load_state_dict(position)
             with self._model.hardware.repeatable():
@@ -106,7 +108,7 @@ class Fit:
         self._model.network.train()
         logits = self._logits(batch, self._lockstep.network)
         self._optimizer.zero_grad()
-        loss = self._lockstep.backward(cross_entropy(logits, batch["label"]), self._settings["batch_size"])
+        loss = self._lockstep.backward(self._loss(logits, batch["label"]), self._settings["batch_size"])
         self._optimizer.step()
         return {"loss": loss.item(), "pred": logits.detach()}
 
@@ -135,6 +137,12 @@ class Fit:
         if not self.best_metrics or _merit(metrics) > _merit(self.best_metrics):
             self.best_metrics, self._best_weights = metrics, copy.deepcopy(self._model.network.state_dict())
         self._epochs_done = trainer.state.epoch
+        if self._has_stalled():
+            trainer.terminate()
+
+    def _has_stalled(self) -> bool:
+        patience = self._settings["patience"]
+        return bool(patience) and self._epochs_done - self.best_metrics.get("epoch", 0) >= patience
 
     def divergence(self) -> InputError:
         return InputError(

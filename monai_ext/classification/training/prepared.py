@@ -1,5 +1,6 @@
 """The preprocessed training and validation scans, and each epoch's batches of them."""
 
+import copy
 import itertools
 import math
 import os
@@ -18,7 +19,8 @@ from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.cohort.samples import Sample
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
-from monai_ext.models.familiarity import Traits
+from monai_ext.models.familiarity import Familiar, Traits
+from monai_ext.models.learned import Learned, fingerprint_of
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.resources import within_memory
 
@@ -35,6 +37,7 @@ class PreparedScan(NamedTuple):
     traits: Traits
     checksum: int
     """Of the voxels as they were read."""
+    fingerprint: str
 
 
 class PreparedScans:
@@ -48,7 +51,7 @@ class PreparedScans:
     ) -> None:
         self._preprocessing = preprocessing
         self._cache: dict[Sample, MetaTensor] = {}
-        self._room = within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+        self._room = [within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))]
         share = list(labels)[rank() :: world_size()]
         shards = distributed.on_each(
             lambda: [self._survey(sample) for sample in bars.track(share, description="Reading")]
@@ -72,12 +75,35 @@ class PreparedScans:
         self.train = [scan for scan in scans if scan.shape[0] == channels and scan.sample.split == "train"]
         self.val = [scan for scan in scans if scan.shape[0] == channels and scan.sample.split == "val"]
 
-    def check_enough(self, classes: Sequence[str]) -> None:
+    def divided(self, train: list[PreparedScan], val: list[PreparedScan]) -> "PreparedScans":
+        """Some of the same scans, from the same cache."""
+        part = copy.copy(self)
+        part.train, part.val = train, val
+        return part
+
+    def familiar(self, inherited: Sequence[Learned]) -> Familiar:
+        """The validation scans count as learned from, since they choose the epoch."""
+        used = (*self.train, *self.val)
+        learned = Learned.of((scan.fingerprint for scan in used), (scan.sample for scan in used))
+        return Familiar.of([scan.traits for scan in self.train]).model_copy(update={"learned": [learned, *inherited]})
+
+    def twins(self) -> list[str]:
+        """Say which files hold the same voxels."""
+        firsts: dict[str, Sample] = {}
+        pairs = [(firsts.setdefault(scan.fingerprint, scan.sample), scan.sample) for scan in (*self.train, *self.val)]
+        pairs = sorted((p for p in pairs if p[0].identity() != p[1].identity()), key=lambda p: p[0].split == p[1].split)
+        return [
+            f"{len(pairs)} scan(s) repeat the voxels of another, as {again.name} ({again.split}) does those of "
+            f"{first.name} ({first.split})"
+            for first, again in pairs[:1]
+        ]
+
+    def check_enough(self, classes: Sequence[str], *, needs_val: bool = True) -> None:
         why = f" ({len(self.failures)} cannot be used; {self.failures[0]})" if self.failures else ""
         missing = sorted(set(range(len(classes))) - {scan.label for scan in self.train})
         if missing:
             raise InputError(f"there is no training scan of the class {classes[missing[0]]!r}{why}")
-        if not self.val:
+        if needs_val and not self.val:
             raise InputError(f"there is no scan to validate on{why}; add scans or pass --val")
 
     def batch(self, scans: Sequence[PreparedScan], augmentation: Pipeline | None = None) -> Batch:
@@ -112,14 +138,14 @@ class PreparedScans:
         drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
         return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
 
-    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int] | str:
-        """Return the preprocessed shape and the scan's traits and checksum, or why it cannot be used."""
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int, str] | str:
+        """Return the preprocessed shape and the scan's traits, checksum and fingerprint, or why it cannot be used."""
         try:
             with costing_one_scan(sample.name):
                 scan = self._preprocessing.read(sample)
-                traits, checksum = Traits.of(scan), zlib.crc32(scan.numpy().data)
+                marks = Traits.of(scan), zlib.crc32(scan.numpy().data), fingerprint_of(scan)
                 image = self._kept(sample, self._preprocessing.ready(scan, sample.name))
-            return tuple(image.shape), traits, checksum
+            return tuple(image.shape), *marks
         except ScanError as error:
             return str(error)
 
@@ -129,9 +155,9 @@ class PreparedScans:
         return self._kept(sample, self._preprocessing.ready(self._preprocessing.read(sample), sample.name))
 
     def _kept(self, sample: Sample, image: MetaTensor) -> MetaTensor:
-        if image.nbytes <= self._room:
+        if image.nbytes <= self._room[0]:  # A list, so that the parts of `divided` share it.
             self._cache[sample] = image
-            self._room -= image.nbytes
+            self._room[0] -= image.nbytes
         return image
 
 

@@ -12,25 +12,29 @@ from monai_ext.classification.training.prepared import PreparedScans
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.atomic import write_files
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.folder import RESUME_STATE
+from monai_ext.models.folder import RESUME_STATE, state_of
 from monai_ext.models.model import offline
 from monai_ext.models.steps import build_quietly
 from monai_ext.models.weights import read_torch_file
 
 _FORMAT = 1
+# These may differ from the run that is resumed.
+_FREE = {"handlers", "positive_class", "threshold", "image_columns"}
+_FREE |= {f"training.{name}" for name in ("epochs", "patience", "calibrate", "threshold")}
 _NEEDED = {"config", "scans", "epoch", "network", "optimizer", "best_weights", "best_metrics"}
 
 
-def write_state(folder: Path, config: ModelConfig, scans: PreparedScans, fit: dict[str, Any]) -> None:
+def write_state(
+    folder: Path, config: ModelConfig, scans: PreparedScans, start: str | None, fit: dict[str, Any]
+) -> None:
     content = BytesIO()
     data = {"scans": _fingerprint(scans), "checksums": [scan.checksum for scan in (*scans.train, *scans.val)]}
-    torch.save({"format": _FORMAT, "config": config.as_data(), **data, **fit}, content)
+    torch.save({"format": _FORMAT, "config": config.as_data(), "start": start, **data, **fit}, content)
     write_files(folder, {RESUME_STATE: content.getvalue()})
 
 
 def read_state(folder: Path) -> dict[str, Any] | None:
-    path = folder / RESUME_STATE
-    if not path.is_file():
+    if (path := state_of(folder)) is None:
         return None
     state = read_torch_file(path)
     if not isinstance(state, dict) or state.get("format") != _FORMAT or any(state.get(key) is None for key in _NEEDED):
@@ -45,12 +49,16 @@ def stored_sections(state: dict[str, Any], own: dict[str, Any], *, trust: bool) 
     return state["config"]
 
 
-def check_same_run(state: dict[str, Any], config: ModelConfig, scans: PreparedScans, folder: Path) -> None:
-    """Only the number of epochs and the handlers may differ from the run that is resumed."""
+def check_same_run(
+    state: dict[str, Any], config: ModelConfig, scans: PreparedScans, start: str | None, folder: Path
+) -> None:
+    """``start`` is a digest of the weights that it was fine-tuned from."""
     before, now = (_settings(data) for data in (state["config"], config.as_data()))
-    for key in before:
-        if key not in ("handlers", "training.epochs") and before[key] != now[key]:
-            raise InputError(f"cannot resume {folder}: {key} was {before[key]} and is now {now[key]}")
+    for key in before | now:
+        if key not in _FREE and before.get(key) != now.get(key):
+            raise InputError(f"cannot resume {folder}: {key} was {before.get(key)} and is now {now.get(key)}")
+    if state.get("start") != start:
+        raise InputError(f"cannot resume {folder}: pass the same --weights as at its start, if any")
     if state["scans"] != _fingerprint(scans):
         raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits")
     for scan, checksum in zip((*scans.train, *scans.val), state.get("checksums", ()), strict=False):

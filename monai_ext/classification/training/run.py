@@ -1,21 +1,25 @@
 """`train`, from its arguments to its files."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ignite.engine import Events
 from rich.progress import Progress
 
 from monai_ext import distributed, registry
 from monai_ext.classification.augmentation import default_augmentation
 from monai_ext.classification.training import defaults, resuming, watching
-from monai_ext.classification.training.fitting import Fit, seeded
+from monai_ext.classification.training.fine_tuning import Start
+from monai_ext.classification.training.fitting import seeded
+from monai_ext.classification.training.folds import cross_validate
 from monai_ext.classification.training.prepared import PreparedScans
+from monai_ext.classification.training.session import Session
 from monai_ext.cohort.labels import class_numbers, classes_of
+from monai_ext.cohort.lists import image_names
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
 from monai_ext.cohort.splits import check_no_conflicts, hold_out
@@ -26,10 +30,11 @@ from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, check_task, read_config
+from monai_ext.models.decision import Decision
 from monai_ext.models.familiarity import Familiar
-from monai_ext.models.folder import LOGS, check_free, save_model
+from monai_ext.models.folder import check_free
 from monai_ext.models.hardware import Hardware
-from monai_ext.models.model import ScanModel, channels_of, offline
+from monai_ext.models.model import channels_of, offline
 from monai_ext.models.pipeline import Pipeline
 
 _GRIDS_SEEN = 15
@@ -40,13 +45,19 @@ def train(
     out: str | PathLike[str],
     *,
     val: str | PathLike[str] | None = None,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
     config: ConfigSource | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    folds: int | None = None,
+    weights: str | PathLike[str] | None = None,
+    positive_class: str | None = None,
+    threshold: float | str | None = None,
+    calibrate: bool = False,
     resume: bool = False,
     device: str = "auto",
     precision: str = "fp32",
@@ -63,23 +74,30 @@ def train(
         data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
         out: the model folder. TensorBoard's logs go to ``logs`` in it.
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
-        image_column: the header of a table's column of scans, if not ``image``.
+        image_column: the header of a table's column of scans, if not ``image``. Several are channels.
         label_column: the header of its column of labels, if not ``label``.
         group_column: the header of its column of groups, such as patients, if not ``group``.
+        split_column: the header of its column of splits, if not ``split``.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
         seed: overrides the config's; 0 if neither gives one.
+        folds: cross-validate over all but the test split, and make the model an ensemble of this many networks.
+        weights: a model folder or a checkpoint to fine-tune.
+        positive_class: of two classes, the one that sensitivity and the threshold are for. By default the second.
+        threshold: the probability from which a scan is called positive; or ``youden`` or one such as
+            ``sensitivity=0.9``, to choose it on the validation scans.
+        calibrate: fit the probabilities to the validation scans' frequencies.
         resume: continue the run in ``out`` after its last finished epoch, if there is one.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
-        trust: when resuming, let the sections that come from the stored config import code and write files.
+        trust: when resuming or fine-tuning, let the sections of a stored config import code and write files.
         overwrite: write into a folder that is not empty, replacing the model and logs in it.
         progress: show a progress bar and each epoch's scores on standard error.
 
     Returns:
-        An `Outcome` whose ``metrics`` are the kept epoch's on the validation scans, and whose ``failures`` name the
-        scans that were left out.
+        An `Outcome` whose ``metrics`` are the kept epoch's on the validation scans, or with ``folds`` those of
+        ``cross_validation.json``, and whose ``failures`` name the scans that were left out.
 
     Raises:
         InputError: the data, the config or an argument is wrong, ``out`` is neither empty nor a run that this one can
@@ -92,99 +110,101 @@ def train(
     """
     folder, hardware = Path(out), Hardware.choose(device, precision)
     distributed.join(hardware.device)
-    flags = {name: value for name, value in (("epochs", epochs), ("seed", seed)) if value is not None}
-    layout = {"image_column": image_column, "label_column": label_column, "group_column": group_column, "scans": scans}
+    flags = {"epochs": epochs, "seed": seed, "folds": folds, "calibrate": calibrate or None}
+    layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column, "scans": scans}
     with distributed.held_by_first(folder_lock(folder)), torch_threads(usable_cores()):
         state = distributed.on_first(lambda: resuming.read_state(folder)) if resume else None
         if state is None:
             distributed.on_first(lambda: check_free(folder, overwrite=overwrite, also="" if resume else " or --resume"))
         own = {} if config is None else read_config(config).as_data()
         stored = resuming.stored_sections(state, own, trust=trust) if state else {}
-        settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {}), **flags}
-        given = read_config({**stored, **own, "training": settings})
-        check_task(given, False, "the config")
-        seed = int(settings["seed"])
-        samples = _split(data, val, seed, layout)
+        given = _merged(stored, own, flags, positive_class, threshold, image_column)
+        assert given.training is not None
+        with seeded(0):  # It builds a network.
+            start = None if weights is None else Start(Path(weights), trust=trust)
+        samples = _split(data, val, given.training, layout | {"image_column": image_column or given.image_columns})
         warn_if_none_exists(samples)
-        distributed.check_alike("config", given.as_data())
+        distributed.check_alike("config", [given.as_data(), start and start.digest])
         distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
-        with seeded(seed), progress_bars(progress and rank() == 0) as bars:
-            return _train(folder, *_complete(given, samples, bars), state, hardware, bars)
+        with seeded(given.training.seed or 0), progress_bars(progress and rank() == 0) as bars:
+            full, prepared = _complete(given, samples, start, bars)
+            return _train(Session(folder, full, start, hardware, bars), prepared, state)
 
 
-def _train(
-    folder: Path,
-    config: ModelConfig,
-    scans: PreparedScans,
-    state: dict[str, Any] | None,
-    hardware: Hardware,
-    bars: Progress,
-) -> Outcome:
-    if state is not None:
-        resuming.check_same_run(state, config, scans, folder)
-    model = ScanModel(config, trust=True, pretrained=state is None)
-    if not any(parameter.requires_grad for parameter in model.network.parameters()):
-        raise InputError(f"network: {type(model.network).__name__} has no weights to train")
-    model.familiar = Familiar.of([scan.traits for scan in scans.train])
-    model.move_to(hardware)
+def _merged(
+    stored: dict[str, Any],
+    own: dict[str, Any],
+    flags: dict[str, Any],
+    positive_class: str | None,
+    threshold: float | str | None,
+    image_column: str | Sequence[str] | None,
+) -> ModelConfig:
+    """Flags go before the config, and that before a resumed run's. What was fitted to another model is dropped."""
+    settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {})}
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    if threshold is not None:
+        is_rule = isinstance(threshold, str) and threshold[:1].isalpha()
+        settings["threshold"], own = (threshold, own) if is_rule else (None, own | {"threshold": threshold})
+    sections = {**stored, **own, "training": settings, "calibration": None, "members": None}
+    sections |= {"threshold": None} if settings.get("threshold") else {}
+    sections |= {} if positive_class is None else {"positive_class": positive_class}
+    if image_column:
+        sections["image_columns"] = list(image_column) if len(image_names(image_column)) > 1 else None
+    given = read_config(sections)
+    check_task(given, False, "the config")
+    watching.check_handlers(given)
+    return given
+
+
+def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> Outcome:
+    familiar, settings = Familiar.of([scan.traits for scan in scans.train]), session.config.training
+    assert settings is not None
     doubts = tuple(
         f"{scan.sample.name}: {'; '.join(found)}"
         for scan in (*scans.train, *scans.val)
-        if (found := model.familiar.doubts(scan.traits))
+        if (found := familiar.doubts(scan.traits))
     )
-    with distributed.gradient_group(hardware.device) as group:
-        fit = Fit(model, scans, Pipeline("augmentation", config.augmentation or [], trust=True), group)
-        fit.rehearse()
-        handlers = watching.configured_handlers(config)
-        if rank() == 0:
-            for line in (*(f"leaving out {failure}" for failure in scans.failures), *doubts):
-                warnings.warn(line, stacklevel=3)
-
-        def save_state() -> None:
-            distributed.on_first(lambda: resuming.write_state(folder, config, scans, fit.state_dict()))
-
-        if state is None:
-            save_state()
-            distributed.on_first(lambda: watching.clear_logs(folder / LOGS))
-        else:
-            resuming.restore(fit, state, folder)
-        start = f"after epoch {state['epoch']}" if state else "from the start"
-        bars.console.print(f"Training {start} on {len(scans.train)} scans, validating on {len(scans.val)}")
-        watching.log_to_tensorboard(fit, model, folder / LOGS)
-        watching.show_progress(fit, bars)
-        fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
-        with watching.attached(handlers, fit.trainer):
-            fit.run()
-
-    distributed.on_first(lambda: save_model(model, folder))
+    decision = Decision.of(session.config)
+    guesses = decision.is_guessed and (settings.folds or settings.threshold or decision.threshold is not None)
+    if rank() == 0:
+        left_out = (f"leaving out {failure}" for failure in scans.failures)
+        for line in (*left_out, *doubts, *scans.twins(), *([decision.guess()] if guesses else [])):
+            warnings.warn(line, stacklevel=3)
+    metrics = cross_validate(session, scans, state is not None) if settings.folds else session.train_once(scans, state)
+    failures = tuple(scans.failures)
     return Outcome(
-        out=folder,
-        count=len(scans.train),
-        failures=tuple(scans.failures),
-        warnings=doubts,
-        backend="torch",
-        metrics=fit.best_metrics,
+        out=session.folder, count=len(scans.train), failures=failures, warnings=doubts, backend="torch", metrics=metrics
     )
 
 
 def _split(
-    data: str | PathLike[str], val: str | PathLike[str] | None, seed: int, layout: dict[str, Any]
+    data: str | PathLike[str], val: str | PathLike[str] | None, settings: TrainingSettings, layout: dict[str, Any]
 ) -> list[Sample]:
     samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], **layout)
     if all(sample.split == "val" for sample in samples):
         raise InputError(f"{data} has splits, but no train split")
-    if val is None:
-        return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, seed)
+    if val is None and not settings.folds:
+        return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, settings.seed or 0)
     samples = [replace(sample, split="train") for sample in samples]
+    if val is None:
+        return samples
     samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"], **layout)]
     check_no_conflicts(samples)
     return samples
 
 
-def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tuple[ModelConfig, PreparedScans]:
+def _complete(
+    given: ModelConfig, samples: list[Sample], start: Start | None, bars: Progress
+) -> tuple[ModelConfig, PreparedScans]:
     """Preprocess the scans, and choose from them whatever the config leaves out."""
     classes = given.classes or classes_of(samples)
     labels = class_numbers(samples, classes)
+    given = given.model_copy(update={"classes": classes})
+    Decision.of(given)
+    if start:
+        preprocessing = start.preprocessing() if given.preprocessing is None else given.preprocessing
+        network = given.network or start.network(len(classes))
+        given = given.model_copy(update={"network": network, "preprocessing": preprocessing})
     with seeded(0):  # Built and dropped, to meet a wrong name or argument before the scans are read.
         Pipeline("augmentation", given.augmentation or [], trust=True)
         registry.build(offline(given.network))
@@ -193,7 +213,7 @@ def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tupl
     if preprocessing is None:
         preprocessing = defaults.default_preprocessing([sample for sample in samples if sample.split == "train"])
     scans = PreparedScans(labels, Pipeline("preprocessing", preprocessing, trust=True), channels, bars)
-    scans.check_enough(classes)
+    scans.check_enough(classes, needs_val=not (given.training and given.training.folds))
 
     channels, *size = scans.train[0].shape
     affines = [scans.batch([scan])["image"].affine[0].numpy() for scan in scans.train[:_GRIDS_SEEN]]
@@ -202,6 +222,9 @@ def _complete(given: ModelConfig, samples: list[Sample], bars: Progress) -> tupl
     counted = [scan.label for scan in scans.train]
     full = ModelConfig(
         classes=classes,
+        positive_class=given.positive_class,
+        threshold=given.threshold,
+        image_columns=given.image_columns,
         network=network,
         preprocessing=preprocessing,
         augmentation=default_augmentation(size, affine) if given.augmentation is None else given.augmentation,

@@ -20,6 +20,17 @@ from monai_ext.models.config import ModelConfig
 from monai_ext.models.model import ScanModel
 
 _PICTURES_PER_RUN = 10  # TensorBoard keeps no more by default.
+_OUR_WAYS = {
+    "EarlyStopHandler": "set training.patience to stop early",
+    "CheckpointLoader": "pass --weights to start from a checkpoint, or --resume to continue a run",
+}
+
+
+def check_handlers(config: ModelConfig) -> None:
+    for handler in config.handlers or ():
+        name = str(handler["_target_"]).rpartition(".")[2]
+        if name in _OUR_WAYS and str(handler.get("_disabled_")).lower() != "true":
+            raise InputError(f"{name} needs objects that a config cannot hold, so remove it and {_OUR_WAYS[name]}")
 
 
 def configured_handlers(config: ModelConfig) -> list[Any]:

@@ -29,11 +29,13 @@ def read_datalist(path: Path, columns: Sequence[str], splits: Collection[str]) -
             cells = _cells(entry if isinstance(entry, dict) else {columns[0]: entry}, columns, where)
             if split and "split" in columns and "split" in cells:
                 raise InputError(f"{where} has a split of its own as well as that of its list; keep one")
-            rows.append(TableRow(where, cells | {"split": split} if split and "split" in columns else cells))
+            given = entry.items() if isinstance(entry, dict) else ()
+            others = {key: str(value) for key, value in given if column_name(key) not in columns}
+            rows.append(TableRow(where, cells | {"split": split} if split and "split" in columns else cells, others))
     if not rows:
         raise InputError(f"{path} lists no scans")
     present = {name for row in rows for name in row.cells}
-    return [TableRow(where, dict.fromkeys(present, "") | cells) for where, cells in rows]
+    return [TableRow(where, dict.fromkeys(present, "") | cells, others) for where, cells, others in rows]
 
 
 def _lists(path: Path, document: dict[str, Any], splits: Collection[str]) -> dict[str, Any]:

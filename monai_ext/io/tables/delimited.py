@@ -1,7 +1,7 @@
 """Tables of scans, as people and spreadsheets save them."""
 
 import csv
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,8 @@ class TableRow(NamedTuple):
     """The file and line, for messages."""
     cells: dict[str, str]
     """The stripped text under each column that was asked for and exists."""
+    others: Mapping[str, str] = {}
+    """The same for the other columns, by their headers as written."""
 
 
 class NoHeaderError(InputError):
@@ -72,7 +74,7 @@ def no_header(path: Path, required: Sequence[str], tables: Iterable[Lines]) -> N
     rows = [[cell for cell in cells if cell] for lines in tables for _, cells in lines[:_TOP_ROWS]]
     found = "the file is empty"
     if rows:
-        flags = ", ".join(("--image-column", "--label-column", "--group-column")[: len(required)])
+        flags = ", ".join(("--image-column", "--label-column", "--group-column or --split-column")[: len(required)])
         header = max(rows, key=len)
         found = f"its header seems to be {', '.join(header)[:200]!r}; name yours with {flags}"
     return NoHeaderError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
@@ -100,7 +102,8 @@ def rows_under(
         if len(columns) > 1 and columns.keys() <= set(names):
             raise InputError(f"{where} is a second header that differs from the first; give the table one header")
         row = {name: cells[column] if column < len(cells) else "" for name, column in columns.items()}
-        rows.append(TableRow(where, row))
+        pairs = zip(lines[start][1], header, cells, strict=False)
+        rows.append(TableRow(where, row, {title: cell for title, name, cell in pairs if name not in columns}))
     if not rows:
         raise InputError(f"{path} has a header but no rows")
     return rows

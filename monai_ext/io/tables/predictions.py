@@ -1,12 +1,13 @@
 """The predictions table: a header, then a row for each scan whose second cell is empty only if that scan failed."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from monai_ext.errors import InputError
-from monai_ext.io.atomic import naming
+from monai_ext.io.atomic import naming, write_files
 from monai_ext.io.tables.cells import as_text_cell, from_text_cell
 
 # Their names where a job writes a whole folder: of classes, of masks' volumes, and of masks' scores.
@@ -18,17 +19,27 @@ def header_for(classes: Sequence[str]) -> list[str]:
     return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
 
 
-def row_for(name: str, classes: Sequence[str], probabilities: Sequence[float], error: str) -> list[str]:
+def row_for(
+    name: str, classes: Sequence[str], probabilities: Sequence[float], error: str, chosen: int | None = None
+) -> list[str]:
+    """The prediction is the ``chosen`` class, or else the likeliest."""
     if error:
         return [as_text_cell(name), *[""] * (1 + len(classes)), as_text_cell(error)]
-    likeliest = classes[probabilities.index(max(probabilities))]
-    return [as_text_cell(name), as_text_cell(likeliest), *map(repr, probabilities), ""]
+    prediction = classes[probabilities.index(max(probabilities)) if chosen is None else chosen]
+    return [as_text_cell(name), as_text_cell(prediction), *map(repr, probabilities), ""]
 
 
 def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
     # No file stays open between rows, so however the run ends, the finished ones are in it.
     with naming(path), path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
         csv.writer(file).writerows(rows)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In one step, and so that text stays text."""
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *([as_text_cell(c) if isinstance(c, str) else c for c in row] for row in rows)])
+    write_files(path.parent, {path.name: text.getvalue().encode(errors="backslashreplace")})
 
 
 def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:

@@ -34,7 +34,7 @@ def read_workbook(path: Path, required: Sequence[str], optional: Sequence[str] =
         raise InputError(f"{path} has such a table on the sheets {', '.join(map(repr, starts))}; keep only one")
     ((sheet, start),) = starts.items()
     rows = rows_under(path, sheets[sheet], start, [*required, *optional], is_delimited=False)
-    for where, cells in rows:
+    for where, cells, _ in rows:
         for name, cell in cells.items():
             if cell.startswith(_UNUSABLE):
                 raise InputError(f"{where}: the {name} {cell[1:]}")

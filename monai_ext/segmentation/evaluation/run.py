@@ -10,7 +10,7 @@ from typing import Any
 from monai_ext import distributed
 from monai_ext.checks import check_outside
 from monai_ext.cohort.masked import masked_samples
-from monai_ext.cohort.sources import warn_if_none_exists
+from monai_ext.cohort.sources import described, split_scored, warn_if_none_exists
 from monai_ext.errors import InputError
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import CASES
@@ -40,9 +40,11 @@ def evaluate(
     *,
     tolerance: float = 2.0,
     classes: Sequence[str] | None = None,
-    image_column: str | None = None,
+    image_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    split_column: str | None = None,
+    split: str | None = None,
     scans: str | PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "fp32",
@@ -64,6 +66,8 @@ def evaluate(
         classes: for a folder of masks, the name of each value from 0 on. By default the data's own, or else numbers.
         label_column: the header of the table's column of true masks, if not ``label``.
         group_column: the header of its column of groups, such as patients, if not ``group``.
+        split_column: the header of its column of splits, if not ``split``.
+        split: of a table, ``train``, ``val``, ``test`` or ``all``. By default the test split, if it has splits.
 
     Returns:
         An ``Outcome`` whose ``metrics`` are those of ``metrics.json``. A scan that fails is in its ``failures`` and in
@@ -83,9 +87,9 @@ def evaluate(
     check_backend(backend, hardware)
     distributed.join(hardware.device)
     with distributed.held_by_first(folder_lock(folder)):
-        samples, named = masked_samples(
-            data, image_column=image_column, label_column=label_column, group_column=group_column, scans=scans
-        )
+        layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column}
+        samples, named = masked_samples(data, image_column=image_column, scans=scans, split=split, **layout)
+        split = split_scored(samples, split, data)
         warn_if_none_exists(samples)
         distributed.on_first(lambda: check_replaceable(folder, overwrite))
         segmenting = None
@@ -108,9 +112,9 @@ def evaluate(
         remove_summary(folder)
         done, entries = run_job(job, progress=progress)
         done = replace(done, out=folder, backend=segmenting.pool.backends() if segmenting else "")
-        facts = {"Model" if segmenting else "Masks": model}
-        facts["Data"] = f"{data}, {'test split' if samples[0].split else 'every scan'}"
-        return distributed.on_first(lambda: _summarise(done, entries, names, float(tolerance), facts))
+        facts = {"Model": model, "Fingerprint": opened.digest[:16]} if segmenting else {"Masks": model}
+        facts["Data"] = f"{data}, {described(split)}"
+        return distributed.on_first(lambda: _summarise(done, entries, names, float(tolerance), split, facts))
 
 
 def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object) -> None:
@@ -121,7 +125,12 @@ def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object)
 
 
 def _summarise(
-    done: Outcome, entries: Sequence[Entry], classes: Mapping[int, str], tolerance: float, facts: Mapping[str, Any]
+    done: Outcome,
+    entries: Sequence[Entry],
+    classes: Mapping[int, str],
+    tolerance: float,
+    split: str | None,
+    facts: Mapping[str, Any],
 ) -> Outcome:
     scored = list({entry.key: entry for entry in entries if not entry.result.error}.values())
     names = [name for value, name in classes.items() if value]
@@ -131,7 +140,7 @@ def _summarise(
         **summary_of([entry.result.values for entry in scored], [entry.sample.unit() for entry in scored], names),
         "count": len(scored),
         "tolerance": tolerance,
-        "split": entries[0].sample.split,
+        "split": split,
         "failed": len(done.failures),
         "warned": len(done.warnings),
     }

@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 from monai_ext.classification import evaluate
+from monai_ext.classification.evaluation import intervals
 from monai_ext.classification.evaluation.intervals import with_intervals
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import edited, read_rows
@@ -42,7 +43,7 @@ def test_report_is_whole_in_itself_and_names_stay_text(tmp_path, model, sides):
     assert not {tag for tag, _ in page.tags} & {"i", "u", "video", "script", "link"}
     assert all(text in page.text for text in (*classes, name, "<u>gone.nii", "1 of 1.", "0.750"))
     sources = [attributes["src"].split(",") for _, attributes in page.tags if "src" in attributes]
-    assert [kind for kind, _ in sources] == ["data:image/png;base64"] * 5
+    assert [kind for kind, _ in sources] == ["data:image/png;base64"]
     assert all(np.asarray(Image.open(BytesIO(base64.b64decode(content)))).std() > 10 for _, content in sources)
     assert (done.metrics["sensitivity"], done.metrics["specificity"]) == (0.75, 1)
     spreads = [float(row[f"sd_{classes[0]}"]) for row in read_rows(tmp_path / "e" / "predictions.details.csv")[:7]]
@@ -94,3 +95,24 @@ def test_intervals_match_scipys_and_repeats_of_a_patient_do_not_narrow_them():
     assert found == pytest.approx(expected, abs=0.01)
     repeated = with_intervals(np.tile(labels, 5), np.tile(scores, (5, 1)), [*range(120)] * 5, "ab")
     assert repeated["intervals"]["auc"] == pytest.approx(found)
+
+
+@pytest.mark.parametrize(("hits", "count"), [(2, 2), (0, 21), (7, 10), (1, 1)])
+def test_a_shares_interval_is_scipys_exact_one_and_a_patient_counts_once(hits, count):
+    labels, scores = np.ones(count, int), np.eye(2)[(np.arange(count) < hits).astype(int)]
+    expected = stats.binomtest(hits, count).proportion_ci()
+    for times in (1, 3):
+        found = with_intervals(np.tile(labels, times), np.tile(scores, (times, 1)), [*range(count)] * times, "ab")
+        assert found["intervals"]["sensitivity"] == found["intervals"]["accuracy"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("count", "apart"), [(2, 1), (5, 2.3), (12, 3)])
+def test_an_aucs_interval_holds_for_few_scans(count, apart, monkeypatch):
+    monkeypatch.setattr(intervals, "RESAMPLES", 1)  # More could only widen it.
+    random, labels, true = np.random.default_rng(0), np.arange(2 * count) % 2, stats.norm.cdf(apart / 2**0.5)
+    held = []
+    for _ in range(200):
+        score = random.normal(apart * labels)
+        low, high = with_intervals(labels, np.stack([-score, score], 1), range(2 * count), "ab")["intervals"]["auc"]
+        held.append(low <= true <= high)
+    assert np.mean(held) >= 0.93

@@ -168,7 +168,9 @@ def test_decathlon_list_matches_monai(tmp_path):
 
 def test_plain_json_list(tmp_path):
     path = datalist(tmp_path, [{"File": ["a.nii"], "label": "x", "split": "Test", "group": 7}])
-    assert labelled_scans(path, "file", None) == [(f"{path}, entry 1", "a.nii", tmp_path / "a.nii", "x", "test", "7")]
+    assert labelled_scans(path, "file", None) == [
+        (f"{path}, entry 1", "a.nii", tmp_path / "a.nii", "x", "test", "7", ())
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,70 @@
+"""Calibration and the threshold, from scans that the network was not fitted to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import optimize, special
+from sklearn.metrics import roc_curve
+
+from monai_ext.classification.scoring import logits_of
+from monai_ext.classification.training.prepared import PreparedScan, PreparedScans
+from monai_ext.errors import InputError
+from monai_ext.models.config import THRESHOLD_RULE, Calibration, ModelConfig
+from monai_ext.models.decision import Decision
+from monai_ext.models.model import ScanModel
+
+
+@torch.no_grad()
+def logits_for(model: ScanModel, scans: PreparedScans, chosen: Sequence[PreparedScan]) -> torch.Tensor:
+    model.network.eval()
+    batches = ((scans.batch([scan])["image"].as_tensor(), scan.sample.name) for scan in chosen)
+    return torch.cat([logits_of(model, *batch).cpu() for batch in batches])
+
+
+def wants_fitting(config: ModelConfig) -> bool:
+    return bool(config.training and (config.training.calibrate or config.training.threshold))
+
+
+def check_fittable(config: ModelConfig, held_out: Sequence[PreparedScan]) -> None:
+    assert config.training is not None
+    Decision.of(config.model_copy(update={"threshold": 0.5} if config.training.threshold else {}))
+    for number, name in enumerate(config.classes or () if wants_fitting(config) else ()):
+        if all(scan.label != number for scan in held_out):
+            raise InputError(f"a threshold or calibration needs validation scans of each class, and {name!r} has none")
+
+
+def fitted(config: ModelConfig, logits: torch.Tensor, labels: np.ndarray) -> ModelConfig:
+    """The config with the calibration and threshold that its training section asks for."""
+    assert config.training is not None
+    if config.training.calibrate:
+        config = config.model_copy(update={"calibration": calibration_for(logits.double().numpy(), labels)})
+    if config.training.threshold:
+        decision = Decision.of(config)
+        chances = decision.probabilities(logits)[:, decision.positive].numpy()
+        threshold = threshold_for(labels == decision.positive, chances, config.training.threshold)
+        config = config.model_copy(update={"threshold": threshold})
+    return config
+
+
+def calibration_for(logits: np.ndarray, labels: np.ndarray) -> Calibration:
+    """Platt's scaling, for any number of classes. His softened targets keep it finite when there are no mistakes."""
+    classes = logits.shape[1]
+    doubt = 1 / (np.bincount(labels)[labels, None] + 2)
+    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+
+    def loss(values: np.ndarray) -> float:
+        return -np.sum(targets * special.log_softmax(np.exp(values[0]) * logits + [0, *values[1:]], axis=1)) / len(
+            labels
+        )
+
+    values = optimize.minimize(loss, np.zeros(classes), bounds=[(-7, 7), *[(None, None)] * (classes - 1)], tol=1e-12).x
+    return Calibration(scale=float(np.exp(values[0])), shifts=[0.0, *values[1:].tolist()])
+
+
+def threshold_for(actual: np.ndarray, chances: np.ndarray, rule: str) -> float:
+    """Midway between the last scan that is called positive and the next, so that rounding moves neither."""
+    false, true, cuts = (part[1:] for part in roc_curve(actual, chances, drop_intermediate=False))
+    wanted = match[1] if (match := THRESHOLD_RULE.fullmatch(rule)) else None
+    place = int(np.argmax(true >= float(wanted) if wanted else true - false))
+    return float(cuts[place] + np.append(cuts, 0)[place + 1]) / 2

@@ -1,0 +1,58 @@
+"""From a classifier's logits to probabilities, and from those to a class."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from monai_ext.errors import InputError
+from monai_ext.metrics.probabilities import probabilities_of
+from monai_ext.models.config import Calibration, ModelConfig
+
+
+class Decision(NamedTuple):
+    classes: list[str]
+    positive: int | None
+    """Of two classes, the one that sensitivity and the threshold are about."""
+    is_guessed: bool
+    threshold: float | None
+    calibration: Calibration | None
+
+    @classmethod
+    def of(cls, config: ModelConfig) -> "Decision":
+        classes, name = config.classes or [], config.positive_class
+        if len(classes) != 2 and (name is not None or config.threshold is not None):
+            raise InputError(f"a positive class and a threshold are for two classes, and there are {len(classes)}")
+        found = [n for n, own in enumerate(classes) if own == name] or [
+            n for n, own in enumerate(classes) if own.casefold() == str(name).casefold()
+        ]
+        if name is not None and not found:
+            raise InputError(f"the positive class {name!r} is none of the classes {classes}")
+        if config.calibration and len(config.calibration.shifts) != len(classes):
+            raise InputError(f"calibration has {len(config.calibration.shifts)} shift(s) for {len(classes)} classes")
+        positive = None if len(classes) != 2 else 1 if name is None else found[0]
+        return cls(classes, positive, positive is not None and name is None, config.threshold, config.calibration)
+
+    @property
+    def positive_class(self) -> str | None:
+        return None if self.positive is None else self.classes[self.positive]
+
+    def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        if self.calibration:
+            logits = logits.double() * self.calibration.scale + torch.tensor(
+                self.calibration.shifts, dtype=torch.double
+            )
+        return probabilities_of(logits)
+
+    def winners(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class of each row."""
+        if self.threshold is None or self.positive is None:
+            return probabilities.argmax(1)
+        return np.where(probabilities[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
+
+    def guess(self) -> str:
+        """The warning for a positive class that nobody chose."""
+        return (
+            f"{self.positive_class!r} counts as positive only because it is the second class; "
+            f"pass --positive-class {self.classes[0]!r} or {self.classes[1]!r}"
+        )
