@@ -27,7 +27,7 @@ from monai_ext.models.folder import is_model_folder
 from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_trained_numbers, leaves_of
 from monai_ext.visualize import Overlay, picture_grid
 from monai_ext.visualize.encode.png import png
-from monai_ext.visualize.inputs.arrays import is_default
+from monai_ext.visualize.inputs.arrays import Located, locate
 
 __all__ = ["preview_pipeline"]
 
@@ -219,14 +219,11 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
         middle = np.array([0.0, 0.0, 0.0, 1.0])
         middle[: arrays[0].ndim - 1] = (np.array(arrays[0].shape[1:]) - 1) / 2
         grid = from_matvec(grid[:3, :3], grid[:3, 3] + ((affines[0] - grid) @ middle)[:3])
-    return Overlay(*arrays, affine=grid if _is_placed(scan) else None, title=title, channels=[0]).planes(
-        size=_PANEL_SIZE
-    )
-
-
-def _is_placed(scan: MetaTensor) -> bool:
-    """A bare array has no left or right, so its samples get no letters."""
-    return "original_affine" in scan.meta or not (scan.applied_operations or is_default(scan.affine.numpy()))
+    own = locate(scan)
+    grid = grid if own.stated is None else own.affine @ np.linalg.inv(own.stated) @ grid
+    image = Located(arrays[0], is_disoriented=own.is_disoriented)
+    overlay = Overlay(image, *arrays[1:], affine=grid if own.anatomical else None, title=title, channels=[0])
+    return overlay.planes(size=_PANEL_SIZE)
 
 
 def _working_grid(affine: np.ndarray, history: Sequence[Mapping[str, Any]]) -> np.ndarray | None:

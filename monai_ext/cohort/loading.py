@@ -73,7 +73,7 @@ def _with_channels(scan: MetaTensor, sample: Sample) -> MetaTensor:
                 raise ScanError(f"{sample.name}: {path} lies elsewhere in the world; register it to the first image")
             voxels = kernels.sample(voxels, matrix, shape)
         parts.append(voxels)
-    return as_scan(np.concatenate(parts), affine, str(sample.source))
+    return MetaTensor(np.concatenate(parts), meta=scan.meta)
 
 
 def check_finite(scan: MetaTensor, name: str) -> None:

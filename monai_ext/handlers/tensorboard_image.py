@@ -8,11 +8,12 @@ from typing import Any
 import monai.handlers
 from ignite.engine import Engine, Events
 
+from monai_ext.checks import at_least
 from monai_ext.handlers._board.board import board_for
 from monai_ext.handlers._board.handler import BoardMixin
 from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._cases.case import Case, checked_drawing
-from monai_ext.handlers._cases.views import DEFAULT_VIEWS, Views, checked_views
+from monai_ext.handlers._cases.views import DEFAULT_VIEWS, MOST_PIXELS, Views, checked_views
 from monai_ext.handlers._state.batches import first_field, images_and_labels, predictions, sample_names, unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.samples import as_picture, disagree, finest_head, item_of, short_name
@@ -37,6 +38,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         class_names: for the legend, by class number.
         drawing: ``window``, ``style``, ``convention``, ``channels``, ``rgb`` and ``background``, as for
             `monai_ext.visualize.Overlay`.
+        max_pixels: of the input, the label and the output, each over all its frames. Larger ones are thinned evenly.
         all_ranks: write in every process of a distributed run, not only on rank 0. Give each its own folder.
 
     Example:
@@ -63,10 +65,12 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         views: str | Sequence[str] = DEFAULT_VIEWS,
         class_names: ClassNames = None,
         drawing: Mapping[str, Any] | None = None,
+        max_pixels: int | None = MOST_PIXELS,
         all_ranks: bool = False,
     ) -> None:
         frame_axis(frame_dim)
-        self._views = Views(checked_views(views), checked_drawing(drawing, class_names))
+        max_pixels = None if max_pixels is None else at_least("max_pixels", max_pixels, 1024)
+        self._views = Views(checked_views(views), checked_drawing(drawing, class_names), max_pixels)
         board = board_for(summary_writer, log_dir)
         super().__init__(
             board.writer,

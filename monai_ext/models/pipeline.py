@@ -22,6 +22,7 @@ from monai_ext._monai.versions import with_steady_defaults
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
+from monai_ext.io.images.nifti import FORM_CODES
 from monai_ext.models.steps import (
     build_quietly,
     check_dict_transforms,
@@ -84,6 +85,7 @@ class Pipeline:
         if not voxels.numel() or not voxels.isfinite().all():
             raise ScanError(f"{name}: preprocessing leaves it empty or not finite; is the scan blank?")
         meta = {"filename_or_obj": name, "tracked": "original_affine" in image.meta}
+        meta |= {code: scan.meta[code] for code in FORM_CODES if code in scan.meta}  # Pictures go by them.
         history = image.applied_operations if keep_history else None
         return MetaTensor(voxels, affine=image.affine, meta=meta, applied_operations=history)
 

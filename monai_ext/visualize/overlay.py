@@ -83,29 +83,35 @@ class Overlay:
         channels = range(min(count, 3 if rgb else _MOST_CHANNELS)) if channels is None else channels
         if not len(channels) or not set(channels) <= set(range(count)) or (rgb and len(channels) != 3):
             raise InputError(f"cannot draw channels {list(channels)} of an image with {count}{' as RGB' * rgb}")
+        self._notes = ["Orientation unknown"] * ground.is_disoriented
+        self._notes += [f"{len(channels)} of {count} channels shown"] * (len(channels) < count)
         self._scene = Scene(ground, channels, rgb, checked_window(window))
         self._scene.add_results(label, prediction, background)
         if heatmap is not None:
             self._scene.add_heat(heatmap)
 
-    def planes(self, *, through: str | Sequence[float] = "label", size: int = 320) -> Image.Image:
+    def planes(
+        self, *, through: str | Sequence[float] = "label", size: int = 320, text_size: int | None = None
+    ) -> Image.Image:
         """Draw the axial, coronal and sagittal planes, or a 2D image as it is.
 
         Args:
             through: ``label`` for the largest structure, ``error`` for the largest error, ``center``, or a point in
                 RAS millimetres (in voxels if there is no affine).
             size: pixels for the image's longest side. Text and lines grow with it, so use 800 or more for print.
+            text_size: pixels for the text, if the picture is to be read at less than its size.
         """
         space = self._space(size)
         legend = self._legend(space)
+        text_size = None if text_size is None else at_least("text_size", text_size, 6)
         if isinstance(through, str):
             point = self._scene.focus(one_of("through", through, ("label", "error", "center")))
         elif (point := np.asarray(through, dtype=float)).shape != (3,) or not np.isfinite(point).all():
             raise InputError(f"through must be a name or three finite coordinates, not {through!r}")
         if self._ground.spatial_dims == 2:
-            return sheet(self._side_by_side(space.plane(2, 0.0), legend, size), self._title, legend, size)
+            return sheet(self._side_by_side(space.plane(2, 0.0), legend, size), self._title, legend, size, text_size)
         planes = [space.plane(axis, point[axis]) for axis in ((2, 1, 0) if self._ground.oriented else (0, 1, 2))]
-        return sheet(self._columns(planes, legend, size, point), self._title, legend, size)
+        return sheet(self._columns(planes, legend, size, point), self._title, legend, size, text_size)
 
     def montage(self, *, plane: str = "axial", count: int = 12, columns: int = 6, size: int = 200) -> Image.Image:
         """Draw evenly spaced slices through all that is segmented, or else through the image.
@@ -143,7 +149,7 @@ class Overlay:
         return Space(self._scene.image, at_least("size", size, 16), convention, flat=self._ground.spatial_dims == 2)
 
     def _legend(self, space: Space) -> Legend:
-        return Legend(pixels_per_mm=space.pixels_per_mm if self._ground.anatomical else None)
+        return Legend(pixels_per_mm=space.pixels_per_mm if self._ground.anatomical else None, notes=self._notes)
 
     def _series(self, space: Space, plane: str, count: int, *, whole: bool) -> list[Plane]:
         axis = PLANES.index(one_of("plane", plane, PLANES))

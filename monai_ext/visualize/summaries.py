@@ -1,6 +1,7 @@
 """Pictures as TensorBoard summaries, under the tags that MONAI gives them."""
 
 import io
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ from monai_ext.visualize.inputs.classes import classes_of, first_is_background, 
 from monai_ext.visualize.inputs.window import grey_levels, rgb_levels
 from monai_ext.visualize.render.palette import PALETTE, palette_indices
 
+_LEAST_FRAMES = 48
+
 
 def frame_axis(frame_dim: int) -> int:
     """Return the spatial axis that MONAI's ``frame_dim`` names."""
@@ -25,16 +28,23 @@ def frame_axis(frame_dim: int) -> int:
 
 
 def plain_pictures(
-    name: str, values: np.ndarray, affine: np.ndarray | None, background: bool | None, max_channels: int, axis: int
+    name: str,
+    values: np.ndarray,
+    affine: np.ndarray | None,
+    background: bool | None,
+    max_channels: int,
+    axis: int,
+    most: int | None = None,
 ) -> Iterator[tuple[str, np.ndarray | bytes]]:
     """Yield tags with pixels in 2D, or with a GIF in 3D.
 
     Args:
         values: of shape (H, W), (C, H, W) or (C, H, W, D).
         background: None for intensities. For classes, whether the first of several channels is the background.
+        most: pixels for one picture or all the frames of one animation.
     """
     if values.ndim == 3 and len(values) == max_channels == 3:
-        yield f"{name}_CHW", np.moveaxis(rgb_levels(values), 0, -1)
+        yield f"{name}_CHW", _within(np.moveaxis(rgb_levels(values), 0, -1)[None], most and most // 3)[0]
         return
     channels = with_channels(values)
     if background is not None and len(channels) > 1 and max_channels == 1:
@@ -45,11 +55,24 @@ def plain_pictures(
         levels = palette_indices(label_map(channel[None], True, predicted=False)) if colored else grey_levels(channel)
         if channel.ndim == 2:
             tag = f"{name}_HW" if values.ndim == 2 else f"{name}_HW_{number}"
+            levels = _within(levels[None], most)[0]
             yield tag, PALETTE[levels] if colored else levels
         else:
             tag = f"{name}_HWD/image" if len(channels) == 1 else f"{name}_HWD/image/{number}"
-            frames = slices(levels, affine, axis, smooth=not colored)
+            frames = _within(slices(levels, affine, axis, smooth=not colored), most)
             yield tag, animation(frames, PALETTE if colored else None)
+
+
+def _within(frames: np.ndarray, most: int | None) -> np.ndarray:
+    """Leave out frames evenly, and past some point rows and columns too."""
+    count, rows, columns = frames.shape[:3]
+    if most is None or count * rows * columns <= most:
+        return frames
+    scale = min(1.0, (most / min(count, _LEAST_FRAMES) / (rows * columns)) ** 0.5)
+    sides = [max(int(side * scale), 1) for side in (rows, columns)]
+    for axis, kept in enumerate([min(count, max(most // math.prod(sides), 1)), *sides]):
+        frames = frames.take(((np.arange(kept) + 0.5) * frames.shape[axis] / kept).astype(int), axis)
+    return frames
 
 
 def add_picture(writer: Any, tag: str, picture: np.ndarray | bytes, step: int) -> None:

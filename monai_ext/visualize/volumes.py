@@ -13,6 +13,7 @@ from monai_ext.visualize.inputs.classes import ClassNames
 from monai_ext.visualize.overlay import Overlay
 from monai_ext.visualize.record.case import DEFAULT_BYTES, checked_budget, volume_record
 from monai_ext.visualize.record.format import as_summary
+from monai_ext.visualize.record.tags import free_tag
 
 _one_at_a_time = threading.Lock()
 _last_job: list[Future[None]] = []
@@ -98,7 +99,7 @@ def add_volume(
 
 
 def _write(writer: Any, tag: str, overlay: Overlay, step: int, max_bytes: int) -> None:
-    add_record(writer, tag, volume_record(overlay, max_bytes), step)
+    add_record(writer, free_tag(writer, tag), volume_record(overlay, max_bytes), step)
     writer.flush()
 
 

@@ -222,3 +222,11 @@ def test_drawing_leaves_the_batch_untouched(tmp_path):
     before = [image.clone(), output.clone()]
     assert len(draw(tmp_path, image, None, output)) == 2
     torch.testing.assert_close([image, output], before, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("shape", [(300, 260, 120), (2600, 2600)])
+def test_a_step_of_noise_stays_within_the_stated_size(tmp_path, shape):
+    noise = torch.rand(1, 1, *shape, generator=torch.Generator().manual_seed(0))
+    TensorBoardImageHandler(log_dir=str(tmp_path)).attach(engine := Engine(lambda *_: noise))
+    engine.run([{"image": noise, "label": noise}])
+    assert 10e6 < sum(file.stat().st_size for file in tmp_path.iterdir()) < 20e6

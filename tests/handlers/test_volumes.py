@@ -7,11 +7,13 @@ import pytest
 import torch
 from ignite.engine import Engine
 from monai.data import DataLoader, MetaTensor
+from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext import registry
 from monai_ext.errors import InputError
 from monai_ext.handlers import TensorBoardVolumeHandler, ValidationHandler, monitor
 from monai_ext.handlers._cases import volumes
+from monai_ext.visualize import add_volume
 from tests.handlers.support import evaluator, run, scans, trainer
 from tests.viewer.records import decode, logged
 
@@ -144,3 +146,14 @@ def test_monitor_logs_a_fixed_case_and_the_worst_in_the_trainers_epochs(tmp_path
 def test_monitor_logs_none_in_2d_or_when_told(tmp_path, shape, volumes):
     assert len(monitored(tmp_path, shape, volumes=volumes)["worst_cases"].cases) == 3
     assert logged(tmp_path / "val") == {}
+
+
+@pytest.mark.parametrize("new_style", [False, True])
+def test_a_volume_under_a_scalars_tag_costs_neither_its_point(tmp_path, new_style):
+    with SummaryWriter(str(tmp_path)) as writer:
+        add_volume(writer, "case", np.ones((4, 4, 4)), 0)
+        writer.add_scalar("dice", 0.5, 0, new_style=new_style)
+        with pytest.warns(UserWarning, match="a scalar has the tag 'dice', so the volume goes under 'dice/volume'"):
+            add_volume(writer, "dice", np.ones((4, 4, 4)), 0)
+        add_volume(writer, "dice", np.ones((4, 4, 4)), 1)
+    assert set(logged(tmp_path)) == {("case", 0), ("dice/volume", 0), ("dice/volume", 1)}

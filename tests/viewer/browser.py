@@ -1,5 +1,6 @@
 """A real TensorBoard on loopback, and its Volumes tab in a real Chromium."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -36,8 +37,14 @@ def tensorboard(folder, *options):
 
 @contextmanager
 def chromium():
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser:
-        yield browser
+    """Or the system's Firefox, with TEST_BROWSER=firefox."""
+    with sync_playwright() as playwright:
+        if os.environ.get("TEST_BROWSER") == "firefox":
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which("firefox"))
+        else:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        with browser:
+            yield browser
 
 
 class Tab:
@@ -49,7 +56,8 @@ class Tab:
         self.requests, self.errors = [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
-        self.page.goto(address + ("data/plugin_entry.html?name=monai_volumes" if alone else "#monai_volumes"))
+        ending = "data/plugin_entry.html?name=monai_volumes" if alone else "#monai_volumes"
+        self.page.goto(address if "#" in address else address + ending)
         inner = self.page.locator("iframe[src*=monai_volumes]")
         self.frame = self.page.main_frame if alone else inner.element_handle().content_frame()
 

@@ -19,6 +19,7 @@ from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.cohort.samples import Sample
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
+from monai_ext.io.images.nifti import FORM_CODES
 from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.learned import Learned, fingerprint_of
 from monai_ext.models.pipeline import Pipeline
@@ -162,10 +163,11 @@ class PreparedScans:
 
 
 def _stacked(images: Sequence[MetaTensor]) -> MetaTensor:
-    """Batch images with their affines and names only; collating each one's history would cost more than the step."""
+    """Batch images with only what pictures need; collating each one's history would cost more than the step."""
     meta = {
         "affine": torch.stack([image.affine for image in images]),
         "filename_or_obj": [image.meta.get("filename_or_obj", "") for image in images],
+        **{code: [image.meta.get(code, 1) for image in images] for code in FORM_CODES},
     }
     batch = MetaTensor(torch.stack([image.as_tensor() for image in images]).float(), meta=meta)
     batch.applied_operations = [[] for _ in images]

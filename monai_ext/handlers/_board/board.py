@@ -21,6 +21,7 @@ from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._board.steps import Resumes, Steps
 from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.handlers._hooks.runs import on_run_end
+from monai_ext.visualize.record.tags import free_tag
 from monai_ext.visualize.render.text import printable
 from monai_ext.visualize.summaries import add_picture
 from monai_ext.visualize.volumes import add_record
@@ -61,7 +62,8 @@ class Board:
         self._add(partial(add_picture, self.writer), tag, picture, step)
 
     def volume(self, tag: str, record: bytes, step: int) -> None:
-        self._add(partial(add_record, self.writer), tag, record, step)
+        with self.writing():
+            self._add(partial(add_record, self.writer), free_tag(self.writer, tag), record, step)
 
     def histogram(self, tag: str, values: np.ndarray, step: int) -> None:
         self._add(partial(self.writer.add_histogram, bins=_BINS), tag, values, step)

@@ -16,6 +16,8 @@ from monai_ext.visualize.summaries import plain_pictures
 
 VIEWS = ("input", "label", "output", "overlay", "montage", "animation")
 DEFAULT_VIEWS = VIEWS[:4]
+MOST_PIXELS = 2**22
+_TEXT_SIZE = 38  # TensorBoard shows a picture about 350 pixels wide, a third or less of the overlay's width.
 
 
 def checked_views(views: str | Sequence[str]) -> tuple[str, ...]:
@@ -25,8 +27,8 @@ def checked_views(views: str | Sequence[str]) -> tuple[str, ...]:
 class Views:
     """The pictures of one `TensorBoardImageHandler`."""
 
-    def __init__(self, names: tuple[str, ...], drawing: dict[str, Any]) -> None:
-        self.names = names
+    def __init__(self, names: tuple[str, ...], drawing: dict[str, Any], max_pixels: int | None) -> None:
+        self.names, self._max_pixels = names, max_pixels
         self._drawing = drawing
         self._backgrounds = Backgrounds(drawing.get("background"))
 
@@ -45,7 +47,7 @@ class Views:
             if sample and view in self.names:
                 affine = covering_affine(sample, case.image)
                 yield from plain_pictures(
-                    tag, sample.values, affine, background if segments else None, max_channels, axis
+                    tag, sample.values, affine, background if segments else None, max_channels, axis, self._max_pixels
                 )
         if image is None or not set(self.names) & set(VIEWS[3:]):
             return
@@ -57,7 +59,10 @@ class Views:
             options["channels"] = range(min(len(image), max_channels))
         overlay = overlay_of(case, options | self._drawing)
         if "overlay" in self.names:
-            yield "overlay", png(overlay.planes(size=PANEL_SIZE))
+            yield (
+                "overlay",
+                png(overlay.planes(size=PANEL_SIZE, text_size=_TEXT_SIZE if image.ndim == 4 else _TEXT_SIZE * 2 // 3)),
+            )
         if "montage" in self.names:
             yield "montage", png(overlay.montage(plane=PLANES[axis]))
         if "animation" in self.names:

@@ -16,6 +16,8 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.compression import first_bytes, whole_content
 from monai_ext.io.images.grids import c_ordered, is_usable
 
+FORM_CODES = ("qform_code", "sform_code")
+
 _LONGEST_EXTENSIONS = 1 << 30
 _UNITS_OTHER_THAN_MM = {1: "metres", 3: "microns"}
 _SILENT = logging.Logger(__name__, level=logging.CRITICAL + 1)

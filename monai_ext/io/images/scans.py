@@ -12,7 +12,7 @@ from monai_ext.errors import InputError, is_full_disk
 from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
 from monai_ext.io.images.grids import c_ordered
 from monai_ext.io.images.nibabel_formats import read_by_nibabel
-from monai_ext.io.images.nifti import read_nifti
+from monai_ext.io.images.nifti import FORM_CODES, read_header, read_nifti
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
@@ -41,7 +41,10 @@ def read_scan(path: str | PathLike[str]) -> "MetaTensor":
     """
     with blamed_on(path):
         voxels, affine = _read(Path(path))
-    return as_scan(voxels, affine, str(path))
+        header = read_header(Path(path)) if Path(path).is_file() and format_of(Path(path)) == NIFTI else None
+    scan = as_scan(voxels, affine, str(path))
+    scan.meta.update({} if header is None else {code: int(header[code]) for code in FORM_CODES})
+    return scan
 
 
 @contextmanager

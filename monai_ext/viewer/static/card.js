@@ -1,31 +1,37 @@
 // One run's tag at one step: three planes and a readout, or the reason why there are none.
 
-import { box, element, setOptions, setText, text } from "./dom.js";
+import { box, element, rounded, setOptions, setText, signed, text } from "./dom.js";
 import { AXES } from "./geometry.js";
 import { listen } from "./gestures.js";
 import { Pane } from "./pane.js";
 import { readout } from "./readout.js";
 import { loadRecord, recordKey } from "./store.js";
+import { Windows } from "./windows.js";
+
+const sameSeries = (one, other) => one?.run === other?.run && one?.tag === other?.tag;
 
 export class Card {
+  windows = new Windows();
+
   constructor(page) {
     this.page = page;
     [this.runs, this.tags] = ["Run", "Tag"].map((ariaLabel) => element("select", { ariaLabel }));
     this.runs.onchange = () => page.choose(this, this.runs.value, this.tag);
     this.tags.onchange = () => page.choose(this, this.run, this.tags.value);
     [this.title, this.note, this.stepName] = ["case", "note muted", "step"].map((name) => text(name));
+    [this.runName, this.tagName] = [text("chosen"), text("chosen")];
     this.panes = AXES.map((axis) => new Pane(axis, () => page.set({ largest: axis }), page.changed));
     this.panes.forEach((pane) => listen(pane, this, page.changed));
     this.planes = box("planes", ...this.panes.map((pane) => pane.node).reverse());
     this.message = Object.assign(box("message", "Loading…"), { role: "status" });
     this.readings = box("readout");
-    const field = (name, select) => element("label", {}, text("muted", name), select);
+    // A dropdown cuts a long name short, so it lies unseen over text that can wrap.
+    const field = (name, chosen, select) => box("field", text("muted", name), box("picker", chosen, select));
     const head = box(
       "head",
-      field("Run", this.runs),
-      field("Tag", this.tags),
-      box("names", this.title, this.note),
-      this.stepName,
+      field("Run", this.runName, this.runs),
+      field("Tag", this.tagName, this.tags),
+      box("names", this.title, this.note, this.stepName),
     );
     this.node = element("section", { className: "card" }, head, box("stage", this.planes, this.message), this.readings);
   }
@@ -36,6 +42,12 @@ export class Card {
     this.run = runs.includes(run) ? run : runs[0];
     const own = series.filter((each) => each.run === this.run);
     ({ tag: this.tag, steps: this.steps } = own.find((each) => each.tag === tag) ?? own[0]);
+    if (!sameSeries(this.shown, this)) this.show({});
+    // TensorBoard drops steps as a run goes on. The one that the user has stopped at stays while it is on screen.
+    const { shown, record } = this;
+    const isDropped = record && this.page.step < Infinity && !this.steps.some(({ step }) => step === shown.step);
+    this.dropped = isDropped ? shown.step : undefined;
+    if (isDropped) this.steps = [...this.steps, shown].sort((a, b) => a.step - b.step);
     setOptions(this.runs, runs, this.run);
     setOptions(
       this.tags,
@@ -44,23 +56,34 @@ export class Card {
     );
   }
 
-  /** Shows the last record up to a step. One is loaded at a time, and the old one stays until it is there. */
+  show({ record, problem, shown }) {
+    Object.assign(this, { record, problem, shown });
+  }
+
+  /** Shows the last record up to a step. One is loaded at a time, and an earlier step stays until it is there. */
   async goTo(step) {
-    const point = this.steps.findLast((each) => each.step <= step) ?? this.steps[0];
-    this.wanted = { run: this.run, tag: this.tag, ...point };
+    const point = this.steps.findLast((each) => each.step <= step);
+    this.wanted = point && { run: this.run, tag: this.tag, ...point };
+    if (this.loading && !sameSeries(this.loading.asked, this.wanted)) {
+      this.loading.abort();
+      this.loading = undefined;
+    }
+    if (!point) return this.show({ problem: new Error(`No step yet: this run starts at step ${this.steps[0].step}.`) });
     const isShown = this.shown && recordKey(this.wanted) === recordKey(this.shown) && !this.problem?.mayPass;
     if (this.loading || isShown) return;
-    this.loading = true;
+    const loading = (this.loading = new AbortController());
     this.node.ariaBusy = "true";
-    let [record, problem, asked] = [];
+    let outcome;
     do {
-      asked = this.wanted;
-      [record, problem] = await loadRecord(asked).then(
-        (loaded) => [loaded],
-        (error) => [undefined, error],
+      loading.asked = this.wanted;
+      outcome = await loadRecord(loading.asked, loading.signal).then(
+        (record) => ({ record }),
+        (problem) => ({ problem }),
       );
-    } while (recordKey(asked) !== recordKey(this.wanted));
-    Object.assign(this, { record, problem, shown: asked, loading: false });
+      if (loading !== this.loading) return;
+    } while (recordKey(loading.asked) !== recordKey(this.wanted));
+    this.loading = undefined;
+    this.show({ ...outcome, shown: loading.asked });
     this.page.adopt();
   }
 
@@ -68,17 +91,23 @@ export class Card {
     return this.record.images.find((layer) => layer.name === this.page.settings.image) ?? this.record.images[0];
   }
 
-  draw({ overlays, crosshair, largest }) {
+  get window() {
+    return this.windows.own(this) ?? this.image.window;
+  }
+
+  draw({ overlays, crosshair, largest, hidden }) {
     const { record, view } = this;
     this.node.ariaBusy = String(Boolean(this.loading));
     this.node.classList.toggle("blank", !record);
+    setText(this.runName, this.run);
+    setText(this.tagName, this.tag);
     setText(this.message, record ? "" : (this.problem?.message ?? "Loading…"));
     setText(this.title, (this.title.title = record?.name ?? ""));
     setText(this.stepName, this.shown ? `step ${this.shown.step}` : "");
-    setText(this.note, record && this.image.shrunk ? `image shrunk to ${this.image.shape.join(" × ")}` : "");
+    setText(this.note, record ? this.notes().join(" · ") : "");
     if (!record) return this.readings.replaceChildren();
 
-    const look = { image: this.image, window: view.windowOf(this.image), overlays };
+    const look = { image: this.image, window: this.window, overlays, hidden };
     for (const pane of this.panes) {
       pane.node.classList.toggle("largest", pane.axis === largest);
       pane.show(record, view, look, crosshair);
@@ -87,5 +116,17 @@ export class Card {
     this.readings.replaceChildren(
       ...readout(record, this.image, hover?.pane.projection.toWorld(...hover.place) ?? view.point),
     );
+  }
+
+  notes() {
+    const other = this.page.cards.find((card) => card !== this && card.record);
+    const [low, high] = this.window.map((end) => signed(rounded(end, 3)));
+    return [
+      ...this.record.notes,
+      this.image.shrunk && `image shrunk to ${this.image.shape.join(" × ")}`,
+      this.dropped === this.shown.step && "TensorBoard has dropped this step",
+      other && other.view !== this.view && "not linked",
+      other && String(other.window) !== String(this.window) && `window ${low} to ${high}`,
+    ].filter(Boolean);
   }
 }

@@ -6,6 +6,8 @@ const CLICK_REACH = 4; // Pixels that a press may travel and still be a click.
 const WINDOW_TRAVEL = 300; // Pixels of dragging that shift the window by its width.
 const WHEEL_NOTCH = 40; // A touchpad sends a notch in many small parts.
 const SLICE_KEYS = { ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1, PageUp: 10, PageDown: -10 };
+const PAN_KEYS = { ArrowUp: [0, -1], ArrowRight: [1, 0], ArrowDown: [0, 1], ArrowLeft: [-1, 0] };
+const PAN_PIXELS = 40;
 const ZOOM_KEYS = { "+": 1.25, "=": 1.25, "-": 0.8 };
 
 export function listen(pane, card, changed) {
@@ -26,20 +28,19 @@ export function listen(pane, card, changed) {
   };
   const world = (event) => pane.projection.toWorld(...place(event));
 
-  on(
-    "pointerenter",
-    () => document.activeElement.matches("select, [type=number]") || node.focus({ preventScroll: true }),
-  );
   on("pointerleave", () => (card.hover = undefined));
   on("contextmenu", (event) => event.preventDefault());
-  on("pointerdown", (event, { view, image }) => {
+  on("pointerdown", (event, { view }) => {
     if (event.target.closest("button")) return;
     node.setPointerCapture(event.pointerId);
     const kind = event.button !== 0 ? "pan" : event.shiftKey ? "point" : "window";
-    drag = { kind, from: place(event), projection: pane.projection, centre: view.centre, window: view.windowOf(image) };
+    drag = { kind, from: place(event), projection: pane.projection, centre: view.centre, window: card.window };
   });
-  on("pointermove", (event, { record, view, image }) => {
+  on("pointermove", (event, { record, view, page }) => {
     card.hover = { pane, place: place(event) };
+    page.active = card;
+    // The keys follow the pointer, unless that would cut into a number that is being typed.
+    if (!document.activeElement.classList.contains("typing")) node.focus({ preventScroll: true });
     if (!drag) return;
     const [right, down] = place(event).map((value, at) => value - drag.from[at]);
     drag.moved ||= Math.hypot(right, down) > CLICK_REACH;
@@ -51,7 +52,7 @@ export function listen(pane, card, changed) {
         record,
         AXES.map((at) => drag.centre[at] + grabbed[at] - reached[at]),
       );
-    if (drag.kind === "window") view.setWindow(image, dragged(drag.window, right, down));
+    if (drag.kind === "window") page.setWindow(card, dragged(drag.window, right, down));
   });
   on("pointerup", (event, { record, view }) => {
     if (drag && !drag.moved && drag.kind !== "pan") view.pointAt(record, world(event), pane.axis);
@@ -70,7 +71,10 @@ export function listen(pane, card, changed) {
   });
   on("keydown", (event, { record, view }) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key in SLICE_KEYS) view.scroll(record, pane.axis, SLICE_KEYS[event.key]);
+    if (event.shiftKey && event.key in PAN_KEYS) {
+      const [x, y] = pane.size.map((side, at) => side / 2 + PAN_PIXELS * PAN_KEYS[event.key][at]);
+      view.centreOn(record, pane.projection.toWorld(x, y).with(pane.axis, view.centre[pane.axis]));
+    } else if (event.key in SLICE_KEYS) view.scroll(record, pane.axis, SLICE_KEYS[event.key]);
     else if (event.key in ZOOM_KEYS) view.zoomTo(record, view.zoom * ZOOM_KEYS[event.key]);
     else return;
     event.preventDefault();

@@ -25,7 +25,7 @@ export function render() {
       page.node.hidden = series.length === 0;
       empty.hidden = series.length > 0;
       if (series.length > 0) page.setSeries(series);
-      setText(alert, "");
+      setText(alert, (series.length > 0 && page.address.missing) || "");
     } catch (error) {
       setText(alert, error.message);
     }

@@ -3,10 +3,8 @@
 import { ERRORS } from "./colors.js";
 import { box, button, element, rounded, signed, slider, swatch, text } from "./dom.js";
 import { opacityOf } from "./paint.js";
-import { classTitle } from "./readout.js";
 
 const TITLES = { label: "Label", prediction: "Prediction", errors: "Errors", heatmap: "Heat map" };
-const MOST_LISTED = 300;
 
 export const defaultOverlays = () => ({
   label: { shown: true, style: "outline", opacity: { outline: 1, fill: 0.4 } },
@@ -48,21 +46,11 @@ export function overlayControl(role, overlays, changed) {
   return { node, update };
 }
 
-export function legend(records, overlays) {
-  const entry = (color, name) => element("div", { className: "entry", title: name }, swatch(color), name);
+/** The key to the heat maps and the errors. */
+export function key(records, overlays) {
   const heats = records.filter((record) => record.heatmap && overlays.heatmap.shown).map(heatBar);
-  if (overlays.errors.shown && records.some((record) => offers(record, "errors"))) {
-    return [...heats, ...Object.entries(ERRORS).map(([name, color]) => entry(color, name))];
-  }
-  const classes = new Map(
-    records.flatMap((record) => record.classes.slice(1)).map((each) => [classTitle(each), each.color]),
-  );
-  const listed = [...classes].slice(0, MOST_LISTED).map(([name, color]) => entry(color, name));
-  return [
-    ...heats,
-    ...listed,
-    ...(classes.size > MOST_LISTED ? [text("muted", `and ${classes.size - MOST_LISTED} more`)] : []),
-  ];
+  const hasErrors = overlays.errors.shown && records.some((record) => offers(record, "errors"));
+  return [...heats, ...(hasErrors ? Object.entries(ERRORS) : []).map(([name, color]) => box("", swatch(color), name))];
 }
 
 function heatBar({ heatColors, heatmap }) {

@@ -1,15 +1,17 @@
 // The cards, the step slider above them, and the settings that they share.
 
+import { Address } from "./address.js";
 import { Card } from "./card.js";
 import { box, element, setText, slider, text } from "./dom.js";
 import { defaultOverlays } from "./overlay-controls.js";
 import { sidebar } from "./sidebar.js";
-import { View, boxKey } from "./view.js";
+import { View, areLinked, boxKey } from "./view.js";
+import { suits } from "./windows.js";
 
 const STEP_KEYS = { "[": -1, "]": 1 };
 
 export class Page {
-  settings = { overlays: defaultOverlays(), crosshair: true, largest: 2, image: undefined };
+  settings = { overlays: defaultOverlays(), crosshair: true, largest: 2, image: undefined, hidden: [] };
   views = new Map();
   step = Infinity; // Follows the newest until the user goes back.
   steps = [];
@@ -20,40 +22,51 @@ export class Page {
       this.frame = undefined;
       this.cards.forEach((card) => card.draw(this.settings));
       this.sidebar.update();
+      this.address.writeSoon();
     });
   };
 
   constructor() {
     this.both = [new Card(this), new Card(this)];
     this.cards = this.both.slice(0, 1);
+    this.address = new Address(this);
     this.sidebar = sidebar(this);
     this.slider = slider("Step", 0, 0, 1, (index) => this.stepTo(index));
     this.stepName = text("figure current");
-    const compare = element("input", { type: "checkbox", onchange: () => this.compare(compare.checked) });
-    const toggle = element("label", { className: "toggle" }, compare, "Side by side");
+    this.comparing = element("input", { type: "checkbox", onchange: () => this.compare(this.comparing.checked) });
+    const toggle = element("label", { className: "toggle" }, this.comparing, "Side by side");
     this.deck = box("deck", this.cards[0].node);
     const bar = box("steps", text("muted", "Step"), this.stepName, this.slider, toggle);
     this.node = box("page", this.sidebar.node, element("main", {}, bar, this.deck));
-    document.addEventListener("keydown", ({ key }) => {
-      if (key in STEP_KEYS && this.steps.length) this.stepTo(Math.max(0, this.slider.valueAsNumber + STEP_KEYS[key]));
+    document.addEventListener("keydown", ({ key, target }) => {
+      const steps = key in STEP_KEYS && this.steps.length > 0 && target.type !== "search";
+      if (steps) this.stepTo(Math.max(0, this.slider.valueAsNumber + STEP_KEYS[key]));
     });
   }
 
   setSeries(series) {
     this.series = series;
+    this.address.restore();
     this.cards.forEach((card) => card.choose(series, card.run, card.tag));
     this.load();
   }
 
   choose(card, run, tag) {
+    this.address.waiting = card.restoring = undefined;
     card.choose(this.series, run, tag);
     this.load();
   }
 
+  lay(count) {
+    this.cards = this.both.slice(0, count);
+    this.comparing.checked = count > 1;
+    this.deck.replaceChildren(...this.cards.map((card) => card.node));
+  }
+
   compare(wanted) {
     const [first, second] = this.both;
-    this.cards = wanted ? this.both : [first];
-    this.deck.replaceChildren(...this.cards.map((card) => card.node));
+    this.lay(wanted ? 2 : 1);
+    second.windows.chosen = new Map(first.windows.chosen);
     const others = this.series.filter(({ run, tag }) => run !== first.run || tag !== first.tag);
     const { run, tag } = others.find((each) => each.tag === first.tag) ?? others[0] ?? first;
     this.choose(second, run, tag);
@@ -62,6 +75,16 @@ export class Page {
   set(settings) {
     Object.assign(this.settings, settings);
     this.changed();
+  }
+
+  /** The cards that show a record, with the one that the pointer was last on first. */
+  get filled() {
+    return this.cards.filter((card) => card.record).sort((a, b) => (b === this.active) - (a === this.active));
+  }
+
+  /** Sets the window of `card`, and of any other whose values it suits. */
+  setWindow(card, ends) {
+    for (const each of this.filled) if (each === card || suits(each.image, ends)) each.windows.set(each, ends);
   }
 
   stepTo(index) {
@@ -81,14 +104,15 @@ export class Page {
     this.adopt();
   }
 
-  /** Gives each card its view: one for a tag and a box, and the first card's wherever the boxes are equal. */
+  /** Gives each card its view: one for a tag and a box, and the first card's wherever the two are linked. */
   adopt() {
     const [first] = this.cards;
     for (const card of this.cards.filter((each) => each.record)) {
-      const linked = first.record && boxKey(first.record) === boxKey(card.record);
-      const key = `${boxKey(card.record)} ${(linked ? first : card).shown.tag}`;
-      if (!this.views.has(key)) this.views.set(key, new View(card.record));
+      const { record, tag } = first.record && areLinked(first.record, card.record) ? first : card;
+      const key = `${record.convention === "stored"} ${boxKey(record)} ${tag}`;
+      if (!this.views.has(key)) this.views.set(key, new View(record));
       card.view = this.views.get(key);
+      this.address.settle(card);
     }
     this.changed();
   }

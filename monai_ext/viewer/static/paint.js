@@ -7,8 +7,8 @@ import { cutValues } from "./sampling.js";
 
 const RIM = 2; // Classes are cut this far past the pane, so that its edge is not outlined.
 
-/** `look` holds the image layer, its window and the overlays' settings. */
-export function paintPlane(canvas, projection, record, { image, window, overlays }) {
+/** `look` holds the image layer, its window, the overlays' settings and the numbers of the hidden classes. */
+export function paintPlane(canvas, projection, record, { image, window, overlays, hidden }) {
   const pane = { x: 0, y: 0, width: projection.width, height: projection.height };
   canvas.getContext("2d", { alpha: false }).fillRect(0, 0, canvas.width, canvas.height);
 
@@ -23,13 +23,13 @@ export function paintPlane(canvas, projection, record, { image, window, overlays
   lay(sheet, base.raster, canvas, pane, true);
 
   const raster = visiblePart(projection.cover(record.low, record.extent), projection);
-  const pixels = raster.columns > 0 && raster.rows > 0 && classPixels(record, overlays, projection, raster);
+  const pixels = raster.columns > 0 && raster.rows > 0 && classPixels(record, overlays, hidden, projection, raster);
   if (pixels) lay(sheetOf("classes", pixels, raster), raster, canvas, pane, false);
 }
 
 export const opacityOf = (overlay) => overlay.opacity[overlay.style];
 
-function classPixels(record, overlays, projection, raster) {
+function classPixels(record, overlays, hidden, projection, raster) {
   const errors = overlays.errors.shown && record.label && record.prediction;
   const roles = ["prediction", "label"].filter((role) => errors || (record[role] && overlays[role].shown));
   if (roles.length === 0) return undefined;
@@ -38,18 +38,20 @@ function classPixels(record, overlays, projection, raster) {
     projection,
     raster,
   );
+  const rows = record.classes.map(({ number }, row) => (hidden.includes(number) ? 0 : row));
+  const cut = (layer) => (hidden.length > 0 ? cells.cut(layer).map((row) => rows[row]) : cells.cut(layer));
   if (errors) {
-    cells.fillErrors(cells.cut(record.label), cells.cut(record.prediction), opacityOf(overlays.errors));
+    cells.fillErrors(cut(record.label), cut(record.prediction), opacityOf(overlays.errors));
     return cells.spread();
   }
   const drawnAs = (style) =>
     roles
       .filter((role) => overlays[role].style === style)
-      .map((role) => [cells.cut(record[role]), colors.classShades(record.classes, opacityOf(overlays[role]))]);
-  for (const [cut, shades] of drawnAs("fill")) cells.fill(cut, shades);
+      .map((role) => [cut(record[role]), colors.classShades(record.classes, opacityOf(overlays[role]))]);
+  for (const [classes, shades] of drawnAs("fill")) cells.fill(classes, shades);
   const pixels = cells.spread();
   const width = Math.min(projection.width, projection.height) * projection.zoom > 300 ? 2 : 1;
-  for (const [cut, shades] of drawnAs("outline")) cells.outline(pixels, cut, shades, width);
+  for (const [classes, shades] of drawnAs("outline")) cells.outline(pixels, classes, shades, width);
   return pixels;
 }
 

@@ -17,7 +17,11 @@ export class Pane {
     this.lines = [box("line upright"), box("line level")];
     this.letters = ["top", "bottom", "left", "right"].map((side) => text(`letter ${side}`));
     [this.caption, this.counter, this.ruler] = ["caption", "counter", "ruler"].map((name) => text(name));
-    const enlarge = Object.assign(button("⤢", "Enlarge this plane", onEnlarge), { className: "enlarge" });
+    const enlarge = button("⤢", "Enlarge this plane", () => {
+      this.node.focus(); // The button is about to vanish.
+      onEnlarge();
+    });
+    Object.assign(enlarge, { className: "enlarge", ariaLabel: enlarge.title });
     this.node = box(
       "pane",
       this.canvas,
@@ -28,7 +32,7 @@ export class Pane {
       this.ruler,
       enlarge,
     );
-    this.node.tabIndex = 0;
+    Object.assign(this.node, { tabIndex: 0, role: "group" });
     this.node.dataset.axis = axis;
     this.size = [0, 0];
     new ResizeObserver(([{ contentRect }]) => {
@@ -40,7 +44,7 @@ export class Pane {
   show(record, view, look, crosshair) {
     if (this.size.includes(0)) return;
     const projection = (this.projection = new Projection(record, view, this.axis, ...this.size));
-    const state = JSON.stringify([projection, devicePixelRatio, look.window, look.overlays]);
+    const state = JSON.stringify([projection, devicePixelRatio, look.window, look.overlays, look.hidden]);
     if (state !== this.painted?.state || look.image !== this.painted.image) {
       const [width, height] = this.size.map((side) => Math.round(side * devicePixelRatio));
       if (this.canvas.width !== width || this.canvas.height !== height) Object.assign(this.canvas, { width, height });
@@ -64,7 +68,10 @@ export class Pane {
       this.caption,
       record.anatomical ? place : record.convention === "stored" ? `Axis ${axis}, slice ${slice}` : "",
     );
-    setText(this.counter, `${slice + 1} / ${record.slices[axis]}`);
+    // With no affine, slices count from 0, as the array's indices do.
+    const count = record.slices[axis];
+    setText(this.counter, record.convention === "stored" ? `${slice} / 0–${count - 1}` : `${slice + 1} / ${count}`);
+    this.node.ariaLabel = record.anatomical ? `${NAMES[axis]} plane` : `Plane across axis ${axis}`;
     edgeLetters(record, axis).forEach((letter, side) => setText(this.letters[side], record.anatomical ? letter : ""));
 
     const longest = this.size[0] / 5 / this.projection.scale;

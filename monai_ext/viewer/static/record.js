@@ -28,6 +28,7 @@ export async function readRecord(buffer) {
   const only = (role) => layers.find((layer) => layer.role === role);
   return {
     ...header,
+    notes: Array.isArray(header.notes) ? header.notes.map(String) : [],
     layers,
     images: layers.filter((layer) => layer.role === "image"),
     label: only("label"),

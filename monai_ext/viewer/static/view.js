@@ -7,6 +7,17 @@ export const MOST_ZOOM = 16;
 /** Equal for records that fill the same part of the world. */
 export const boxKey = (record) => [...record.low, ...record.extent].map((value) => Math.round(value * 1e3)).join();
 
+/** Whether one position can serve both: their boxes mostly overlap in the world or, with no affine, are equal. */
+export function areLinked(one, other) {
+  if (one.convention === "stored" || other.convention === "stored") {
+    return one.convention === other.convention && boxKey(one) === boxKey(other);
+  }
+  const shared = (axis) =>
+    Math.min(one.low[axis] + one.extent[axis], other.low[axis] + other.extent[axis]) -
+    Math.max(one.low[axis], other.low[axis]);
+  return AXES.every((axis) => shared(axis) > Math.max(one.extent[axis], other.extent[axis]) / 2);
+}
+
 export class View {
   constructor(record) {
     this.reset(record);
@@ -16,15 +27,6 @@ export class View {
     this.point = [...record.start];
     this.centre = AXES.map((axis) => record.low[axis] + record.extent[axis] / 2);
     this.zoom = 1;
-    this.windows = new Map();
-  }
-
-  windowOf(image) {
-    return this.windows.get(image.name) ?? image.window;
-  }
-
-  setWindow(image, [low, high]) {
-    if (low < high && Number.isFinite(high - low)) this.windows.set(image.name, [low, high]);
   }
 
   scroll(record, axis, slices) {

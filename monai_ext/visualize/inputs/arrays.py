@@ -6,10 +6,19 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 from nibabel.affines import from_matvec
+from nibabel.nifti1 import Nifti1Header
 from nibabel.spatialimages import SpatialImage
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from monai_ext.errors import InputError
+from monai_ext.io.images.nifti import FORM_CODES
+
+# What takes each space's axes to RAS, under MONAI's names and NRRD's. In any other, the sides are unknown.
+_SIGNS = {
+    **dict.fromkeys(("ras", "right-anterior-superior"), (1, 1, 1)),
+    **dict.fromkeys(("las", "left-anterior-superior"), (-1, 1, 1)),
+    **dict.fromkeys(("lps", "left-posterior-superior"), (-1, -1, 1)),
+}
 
 
 class Located(NamedTuple):
@@ -21,6 +30,10 @@ class Located(NamedTuple):
     values: np.ndarray
     affine: np.ndarray | None = None
     anatomical: bool = False
+    stated: np.ndarray | None = None
+    """The affine as it came, where that was to another space than RAS."""
+    is_disoriented: bool = False
+    """Whether its file says that it does not know the sides."""
 
     def copy(self) -> "Located":
         return self._replace(values=self.values.copy(order="K"))
@@ -42,7 +55,10 @@ def locate(value: Any) -> Located:
         values = np.asarray(value.dataobj)
         values = structured_to_unstructured(values)[..., :3] if values.dtype.names else values
         values = values.reshape(*(*values.shape, 1, 1)[:3], -1)
-        return Located(_real(np.moveaxis(values, -1, 0)), value.affine, value.affine is not None)
+        unknown = isinstance(value.header, Nifti1Header) and _has_no_form(value.header)
+        return Located(
+            _real(np.moveaxis(values, -1, 0)), value.affine, value.affine is not None and not unknown, None, unknown
+        )
     values = _real(as_array(value))
     if not isinstance(value, MetaTensor):
         return Located(values)
@@ -50,7 +66,24 @@ def locate(value: Any) -> Located:
     affine = affine[0] if affine.ndim == 3 else affine
     # Only readers of formats that hold a geometry record an original affine.
     given_by_hand = not value.applied_operations and not is_default(affine)
-    return Located(values, affine, "original_affine" in value.meta or given_by_hand)
+    signs = _SIGNS.get(str(_first(value.meta.get("space", "RAS"))).lower())
+    if signs is None or _has_no_form(value.meta):
+        return Located(values, affine, is_disoriented=True)
+    anatomical = "original_affine" in value.meta or given_by_hand
+    if min(signs) > 0 or affine.shape != (4, 4):
+        return Located(values, affine, anatomical)
+    return Located(values, np.diag([*signs, 1.0]) @ affine, anatomical, affine)
+
+
+def _has_no_form(fields: Any) -> bool:
+    """With both of a NIfTI's codes at 0, a reader's affine is only a guess."""
+    return all(str(_first(fields.get(code))) == "0" for code in FORM_CODES)
+
+
+def _first(value: Any) -> Any:
+    """A batch has a list or tensor of what each of its samples has."""
+    values = as_array(value).ravel().tolist() if isinstance(value, torch.Tensor | np.ndarray) else value
+    return values[0] if isinstance(values, list | tuple) and values else values
 
 
 def with_channels(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ class Ground(NamedTuple):
     """An image of shape (C, I, J, K), where K is 1 in 2D, and the affine by which it is drawn.
 
     ``oriented`` tells whether that affine came with the image, and ``anatomical`` whether it describes a patient.
-    ``replaced`` is the image's own affine where the caller gave another.
+    ``replaced`` is the image's own affine where the caller gave another, or where that was not to RAS.
     """
 
     values: np.ndarray
@@ -24,10 +24,12 @@ class Ground(NamedTuple):
     oriented: bool
     anatomical: bool
     replaced: np.ndarray | None = None
+    is_disoriented: bool = False
 
 
 def ground_of(image: Any, affine: Any, spatial_dims: int | None) -> Ground:
-    located, replaced = locate(image), None
+    located = locate(image)
+    replaced = located.stated
     if affine is not None:
         replaced = located.affine if _tells(located) else None
         located = Located(located.values, locate(affine).values.astype(np.float64), anatomical=True)
@@ -45,8 +47,8 @@ def ground_of(image: Any, affine: Any, spatial_dims: int | None) -> Ground:
     if affine is not None and own is not None and not is_usable(own):
         raise InputError(f"affine must be a finite 4×4 matrix that is not flat, not {own.tolist()}")
     if own is None or not _tells(located):
-        return Ground(values, np.eye(4), 3, False, False)
-    return Ground(values, own, 3, True, located.anatomical, replaced)
+        return Ground(values, np.eye(4), 3, False, False, None, located.is_disoriented)
+    return Ground(values, own, 3, True, located.anatomical, replaced, located.is_disoriented)
 
 
 def layer_on(ground: Ground, layer: Any, role: str) -> tuple[np.ndarray, np.ndarray]:

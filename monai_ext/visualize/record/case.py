@@ -53,4 +53,5 @@ def _header(overlay: Overlay, through: str) -> dict[str, Any]:
         "slices": [len(space.slice_positions(axis)) for axis in range(3)],
         "start": points[through],
         "largest_error": points["error"],
+        "notes": overlay._notes,
     }

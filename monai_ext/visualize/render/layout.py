@@ -32,11 +32,14 @@ class Legend:
     errors: dict[str, Color] = field(default_factory=dict)
     bars: dict[str, tuple[np.ndarray, float, float]] = field(default_factory=dict)
     pixels_per_mm: float | None = None
+    notes: Sequence[str] = ()
 
 
-def sheet(rows: Sequence[tuple[str, Sequence[Panel]]], title: str, legend: Legend, size: int) -> Image.Image:
+def sheet(
+    rows: Sequence[tuple[str, Sequence[Panel]]], title: str, legend: Legend, size: int, font: int | None = None
+) -> Image.Image:
     """Draw named rows of panels. A column's panels are equally wide."""
-    font = max(10, round(size / 19))
+    font = font or max(10, round(size / 19))
     line = round(font * 1.5)
     margin = round(1.2 * line) if rows[0][1][0].letters else font // 2
     left = font // 2 + (line if any(name for name, _ in rows) else 0)
@@ -102,7 +105,7 @@ def _footer(legend: Legend, width: int, font: int, size: int) -> list[list[tuple
     ]
     lines: list[list[tuple[int, Image.Image]]] = []
     x = width
-    for group in filter(None, (classes, errors, bars)):
+    for group in filter(None, (classes, errors, bars, [_item("", None, note, font) for note in legend.notes])):
         x = width
         for item in group:
             if x + item.width > width:

@@ -1,20 +1,31 @@
 """The colour of each class."""
 
-import colorsys
-
 import numpy as np
 
-_GOLDEN_TURN = 0.381966
 # Black, then the seven colours that Okabe and Ito chose to stay distinct under colour blindness.
 _FIRST_COLORS = ["000000", "e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7"]
 
 
 def _palette() -> np.ndarray:
-    colors = [list(bytes.fromhex(color)) for color in _FIRST_COLORS]
-    for index in range(len(colors), 256):
-        shade = colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, (0.9, 0.45, 0.7)[index % 3], (1.0, 0.8)[index % 2])
-        colors.append([round(255 * part) for part in shade])
-    return np.array(colors, dtype=np.uint8)
+    """Each further colour is the one that looks least like any before it, of those that stand out on grey."""
+    first = np.array([list(bytes.fromhex(color)) for color in _FIRST_COLORS])
+    colors = np.vstack([first, np.indices((16,) * 3).reshape(3, -1).T * 17])
+    looks = _lab(colors)
+    apart = np.where((looks[:, 0] > 35) & (np.hypot(looks[:, 1], looks[:, 2]) > 22), np.inf, 0)
+    chosen: list[int] = []
+    while len(chosen) < 256:
+        chosen.append(len(chosen) if len(chosen) < len(first) else int(apart.argmax()))
+        apart = np.minimum(apart, np.square(looks - looks[chosen[-1]]).sum(axis=1))
+    return colors[chosen].astype(np.uint8)
+
+
+def _lab(colors: np.ndarray) -> np.ndarray:
+    """CIELAB of sRGB, rounded so that every machine makes the same choices."""
+    shares = colors / 255
+    linear = np.where(shares > 0.04045, ((shares + 0.055) / 1.055) ** 2.4, shares / 12.92)
+    xyz = linear @ np.transpose([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0178, 0.1095, 0.8727]])
+    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116).T
+    return np.round([116 * y - 16, 500 * (x - y), 200 * (y - z)]).T
 
 
 PALETTE = _palette()
