@@ -74,7 +74,7 @@ def command(
     say_sensitivity(done.metrics)
     if gaps := done.metrics.get("missed", 0) + done.metrics.get("spurious", 0):
         print(f"HD95 leaves out {gaps} time(s) that a class is in only one of a scan's two masks.")
-    if not split and not done.metrics.get("overlap"):
+    if not split:
         print("If the model was trained on any of them, these figures are too high.")
     print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {table}.")
     say_how_it_ran(done, table)

@@ -113,7 +113,7 @@ def plot_2d_or_3d_image(
         ...     plot_2d_or_3d_image([sample["image"]], step=1, writer=writer, frame_dim=-1, tag="image")
     """
     axis = frame_axis(frame_dim)
-    values, affine, _ = locate(data[index])
+    values, affine, *_ = locate(data[index])
     if values.ndim < 2:
         return
     values = values.reshape(-1, *values.shape[-3:]) if values.ndim > 4 else values

@@ -212,7 +212,8 @@ def test_a_step_that_tensorboard_drops_stays_on_screen(tab):
 
 def test_a_failure_passes_and_no_case_stands_under_anothers_name(tab):
     tab.page.route("**/record?*", lambda route: route.fulfill(status=502, body="Bad Gateway"), times=1)
-    assert "status 502" in tab.open(COARSE, "case").find(".message").inner_text()
+    tab.control("Run").select_option(COARSE)
+    expect(tab.find(".message")).to_contain_text("status 502")
     expect(tab.find(".case")).to_have_text("4 mm", timeout=20_000)
 
     tab.page.route("**/record?run=other*", lambda route: None)

@@ -26,6 +26,7 @@ from monai_ext.cohort.splits import check_no_conflicts, hold_out
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
 from monai_ext.io.locks import folder_lock
+from monai_ext.io.tables.delimited import NoHeaderError
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
@@ -188,7 +189,11 @@ def _split(
     samples = [replace(sample, split="train") for sample in samples]
     if val is None:
         return samples
-    samples += [replace(sample, split="val") for sample in labelled_samples(val, ["val"], **layout)]
+    try:
+        others = labelled_samples(val, ["val"], **layout)
+    except NoHeaderError:  # A table that is all for validation needs no column of splits.
+        others = labelled_samples(val, ["val"], **layout | {"split_column": None})
+    samples += [replace(sample, split="val") for sample in others]
     check_no_conflicts(samples)
     return samples
 

@@ -17,7 +17,7 @@ from monai_ext.visualize.summaries import plain_pictures
 VIEWS = ("input", "label", "output", "overlay", "montage", "animation")
 DEFAULT_VIEWS = VIEWS[:4]
 MOST_PIXELS = 2**22
-_TEXT_SIZE = 38  # TensorBoard shows a picture about 350 pixels wide, a third or less of the overlay's width.
+_TEXT_SIZE = 34  # TensorBoard shows a picture about 350 pixels wide, a third or less of the overlay's width.
 
 
 def checked_views(views: str | Sequence[str]) -> tuple[str, ...]:

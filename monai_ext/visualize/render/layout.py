@@ -39,14 +39,20 @@ def sheet(
     rows: Sequence[tuple[str, Sequence[Panel]]], title: str, legend: Legend, size: int, font: int | None = None
 ) -> Image.Image:
     """Draw named rows of panels. A column's panels are equally wide."""
-    font = font or max(10, round(size / 19))
+    is_large, font = bool(font), font or max(10, round(size / 19))
     line = round(font * 1.5)
-    margin = round(1.2 * line) if rows[0][1][0].letters else font // 2
+    margin = round(line if is_large else 1.2 * line) if rows[0][1][0].letters else font // 2
     left = font // 2 + (line if any(name for name, _ in rows) else 0)
-    widths = [max(panel.pixels.shape[1], _width(panel.caption, font) - margin) + 2 * margin for panel in rows[0][1]]
+
+    def lines_of(panel: Panel) -> list[str]:
+        """Large text on one line would leave the slices small."""
+        return [part for part in (panel.caption.split("  ") if is_large else [panel.caption]) if part]
+
+    longest = [max((_width(part, font) for part in lines_of(panel)), default=0) for panel in rows[0][1]]
+    widths = [max(p.pixels.shape[1], text - margin) + 2 * margin for p, text in zip(rows[0][1], longest, strict=True)]
     heights = [max(panel.pixels.shape[0] for panel in panels) + 2 * margin for _, panels in rows]
     heights = [max(height, _width(name, font) + font) for height, (name, _) in zip(heights, rows, strict=True)]
-    captions = [line * any(panel.caption for panel in panels) for _, panels in rows]
+    captions = [line * max(len(lines_of(panel)) for panel in panels) for _, panels in rows]
     width = max(left + sum(widths) + font // 2, 18 * font)
     footer = _footer(legend, width - 2 * font, font, size)
     top = round(2.4 * font) if title else font // 2
@@ -59,8 +65,8 @@ def sheet(
         if name:
             stamp(picture, stencil(name, font).transpose(Image.Transpose.ROTATE_90), x - line / 2, middle, WHITE)
         for panel, cell in zip(panels, widths, strict=False):
-            if panel.caption:
-                stamp(picture, stencil(panel.caption, font), x + cell / 2, top + caption / 2, WHITE)
+            for number, part in enumerate(lines_of(panel)):
+                stamp(picture, stencil(part, font), x + cell / 2, top + (number + 0.5) * line, WHITE)
             _place(picture, panel, x + cell / 2, middle, font)
             x += cell
         top += caption + height

@@ -11,7 +11,9 @@ def _palette() -> np.ndarray:
     first = np.array([list(bytes.fromhex(color)) for color in _FIRST_COLORS])
     colors = np.vstack([first, np.indices((16,) * 3).reshape(3, -1).T * 17])
     looks = _lab(colors)
-    apart = np.where((looks[:, 0] > 35) & (np.hypot(looks[:, 1], looks[:, 2]) > 22), np.inf, 0)
+    apart = np.where(
+        (looks[:, 0] > 35) & (colors.max(axis=1) > 150) & (np.hypot(looks[:, 1], looks[:, 2]) > 22), np.inf, 0
+    )
     chosen: list[int] = []
     while len(chosen) < 256:
         chosen.append(len(chosen) if len(chosen) < len(first) else int(apart.argmax()))
