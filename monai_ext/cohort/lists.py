@@ -49,7 +49,7 @@ def is_table(path: Path) -> bool:
 
 
 def image_names(given: ImageColumns) -> list[str]:
-    names = list(map(column_name, [given or "image"] if isinstance(given, str) or not given else given))
+    names = [column_name(name) for name in ([given] if given and isinstance(given, str) else given or ["image"])]
     if len(set(names)) < len(names):
         raise InputError(f"an image column is named twice in {given}")
     return names

@@ -10,6 +10,7 @@ from monai.data import MetaTensor
 from monai_ext import kernels
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
+from monai_ext.io.images.nifti import FORM_CODES
 from monai_ext.io.images.scans import as_scan, read_scan
 from monai_ext.transforms.deferred.geometry import reach
 
@@ -41,6 +42,7 @@ def costing_one_scan(name: str) -> Iterator[None]:
 def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
     if isinstance(sample.source, np.ndarray):
         scan = as_scan(sample.source[None].astype(np.float32, order="C"), np.eye(4), sample.name)
+        scan.meta.update(dict.fromkeys(FORM_CODES, 0))  # A bare array has no sides, and pictures must claim none.
     else:
         with costing_one_scan(sample.name):
             try:

@@ -38,7 +38,8 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         class_names: for the legend, by class number.
         drawing: ``window``, ``style``, ``convention``, ``channels``, ``rgb`` and ``background``, as for
             `monai_ext.visualize.Overlay`.
-        max_pixels: of the input, the label and the output, each over all its frames. Larger ones are thinned evenly.
+        max_pixels: of the input, the label and the output, each over all its frames, and a third of that in 2D.
+            Larger ones are thinned evenly.
         all_ranks: write in every process of a distributed run, not only on rank 0. Give each its own folder.
 
     Example:

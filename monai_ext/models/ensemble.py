@@ -6,9 +6,11 @@ from collections.abc import Iterable
 import torch
 from torch import nn
 
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.metrics.probabilities import two_or_more_logits
 
 
+@hide_from_bundles
 class Ensemble(nn.Module):
     """Its logits are the logarithms of its members' mean probabilities."""
 

@@ -41,10 +41,11 @@ def plain_pictures(
     Args:
         values: of shape (H, W), (C, H, W) or (C, H, W, D).
         background: None for intensities. For classes, whether the first of several channels is the background.
-        most: pixels for one picture or all the frames of one animation.
+        most: pixels for all the frames of one animation.
     """
+    still = most and most // 3  # TensorBoard stores three bytes for each of its pixels.
     if values.ndim == 3 and len(values) == max_channels == 3:
-        yield f"{name}_CHW", _within(np.moveaxis(rgb_levels(values), 0, -1)[None], most and most // 3)[0]
+        yield f"{name}_CHW", _within(np.moveaxis(rgb_levels(values), 0, -1)[None], still)[0]
         return
     channels = with_channels(values)
     if background is not None and len(channels) > 1 and max_channels == 1:
@@ -55,7 +56,7 @@ def plain_pictures(
         levels = palette_indices(label_map(channel[None], True, predicted=False)) if colored else grey_levels(channel)
         if channel.ndim == 2:
             tag = f"{name}_HW" if values.ndim == 2 else f"{name}_HW_{number}"
-            levels = _within(levels[None], most)[0]
+            levels = _within(levels[None], still)[0]
             yield tag, PALETTE[levels] if colored else levels
         else:
             tag = f"{name}_HWD/image" if len(channels) == 1 else f"{name}_HWD/image/{number}"

@@ -58,7 +58,7 @@ def test_the_overlay_is_the_picture_of_the_chosen_case_under_its_name(tmp_path):
         class_names=["none", "lesion"],
         **drawing,
     )
-    np.testing.assert_equal(pictures(tmp_path), {"overlay": np.asarray(expected.planes(size=256))[None]})
+    np.testing.assert_equal(pictures(tmp_path), {"overlay": np.asarray(expected.planes(size=256, text_size=34))[None]})
 
 
 def test_views_choose_the_pictures(tmp_path):

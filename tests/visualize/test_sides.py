@@ -7,6 +7,8 @@ import pytest
 import SimpleITK as sitk
 
 import monai_ext
+from monai_ext.cohort.loading import load_sample
+from monai_ext.cohort.samples import Sample
 from monai_ext.handlers._state.samples import item_of
 from monai_ext.io import read_scan
 from monai_ext.preview import preview_pipeline
@@ -82,3 +84,7 @@ def test_the_classes_of_a_whole_body_are_told_apart():
     looks = color.rgb2lab(PALETTE[1:118])
     distances = np.linalg.norm(looks[:, None] - looks, axis=-1)[np.triu_indices(len(looks), 1)]
     assert distances.min() > 12
+
+
+def test_a_medmnist_array_gets_no_letters():
+    assert not locate(load_sample(Sample("a", np.ones((4, 4, 4))))).anatomical

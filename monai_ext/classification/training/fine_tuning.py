@@ -1,7 +1,6 @@
 """Weights to start from: those of one of our models, or of a checkpoint."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,7 @@ def _layer(parameter: str) -> str:
     return parameter.rpartition(".")[0]
 
 
-def _resnet_of(weights: Weights) -> Mapping[str, Any] | None:
+def _resnet_of(weights: Weights) -> dict[str, Any] | None:
     """MONAI's ResNet has MedicalNet's names. Without its decoder, the features are pooled for a new head."""
     blocks = {(int(found[1]), int(found[2])): weights[name] for name in weights if (found := _BLOCK.search(name))}
     stem = next(

@@ -35,7 +35,8 @@ def cross_validate(session: Session, scans: PreparedScans, resumes: bool) -> dic
     for train, val in parts:
         scans.divided(train, val).check_enough(session.config.classes or ())
 
-    logits, weights, epochs = torch.zeros(len(pooled), len(session.config.classes or ())), {}, []
+    logits, epochs = torch.zeros(len(pooled), len(session.config.classes or ())), []
+    weights: dict[str, torch.Tensor] = {}
     for number, (train, val) in enumerate(parts, start=1):
         session.bars.console.print(f"Fold {number} of {settings.folds}")
         folder, own = fold_in(session.folder, number), scans.divided(train, val)

@@ -37,12 +37,13 @@ def check_fittable(config: ModelConfig, held_out: Sequence[PreparedScan]) -> Non
 def fitted(config: ModelConfig, logits: torch.Tensor, labels: np.ndarray) -> ModelConfig:
     """The config with the calibration and threshold that its training section asks for."""
     assert config.training is not None
+    rule = config.training.threshold
     if config.training.calibrate:
         config = config.model_copy(update={"calibration": calibration_for(logits.double().numpy(), labels)})
-    if config.training.threshold:
+    if rule:
         decision = Decision.of(config)
         chances = decision.probabilities(logits)[:, decision.positive].numpy()
-        threshold = threshold_for(labels == decision.positive, chances, config.training.threshold)
+        threshold = threshold_for(labels == decision.positive, chances, rule)
         config = config.model_copy(update={"threshold": threshold})
     return config
 
