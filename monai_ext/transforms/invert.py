@@ -113,6 +113,8 @@ class Invertd(Deferring, monai.Invertd):
     torch.Size([1, 40, 48, 40])
     """
 
+    __init__ = monai.Invertd.__init__  # Else Python 3.10 shows the arguments of MapTransform.__new__.
+
     def _defer(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sample, lent, own = dict(data), {}, recast(self)
         pairs = list(self.key_iterator(sample, self.orig_keys))

@@ -55,11 +55,15 @@ class Tab:
         self.page.set_default_timeout(30_000)
         self.requests, self.errors = [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("pageerror", self._note)
         ending = "data/plugin_entry.html?name=monai_volumes" if alone else "#monai_volumes"
         self.page.goto(address if "#" in address else address + ending)
         inner = self.page.locator("iframe[src*=monai_volumes]")
         self.frame = self.page.main_frame if alone else inner.element_handle().content_frame()
+
+    def _note(self, error):
+        if "font-roboto" not in str(error):  # Firefox's remark on TensorBoard's own page.
+            self.errors.append(str(error))
 
     def find(self, selector, card=0):
         return self.frame.locator(".card").nth(card).locator(selector)

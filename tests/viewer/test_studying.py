@@ -175,7 +175,7 @@ def test_a_window_goes_only_to_the_card_that_it_suits(pair, last):
     pair.control("Window").select_option("abdomen")
     assert [np.array_equal(pair.pixels(2, card), before[card]) for card in (0, 1)] == [False, True]
     assert pair.text(".note") == "window \N{MINUS SIGN}160 to 240"
-    pair.pane(2, 1).hover()
+    pair.pane(2, 1).hover(position={"x": 60, "y": 60})
     pair.settle().control("White").fill("0.9")
     pair.control("White").press("Enter")
     assert (pair.text(".note", 1)[-6:], pair.text(".note")[-6:]) == ("to 0.9", "to 240")
@@ -210,14 +210,16 @@ def test_a_step_that_tensorboard_drops_stays_on_screen(tab):
     np.testing.assert_array_equal(tab.pixels(2), before)
 
 
-def test_a_failure_passes_and_no_case_stands_under_anothers_name(tab):
+def test_a_failure_passes(tab):
     tab.page.route("**/record?*", lambda route: route.fulfill(status=502, body="Bad Gateway"), times=1)
     tab.control("Run").select_option(COARSE)
     expect(tab.find(".message")).to_contain_text("status 502")
     expect(tab.find(".case")).to_have_text("4 mm", timeout=20_000)
 
-    tab.page.route("**/record?run=other*", lambda route: None)
-    tab.control("Run").select_option("other")
+
+def test_no_case_stands_under_anothers_name(tab):
+    tab.page.route(f"**/record?run={COARSE}*", lambda route: None)
+    tab.control("Run").select_option(COARSE)
     expect(tab.find(".message")).to_have_text("Loading…")
     assert (tab.find(".case").text_content(), tab.pane(2).is_visible()) == ("", False)
     assert tab.open(FINE, "case").text(".case") == "3 mm"  # It does not wait for the request that hangs.
