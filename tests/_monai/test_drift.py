@@ -46,7 +46,7 @@ def test_only_a_changed_class_goes_back_to_monai_with_one_warning(tmp_path):
         assert old in text
         path.write_text(text.replace(old, new), encoding="utf-8")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])}
-    done = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     ours, theirs, messages = json.loads(done.stdout)
     assert ours == theirs

@@ -21,7 +21,9 @@ from tests.versions import unless_older_monai
 
 
 def python(*arguments, cwd=None):
-    done = subprocess.run([sys.executable, *map(textwrap.dedent, arguments)], capture_output=True, text=True, cwd=cwd)
+    done = subprocess.run(
+        [sys.executable, *map(textwrap.dedent, arguments)], capture_output=True, encoding="utf-8", cwd=cwd
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

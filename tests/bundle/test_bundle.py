@@ -122,7 +122,9 @@ def write(path, config):
 
 
 def command(library, *arguments):
-    done = subprocess.run([sys.executable, "-m", f"{library}.bundle", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", f"{library}.bundle", *arguments], capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, done.stderr
     return done
 

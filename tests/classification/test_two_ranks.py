@@ -42,7 +42,7 @@ def on_two_ranks(*arguments, **environment):
         cwd=Path(__file__).parents[2],
         env=os.environ | loopback | {"OMP_NUM_THREADS": "1"} | environment,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=600,
     )
 

@@ -31,7 +31,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 def test_help_imports_no_torch():
     command = [sys.executable, "-X", "importtime", "-m", "monai_ext", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "monai_ext.cli" in imported
     assert not imported & {"torch", "monai", "numpy"}

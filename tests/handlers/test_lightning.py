@@ -84,7 +84,7 @@ def test_a_misspelt_option_fails_at_once():
 
 def test_two_processes_write_once_and_list_each_case_once(tmp_path):
     command = [sys.executable, "-m", "tests.handlers.lightning_runs", str(tmp_path)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, encoding="utf-8", timeout=300)
     assert done.returncode == 0, done.stderr
     assert len(event_files(tmp_path / "train")) == len(event_files(tmp_path / "val")) == 1
     assert steps(tmp_path / "train")["loss"] == [1, 2, 3, 4]

@@ -15,7 +15,7 @@ from tests.handlers.support import curves, event_files, network, pictures, run, 
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("ranks")
     command = [sys.executable, "-m", "tests.handlers.two_ranks", str(root)]
-    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, encoding="utf-8", check=True)
     assert result.stdout.splitlines()[-1] == "[0, -9]", result.stderr  # The last case kills rank 1.
     (root / "stderr").write_text(result.stderr)
     return root

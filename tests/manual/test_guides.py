@@ -75,7 +75,7 @@ def as_python(block):
 def outputs_of(blocks):
     script = "".join(f"{as_python(block)}\nprint({END_OF_BLOCK!r})\n" for block in blocks)
     done = subprocess.run(
-        [sys.executable, "-uc", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600
+        [sys.executable, "-uc", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", timeout=600
     )
     assert done.returncode == 0, done.stdout
     assert not OUR_WARNING.findall(done.stdout)
@@ -91,7 +91,7 @@ def lines_missing(shown, printed):
 
 def runs_served(command):
     """Start TensorBoard, and return the runs that it has found once there are any."""
-    with subprocess.Popen(shlex.split(command), stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(shlex.split(command), stderr=subprocess.PIPE, encoding="utf-8") as server:
         try:
             said = ""
             while not (address := re.search(r"http://localhost:\d+/", said)):
@@ -105,7 +105,7 @@ def runs_served(command):
                 time.sleep(0.1)
             return []
         finally:
-            server.terminate()
+            server.kill()  # It now and then misses a SIGTERM.
 
 
 @pytest.mark.parametrize("page", GUIDES)

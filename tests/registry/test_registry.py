@@ -146,7 +146,7 @@ def test_another_package_adds_components_through_entry_points(tmp_path):
         print(registry.build({"_target_": "Lighter"})(1), "Darken" in registry.names("transform"))
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
     assert done.stdout.split() == ["2", "True"], done.stderr
     assert "skipping the entry point broken" in done.stderr
 

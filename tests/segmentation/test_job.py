@@ -99,7 +99,7 @@ def test_two_processes_share_the_job(segmenter, cohort):
         "--nproc-per-node=2",
     ]
     job = ["-m", "monai_ext", "evaluate", segmenter, "data", "--out", "out", "--backend", "torch"]
-    done = subprocess.run([*launch, *job], capture_output=True, text=True, check=True, timeout=300)
+    done = subprocess.run([*launch, *job], capture_output=True, encoding="utf-8", check=True, timeout=300)
     assert done.stdout.count("on 3 scans") == 1
     assert len(list(Path("out/.cases.csv.job").glob("*.jsonl"))) == 2
     assert masks_in("out/masks") == masks_in(predict(segmenter, "data/images", "one", backend="torch").out)

@@ -23,7 +23,7 @@ _PIXELS = """canvas => {
 def tensorboard(folder, *options):
     """Yield the address. It starts in the log folder, so it finds the plugin only as it is installed."""
     command = [sys.executable, "-m", "tensorboard.main", "--logdir", ".", "--host", "127.0.0.1", "--port", "0"]
-    with subprocess.Popen([*command, *options], cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([*command, *options], cwd=folder, stderr=subprocess.PIPE, encoding="utf-8") as server:
         try:
             said = ""
             while not (address := re.search(r"http://127\.0\.0\.1:\d+\S*", said)):
@@ -32,7 +32,7 @@ def tensorboard(folder, *options):
                 said += line
             yield address[0]
         finally:
-            server.terminate()
+            server.kill()  # It now and then misses a SIGTERM.
 
 
 @contextmanager

@@ -81,6 +81,6 @@ def test_an_empty_tab_says_how_to_log_follows_the_theme_and_shows_the_first_volu
 
 def test_the_plugin_loads_no_heavy_package():
     code = "import sys, monai_ext.viewer.plugin; print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").split())
     assert "monai_ext.viewer.plugin" in loaded
     assert not loaded & {"torch", "monai", "tensorflow", "scipy", "numba"}

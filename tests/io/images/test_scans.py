@@ -227,5 +227,7 @@ def test_reordering_equals_numpys(seed):
 
 def test_heavy_libraries_wait_for_a_file_that_needs_them():
     code = "import sys, monai_ext.io.discovery.search, monai_ext.cohort.lists; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, encoding="utf-8", check=True
+    ).stdout.split()
     assert not {"torch", "SimpleITK", "openpyxl"} & set(loaded)
