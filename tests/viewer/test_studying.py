@@ -18,6 +18,7 @@ from monai_ext.handlers._board.event_file import DirectWriter
 from monai_ext.handlers._cases.views import _TEXT_SIZE
 from monai_ext.visualize import add_volume
 from monai_ext.visualize.render.palette import PALETTE
+from monai_ext.visualize.render.text import stencil
 from tests.viewer.browser import Tab, tensorboard
 from tests.viewer.records import MARKER, ball, ramp, world
 from tests.viewer.test_page import ORANGE, position, slices, where
@@ -256,6 +257,12 @@ def test_the_overlays_text_can_be_read_in_the_images_tab(browser, address):
     expect(picture).not_to_have_js_property("naturalWidth", 0, timeout=30_000)
     assert _TEXT_SIZE * picture.evaluate("img => img.clientWidth / img.naturalWidth") >= 9.5
     page.close()
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_an_l_keeps_its_foot_when_the_images_tab_drops_rows(first):
+    shown = np.asarray(stencil("L", _TEXT_SIZE))[first::4] > 127
+    assert shown.sum(axis=1).max() > _TEXT_SIZE / 3
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="there is no nginx on PATH")

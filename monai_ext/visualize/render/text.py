@@ -31,7 +31,8 @@ def stencil(text: str, size: int, widest: int | None = None) -> Image.Image:
         kept = max(3, min(kept - 1, int(len(shown) * widest / width)))
         shown = f"{whole[: kept // 3]}…{whole[kept // 3 - kept :]}"
     mask = Image.new("L", (int(font.getlength(shown)) + 1, round(size * 1.3)))
-    ImageDraw.Draw(mask).text((0, 0), shown, 255, font)
+    # TensorBoard shrinks a large picture by dropping rows, which would turn a thin L into an I.
+    ImageDraw.Draw(mask).text((0, 0), shown, 255, font, stroke_width=size // 32)
     return mask
 
 
