@@ -1,5 +1,7 @@
 """Whichever of MONAI's readers loads a scan, a marker on the patient's left is drawn there, or no side is claimed."""
 
+import locale
+
 import monai
 import nibabel
 import numpy as np
@@ -28,6 +30,7 @@ def files(tmp_path_factory):
     sitk.WriteImage(image, folder / "a.nrrd")
     (folder / "dicom").mkdir()
     (writer := sitk.ImageFileWriter()).KeepOriginalImageUIDOn()
+    before = locale.setlocale(locale.LC_ALL)
     for number in range(image.GetDepth()):
         plane, place = image[:, :, number], image.TransformIndexToPhysicalPoint((0, 0, number))
         tags = {"0008|0060": "CT", "0020|000e": "1.2.3", "0020|0013": str(number), "0020|0037": r"1\0\0\0\1\0"}
@@ -35,6 +38,7 @@ def files(tmp_path_factory):
             plane.SetMetaData(tag, value)
         writer.SetFileName(str(folder / "dicom" / f"{number:02}.dcm"))
         writer.Execute(plane)
+    locale.setlocale(locale.LC_ALL, before)  # That writer leaves the whole process in the C locale.
     return folder
 
 
