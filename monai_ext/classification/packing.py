@@ -1,15 +1,16 @@
 """A classifier's model folder from a checkpoint that was trained elsewhere."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from monai.data import MetaTensor
 
 from monai_ext.classification.scoring import logits_of
-from monai_ext.models.config import ConfigSource, check_task, read_config
-from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
-from monai_ext.models.packing import TrainingScans, write_packed
+from monai_ext.models.config import ConfigSource
+from monai_ext.models.model import ScanModel
+from monai_ext.models.packing import TrainingScans, built, write_packed
 
 
 def pack(
@@ -50,12 +51,7 @@ def pack(
         >>> sorted(file.name for file in folder.iterdir())
         ['config.yaml', 'weights.safetensors']
     """
-
-    def build() -> ScanModel:
-        sections = read_config(config, required=NEEDED_SECTIONS)
-        check_task(sections, False, "the config")
-        return ScanModel(sections, trust=True)
-
+    build = partial(built, config, segments=False)
     training_scans = TrainingScans(trained_on, image_column, scans)
     return write_packed(build, _classify, Path(weights), key, Path(out), training_scans, overwrite)
 

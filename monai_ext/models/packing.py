@@ -17,10 +17,11 @@ from monai_ext.cohort.sources import unlabelled_samples
 from monai_ext.errors import InputError
 from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
+from monai_ext.models.config import ConfigSource, check_task, read_config
 from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.folder import check_free, forget_runs, save_model
 from monai_ext.models.learned import Learned, fingerprint_of
-from monai_ext.models.model import ScanModel
+from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
 from monai_ext.models.weights import load_weights, read_checkpoint
 
 _TRIAL_SIZE = (64, 64, 64)
@@ -31,6 +32,12 @@ class TrainingScans(NamedTuple):
     source: str | PathLike[str] | None
     image_column: ImageColumns
     folder: str | PathLike[str] | None
+
+
+def built(config: ConfigSource, *, segments: bool, trust: bool = True) -> ScanModel:
+    sections = read_config(config, required=NEEDED_SECTIONS)
+    check_task(sections, segments, "the config")
+    return ScanModel(sections, trust=trust)
 
 
 def write_packed(

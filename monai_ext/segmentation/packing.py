@@ -8,9 +8,9 @@ from pathlib import Path
 from monai.data import MetaTensor
 
 from monai_ext.errors import InputError
-from monai_ext.models.config import ConfigSource, check_task, read_config
-from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
-from monai_ext.models.packing import TrainingScans, write_packed
+from monai_ext.models.config import ConfigSource
+from monai_ext.models.model import ScanModel
+from monai_ext.models.packing import TrainingScans, built, write_packed
 from monai_ext.segmentation.bundles import read_bundle
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.segmenter import Segmenter, check_reversible, logits_of, ready_of
@@ -103,9 +103,7 @@ def pack_bundle(
 
 
 def _built(config: ConfigSource, trust: bool) -> ScanModel:
-    sections = read_config(config, required=NEEDED_SECTIONS)
-    check_task(sections, True, "the config")
-    model = ScanModel(sections, trust=trust)
+    model = built(config, segments=True, trust=trust)
     check_reversible(model)
     return model
 
