@@ -11,6 +11,7 @@ from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import BoardHandler, Folder
 from monai_ext.handlers._state.batches import (
     ARRAYS,
+    by_case,
     first_field,
     images_and_labels,
     predictions,
@@ -110,6 +111,7 @@ class ResultsHandler(BoardHandler):
         numbers = range(self._case_count, self._case_count + count) if indices is None else indices
         self._case_count += count
         images = images if _is_batch(images) and len(images) == count else [None] * count
+        images, labels, predicted = map(by_case, (images, labels, predicted))
         predicted = [finest_head(predicted[row], images[row]) for row in range(count)]
         return [
             Result(names.get(row) or f"case {number}{place}", row, images[row], labels[row], predicted[row])

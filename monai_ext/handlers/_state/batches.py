@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
+from monai.data import MetaTensor, decollate_batch
 
 ARRAYS = (torch.Tensor, np.ndarray)
 _NAME_KEY = "filename_or_obj"
@@ -41,6 +41,11 @@ def images_and_labels(batch: Any, output: Any, batch_transform: Callable[[Any], 
         batch = [_field(batch, key) for key in sorted(keys, key=lambda key: (key != "image", key == "label"))]
     fields = [*batch, None, None] if isinstance(batch, list | tuple) else [batch, None]
     return fields[0], fields[1]
+
+
+def by_case(field: Any) -> Any:
+    """Split a batched ``MetaTensor`` once, because each index into it would split all of its metadata again."""
+    return decollate_batch(field, detach=False) if isinstance(field, MetaTensor) and field.is_batch else field
 
 
 def predictions(output: Any) -> Any:
