@@ -14,8 +14,8 @@ from monai_ext.registry import register
 class SmallConvNet(nn.Module):
     """A classifier small enough to train on a CPU, for images of any size.
 
-    Each layer is a convolution of width 3, batch normalisation and a ReLU. The last layer's features are pooled by
-    both maximum and mean, so that a small finding and the look of the whole scan each reach the linear head.
+    Each layer is a convolution of width 3, batch normalisation and a ReLU. The linear head gets the maximum and the
+    mean of each of the last layer's features.
 
     Args:
         spatial_dims: 2 or 3.
@@ -23,6 +23,8 @@ class SmallConvNet(nn.Module):
         out_channels: the number of classes.
         channels: the width of each layer.
         strides: the stride of each layer, one number or one for each axis.
+        pool_every_layer: give the head the maxima of the earlier layers too. Without them, a finding of a few voxels
+            can fade on its way through the strided layers, and training may never notice it.
 
     Raises:
         InputError: ``channels`` is empty, or ``strides`` has another length.
@@ -34,6 +36,8 @@ class SmallConvNet(nn.Module):
         torch.Size([4, 3])
     """
 
+    pool_every_layer = False  # For a whole network that was pickled without it.
+
     def __init__(
         self,
         *,
@@ -42,6 +46,7 @@ class SmallConvNet(nn.Module):
         out_channels: int = 2,
         channels: Sequence[int] = (16, 16, 32, 32, 64),
         strides: Sequence[int | Sequence[int]] = (2, 1, 2, 1, 2),
+        pool_every_layer: bool = False,
     ) -> None:
         super().__init__()
         if not channels or len(channels) != len(strides):
@@ -51,7 +56,8 @@ class SmallConvNet(nn.Module):
             convolution = Conv["conv", spatial_dims](before, after, 3, stride=stride, padding=1, bias=False)
             layers += [convolution, Norm["batch", spatial_dims](after), nn.ReLU(inplace=True)]
         self.features = nn.Sequential(*layers)
-        self.head = nn.Linear(2 * channels[-1], out_channels)
+        self.pool_every_layer = pool_every_layer
+        self.head = nn.Linear(channels[-1] + (sum(channels) if pool_every_layer else channels[-1]), out_channels)
         if spatial_dims == 3:  # oneDNN then skips a change of layout around every convolution.
             self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
@@ -69,5 +75,12 @@ class SmallConvNet(nn.Module):
             >>> SmallConvNet()(torch.rand(2, 1, 28, 28, 28)).softmax(1).shape
             torch.Size([2, 2])
         """
-        features = self.features(images).flatten(2)
-        return self.head(torch.cat([features.amax(2), features.mean(2)], 1))
+        if not self.pool_every_layer:
+            features = self.features(images).flatten(2)
+            return self.head(torch.cat([features.amax(2), features.mean(2)], 1))
+        features, maxima = images, []
+        for layer in self.features:
+            features = layer(features)
+            if isinstance(layer, nn.ReLU):  # In the order of memory, and not by amax, which takes four times as long.
+                maxima.append(features.movedim(1, -1).flatten(1, -2).max(1).values)
+        return self.head(torch.cat([*maxima, features.flatten(2).mean(2)], 1))

@@ -18,11 +18,10 @@ from monai_ext.models.pipeline import Pipeline
 _WINDOWED = (nn.Conv3d, nn.MaxPool3d, nn.AvgPool3d)
 
 
-class _LastMap:
-    """A forward hook that keeps the last feature map with a spatial extent, and where its cells lie in the image."""
+class _Cutter:
+    """A forward hook that cuts the graph at each feature map with a spatial extent, and notes where its cells lie."""
 
     def __init__(self, shape: torch.Size) -> None:
-        self.features: torch.Tensor | None = None
         self.to_image = {shape: np.eye(4)}
 
     def __call__(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> torch.Tensor | None:
@@ -35,8 +34,7 @@ class _LastMap:
         ):
             self.to_image[output.shape[2:]] = self.to_image[inputs[0].shape[2:]] @ _window_centres(module)
         # Cutting the graph here frees all that came before, so the cost is little more than a prediction's.
-        self.features = output.detach().requires_grad_()
-        return self.features.clone()
+        return output.detach().requires_grad_().clone()
 
 
 def grad_cam(model: ScanModel, image: torch.Tensor, name: str, number: int) -> np.ndarray:
@@ -47,8 +45,8 @@ def grad_cam(model: ScanModel, image: torch.Tensor, name: str, number: int) -> n
 
 
 def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: str, number: int) -> np.ndarray:
-    last = _LastMap(image.shape[1:])
-    hooks = [module.register_forward_hook(last) for module in network.modules()]
+    cutter = _Cutter(image.shape[1:])
+    hooks = [module.register_forward_hook(cutter) for module in network.modules()]
     try:
         with torch.inference_mode(False), torch.enable_grad():
             logits = logits_of(model, image[None].clone(), name, network)[0]
@@ -57,17 +55,25 @@ def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: st
     finally:
         for hook in hooks:
             hook.remove()
-    features = last.features
-    slope = None
-    if features is not None and odds.requires_grad:
-        (slope,) = torch.autograd.grad(odds, features, allow_unused=True)
-    if features is None or slope is None:
+    maps = _maps_behind(odds)
+    if not maps:
         raise ScanError(f"{name}: the network has no 3D feature map that leads to its output")
-    weights = slope.float().mean((2, 3, 4), keepdim=True)
-    coarse = (weights * features.detach().float()).sum(1).relu().cpu().numpy()
-    to_image = last.to_image.get(features.shape[2:], _stretch(np.divide(image.shape[1:], coarse.shape[1:])))
-    heat = sample(coarse, np.linalg.inv(to_image), image.shape[1:], padding="border")[0]
+    heat = np.zeros(image.shape[1:], np.float32)
+    for features, slope in zip(maps, torch.autograd.grad(odds, maps), strict=True):
+        weights = slope.float().sum((2, 3, 4), keepdim=True)  # A mean would make a finer map count for less.
+        coarse = (weights * features.detach().float()).sum(1).relu().cpu().numpy()
+        to_image = cutter.to_image.get(features.shape[2:], _stretch(np.divide(image.shape[1:], coarse.shape[1:])))
+        heat += sample(coarse, np.linalg.inv(to_image), image.shape[1:], padding="border")[0]
     return heat / heat.max() if heat.max() > 0 else heat
+
+
+def _maps_behind(odds: torch.Tensor) -> list[torch.Tensor]:
+    """The feature maps that reach the output through no other. Most networks have one: their last."""
+    nodes: list[Any] = [odds.grad_fn] if odds.grad_fn else []
+    for node in nodes:
+        nodes += dict.fromkeys(before for before, _ in node.next_functions if before and before not in nodes)
+    leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+    return [leaf for leaf in leaves if leaf.ndim == 5 and not isinstance(leaf, nn.Parameter)]
 
 
 def on_grid(heat: np.ndarray, image: MetaTensor, shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:

@@ -19,8 +19,10 @@ _SURVEYED_VOXELS = 20_000
 _MOST_VOXELS = 64**3
 _AIR_IN_HU = -900
 _LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
+_NARROW_LAYER = (8, 2)
+_MOST_VOXELS_FOR_LAYERS = 40**3
 _SMALLEST_TO_HALVE = 6
-_TRAINING_STEPS = 1000
+_SCANS_SEEN = 32_000
 
 
 class _Look(NamedTuple):
@@ -48,11 +50,15 @@ def default_preprocessing(samples: Sequence[Sample]) -> list[Component]:
 
 
 def default_network(channels: int, size: Sequence[int], classes: int) -> Component:
-    """Add layers until the last one sees a few voxels along each axis."""
+    """Add layers until the last one sees a few voxels along each axis.
+
+    A large scan is first halved by a narrow layer, because the wide ones would spend most of the run on its fine grid.
+    """
+    layers = (_NARROW_LAYER, *_LAYERS) if math.prod(size) > _MOST_VOXELS_FOR_LAYERS else _LAYERS
     widths: list[int] = []
     strides: list[int | list[int]] = []
-    while len(widths) < len(_LAYERS) or max(size) >= _SMALLEST_TO_HALVE:
-        width, stride = _LAYERS[min(len(widths), len(_LAYERS) - 1)]
+    while len(widths) < len(layers) or max(size) >= _SMALLEST_TO_HALVE:
+        width, stride = layers[min(len(widths), len(layers) - 1)]
         steps = [stride if length >= _SMALLEST_TO_HALVE else 1 for length in size]
         size = [math.ceil(length / step) for length, step in zip(size, steps, strict=True)]
         widths.append(width)
@@ -64,16 +70,16 @@ def default_network(channels: int, size: Sequence[int], classes: int) -> Compone
         "out_channels": classes,
         "channels": widths,
         "strides": strides,
+        "pool_every_layer": True,
     }
 
 
 def completed_training(given: TrainingSettings, labels: Sequence[int], network: Component) -> TrainingSettings:
     """Fill in the settings that were not given."""
     counts = np.unique(labels, return_counts=True)[1]
-    batch_size = given.batch_size or int(np.clip(len(labels) // 16, 8, 32))
     chosen = TrainingSettings(
-        epochs=int(np.clip(round(_TRAINING_STEPS / math.ceil(len(labels) / batch_size)), 10, 60)),
-        batch_size=batch_size,
+        epochs=int(np.clip(round(_SCANS_SEEN / len(labels)), 10, 60)),
+        batch_size=int(np.clip(len(labels) // 16, 8, 16)),
         learning_rate=3e-3 if network["_target_"] == "SmallConvNet" else 3e-4,
         weight_decay=0.05,
         balance_classes=bool(counts.max() > 1.5 * counts.min()),

@@ -34,7 +34,8 @@ def world(image, index):
     return nib.affines.apply_affine(image.affine, index)
 
 
-def test_a_trained_network_points_at_the_lesion(tmp_path):
+@pytest.mark.parametrize("more", [{}, {"channels": [8, 8, 8], "strides": [2, 1, 2], "pool_every_layer": True}])
+def test_a_trained_network_points_at_the_lesion(tmp_path, more):
     random, shape = np.random.default_rng(0), (20, 20, 20)
 
     def scan(centre=None):
@@ -43,7 +44,7 @@ def test_a_trained_network_points_at_the_lesion(tmp_path):
     for number in range(16):
         write_scan(tmp_path / "data" / "clear" / f"{number}.nii", scan())
         write_scan(tmp_path / "data" / "lesion" / f"{number}.nii", scan(random.uniform(3, 16, 3)))
-    network = {"_target_": "SmallConvNet", "channels": [8, 8], "strides": [2, 1]}
+    network = {"_target_": "SmallConvNet", "channels": [8, 8], "strides": [2, 1], **more}
     config = {"network": network, "preprocessing": [ORIENT], "augmentation": [], "training": {"learning_rate": 0.02}}
     model = train(tmp_path / "data", tmp_path / "m", config=config, epochs=12).out
     centres, scans = random.uniform(4, 15, (4, 3)), []
@@ -91,6 +92,20 @@ def test_the_map_lies_on_the_evidence_in_world_space(tmp_path, seed):
     np.testing.assert_allclose(heat.affine, affine, atol=1e-4)
     mass = heat.get_fdata()
     np.testing.assert_allclose(np.indices(shape).reshape(3, -1) @ mass.ravel() / mass.sum(), centre, atol=0.15)
+
+
+def test_each_pooled_layer_adds_its_evidence():
+    """The log odds are linear in the pooled features, so the head's weights give the map with no gradient."""
+    torch.manual_seed(0)
+    network = {"_target_": "SmallConvNet", "channels": [3, 4], "strides": [1, 2], "pool_every_layer": True}
+    model, image = ScanModel(read_config({**CONFIG, "network": network}), trust=False), torch.randn(1, 9, 9, 9)
+    layers, head = model.network.eval().features, model.network.head
+    with torch.no_grad():
+        early, peak, mean = head.weight.copy_(torch.rand(2, 11) * torch.tensor([[0], [1]]))[1].split([3, 4, 4])
+        fine = torch.einsum("c,cijk", early, layers[:3](image[None])[0]).numpy()
+        coarse = torch.einsum("c,cijk", peak + mean, layers(image[None])[0]).numpy()
+    expected = fine + ndimage.map_coordinates(coarse, np.indices(fine.shape) / 2, order=1)
+    np.testing.assert_allclose(grad_cam(model, image, "", 1), expected / expected.max(), atol=1e-5)
 
 
 def test_cells_equal_monais_grad_cam():

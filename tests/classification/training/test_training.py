@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from monai_ext import registry
 from monai_ext.classification import evaluate, predict, train
 from monai_ext.classification.training import defaults, prepared
 from monai_ext.classification.training.fitting import rate_share
@@ -199,6 +200,16 @@ def test_default_size_follows_the_anatomy_not_the_storage(tmp_path):
     assert forward / up == pytest.approx(2, abs=0.03)
     assert 0.95 < across * forward * up / 64**3 <= 1
     assert (window["a_min"], window["a_max"]) == (-1000, pytest.approx(891, abs=5))
+
+
+@pytest.mark.parametrize("size", [(64, 64, 64), (20, 160, 80), (96, 96, 96)])
+def test_the_default_network_halves_a_large_scan_cheaply_and_sees_every_voxel(size):
+    torch.manual_seed(0)
+    section = defaults.default_network(1, size, 2)
+    network, image = registry.build(section).eval(), torch.rand(1, 1, *size, requires_grad=True)
+    assert (section["channels"][:2], section["strides"][:2]) == ([8, 16], [2, 2])
+    assert max(network.features(image).shape[2:]) < 6
+    assert torch.autograd.grad(network(image).sum(), image)[0].count_nonzero() > 0.99 * image.numel()
 
 
 @pytest.mark.parametrize("steps", [1, 2, 10, 999])
