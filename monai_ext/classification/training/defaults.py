@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monai_ext.classification.augmentation import default_augmentation
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
@@ -47,6 +48,11 @@ def default_preprocessing(samples: Sequence[Sample]) -> list[Component]:
         {"_target_": "Resized", "keys": "image", "spatial_size": size, "mode": mode},
         _normalisation(looks),
     ]
+
+
+def training_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Component]:
+    """Leave some scans alone, or the network would only ever see them blurred by interpolation."""
+    return [step | {"prob": 0.8} if "prob" in step else step for step in default_augmentation(size, affine)]
 
 
 def default_network(channels: int, size: Sequence[int], classes: int) -> Component:

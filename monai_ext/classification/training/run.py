@@ -11,7 +11,6 @@ import numpy as np
 from rich.progress import Progress
 
 from monai_ext import distributed, registry
-from monai_ext.classification.augmentation import default_augmentation
 from monai_ext.classification.training import defaults, resuming, watching
 from monai_ext.classification.training.fine_tuning import Start
 from monai_ext.classification.training.fitting import seeded
@@ -232,7 +231,7 @@ def _complete(
         image_columns=given.image_columns,
         network=network,
         preprocessing=preprocessing,
-        augmentation=default_augmentation(size, affine) if given.augmentation is None else given.augmentation,
+        augmentation=defaults.training_augmentation(size, affine) if given.augmentation is None else given.augmentation,
         handlers=given.handlers or [],
         training=defaults.completed_training(given.training or TrainingSettings(), counted, network),
     )

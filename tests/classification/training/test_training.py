@@ -55,6 +55,7 @@ def test_learns_with_no_config(tmp_path, sides):
     stored = yaml.safe_load((done.out / "config.yaml").read_text())
     assert stored["classes"] == ["left", "right"]
     assert [step["_target_"] for step in stored["preprocessing"]] == ["Orientationd", "Resized", "NormalizeIntensityd"]
+    assert (stored["network"]["pool_every_layer"], stored["augmentation"][0]["prob"]) == (True, 0.8)
     assert [point.step for point in events(done.out).Scalars("loss")] == list(range(1, 41))
     assert [point.step for point in events(done.out).Images("overlay")][-1] == 20
     assert [point.step for point in events(done.out, "val").Images("worst/1")][-1] == 20
