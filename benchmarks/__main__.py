@@ -27,6 +27,7 @@ SECTIONS = {
     "handlers": "what logging costs a training loop",
     "viewer": "the Volumes tab (needs Chromium)",
     "loading": "LoadImaged against MONAI's",
+    "training": "train with no config, against an earlier release (needs a clone, and 35 minutes on two cores)",
     "prediction": "scans per second against the loop of MONAI's tutorial",
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
@@ -64,6 +65,9 @@ def main() -> None:
             with written_scans(options.ct, options.head) as scans:
                 more = (options.recipes, options.rounds) if name in ON_RECIPES else ()
                 import_module(f"benchmarks.{name}").run(scans, *more)
+            continue
+        if name == "training":
+            import_module("benchmarks.training").run(harness.load_head(options.head))
             continue
         head = harness.load_head(options.head) if name in ON_THE_HEAD else options.head
         arguments = (head, options.rounds) if name in ON_THE_HEAD + ON_ITS_FILES else ()
