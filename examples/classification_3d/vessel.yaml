@@ -11,6 +11,7 @@ network:
   out_channels: 2
   channels: [16, 16, 32, 32, 64]
   strides: [2, 1, 2, 1, 2]
+  pool_every_layer: true
 preprocessing:
   - {_target_: Orientationd, keys: image, axcodes: RAS}
   - {_target_: Resized, keys: image, spatial_size: [28, 28, 28]}
@@ -18,14 +19,14 @@ preprocessing:
 augmentation:
   - _target_: RandAffined
     keys: image
-    prob: 1.0
-    rotate_range: [0.5, 0.5, 0.5]
+    prob: 0.8
+    rotate_range: [0.35, 0.35, 0.35]
     scale_range: [0.1, 0.1, 0.1]
     translate_range: [1.7, 1.7, 1.7]
-    padding_mode: zeros
+    padding_mode: border
 training:
-  epochs: 36
-  batch_size: 32
+  epochs: 24
+  batch_size: 16
   learning_rate: 3e-3
   weight_decay: 0.05
   balance_classes: true  # one scan in nine is an aneurysm
