@@ -71,13 +71,15 @@ def test_one_seed_gives_one_model_and_the_stored_config_repeats_it(tmp_path, sid
 
 
 def test_keeps_the_best_epoch(tmp_path):
+    """The validation scans are nearly the training scans with the other label, so learning lowers their AUC."""
     random = np.random.default_rng(0)
-    images, labels = random.random((40, 8, 8, 8)), np.arange(40) % 2
+    images = np.tile(random.random((20, 8, 8, 8)), (2, 1, 1, 1)) + random.normal(0, 0.01, (40, 8, 8, 8))
+    labels = np.concatenate([np.arange(20) % 2, 1 - np.arange(20) % 2])
     splits = {"train_images": images[:20], "train_labels": labels[:20]}
     np.savez(tmp_path / "noise.npz", **splits, val_images=images[20:], val_labels=labels[20:])
     np.savez(tmp_path / "val.npz", val_images=images[20:])
 
-    done = train(tmp_path / "noise.npz", tmp_path / "m", config=CONFIG, epochs=8)
+    done = train(tmp_path / "noise.npz", tmp_path / "m", config={**CONFIG, "augmentation": []}, epochs=8)
     predict(done.out, tmp_path / "val.npz", tmp_path / "p.csv")
 
     curve = [point.value for point in events(done.out).Scalars("val_auc")]
