@@ -33,7 +33,7 @@ SECTIONS = {
 }
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
 ON_THE_CT = ("validation", "segmentation", "segmentation_memory")
-ON_THE_HEAD = ("transforms", "peers", "parallel")
+ON_THE_HEAD = ("transforms", "peers", "parallel", "training")
 ON_ITS_FILES = ("loading", "prediction")
 
 
@@ -65,9 +65,6 @@ def main() -> None:
             with written_scans(options.ct, options.head) as scans:
                 more = (options.recipes, options.rounds) if name in ON_RECIPES else ()
                 import_module(f"benchmarks.{name}").run(scans, *more)
-            continue
-        if name == "training":
-            import_module("benchmarks.training").run(harness.load_head(options.head))
             continue
         head = harness.load_head(options.head) if name in ON_THE_HEAD else options.head
         arguments = (head, options.rounds) if name in ON_THE_HEAD + ON_ITS_FILES else ()

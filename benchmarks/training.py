@@ -32,7 +32,8 @@ def trained(code: Path, study: Path, model: Path) -> tuple[float, float]:
     return seconds, json.loads((results / "metrics.json").read_text())["auc"]
 
 
-def run(head: dict) -> None:
+def run(head: dict, rounds: int) -> None:
+    """One round, whatever is asked, because it takes half an hour."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         study = write_study(head["image"][0].numpy(), folder / "study")

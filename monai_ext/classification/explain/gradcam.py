@@ -1,5 +1,6 @@
 """Grad-CAM (Selvaraju et al., 2017): where the evidence for a class lies."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -69,10 +70,15 @@ def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: st
 
 def _maps_behind(odds: torch.Tensor) -> list[torch.Tensor]:
     """The feature maps that reach the output through no other. Most networks have one: their last."""
-    nodes: list[Any] = [odds.grad_fn] if odds.grad_fn else []
-    for node in nodes:
-        nodes += dict.fromkeys(before for before, _ in node.next_functions if before and before not in nodes)
-    leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+    waiting: deque[Any] = deque([odds.grad_fn])
+    seen: set[Any] = {None}
+    leaves = []
+    while waiting:
+        if (node := waiting.popleft()) not in seen:
+            seen.add(node)
+            waiting.extend(before for before, _ in node.next_functions)
+            if hasattr(node, "variable"):
+                leaves.append(node.variable)
     return [leaf for leaf in leaves if leaf.ndim == 5 and not isinstance(leaf, nn.Parameter)]
 
 
