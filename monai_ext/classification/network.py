@@ -78,9 +78,10 @@ class SmallConvNet(nn.Module):
         if not self.pool_every_layer:
             features = self.features(images).flatten(2)
             return self.head(torch.cat([features.amax(2), features.mean(2)], 1))
-        features, maxima = images, []
+        features, pooled = images, []
         for layer in self.features:
             features = layer(features)
             if isinstance(layer, nn.ReLU):  # In the order of memory, and not by amax, which takes four times as long.
-                maxima.append(features.movedim(1, -1).flatten(1, -2).max(1).values)
-        return self.head(torch.cat([*maxima, features.flatten(2).mean(2)], 1))
+                pooled.append(features.movedim(1, -1).flatten(1, -2).max(1).values)
+        pooled.append(features.flatten(2).mean(2))
+        return self.head(torch.cat(pooled, 1))
