@@ -79,9 +79,10 @@ class SmallConvNet(nn.Module):
             features = self.features(images).flatten(2)
             return self.head(torch.cat([features.amax(2), features.mean(2)], 1))
         features, pooled = images, []
-        for layer in self.features:
-            features = layer(features)
-            if isinstance(layer, nn.ReLU):  # In the order of memory, and not by amax, which takes four times as long.
+        for index, module in enumerate(self.features):
+            features = module(features)
+            if index % 3 == 2:  # A ReLU. TorchScript's isinstance knows only the first kind of ReLU that it compiled.
+                # In the order of memory, and not by amax, which takes four times as long.
                 pooled.append(features.movedim(1, -1).flatten(1, -2).max(1).values)
         pooled.append(features.flatten(2).mean(2))
         return self.head(torch.cat(pooled, 1))
