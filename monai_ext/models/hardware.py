@@ -6,7 +6,7 @@ import time
 import timeit
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from llvmlite import binding as llvm
 
 from monai_ext.checks import one_of
 from monai_ext.errors import InputError, one_line
+from monai_ext.models.thin_maps import ThinMapsInFp32
 
 _BF16_INSTRUCTIONS = ("avx512bf16", "amx-bf16", "bf16")  # In LLVM's names. The last is Arm's.
 
@@ -56,8 +57,12 @@ class Hardware(NamedTuple):
             _lay_out(network, torch.contiguous_format)
         return is_cause
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        kind, in_bf16 = self.device.type, self.precision == "bf16"
+        guard = ThinMapsInFp32() if in_bf16 and kind == "cpu" else nullcontext()
+        with torch.autocast(kind, torch.bfloat16, enabled=in_bf16), guard:
+            yield
 
     @contextmanager
     def repeatable(self) -> Iterator[None]:
