@@ -18,11 +18,14 @@ from monai.transforms import Compose, EnsureChannelFirst, Resize, ScaleIntensity
 
 from benchmarks.harness import best_times, header, row, verdict
 from monai_ext.classification import pack, predict
+from monai_ext.models.backends.quantisation import has_int8
 from monai_ext.models.hardware import has_bf16
 
 CONFIG = Path(__file__).parents[1] / "examples" / "classification_3d" / "densenet121.yaml"
 SCANS_PER_CORE = 24
 MOST_ROUNDS = 2
+TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2, "int8": 1e-1}
+INT8_OVER_FP32 = 1.8
 
 
 def write_heads(head_files: Sequence[str] | None, folder: Path, count: int) -> list[str]:
@@ -78,9 +81,8 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
 
     def ours(backend: str, precision: str, inputs: list[str] = scans) -> Callable[[], None]:
         def run() -> None:
-            done = predict(
-                model, inputs, folder / "p.csv", device="cpu", backend=backend, precision=precision, overwrite=True
-            )
+            way = {"backend": backend, "precision": precision, "int8_scans": folder if precision == "int8" else None}
+            done = predict(model, inputs, folder / "p.csv", device="cpu", overwrite=True, **way)
             with done.out.open(encoding="utf-8", newline="") as file:
                 found[f"{backend}, {precision}"] = np.array([cells[2:4] for cells in csv.reader(file)][1:], float)
 
@@ -89,6 +91,7 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     precisions = ["fp32", "bf16"] if has_bf16(torch.device("cpu")) else ["fp32"]
     backends = ["torch", "openvino"] if find_spec("openvino") else ["torch"]
     ways = [(backend, precision) for precision in precisions for backend in backends]
+    ways += [("openvino", "int8")] if has_int8() and find_spec("nncf") else []
     notes = []
     for way in ways:
         start = time.perf_counter()
@@ -100,11 +103,14 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     row(f"MONAI's tutorial, {workers} worker(s), the best of {counts}", f"{len(scans) / slow:.2f}", "", "", "")
     for (backend, precision), seconds in zip(ways, times, strict=True):
         error = np.abs(found[f"{backend}, {precision}"] - found["tutorial"]).max()
-        if error > (1e-4 if precision == "fp32" else 1e-2):
+        if error > TOLERANCES[precision]:
             raise AssertionError(f"the probabilities of {backend} in {precision} differ by {error:.1e}")
         target = 5.5 if precision == "bf16" else 3.5 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1.5
         ratio = slow / seconds
         judged = verdict(ratio, target) if backend == backends[-1] else ""
+        if precision == "int8":
+            gain = times[ways.index(("openvino", "fp32"))] / seconds
+            judged = f"{gain:.2f}× fp32: {verdict(gain, INT8_OVER_FP32)}"
         row(f"predict, {backend}, {precision}", f"{len(scans) / seconds:.2f}", f"{ratio:.2f}×", judged, f"{error:.0e}")
     print(f"\n{cores} cores. Every time includes opening the model; OpenVINO's conversion is cached.")
     print(f"A first job of one scan, with any conversion: {'; '.join(notes)}.")

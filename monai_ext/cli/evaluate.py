@@ -11,11 +11,12 @@ from monai_ext.cli.options import (
     Device,
     GroupColumn,
     ImageColumn,
+    Int8Scans,
     LabelColumn,
     Overwrite,
     PositiveClass,
-    Precision,
     Scans,
+    ScoringPrecision,
     SplitColumn,
     TestData,
     Trust,
@@ -45,7 +46,8 @@ def command(
     split_column: SplitColumn = None,
     scans: Scans = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: ScoringPrecision = "fp32",
+    int8_scans: Int8Scans = None,
     backend: Backend = "auto",
     trust: Trust = False,
     overwrite: Overwrite = False,
@@ -58,9 +60,8 @@ def command(
     if is_segmenter(model) or is_folder_of_masks(model):
         from monai_ext import segmentation
 
-        flags = without(flags, "segmentation", tta=1, positive_class=None, threshold=None) | {
-            "classes": classes and classes.split(",")
-        }
+        flags = without(flags, "segmentation", tta=1, positive_class=None, threshold=None, int8_scans=None)
+        flags["classes"] = classes and classes.split(",")
         done, table = segmentation.evaluate(**flags, progress=True), out / CASES
     else:
         flags = without(flags, "classification", tolerance=2, classes=None)

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from monai_ext import classification
-from monai_ext.cli.options import Backend, Device, ImageColumn, Model, Overwrite, Precision, Scans, Trust, Tta, without
+from monai_ext.cli.options import (
+    Backend,
+    Device,
+    ImageColumn,
+    Int8Scans,
+    Model,
+    Overwrite,
+    Scans,
+    ScoringPrecision,
+    Trust,
+    Tta,
+    without,
+)
 from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran
 
 
@@ -23,7 +35,8 @@ def command(
     image_column: ImageColumn = None,
     scans: Scans = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: ScoringPrecision = "fp32",
+    int8_scans: Int8Scans = None,
     backend: Backend = "auto",
     trust: Trust = False,
     overwrite: Overwrite = False,
@@ -36,7 +49,8 @@ def command(
         from monai_ext import segmentation
         from monai_ext.io.tables.predictions import VOLUMES
 
-        done = segmentation.predict(**without(flags, "segmentation", explain=None, tta=1), progress=True)
+        flags = without(flags, "segmentation", explain=None, tta=1, int8_scans=None)
+        done = segmentation.predict(**flags, progress=True)
         did, table, wrote = "Segmented", out / VOLUMES, f"their masks and {out / VOLUMES}"
     else:
         done = classification.predict(**flags, progress=True)
