@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 
 SIZE = 64
-SPLITS = {"train": 960, "val": 240, "test": 600}
+SPLITS = {"train": 960, "val": 240, "test": 2000}
 WIDTHS = (1.0, 5.0)  # A finding's standard deviation in voxels. A network that coarsens too soon loses the smallest.
 GAINS = (0.3, 1.0)  # What it adds at its centre, as a share of the median intensity.
 

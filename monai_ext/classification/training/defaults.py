@@ -20,10 +20,10 @@ _SURVEYED_VOXELS = 20_000
 _MOST_VOXELS = 64**3
 _AIR_IN_HU = -900
 _LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
-_NARROW_LAYER = (8, 2)
-_MOST_VOXELS_FOR_LAYERS = 40**3
 _SMALLEST_TO_HALVE = 6
 _SCANS_SEEN = 32_000
+_LARGE_SCANS_SEEN = 12_000
+_MOST_VOXELS_OF_SMALL_SCANS = 40**3
 
 
 class _Look(NamedTuple):
@@ -56,15 +56,11 @@ def training_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Compo
 
 
 def default_network(channels: int, size: Sequence[int], classes: int) -> Component:
-    """Add layers until the last one sees a few voxels along each axis.
-
-    A large scan is first halved by a narrow layer, because the wide ones would spend most of the run on its fine grid.
-    """
-    layers = (_NARROW_LAYER, *_LAYERS) if math.prod(size) > _MOST_VOXELS_FOR_LAYERS else _LAYERS
+    """Add layers until the last one sees a few voxels along each axis."""
     widths: list[int] = []
     strides: list[int | list[int]] = []
-    while len(widths) < len(layers) or max(size) >= _SMALLEST_TO_HALVE:
-        width, stride = layers[min(len(widths), len(layers) - 1)]
+    while len(widths) < len(_LAYERS) or max(size) >= _SMALLEST_TO_HALVE:
+        width, stride = _LAYERS[min(len(widths), len(_LAYERS) - 1)]
         steps = [stride if length >= _SMALLEST_TO_HALVE else 1 for length in size]
         size = [math.ceil(length / step) for length, step in zip(size, steps, strict=True)]
         widths.append(width)
@@ -80,13 +76,21 @@ def default_network(channels: int, size: Sequence[int], classes: int) -> Compone
     }
 
 
-def completed_training(given: TrainingSettings, labels: Sequence[int], network: Component) -> TrainingSettings:
-    """Fill in the settings that were not given."""
+def completed_training(
+    given: TrainingSettings, labels: Sequence[int], network: Component, size: Sequence[int]
+) -> TrainingSettings:
+    """Fill in the settings that were not given.
+
+    On large scans our network gets fewer epochs, in small batches so that it takes nearly as many steps. That loses
+    less than a cheaper network would, which misses the smallest findings.
+    """
+    is_ours = network["_target_"] == "SmallConvNet"
+    is_brief = is_ours and math.prod(size) > _MOST_VOXELS_OF_SMALL_SCANS
     counts = np.unique(labels, return_counts=True)[1]
     chosen = TrainingSettings(
-        epochs=int(np.clip(round(_SCANS_SEEN / len(labels)), 10, 60)),
-        batch_size=int(np.clip(len(labels) // 16, 8, 16)),
-        learning_rate=3e-3 if network["_target_"] == "SmallConvNet" else 3e-4,
+        epochs=int(np.clip(round((_LARGE_SCANS_SEEN if is_brief else _SCANS_SEEN) / len(labels)), 10, 60)),
+        batch_size=8 if is_brief else int(np.clip(len(labels) // 16, 8, 16)),
+        learning_rate=3e-3 if is_ours else 3e-4,
         weight_decay=0.05,
         balance_classes=bool(counts.max() > 1.5 * counts.min()),
     )

@@ -233,6 +233,6 @@ def _complete(
         preprocessing=preprocessing,
         augmentation=defaults.training_augmentation(size, affine) if given.augmentation is None else given.augmentation,
         handlers=given.handlers or [],
-        training=defaults.completed_training(given.training or TrainingSettings(), counted, network),
+        training=defaults.completed_training(given.training or TrainingSettings(), counted, network, size),
     )
     return full, scans

@@ -17,6 +17,7 @@ from monai_ext.classification.training.fitting import rate_share
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import labelled_samples
 from monai_ext.errors import InputError
+from monai_ext.models.config import TrainingSettings
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, probabilities, write_scan, write_sides
 
 
@@ -206,13 +207,26 @@ def test_default_size_follows_the_anatomy_not_the_storage(tmp_path):
 
 
 @pytest.mark.parametrize("size", [(64, 64, 64), (20, 160, 80), (96, 96, 96)])
-def test_the_default_network_halves_a_large_scan_cheaply_and_sees_every_voxel(size):
+def test_the_default_network_sees_every_voxel_of_a_large_scan(size):
     torch.manual_seed(0)
     section = defaults.default_network(1, size, 2)
     network, image = registry.build(section).eval(), torch.rand(1, 1, *size, requires_grad=True)
-    assert (section["channels"][:2], section["strides"][:2]) == ([8, 16], [2, 2])
     assert max(network.features(image).shape[2:]) < 6
     assert torch.autograd.grad(network(image).sum(), image)[0].count_nonzero() > 0.99 * image.numel()
+
+
+@pytest.mark.parametrize(
+    ("network", "length", "count", "epochs", "batch"),
+    [
+        ("SmallConvNet", 28, 1000, 32, 16),
+        ("SmallConvNet", 64, 1000, 12, 8),
+        ("SmallConvNet", 64, 100, 60, 8),
+        ("DenseNet121", 64, 1000, 32, 16),
+    ],
+)
+def test_only_our_network_on_many_large_scans_gets_a_shorter_run(network, length, count, epochs, batch):
+    chosen = defaults.completed_training(TrainingSettings(), [0, 1] * (count // 2), {"_target_": network}, [length] * 3)
+    assert (chosen.epochs, chosen.batch_size) == (epochs, batch)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 10, 999])
