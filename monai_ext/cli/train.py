@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from monai_ext import classification
+from monai_ext.cli.allocator import keep_freed_memory
 from monai_ext.cli.options import (
     Data,
     Device,
@@ -56,6 +57,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a classifier and write a model folder."""
+    keep_freed_memory()
     done = classification.train(**locals(), progress=True)
     leave_the_rest_to_rank_0()
     figures = done.metrics

@@ -22,7 +22,7 @@ _AIR_IN_HU = -900
 _LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
 _SMALLEST_TO_HALVE = 6
 _SCANS_SEEN = 32_000
-_LARGE_SCANS_SEEN = 12_000
+_LARGE_SCANS_SEEN = 14_000
 _MOST_VOXELS_OF_SMALL_SCANS = 40**3
 
 
@@ -81,7 +81,7 @@ def completed_training(
 ) -> TrainingSettings:
     """Fill in the settings that were not given.
 
-    On large scans our network gets fewer epochs, in small batches so that it takes nearly as many steps. That loses
+    On large scans our network gets fewer epochs, in small batches so that it takes about as many steps. That loses
     less than a cheaper network would, which misses the smallest findings.
     """
     is_ours = network["_target_"] == "SmallConvNet"

@@ -219,7 +219,7 @@ def test_the_default_network_sees_every_voxel_of_a_large_scan(size):
     ("network", "length", "count", "epochs", "batch"),
     [
         ("SmallConvNet", 28, 1000, 32, 16),
-        ("SmallConvNet", 64, 1000, 12, 8),
+        ("SmallConvNet", 64, 1000, 14, 8),
         ("SmallConvNet", 64, 100, 60, 8),
         ("DenseNet121", 64, 1000, 32, 16),
     ],
