@@ -26,6 +26,7 @@ SCANS_PER_CORE = 24
 MOST_ROUNDS = 2
 TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2, "int8": 1e-1}
 INT8_OVER_FP32 = 1.8
+LONG_JOB = 6
 
 
 def write_heads(head_files: Sequence[str] | None, folder: Path, count: int) -> list[str]:
@@ -107,16 +108,30 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
             raise AssertionError(f"the probabilities of {backend} in {precision} differ by {error:.1e}")
         target = 5.5 if precision == "bf16" else 3.5 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1.5
         ratio = slow / seconds
-        judged = verdict(ratio, target) if backend == backends[-1] else ""
-        if precision == "int8":
-            gain = times[ways.index(("openvino", "fp32"))] / seconds
-            judged = f"{gain:.2f}× fp32: {verdict(gain, INT8_OVER_FP32)}"
+        judged = verdict(ratio, target) if backend == backends[-1] and precision != "int8" else ""
         row(f"predict, {backend}, {precision}", f"{len(scans) / seconds:.2f}", f"{ratio:.2f}×", judged, f"{error:.0e}")
     print(f"\n{cores} cores. Every time includes opening the model; OpenVINO's conversion is cached.")
     print(f"A first job of one scan, with any conversion: {'; '.join(notes)}.")
     print(f"The scans' probabilities span {np.ptp(found['tutorial'][:, 0]):.2f}.")
     if len(precisions) == 1:
         print("This CPU has no bf16 instructions, so bf16 is not measured.")
+    if ("openvino", "int8") in ways:
+        many = linked(scans, folder.with_name("many"))
+        long = best_times([ours("openvino", precision, many) for precision in ("fp32", "int8")], 1)
+        print()
+        header("Scans", "OpenVINO fp32 (s)", "int8 (s)", "Ratio", "Target")
+        for count, (exact, rough) in ((len(scans), (times[1], times[-1])), (len(many), long)):
+            gain = exact / rough
+            row(str(count), f"{exact:.1f}", f"{rough:.1f}", f"{gain:.2f}×", verdict(gain, INT8_OVER_FP32))
+
+
+def linked(scans: list[str], folder: Path) -> list[str]:
+    """A longer job of the same files, since int8 takes longer to start."""
+    folder.mkdir()
+    links = [str(folder / f"{number:04}.nii.gz") for number in range(LONG_JOB * len(scans))]
+    for scan, link in zip(LONG_JOB * scans, links, strict=True):
+        os.link(scan, link)
+    return links
 
 
 def run(head_files: Sequence[str] | None, rounds: int) -> None:
@@ -127,7 +142,8 @@ def run(head_files: Sequence[str] | None, rounds: int) -> None:
     torch.set_num_threads(cores)
     try:
         with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
-            scans = write_heads(head_files, Path(folder), SCANS_PER_CORE * cores)
-            compare(Path(folder), scans, cores, min(rounds, MOST_ROUNDS))
+            (heads := Path(folder, "heads")).mkdir()
+            scans = write_heads(head_files, heads, SCANS_PER_CORE * cores)
+            compare(heads, scans, cores, min(rounds, MOST_ROUNDS))
     finally:
         torch.set_num_threads(before)

@@ -21,5 +21,9 @@ def quantise(converted: Any, batches: Sequence[torch.Tensor]) -> Any:
     """Each layer's 256 levels are spread over the values that these batches give it."""
     os.environ["NNCF_CI"] = "1"  # NNCF then reports its use to no one.
     nncf = import_module("nncf")
+    # By default a range ends at the scans' mean maximum, which clips the very peaks that a max pooling looks for.
+    whole_range = import_module("nncf.quantization.range_estimator").RangeEstimatorParametersSet.MINMAX
+    settings = nncf.AdvancedQuantizationParameters(activations_range_estimator_params=whole_range)
+    scans = nncf.Dataset([batch.numpy() for batch in batches])
     with redirect_stdout(io.StringIO()):  # Its progress bars have no switch.
-        return nncf.quantize(converted, nncf.Dataset([batch.numpy() for batch in batches]), subset_size=len(batches))
+        return nncf.quantize(converted, scans, subset_size=len(batches), advanced_parameters=settings)
