@@ -2,9 +2,6 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-# Telemetry of 2025 ignores our opt-out, and 2026.5.1 is the one that is tested.
-OPENVINO = ["openvino>=2026.5", "openvino-telemetry>=2026.5.1"]
-
 setup(
     name="monai-ext",
     version="0.1.0",
@@ -61,9 +58,9 @@ setup(
             *("pytest", "pytest-cov", "pytest-xdist", "ruff", "scikit-image", "types-PyYAML"),
         ],
         "docs": ["furo", "lightning>=2.4", "myst-parser>=5", "nilearn>=0.11.1", "Sphinx>=9"],
-        "int8": ["nncf>=3.4", *OPENVINO],
         "lightning": ["lightning>=2.4"],
-        "openvino": OPENVINO,
+        # Telemetry of 2025 ignores our opt-out, and 2026.5.1 is the one that is tested.
+        "openvino": ["openvino>=2026.5", "openvino-telemetry>=2026.5.1"],
     },
     entry_points={
         "console_scripts": ["monai-ext = monai_ext.cli:main"],

@@ -27,7 +27,7 @@ SECTIONS = {
     "handlers": "what logging costs a training loop",
     "viewer": "the Volumes tab (needs Chromium)",
     "loading": "LoadImaged against MONAI's",
-    "training": "train with no config, against an earlier release (needs a clone, and 35 minutes on two cores)",
+    "training": "train with no config, against an earlier release (needs a clone, and half an hour on two cores)",
     "prediction": "scans per second against the loop of MONAI's tutorial",
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }

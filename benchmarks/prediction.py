@@ -18,15 +18,11 @@ from monai.transforms import Compose, EnsureChannelFirst, Resize, ScaleIntensity
 
 from benchmarks.harness import best_times, header, row, verdict
 from monai_ext.classification import pack, predict
-from monai_ext.models.backends.quantisation import has_int8
 from monai_ext.models.hardware import has_bf16
 
 CONFIG = Path(__file__).parents[1] / "examples" / "classification_3d" / "densenet121.yaml"
 SCANS_PER_CORE = 24
 MOST_ROUNDS = 2
-TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2, "int8": 1e-1}
-INT8_OVER_FP32 = 1.8
-LONG_JOB = 6
 
 
 def write_heads(head_files: Sequence[str] | None, folder: Path, count: int) -> list[str]:
@@ -82,8 +78,9 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
 
     def ours(backend: str, precision: str, inputs: list[str] = scans) -> Callable[[], None]:
         def run() -> None:
-            way = {"backend": backend, "precision": precision, "int8_scans": folder if precision == "int8" else None}
-            done = predict(model, inputs, folder / "p.csv", device="cpu", overwrite=True, **way)
+            done = predict(
+                model, inputs, folder / "p.csv", device="cpu", backend=backend, precision=precision, overwrite=True
+            )
             with done.out.open(encoding="utf-8", newline="") as file:
                 found[f"{backend}, {precision}"] = np.array([cells[2:4] for cells in csv.reader(file)][1:], float)
 
@@ -92,7 +89,6 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     precisions = ["fp32", "bf16"] if has_bf16(torch.device("cpu")) else ["fp32"]
     backends = ["torch", "openvino"] if find_spec("openvino") else ["torch"]
     ways = [(backend, precision) for precision in precisions for backend in backends]
-    ways += [("openvino", "int8")] if has_int8() and find_spec("nncf") else []
     notes = []
     for way in ways:
         start = time.perf_counter()
@@ -104,34 +100,17 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     row(f"MONAI's tutorial, {workers} worker(s), the best of {counts}", f"{len(scans) / slow:.2f}", "", "", "")
     for (backend, precision), seconds in zip(ways, times, strict=True):
         error = np.abs(found[f"{backend}, {precision}"] - found["tutorial"]).max()
-        if error > TOLERANCES[precision]:
+        if error > (1e-4 if precision == "fp32" else 1e-2):
             raise AssertionError(f"the probabilities of {backend} in {precision} differ by {error:.1e}")
         target = 5.5 if precision == "bf16" else 3.5 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1.5
         ratio = slow / seconds
-        judged = verdict(ratio, target) if backend == backends[-1] and precision != "int8" else ""
+        judged = verdict(ratio, target) if backend == backends[-1] else ""
         row(f"predict, {backend}, {precision}", f"{len(scans) / seconds:.2f}", f"{ratio:.2f}×", judged, f"{error:.0e}")
     print(f"\n{cores} cores. Every time includes opening the model; OpenVINO's conversion is cached.")
     print(f"A first job of one scan, with any conversion: {'; '.join(notes)}.")
     print(f"The scans' probabilities span {np.ptp(found['tutorial'][:, 0]):.2f}.")
     if len(precisions) == 1:
         print("This CPU has no bf16 instructions, so bf16 is not measured.")
-    if ("openvino", "int8") in ways:
-        many = linked(scans, folder.with_name("many"))
-        long = best_times([ours("openvino", precision, many) for precision in ("fp32", "int8")], 1)
-        print()
-        header("Scans", "OpenVINO fp32 (s)", "int8 (s)", "Ratio", "Target")
-        for count, (exact, rough) in ((len(scans), (times[1], times[-1])), (len(many), long)):
-            gain = exact / rough
-            row(str(count), f"{exact:.1f}", f"{rough:.1f}", f"{gain:.2f}×", verdict(gain, INT8_OVER_FP32))
-
-
-def linked(scans: list[str], folder: Path) -> list[str]:
-    """A longer job of the same files, since int8 takes longer to start."""
-    folder.mkdir()
-    links = [str(folder / f"{number:04}.nii.gz") for number in range(LONG_JOB * len(scans))]
-    for scan, link in zip(LONG_JOB * scans, links, strict=True):
-        os.link(scan, link)
-    return links
 
 
 def run(head_files: Sequence[str] | None, rounds: int) -> None:
@@ -142,8 +121,7 @@ def run(head_files: Sequence[str] | None, rounds: int) -> None:
     torch.set_num_threads(cores)
     try:
         with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
-            (heads := Path(folder, "heads")).mkdir()
-            scans = write_heads(head_files, heads, SCANS_PER_CORE * cores)
-            compare(heads, scans, cores, min(rounds, MOST_ROUNDS))
+            scans = write_heads(head_files, Path(folder), SCANS_PER_CORE * cores)
+            compare(Path(folder), scans, cores, min(rounds, MOST_ROUNDS))
     finally:
         torch.set_num_threads(before)

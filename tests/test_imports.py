@@ -37,7 +37,7 @@ LAYERS = [
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts.split()}
 LIGHT = {"kernels", "viewer"}  # These import neither torch nor MONAI.
-EXTRAS = {"IPython", "nilearn", "nncf", "openvino", "pandas"}
+EXTRAS = {"IPython", "nilearn", "openvino", "pandas"}
 NAMED_TUPLES = {"_replace", "_asdict"}
 # Other libraries' private names that we use for want of a public way.
 BORROWED = {

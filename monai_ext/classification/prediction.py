@@ -8,7 +8,6 @@ from pathlib import Path
 from monai_ext import distributed
 from monai_ext.checks import at_least, check_not_file, check_outside
 from monai_ext.classification.explain.gradcam import check_traceable
-from monai_ext.classification.int8 import hardware_for, in_int8
 from monai_ext.classification.scoring import warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
@@ -16,7 +15,9 @@ from monai_ext.io.locks import file_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
+from monai_ext.models.backends.choice import check_backend
 from monai_ext.models.folder import open_model
+from monai_ext.models.hardware import Hardware
 
 
 def predict(
@@ -30,7 +31,6 @@ def predict(
     tta: int = 1,
     device: str = "auto",
     precision: str = "fp32",
-    int8_scans: str | PathLike[str] | None = None,
     backend: str = "auto",
     trust: bool = False,
     overwrite: bool = False,
@@ -49,8 +49,7 @@ def predict(
         explain: a folder for each scan's Grad-CAM map and its picture.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
-        precision: ``fp32``, or ``bf16`` or ``int8`` where the hardware has it.
-        int8_scans: for ``int8``, a folder, table or MedMNIST file of scans to calibrate on, such as the training scans.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
         overwrite: start anew, and replace whatever file is at ``out``.
@@ -69,8 +68,8 @@ def predict(
         >>> done.failures
         ()
     """
-    tta = at_least("tta", tta, 1)
-    hardware, precision = hardware_for(device, precision, backend, int8_scans)
+    hardware, tta = Hardware.choose(device, precision), at_least("tta", tta, 1)
+    check_backend(backend, hardware)
     distributed.join(hardware.device)
     inputs = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     maps = None if explain is None else Path(explain)
@@ -84,8 +83,7 @@ def predict(
         if maps:
             check_traceable(opened.preprocessing)
         distributed.check_alike("model or settings", maps)
-        int8 = in_int8(opened, int8_scans, image_column, scans) if precision == "int8" else None
-        task = Classifying(opened, precision=precision, backend=backend, tta=tta, int8=int8, maps=maps)
+        task = Classifying(opened, precision=precision, backend=backend, tta=tta, maps=maps)
         job = open_job(task, samples, Path(out), overwrite=overwrite)
         if distributed.rank() == 0:
             warn_of_default_tta(opened, tta)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from monai.data import MetaTensor
 
 from monai_ext.classification.explain.maps import stem_for, write_explanation, written_map
-from monai_ext.classification.int8 import Int8
 from monai_ext.classification.scoring import Scores, logits_of, score
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.tables.cells import as_text_cell
@@ -41,13 +40,10 @@ class Classifying:
         precision: str,
         backend: str,
         tta: int,
-        int8: Int8 | None = None,
         maps: Path | None = None,
         identifies: bool = False,
     ) -> None:
         self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision, "tta": tta}
-        if int8:
-            self.settings = {**self.settings, "int8 scans": int8.scans}
         if model.decision.threshold is not None:  # Evaluation may have set it.
             self.settings = {
                 **self.settings,
@@ -56,12 +52,11 @@ class Classifying:
         self._identifies = identifies
         self.columns = _Columns(model.classes, maps)
         self.pool = Pool(model, usable_cores())
-        self.pool.conversion = int8.conversion if int8 else None
         self._backend, self._tta, self._maps = backend, tta, maps
 
     def start(self, trials: Iterable[_Prepared], count: int, threads: int) -> None:
         model, images = self.pool.model, (trial.image.as_tensor() for trial in trials)
-        self.pool.conversion = self.pool.conversion or conversion_for(
+        self.pool.conversion = conversion_for(
             model,
             lambda batch, run: logits_of(model, batch, "", run),
             images,

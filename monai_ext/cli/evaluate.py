@@ -11,12 +11,11 @@ from monai_ext.cli.options import (
     Device,
     GroupColumn,
     ImageColumn,
-    Int8Scans,
     LabelColumn,
     Overwrite,
     PositiveClass,
+    Precision,
     Scans,
-    ScoringPrecision,
     SplitColumn,
     TestData,
     Trust,
@@ -46,8 +45,7 @@ def command(
     split_column: SplitColumn = None,
     scans: Scans = None,
     device: Device = "auto",
-    precision: ScoringPrecision = "fp32",
-    int8_scans: Int8Scans = None,
+    precision: Precision = "fp32",
     backend: Backend = "auto",
     trust: Trust = False,
     overwrite: Overwrite = False,
@@ -60,8 +58,9 @@ def command(
     if is_segmenter(model) or is_folder_of_masks(model):
         from monai_ext import segmentation
 
-        flags = without(flags, "segmentation", tta=1, positive_class=None, threshold=None, int8_scans=None)
-        flags["classes"] = classes and classes.split(",")
+        flags = without(flags, "segmentation", tta=1, positive_class=None, threshold=None) | {
+            "classes": classes and classes.split(",")
+        }
         done, table = segmentation.evaluate(**flags, progress=True), out / CASES
     else:
         flags = without(flags, "classification", tolerance=2, classes=None)

@@ -27,12 +27,6 @@ GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's
 Scans = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a table's scans, if not its own.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where there is any.")]
 Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in fp32 on hardware that lacks it.")]
-ScoringPrecision = Annotated[
-    Literal["fp32", "bf16", "int8"], typer.Option(help="bf16 and int8 run in fp32 on hardware that lacks them.")
-]
-Int8Scans = Annotated[
-    Path | None, typer.Option(metavar="INPUT", help="For int8, scans to calibrate on, such as the training scans.")
-]
 Backend = Annotated[
     Literal["auto", "torch", "openvino"], typer.Option(help="auto takes OpenVINO if it is installed and saves time.")
 ]

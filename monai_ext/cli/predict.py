@@ -6,19 +6,7 @@ from typing import Annotated
 import typer
 
 from monai_ext import classification
-from monai_ext.cli.options import (
-    Backend,
-    Device,
-    ImageColumn,
-    Int8Scans,
-    Model,
-    Overwrite,
-    Scans,
-    ScoringPrecision,
-    Trust,
-    Tta,
-    without,
-)
+from monai_ext.cli.options import Backend, Device, ImageColumn, Model, Overwrite, Precision, Scans, Trust, Tta, without
 from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran
 
 
@@ -35,8 +23,7 @@ def command(
     image_column: ImageColumn = None,
     scans: Scans = None,
     device: Device = "auto",
-    precision: ScoringPrecision = "fp32",
-    int8_scans: Int8Scans = None,
+    precision: Precision = "fp32",
     backend: Backend = "auto",
     trust: Trust = False,
     overwrite: Overwrite = False,
@@ -49,8 +36,7 @@ def command(
         from monai_ext import segmentation
         from monai_ext.io.tables.predictions import VOLUMES
 
-        flags = without(flags, "segmentation", explain=None, tta=1, int8_scans=None)
-        done = segmentation.predict(**flags, progress=True)
+        done = segmentation.predict(**without(flags, "segmentation", explain=None, tta=1), progress=True)
         did, table, wrote = "Segmented", out / VOLUMES, f"their masks and {out / VOLUMES}"
     else:
         done = classification.predict(**flags, progress=True)

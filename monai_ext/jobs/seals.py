@@ -25,12 +25,12 @@ def files_of(source: Path | np.ndarray, behind: Mapping[Path, list[Path]]) -> li
 
 def seal_of(files: Sequence[Path]) -> Seal:
     """Take it before the scan is read, so that a change while it is being read shows too."""
-    return _status(files), content_digest(files)
+    return _status(files), _content(files)
 
 
 def is_unbroken(seal: Seal, files: Sequence[Path]) -> bool:
     """Only files whose status has changed are read. A fresh copy of the same scan keeps its result."""
-    return seal[0] == _status(files) or seal[1] == content_digest(files)
+    return seal[0] == _status(files) or seal[1] == _content(files)
 
 
 def _status(files: Sequence[Path]) -> str:
@@ -38,7 +38,7 @@ def _status(files: Sequence[Path]) -> str:
     return hashlib.sha256(ascii(found).encode()).hexdigest()[:16]
 
 
-def content_digest(files: Sequence[Path]) -> str:
+def _content(files: Sequence[Path]) -> str:
     whole = hashlib.sha256()
     for path in filter(os.path.isfile, files):
         try:

@@ -41,7 +41,6 @@ def test_the_oldest_set_is_the_floors():
     assert {name: Version(floors[name]) for name in oldest} == {name: Version(pin) for name, pin in oldest.items()}
     assert floors.keys() - oldest.keys() == {
         "torch",
-        "nncf",
         "openvino",
         "openvino-telemetry",
         *("batchgeneratorsv2", "torchio", "myst-parser", "Sphinx"),

@@ -44,8 +44,8 @@ def _own_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def conversions(monkeypatch):
-    shapes, convert = [], conversion.convert
-    monkeypatch.setattr(conversion, "convert", lambda *given: shapes.append(given[1]) or convert(*given))
+    shapes, convert = [], conversion._convert
+    monkeypatch.setattr(conversion, "_convert", lambda *given: shapes.append(given[1]) or convert(*given))
     return shapes
 
 
@@ -155,7 +155,7 @@ def test_choice_of_device(monkeypatch, name, gpus, local_rank, expected):
     [
         ({"device": "gpu"}, "device must be auto, cpu, cuda"),
         ({"device": "cuda:99"}, "there is no device cuda:99"),
-        ({"precision": "fp16"}, "precision must be one of fp32, bf16, int8, not 'fp16'"),
+        ({"precision": "fp16"}, "precision must be one of fp32, bf16, not 'fp16'"),
         ({"backend": "onnx"}, "backend must be one of"),
         ({"tta": 0}, "tta must be a whole number of at least 1, not 0"),
     ],

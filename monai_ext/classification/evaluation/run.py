@@ -14,7 +14,6 @@ from monai_ext.checks import at_least
 from monai_ext.classification.evaluation.leaks import leaks_in
 from monai_ext.classification.evaluation.report import LABELLED, write_report
 from monai_ext.classification.evaluation.scores import figures_of
-from monai_ext.classification.int8 import hardware_for, in_int8
 from monai_ext.classification.scoring import Scores, warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.labels import class_numbers
@@ -26,9 +25,11 @@ from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.reports import check_replaceable, remove_summary
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
+from monai_ext.models.backends.choice import check_backend
 from monai_ext.models.config import read_config
 from monai_ext.models.decision import Decision
 from monai_ext.models.folder import open_model
+from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
 
@@ -51,7 +52,6 @@ def evaluate(
     tta: int = 1,
     device: str = "auto",
     precision: str = "fp32",
-    int8_scans: str | PathLike[str] | None = None,
     backend: str = "auto",
     trust: bool = False,
     overwrite: bool = False,
@@ -76,8 +76,7 @@ def evaluate(
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         tta: average this many passes: the scan itself, and seeded augmentations of it.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
-        precision: ``fp32``, or ``bf16`` or ``int8`` where the hardware has it.
-        int8_scans: for ``int8``, a folder, table or MedMNIST file of scans to calibrate on, such as the training scans.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
         overwrite: start anew, and replace whatever files have those names.
@@ -99,8 +98,8 @@ def evaluate(
         >>> (done.out / "report.html").is_file()
         True
     """
-    folder, tta = Path(out), at_least("tta", tta, 1)
-    hardware, precision = hardware_for(device, precision, backend, int8_scans)
+    folder, hardware, tta = Path(out), Hardware.choose(device, precision), at_least("tta", tta, 1)
+    check_backend(backend, hardware)
     distributed.join(hardware.device)
     with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / TABLE)):
         opened = open_model(model, trust=trust, hardware=hardware)
@@ -113,8 +112,7 @@ def evaluate(
         warn_if_none_exists(samples)
         numbers = class_numbers(samples, opened.classes)
         distributed.on_first(lambda: check_replaceable(folder, overwrite))
-        int8 = in_int8(opened, int8_scans, image_column, scans) if precision == "int8" else None
-        task = Classifying(opened, precision=precision, backend=backend, tta=tta, int8=int8, identifies=True)
+        task = Classifying(opened, precision=precision, backend=backend, tta=tta, identifies=True)
         job = open_job(task, samples, folder / TABLE, overwrite=overwrite)
         remove_summary(folder, LABELLED)
         if distributed.rank() == 0:
@@ -124,7 +122,6 @@ def evaluate(
         scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
         facts = {"Model": model, "Fingerprint": opened.digest[:16], "Data": f"{data}, {described(split)}"}
         facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
-        facts |= {"Precision": "int8"} if int8 else {}
         return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, split, facts))
 
 

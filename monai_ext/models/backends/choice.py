@@ -27,7 +27,7 @@ def check_backend(backend: str, hardware: Hardware) -> None:
         return
     if hardware.device.type != "cpu":
         raise InputError("the openvino back end runs on the CPU; pass --device cpu")
-    if not is_installed("openvino"):
+    if not _has_openvino():
         raise InputError("the openvino back end is not installed; run: pip install openvino")
 
 
@@ -46,7 +46,7 @@ def conversion_for(
     ``forward`` runs a batch through what it is given, and refuses an output that is of no use to the task.
     ``streams`` images share the ``threads`` at a time, by default one each.
     """
-    if backend == "torch" or model.hardware.device.type != "cpu" or not is_installed("openvino"):
+    if backend == "torch" or model.hardware.device.type != "cpu" or not _has_openvino():
         return None
     demanded = backend == "openvino"
     outputs: list[torch.Tensor] = []
@@ -81,6 +81,6 @@ def conversion_for(
     return conversion
 
 
-def is_installed(package: str) -> bool:
+def _has_openvino() -> bool:
     """Python would also find a folder of that name in the working directory."""
-    return bool(find_spec(package)) and any(distributions(name=package))
+    return bool(find_spec("openvino")) and any(distributions(name="openvino"))

@@ -6,7 +6,6 @@ import hashlib
 import os
 import tempfile
 import warnings
-from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -41,15 +40,12 @@ class Conversion:
 
     def start(self, network: nn.Module, images: torch.Tensor, expected: torch.Tensor) -> None:
         """Take the cached conversion or make one, and raise unless its output for the images is the expected one."""
-        parts = self.read()
+        parts = self._read()
         if parts and self._agrees(parts, images, expected):
             return
-        parts = convert(network, self.shape)
+        parts = _convert(network, self.shape)
         if not self._agrees(parts, images, expected):
             raise ArithmeticError(f"its results differ from torch's by more than {_TOLERANCES[self._precision]:g}")
-        self.keep(parts)
-
-    def keep(self, parts: list[bytes]) -> None:
         try:
             write_files(self._folder, {**dict(zip(_PARTS, parts, strict=True)), _CHECKSUM: _checksum(parts)})
         except OSError as error:
@@ -60,14 +56,14 @@ class Conversion:
         request = self._compiled.create_infer_request()
         return lambda images: torch.from_numpy(request.infer([images.numpy()], share_inputs=True)[0])
 
-    def read(self) -> list[bytes] | None:
+    def _read(self) -> list[bytes] | None:
         try:
             *parts, checksum = ((self._folder / name).read_bytes() for name in (*_PARTS, _CHECKSUM))
         except OSError:
             return None
         return parts if _checksum(parts) == checksum else None
 
-    def compile(self, parts: list[bytes]) -> None:
+    def _agrees(self, parts: list[bytes], images: torch.Tensor, expected: torch.Tensor) -> bool:
         core = _core()
         settings = {
             "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # Unasked, it takes bf16 where it can.
@@ -77,16 +73,12 @@ class Conversion:
             "ENABLE_HYPER_THREADING": True,
         }
         self._compiled = core.compile_model(core.read_model(*parts), "CPU", settings)
-
-    def _agrees(self, parts: list[bytes], images: torch.Tensor, expected: torch.Tensor) -> bool:
-        self.compile(parts)
         # Logits, because the probabilities of a confident network would hide nearly any fault.
         allowed = _TOLERANCES[self._precision] * max(2.0, float(expected.abs().max()))
         return bool((self.request()(images) - expected).abs().max() <= allowed)
 
 
-def convert(network: nn.Module, shape: torch.Size, rework: Callable[[Any], Any] | None = None) -> list[bytes]:
-    """Return the parts of OpenVINO's model, or of what ``rework`` makes of it."""
+def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
     openvino = _openvino()
     # Traced on noise and checked on a scan, so that a branch which depends on the values has a chance to show.
     noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
@@ -94,7 +86,7 @@ def convert(network: nn.Module, shape: torch.Size, rework: Callable[[Any], Any] 
         warnings.simplefilter("ignore")
         traced = torch.jit.trace(copy.deepcopy(network), noise, check_trace=False)
         converted = openvino.convert_model(traced, example_input=noise, input=[list(shape)])
-        openvino.save_model(rework(converted) if rework else converted, Path(folder, _PARTS[0]), compress_to_fp16=False)
+        openvino.save_model(converted, Path(folder, _PARTS[0]), compress_to_fp16=False)
         return [Path(folder, name).read_bytes() for name in _PARTS]
 
 
