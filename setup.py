@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="monai-ext",
-    version="0.1.0",
+    version="0.2.0",
     description="Fast training pipelines, truthful TensorBoard handlers, and 3D classification and segmentation",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -25,13 +25,18 @@ class Sample:
     masks: tuple[Path, ...] = ()
     """Its true mask, and perhaps one that another tool has predicted."""
 
+    def places(self) -> list[str]:
+        """Where each channel's file really is, behind any link."""
+        first = os.path.realpath(self.source) if isinstance(self.source, Path) else self.name
+        return [first, *map(os.path.realpath, self.channels)]
+
     def identity(self) -> str:
-        """What is equal for two rows that name one scan."""
-        return os.path.realpath(self.source) if isinstance(self.source, Path) else self.name
+        """What is equal for two rows that name the same file for every channel."""
+        return "\0".join(self.places())
 
     def unit(self) -> str:
-        """What moves between splits, or is drawn in a resample, as one: the group, or else the scan."""
-        return self.group_key() or self.identity()
+        """What moves between splits, or is drawn in a resample, as one: the group, or else the first file."""
+        return self.group_key() or self.places()[0]
 
     def group_key(self) -> str | None:
         """``P07`` and ``p07`` are one patient, as are ``007``, ``7`` and ``7.0``, which spreadsheets make of it."""

@@ -7,7 +7,7 @@ import torch
 
 from monai_ext.errors import InputError
 from monai_ext.metrics.probabilities import probabilities_of
-from monai_ext.models.config import Calibration, ModelConfig
+from monai_ext.models.config import Calibration, ModelConfig, read_config
 
 
 class Decision(NamedTuple):
@@ -32,6 +32,17 @@ class Decision(NamedTuple):
             raise InputError(f"calibration has {len(config.calibration.shifts)} shift(s) for {len(classes)} classes")
         positive = None if len(classes) != 2 else 1 if name is None else found[0]
         return cls(classes, positive, positive is not None and name is None, config.threshold, config.calibration)
+
+    @classmethod
+    def overridden(cls, config: ModelConfig, positive_class: str | None, threshold: float | None) -> "Decision":
+        """A model's decision with what `evaluate` was given in place of its own."""
+        given = {"classes": config.classes, "positive_class": positive_class or config.positive_class}
+        own = cls.of(config)
+        decision = cls.of(read_config(given | {"threshold": threshold}))._replace(calibration=own.calibration)
+        if threshold is None and own.threshold is not None:  # The same border, whichever side of it is positive.
+            same = own.threshold if decision.positive == own.positive else 1 - own.threshold
+            return decision._replace(threshold=same)
+        return decision
 
     @property
     def positive_class(self) -> str | None:

@@ -26,11 +26,9 @@ from monai_ext.jobs.reports import check_replaceable, remove_summary
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
 from monai_ext.models.backends.choice import check_backend
-from monai_ext.models.config import read_config
 from monai_ext.models.decision import Decision
 from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
-from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
 
 _FORMAT = 1
@@ -103,7 +101,7 @@ def evaluate(
     distributed.join(hardware.device)
     with distributed.held_by_first(folder_lock(folder)), distributed.held_by_first(file_lock(folder / TABLE)):
         opened = open_model(model, trust=trust, hardware=hardware)
-        opened.decision = _overridden(opened, positive_class, threshold)
+        opened.decision = Decision.overridden(opened.config, positive_class, threshold)
         layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column}
         samples = labelled_samples(
             data, splits_named(split), image_column=opened.columns(image_column), scans=scans, **layout
@@ -123,16 +121,6 @@ def evaluate(
         facts = {"Model": model, "Fingerprint": opened.digest[:16], "Data": f"{data}, {described(split)}"}
         facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
         return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, split, facts))
-
-
-def _overridden(model: ScanModel, positive_class: str | None, threshold: float | None) -> Decision:
-    given = {"classes": model.classes, "positive_class": positive_class or model.config.positive_class}
-    own = model.decision
-    decision = Decision.of(read_config(given | {"threshold": threshold}))._replace(calibration=own.calibration)
-    if threshold is None and own.threshold is not None:  # The same border, whichever side of it counts as positive.
-        same = own.threshold if decision.positive == own.positive else 1 - own.threshold
-        return decision._replace(threshold=same)
-    return decision
 
 
 def _summarise(
