@@ -17,10 +17,10 @@ from monai.transforms.utils import reset_ops_id
 
 from monai_ext._monai.datasets import DISK_HOOKS, PersistentHooks
 from monai_ext.data._cache import entry
-from monai_ext.data._cache.fingerprint import fingerprint
 from monai_ext.data._cache.kept import Kept
 from monai_ext.data._cache.split import Span, leaves, run_spans, split
 from monai_ext.data._cache.stamps import stamps_of
+from monai_ext.data.fingerprint import Inspection
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms.deferred.deferring import overrides
 from monai_ext.transforms.deferred.volume import Volume
@@ -125,7 +125,7 @@ class _Ledger:
         steps = list(leaves(fixed))
         if self._steps is None or list(map(id, steps)) != list(map(id, self._steps)):
             chains = [(s.compose.transforms[s.start : s.end], s.lazy, _settings(s.compose)) for s in fixed]
-            self._digest, self._steps = fingerprint([entry.FORMAT, chains]), steps
+            self._digest, self._steps = Inspection([entry.FORMAT, chains]).digest, steps
         return self._digest
 
     def verify(self, found: entry.Entry, index: int) -> None:
