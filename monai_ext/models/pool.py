@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from monai.data import MetaTensor
@@ -17,6 +17,12 @@ from monai_ext.models.pipeline import Pipeline
 
 _CUDA_TURN = threading.Semaphore()  # cuDNN's settings belong to the whole process.
 _BUILDING = threading.Lock()
+_Owner = TypeVar("_Owner")
+
+
+def sharing_weights(owner: _Owner, network: torch.nn.Module) -> _Owner:
+    """A deep copy of a network, or of what holds it, with the same weights in memory."""
+    return copy.deepcopy(owner, {id(tensor): tensor for tensor in network.state_dict(keep_vars=True).values()})
 
 
 class Kit:
@@ -50,8 +56,7 @@ class Pool:
         try:
             kit = self._idle.pop()
         except IndexError:
-            shared = {id(tensor): tensor for tensor in self.model.network.state_dict(keep_vars=True).values()}
-            kit = Kit(copy.deepcopy(self.model, shared))
+            kit = Kit(sharing_weights(self.model, self.model.network))
         try:
             yield kit
         finally:

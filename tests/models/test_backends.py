@@ -19,10 +19,13 @@ needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="the openv
 
 
 class Branching(SmallConvNet):
-    """Tracing keeps only the branch that the noise takes."""
-
     def forward(self, images):
-        return super().forward(images) + (0 if images.max() < 1 else 5)
+        return super().forward(images) + torch.tensor([-9.0, 9.0]) * (1 if images.max() > 15 else -1)
+
+
+class OtherWhenTraced(SmallConvNet):
+    def forward(self, images):
+        return super().forward(images) + 5 * torch.jit.is_tracing()
 
 
 def wide_network():
@@ -88,12 +91,26 @@ def test_auto_converts_only_when_it_pays_and_other_shapes_stay_on_torch(tmp_path
 
 @needs_openvino
 def test_a_conversion_that_disagrees_is_not_used(tmp_path, sides, monkeypatch):
-    model = packed(tmp_path, Branching)
+    model = packed(tmp_path, OtherWhenTraced)
     with pytest.raises(InputError, match=r"differ from torch's by more than 0\.0001; pass --backend torch"):
         predict(model, sides, tmp_path / "p.csv", device="cpu", backend="openvino", trust=True)
     monkeypatch.setattr(choice, "_SECONDS_TO_CONVERT", 0)
     with pytest.warns(UserWarning, match="running on torch"):
         assert predict(model, sides, tmp_path / "p.csv", device="cpu", trust=True).backend == "torch"
+
+
+@needs_openvino
+def test_a_network_that_branches_on_values_runs_on_torch(tmp_path, monkeypatch):
+    """The first scan takes the same branch as the noise that is traced, so comparing outputs shows nothing."""
+    model = edited(packed(tmp_path, Branching), tmp_path, preprocessing=PREPROCESSING[:1])
+    ramp = np.linspace(0, 1, 512).reshape(8, 8, 8)
+    scans = [write_scan(tmp_path / f"{n}.nii", ramp * top) for n, top in enumerate((10, 20, 10, 20))]
+    with pytest.raises(InputError, match=r"reads values of the image.*pass --backend torch"):
+        predict(model, scans, tmp_path / "p.csv", device="cpu", backend="openvino", trust=True)
+    monkeypatch.setattr(choice, "_SECONDS_TO_CONVERT", 0)
+    with pytest.warns(UserWarning, match="running on torch"):
+        done = predict(model, scans, tmp_path / "p.csv", device="cpu", trust=True)
+    assert (done.backend, probabilities(done.out).argmax(1).tolist()) == ("torch", [0, 1, 0, 1])
 
 
 def test_without_openvino(tmp_path, model, sides, monkeypatch):

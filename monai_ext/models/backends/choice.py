@@ -16,6 +16,7 @@ from monai_ext.inferers.stitching import parts_of
 from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import Run, ScanModel
+from monai_ext.models.pool import sharing_weights
 
 _SHARE_SAVED = 0.3
 _SECONDS_TO_CONVERT = 6.0
@@ -49,29 +50,30 @@ def conversion_for(
     if backend == "torch" or model.hardware.device.type != "cpu" or not _has_openvino():
         return None
     demanded = backend == "openvino"
-    outputs: list[torch.Tensor] = []
+    outputs: list[tuple[torch.Tensor, float]] = []
 
     def keep_output(images: torch.Tensor) -> torch.Tensor:
+        network = sharing_weights(model.network, model.network)  # The trial must leave no state in the model.
+        start = time.thread_time()  # This thread's own, so that a busy machine does not change the choice.
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            outputs.append(model.network(images.clone()))
-        return outputs[-1]
+            outputs.append((network(images.clone()), time.thread_time() - start))
+        return outputs[-1][0]
 
     for image in trials:
-        start = time.thread_time()  # This thread's own, so that a busy machine does not change the choice.
         try:
             forward(image[None], keep_output)
         except ScanError:
             continue
-        seconds = time.thread_time() - start
         break
     else:
         return None
+    output, seconds = outputs[-1]
     conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads, streams)
     cost = _SECONDS_TO_LOAD if conversion.cached else _SECONDS_TO_CONVERT
     if not demanded and _SHARE_SAVED * seconds * passes / threads < cost:
         return None
     try:
-        conversion.start(model.network, image[None], parts_of(outputs[-1])[0])
+        conversion.start(model.network, image[None], parts_of(output)[0])
     except Exception as error:  # Tracing and converting raise many kinds.
         cause = f"OpenVINO cannot run this network: {one_line(error)}"
         if demanded:

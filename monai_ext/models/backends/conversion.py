@@ -1,6 +1,5 @@
 """A network converted for OpenVINO, kept in the user's cache and believed only while it agrees with torch."""
 
-import copy
 import functools
 import hashlib
 import os
@@ -15,6 +14,7 @@ import torch
 from torch import nn
 
 from monai_ext.io.atomic import write_files
+from monai_ext.models.backends.tracing import traced
 
 _TOLERANCES = {"fp32": 1e-4, "bf16": 1e-2}
 _CHECKSUM = "sha256"
@@ -29,7 +29,7 @@ class Conversion:
         self._precision = precision
         self._threads, self._streams = threads, streams or threads
         self._compiled: Any = None
-        recipe = [digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
+        recipe = ["one path", digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
         # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
         root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         self._folder = root / "monai_ext" / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
@@ -80,12 +80,11 @@ class Conversion:
 
 def _convert(network: nn.Module, shape: torch.Size) -> list[bytes]:
     openvino = _openvino()
-    # Traced on noise and checked on a scan, so that a branch which depends on the values has a chance to show.
+    # Traced on noise and checked on a scan, so that the cache holds nothing of a patient's.
     noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad(), warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.simplefilter("ignore")
-        traced = torch.jit.trace(copy.deepcopy(network), noise, check_trace=False)
-        converted = openvino.convert_model(traced, example_input=noise, input=[list(shape)])
+        converted = openvino.convert_model(traced(network, noise), example_input=noise, input=[list(shape)])
         openvino.save_model(converted, Path(folder, _PARTS[0]), compress_to_fp16=False)
         return [Path(folder, name).read_bytes() for name in _PARTS]
 
