@@ -23,6 +23,15 @@ class Branching(SmallConvNet):
         return super().forward(images) + torch.tensor([-9.0, 9.0]) * (1 if images.max() > 15 else -1)
 
 
+def scaled(images):
+    return images
+
+
+class Edited(SmallConvNet):
+    def forward(self, images):
+        return super().forward(scaled(images))
+
+
 class OtherWhenTraced(SmallConvNet):
     def forward(self, images):
         return super().forward(images) + 5 * torch.jit.is_tracing()
@@ -111,6 +120,17 @@ def test_a_network_that_branches_on_values_runs_on_torch(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="running on torch"):
         done = predict(model, scans, tmp_path / "p.csv", device="cpu", trust=True)
     assert (done.backend, probabilities(done.out).argmax(1).tolist()) == ("torch", [0, 1, 0, 1])
+
+
+@needs_openvino
+def test_a_cached_conversion_is_not_believed_once_the_code_changes(tmp_path, sides, monkeypatch):
+    """On these scans the new code gives the old results, so only the code can tell."""
+    model = packed(tmp_path, Edited)
+    settings = {"device": "cpu", "backend": "openvino", "trust": True, "overwrite": True}
+    assert predict(model, sides, tmp_path / "p.csv", **settings).backend == "openvino"
+    monkeypatch.setitem(globals(), "scaled", lambda images: images / 10 if images.max() > 15 else images)
+    with pytest.raises(InputError, match="reads values of the image"):
+        predict(model, sides, tmp_path / "p.csv", **settings)
 
 
 def test_without_openvino(tmp_path, model, sides, monkeypatch):

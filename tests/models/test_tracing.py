@@ -57,6 +57,14 @@ def counting(self, x):
     return x * (self.calls > 10)
 
 
+CALLS = []
+
+
+def counting_elsewhere(self, x):
+    CALLS.append(1)
+    return x * (len(CALLS) > 10)
+
+
 def remembering(self, x):
     self.last = x.mean() if self.last is None else self.last
     return x - self.last
@@ -106,6 +114,7 @@ SHAPES = {
 }
 STATE = {
     "count": counting,
+    "global": counting_elsewhere,
     "first": remembering,
     "sum": lambda self, x: x * (self.total.add_(x.mean()) > 15),
     "buffer": lambda self, x: x * (self.total.add_(1) > 15),

@@ -1,5 +1,6 @@
 """Whether torch or OpenVINO runs the network."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -68,12 +69,14 @@ def conversion_for(
     else:
         return None
     output, seconds = outputs[-1]
-    conversion = Conversion(model.digest, image[None].shape, model.hardware.precision, threads, streams)
-    cost = _SECONDS_TO_LOAD if conversion.cached else _SECONDS_TO_CONVERT
-    if not demanded and _SHARE_SAVED * seconds * passes / threads < cost:
+    saved = math.inf if demanded else _SHARE_SAVED * seconds * passes / threads
+    if saved < min(_SECONDS_TO_LOAD, _SECONDS_TO_CONVERT):  # A short job need not even look in the cache.
+        return None
+    conversion = Conversion(model.network, image[None].shape, model.hardware.precision, threads, streams)
+    if not conversion.cached and saved < _SECONDS_TO_CONVERT:
         return None
     try:
-        conversion.start(model.network, image[None], parts_of(output)[0])
+        conversion.start(image[None], parts_of(output)[0])
     except Exception as error:  # Tracing and converting raise many kinds.
         cause = f"OpenVINO cannot run this network: {one_line(error)}"
         if demanded:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from monai_ext.data.fingerprint import fingerprint
 from monai_ext.io.atomic import write_files
 from monai_ext.models.backends.tracing import traced
 
@@ -24,12 +25,14 @@ _PARTS = ("network.xml", "network.bin")
 class Conversion:
     """One network for inputs of one shape. Up to ``streams`` threads run it at once, and share ``threads`` cores."""
 
-    def __init__(self, digest: str, shape: torch.Size, precision: str, threads: int, streams: int | None) -> None:
-        self.shape = shape
+    def __init__(
+        self, network: nn.Module, shape: torch.Size, precision: str, threads: int, streams: int | None
+    ) -> None:
+        self._network, self.shape = network, shape
         self._precision = precision
         self._threads, self._streams = threads, streams or threads
         self._compiled: Any = None
-        recipe = ["one path", digest, tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
+        recipe = [fingerprint(network), tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
         # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
         root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         self._folder = root / "monai_ext" / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
@@ -38,12 +41,12 @@ class Conversion:
     def cached(self) -> bool:
         return os.path.isfile(self._folder / _CHECKSUM)
 
-    def start(self, network: nn.Module, images: torch.Tensor, expected: torch.Tensor) -> None:
+    def start(self, images: torch.Tensor, expected: torch.Tensor) -> None:
         """Take the cached conversion or make one, and raise unless its output for the images is the expected one."""
         parts = self._read()
         if parts and self._agrees(parts, images, expected):
             return
-        parts = _convert(network, self.shape)
+        parts = _convert(self._network, self.shape)
         if not self._agrees(parts, images, expected):
             raise ArithmeticError(f"its results differ from torch's by more than {_TOLERANCES[self._precision]:g}")
         try:

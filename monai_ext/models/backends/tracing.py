@@ -17,6 +17,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from monai_ext.data.fingerprint import fingerprint
+
 # These read a tensor's memory with no operation that the dispatcher sees, or hide the result from the tracer.
 _READERS = frozenset({
     *("__array__", "__bool__", "__complex__", "__dlpack__", "__float__", "__format__", "__index__", "__int__"),
@@ -37,14 +39,15 @@ class Untraceable(Exception):
 def traced(network: nn.Module, images: torch.Tensor) -> Any:
     """Watch a copy of the network on these images and then trace it, or raise `Untraceable`."""
     network, flow, generators = copy.deepcopy(network), _DataFlow(), _generator_states()
+    states = [fingerprint(network)]
     for _ in range(2):  # The first call may fill a cache, or leave results that no later call reads.
-        state = _state_of(network)
         flow.follow(network, images.clone())
         if flow.faults or _generator_states() != generators:
             raise Untraceable(next(iter(flow.faults), _RANDOM))
-        if not flow.has_left_values and _state_of(network) == state:
+        states.append(fingerprint(network))
+        if states[-1] == states[-2] and not flow.has_left_values:
             break
-    if _state_of(network) != state:
+    if states[-1] != states[-2]:
         raise Untraceable(_STATE)
     trace = torch.jit.trace(network, images.clone(), check_trace=False)
     if trace.inlined_graph.findAllNodes("prim::tolist"):  # In a scripted module, where neither mode sees it.
@@ -116,12 +119,6 @@ def _storages(values: Any) -> Iterator[Any]:
             yield from _storages(value)
         elif isinstance(value, torch.Tensor):
             yield value.untyped_storage()
-
-
-def _state_of(network: nn.Module) -> str:
-    plain = (bool, int, float, str, list, tuple, dict, set, torch.Tensor, type(None))
-    own = [{**vars(module), "_modules": None, "_parameters": None} for module in network.modules()]
-    return repr([[value for value in values.values() if isinstance(value, plain)] for values in own])
 
 
 def _generator_states() -> bytes:
