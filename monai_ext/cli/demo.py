@@ -7,7 +7,8 @@ import typer
 
 from monai_ext import classification
 from monai_ext.cli.options import Overwrite
-from monai_ext.cli.output import finish, say_how_to_watch
+from monai_ext.cli.output import finish
+from monai_ext.cli.run_folder import say_where_the_run_is
 
 
 def command(
@@ -18,5 +19,5 @@ def command(
     print(f"Accuracy {done.metrics['accuracy']:.3f} on {done.count} crops from the hemisphere it did not train on.")
     print("The template is symmetric, and one brain shows the workflow, not clinical accuracy.")
     print(f"Wrote {out / 'crops'}, {out / 'model'} and {out / 'predictions.csv'}.")
-    say_how_to_watch(out / "model")
+    say_where_the_run_is(out / "model")
     finish(done.failures)

@@ -7,6 +7,7 @@ import typer
 
 from monai_ext import classification
 from monai_ext.cli.options import ImageColumn, NewModel, Overwrite, Scans, flag, without
+from monai_ext.cli.run_folder import run_folder_of
 from monai_ext.errors import InputError
 
 
@@ -45,5 +46,7 @@ def command(
         task = segmentation if read_config(flags["config"]).segments else classification
         task.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
     print(f"Wrote the model to {out}.")
+    if run_folder_of(out).is_dir():
+        print(f"{run_folder_of(out)} holds patient data, such as hashes of IDs: share only {out}.")
     if trained_on is None:
         print("Without --trained-on, it cannot warn of scans that are unlike those it was trained on.")

@@ -22,7 +22,8 @@ from monai_ext.cli.options import (
     Trust,
     flag,
 )
-from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_to_watch, say_sensitivity, scores
+from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_sensitivity, scores
+from monai_ext.cli.run_folder import run_folder_of, say_where_the_run_is
 
 
 def command(
@@ -64,12 +65,13 @@ def command(
     for number, fold in enumerate(figures.get("folds", ()), start=1):
         print(f"Fold {number}: {scores(fold)} on {fold['count']} scans.")
     if "folds" in figures:
-        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {out / 'out_of_fold.csv'}.")
+        table = run_folder_of(out) / "out_of_fold.csv"
+        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {table}.")
         say_sensitivity(figures)
     else:
         print(f"Kept epoch {figures['epoch']}: {scores(figures)} on {figures['count']} validation scans.")
     if figures["threshold"] is not None:
         print(f"The model calls a scan {figures['positive_class']} from a probability of {figures['threshold']:.4g}.")
     print(f"Wrote the model to {out}.")
-    say_how_to_watch(out)
+    say_where_the_run_is(out)
     finish(done.failures)

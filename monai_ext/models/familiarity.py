@@ -57,6 +57,21 @@ class Familiar(BaseModel):
         x, y, z, low, high, width, *extent = np.percentile(table, [1, 99], axis=0, method="nearest").T.tolist()
         return cls(spacing=(x, y, z), low=low, high=high, width=width, extent=extent)
 
+    def with_patients(self, hashes: Sequence[Sequence[str]]) -> "Familiar":
+        """With these hashed IDs in each of the `learned` records."""
+        learned = [
+            record.model_copy(
+                update={"patients": frozenset(own), "has_patients": record.has_patients or bool(record.patients)}
+            )
+            for record, own in zip(self.learned, hashes, strict=False)
+        ]
+        return self.model_copy(update={"learned": learned})
+
+    @property
+    def lacks_patients(self) -> bool:
+        """Whether it learned from named patients whose hashes are not at hand, as without its run folder."""
+        return any(record.has_patients and not record.patients for record in self.learned)
+
     def doubts(self, scan: Traits) -> list[str]:
         found = []
         for name, lengths, spans, factor in (

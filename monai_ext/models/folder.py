@@ -1,5 +1,7 @@
 """The folder that stores a model."""
 
+import hashlib
+import warnings
 from os import PathLike
 from pathlib import Path
 
@@ -18,13 +20,9 @@ from monai_ext.models.config import check_task, read_config
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.run_folder import CONFIG, WEIGHTS, RunFolder, is_run_folder, state_of
+from monai_ext.models.sharing import shareable
 from monai_ext.models.weights import load_weights, read_checkpoint
-
-CONFIG = "config.yaml"
-WEIGHTS = "weights.safetensors"
-RESUME_STATE = "resume.pt"
-LOGS = "logs"
-OUT_OF_FOLD, CROSS_VALIDATION = "out_of_fold.csv", "cross_validation.json"
 
 _FAMILIAR = "training_scans"
 
@@ -33,14 +31,17 @@ def open_model(
     folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU, segments: bool = False
 ) -> ScanModel:
     folder = Path(folder)
-    if not folder.exists():
-        raise InputError(f"the model folder {folder} does not exist")
-    if not folder.is_dir():
+    if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a model folder; `monai-ext pack` makes one from a checkpoint")
     for name in (CONFIG, WEIGHTS):
-        if not (folder / name).is_file():
-            unfinished = "; its training has not finished (see --resume)" * bool(state_of(folder))
-            raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
+        if (folder / name).is_file():
+            continue
+        if is_run_folder(folder):
+            raise InputError(f"{folder} is a run folder; the model folder is beside it, without .run in its name")
+        unfinished = "; its training has not finished (see --resume)" * bool(RunFolder(folder).to_resume())
+        if not folder.exists():
+            raise InputError(f"the model folder {folder} does not exist{unfinished}")
+        raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
     config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
     check_task(config, segments, str(folder))
     try:
@@ -48,8 +49,9 @@ def open_model(
     except InputError as error:
         raise InputError(f"{folder / CONFIG}: {error}") from error
     load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
-    model.familiar = _stored_familiar(folder / WEIGHTS)
-    digest = file_digest(folder / WEIGHTS)
+    model.familiar, digest = _stored_familiar(folder / WEIGHTS), file_digest(folder / WEIGHTS)
+    if model.familiar and (patients := RunFolder(folder).patients().get(digest.hexdigest())):
+        model.familiar = model.familiar.with_patients(patients)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
     if config.segments:
         digest.update(ascii([config.task, config.inferer]).encode())
@@ -72,12 +74,24 @@ def is_folder_of_masks(folder: Path) -> bool:
 
 
 def save_model(model: ScanModel, folder: Path) -> None:
+    """The hashes of patients' IDs go to the run folder, where the earlier model's stay until this one is whole."""
     # Copies, because safetensors takes neither shared nor channels-last tensors.
     state = model.network.state_dict()
     weights = {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()}
-    metadata = {_FAMILIAR: model.familiar.model_dump_json()} if model.familiar else None
+    familiar, run = model.familiar, RunFolder(folder)
+    hashes = [sorted(record.patients) for record in familiar.learned] if familiar else []
+    metadata = {_FAMILIAR: familiar.with_patients([[]] * len(hashes)).model_dump_json()} if familiar else None
     content = safetensors.torch.save(weights, metadata)
-    write_files(folder, {WEIGHTS: content, CONFIG: as_yaml(model.config.as_data()).encode()})
+    patients = {hashlib.sha256(content).hexdigest(): hashes} if any(hashes) else {}
+    run.store_patients(run.patients() | patients)
+    write_files(folder, {WEIGHTS: content, CONFIG: as_yaml(shareable(model.config)).encode()})
+    run.store_patients(patients)
+    if others := sorted({entry.name for entry in folder.iterdir()} - {CONFIG, WEIGHTS, LOCK}):
+        warnings.warn(
+            f"{folder} also holds {', '.join(others[:5])}, which the model does not need; "
+            f"share only {CONFIG} and {WEIGHTS}",
+            stacklevel=2,
+        )
 
 
 def check_free(folder: Path, *, overwrite: bool, also: str = "") -> None:
@@ -87,25 +101,17 @@ def check_free(folder: Path, *, overwrite: bool, also: str = "") -> None:
         raise InputError(f"{folder} is not empty; choose another folder or pass --overwrite{also}")
 
 
+def check_no_model(folder: Path, *, overwrite: bool, also: str = "") -> None:
+    """As `check_free`, for a model folder and its run folder."""
+    check_free(folder, overwrite=overwrite, also=also)
+    run = RunFolder(folder)
+    run.check_ours()
+    if not overwrite and run.holds_a_run():
+        raise InputError(f"{run.path} holds an earlier run; choose another folder or pass --overwrite{also}")
+
+
 def is_model_folder(folder: Path) -> bool:
     return (folder / WEIGHTS).exists() or bool(state_of(folder))
-
-
-def fold_in(folder: Path, number: int | str) -> Path:
-    return folder / f"fold_{number}"
-
-
-def state_of(folder: Path) -> Path | None:
-    """The file that a run resumes from. With folds, that is the first one's."""
-    return next(filter(Path.is_file, (folder / RESUME_STATE, fold_in(folder, 1) / RESUME_STATE)), None)
-
-
-def forget_runs(folder: Path) -> None:
-    """Remove what would resume an earlier run, or pass for the new model's cross-validation."""
-    folds = [fold for fold in folder.glob(fold_in(Path(), "*").name) if not fold.is_symlink()]
-    for path in (folder / OUT_OF_FOLD, folder / CROSS_VALIDATION, *(run / RESUME_STATE for run in (folder, *folds))):
-        if path.is_file():
-            path.unlink()
 
 
 def _stored_familiar(weights: Path) -> Familiar | None:

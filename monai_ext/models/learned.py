@@ -25,6 +25,9 @@ def fingerprint_of(scan: MetaTensor) -> str:
 class Learned(BaseModel):
     scans: frozenset[str]
     patients: frozenset[str]
+    """Hashes of IDs that can be guessed, so they are stored in the run folder and not with the weights."""
+    has_patients: bool = False
+    """Whether there were any when it was stored."""
 
     @classmethod
     def of(cls, scans: Iterable[str], samples: Iterable[Sample]) -> "Learned":

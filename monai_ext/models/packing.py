@@ -19,9 +19,10 @@ from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
 from monai_ext.models.config import ConfigSource, check_task, read_config
 from monai_ext.models.familiarity import Familiar, Traits
-from monai_ext.models.folder import check_free, forget_runs, save_model
+from monai_ext.models.folder import check_no_model, save_model
 from monai_ext.models.learned import Learned, fingerprint_of
 from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.run_folder import RunFolder
 from monai_ext.models.weights import load_weights, read_checkpoint
 
 _TRIAL_SIZE = (64, 64, 64)
@@ -51,7 +52,7 @@ def write_packed(
 ) -> Path:
     """``trial`` takes a named scan through the model, to find now that the network's outputs are not the classes."""
     with folder_lock(folder):
-        check_free(folder, overwrite=overwrite)
+        check_no_model(folder, overwrite=overwrite)
         model = build()
         load_weights(model.network, read_checkpoint(weights), weights, key)
         _try_on_noise(model, trial)
@@ -64,8 +65,11 @@ def write_packed(
         if (source := trained_on.source) is not None:
             samples = unlabelled_samples([source], image_column=trained_on.image_column, scans=trained_on.folder)
             model.familiar = _survey(samples)
+        run = RunFolder(folder)
+        run.move_out_of_model()
+        run.keep_edited_files()
         save_model(model, folder)
-        forget_runs(folder)
+        run.finish(None)
     return folder
 
 

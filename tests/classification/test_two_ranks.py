@@ -96,19 +96,19 @@ def test_rank_0_speaks_and_sets_the_status(ran):
 def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
     alone = train(sides, tmp_path / "m", val=ran.root / "val.csv", config=ran.root / f"{size}.yaml").out
     folders = alone, ran.root / f"two {size}"
-    states = [torch.load(folder / "resume.pt", weights_only=True) for folder in folders]
+    states = [torch.load(f"{folder}.run/resume.pt", weights_only=True) for folder in folders]
     torch.testing.assert_close(states[0]["network"], states[1]["network"], atol=1e-5, rtol=0)
     # Adam's steps hide a gradient's scale, and its running averages do not.
     torch.testing.assert_close(states[0]["optimizer"]["state"], states[1]["optimizer"]["state"], atol=1e-5, rtol=0)
     curves = [
-        [point.value for point in EventAccumulator(str(f / "logs/train")).Reload().Scalars("loss")] for f in folders
+        [point.value for point in EventAccumulator(f"{f}.run/logs/train").Reload().Scalars("loss")] for f in folders
     ]
     assert curves[1] == pytest.approx(curves[0], abs=1e-4)
 
 
 def test_one_seed_gives_one_model_on_two_ranks(ran):
     assert len({(ran.root / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
-    assert torch.load(ran.root / "a" / "resume.pt", weights_only=True)["epoch"] == 3
+    assert torch.load(ran.root / "a.run" / "resume.pt", weights_only=True)["epoch"] == 3
 
 
 def test_a_dead_rank_ends_the_job_and_only_its_scan_is_blamed(tmp_path, model, sides):

@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_ext import classification
 from monai_ext.classification.demonstration import brain_crops
+from monai_ext.classification.demonstration.run import _move_aside_if_changed
 from monai_ext.cli import main
 from tests.classification.scans_for_tests import CONFIG, read_rows, write_sides
 
@@ -52,7 +53,8 @@ def test_from_scans_to_metrics(run):
 
     status, out, err = run("train scans --config c.yaml --epochs 2 --seed 1 --out '[red]m :x:'")
     assert status == 0
-    assert "tensorboard --logdir '[red]m :x:/logs'" in out
+    assert "tensorboard --logdir '[red]m :x:.run/logs'" in out
+    assert "[red]m :x:.run, which holds patient data" in out
     assert "Epoch 2/2" in err
     assert run("pack --config c.yaml --weights '[red]m :x:/weights.safetensors' --out packed")[0] == 0
     assert run("evaluate packed scans --out e")[0] == 0
@@ -138,16 +140,23 @@ def test_demo_runs_again_and_leaves_curves_and_pictures(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("monai_ext.classification.demonstration.run._CONFIG", {"training": {"epochs": 1}})
         assert run("demo --out d")[0] == 0
+        Path("d/predictions.csv").write_text("mine")
+        Path("d/crops/test/putamen/00.nii.gz").write_text("mine too")
 
-    status, out, _ = run("demo --out d")
+    status, out, err = run("demo --out d")
 
     assert status == 0
+    assert "kept in d/earlier_1" in err
+    _move_aside_if_changed(Path("d"))
+    assert not Path("d/earlier_2").exists()
+    assert Path("d/earlier_1/predictions.csv").read_text() == "mine"
+    assert Path("d/earlier_1/crops/test/putamen/00.nii.gz").read_text() == "mine too"
     assert "not clinical accuracy" in out
     right = [row["prediction"] == Path(row["image"]).parent.name for row in read_rows(Path("d/predictions.csv"))]
     assert len(right) == 10
     assert np.mean(right) >= 0.8
     assert f"Accuracy {np.mean(right):.3f} on 10 crops" in out
-    logs = EventAccumulator("d/model/logs/train").Reload()
+    logs = EventAccumulator("d/model.run/logs/train").Reload()
     losses = logs.Scalars("val_loss")
     assert [point.step for point in losses] == list(range(1, 13))
     assert losses[-1].value < losses[0].value / 2

@@ -72,7 +72,8 @@ def test_the_metrics_keep_their_keys_and_values():
 
 def test_training_resumes():
     train("labels.csv", "model", resume=True, epochs=13)
-    assert torch.load("model/resume.pt", weights_only=True)["epoch"] == 13
+    assert torch.load("model.run/resume.pt", weights_only=True)["epoch"] == 13
+    assert sorted(path.name for path in Path("model").iterdir()) == ["config.yaml", "weights.safetensors"]
 
 
 def test_both_configs_still_make_a_model():

@@ -153,7 +153,7 @@ def test_a_config_that_cannot_train_gets_one_sentence(tmp_path, sides, sections,
 
 @pytest.mark.parametrize(("damage", "message"), [(None, "is not the state of a run"), ({}, "does not fit the network")])
 def test_a_state_that_cannot_be_resumed_gets_one_sentence(tmp_path, model, sides, damage, message):
-    state = shutil.copytree(model, tmp_path / "m") / "resume.pt"
+    state = shutil.copytree(f"{model}.run", tmp_path / "m.run") / "resume.pt"
     torch.save(torch.load(state, weights_only=True) | {"network": damage}, state)
     with pytest.raises(InputError, match=message):
         train(sides, tmp_path / "m", resume=True)

@@ -186,7 +186,7 @@ def test_a_change_behind_the_named_file_is_noticed(tmp_path, model, loaded, monk
 
 def test_rows_of_another_model_or_other_settings_are_not_mixed_in(tmp_path, model, sides, whole):
     out = predict(model, sides, tmp_path / "p.csv").out
-    weights = torch.load(model / "resume.pt", weights_only=True)["network"]
+    weights = torch.load(f"{model}.run/resume.pt", weights_only=True)["network"]
     torch.save(weights | {"head.bias": weights["head.bias"] + 1}, tmp_path / "c.pt")
     others = pack(CONFIG, tmp_path / "c.pt", tmp_path / "m"), edited(model, tmp_path, preprocessing=PREPROCESSING[:2])
     for other in others:

@@ -1,12 +1,16 @@
 """`demo`, from its arguments to its files."""
 
 import csv
+import itertools
+import json
+import warnings
 from os import PathLike
 from pathlib import Path
 
 from monai_ext.classification.demonstration.brain_crops import template_path, write_crops
 from monai_ext.classification.prediction import predict
 from monai_ext.classification.training.run import train
+from monai_ext.io.digests import file_digest
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
@@ -23,6 +27,9 @@ not clinical accuracy.
 Template: ICBM 2009a Nonlinear Symmetric (Fonov et al. 2009 and 2011; Collins et al. 1999), from the Montreal
 Neurological Institute at McGill University, as distributed with nilearn.
 """
+
+_OUTPUTS = ("crops", "model", "model.run", TABLE, "predictions.details.csv", f".{TABLE}.job")
+_DIGESTS = ".demo.json"
 
 _CONFIG = {
     "augmentation": [
@@ -44,12 +51,13 @@ _CONFIG = {
 def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = False) -> Outcome:
     """Train on crops of five structures in the MNI152 template's left hemisphere, and classify crops of its right.
 
-    It leaves ``crops``, ``model`` with TensorBoard's logs, and ``predictions.csv``. It works offline, with the template
-    that comes with nilearn. One brain shows the workflow, not clinical accuracy.
+    It leaves ``crops``, ``model``, ``model.run`` with TensorBoard's logs, and ``predictions.csv``. It works offline,
+    with the template that comes with nilearn. One brain shows the workflow, not clinical accuracy.
 
     Args:
-        out: a new or empty folder, or that of an earlier demo.
-        overwrite: write into any folder.
+        out: a new or empty folder, or that of an earlier demo. If that demo's files have been changed, they are first
+            moved to a subfolder.
+        overwrite: write into any folder, replacing files of those names.
         progress: show progress on standard error.
 
     Returns:
@@ -67,11 +75,31 @@ def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = 
     ours = note.is_file() and note.read_bytes().startswith(_NOTE.splitlines()[0].encode())
     with folder_lock(folder):
         check_free(folder, overwrite=overwrite or ours)
-        note.write_text(_NOTE, encoding="utf-8")
+        if not overwrite:
+            _move_aside_if_changed(folder)
+        if not ours:
+            note.write_text(_NOTE, encoding="utf-8")
 
         write_crops(template, folder / "crops")
         train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
         done = predict(folder / "model", folder / "crops" / "test", folder / TABLE, overwrite=True, progress=progress)
+        (folder / _DIGESTS).write_bytes(_digests(folder))
         with done.out.open(encoding="utf-8", newline="") as file:
             right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
     return Outcome(out=folder, count=done.count, failures=done.failures, metrics={"accuracy": sum(right) / len(right)})
+
+
+def _digests(folder: Path) -> bytes:
+    files = sorted(file for name in _OUTPUTS for file in (folder / name, *(folder / name).rglob("*")) if file.is_file())
+    return json.dumps({file.relative_to(folder).as_posix(): file_digest(file).hexdigest() for file in files}).encode()
+
+
+def _move_aside_if_changed(folder: Path) -> None:
+    outputs, record = [name for name in _OUTPUTS if (folder / name).exists()], folder / _DIGESTS
+    if not outputs or (record.is_file() and record.read_bytes() == _digests(folder)):
+        return
+    aside = next(path for number in itertools.count(1) if not (path := folder / f"earlier_{number}").exists())
+    aside.mkdir()
+    for name in outputs:
+        (folder / name).rename(aside / name)
+    warnings.warn(f"the earlier demo's files may have been changed, so they are kept in {aside}", stacklevel=3)

@@ -6,8 +6,9 @@ from typing import Any
 
 from monai_ext.errors import InputError
 from monai_ext.io.digests import file_digest
-from monai_ext.models.folder import WEIGHTS, open_model
+from monai_ext.models.folder import open_model
 from monai_ext.models.model import ScanModel, offline
+from monai_ext.models.run_folder import WEIGHTS
 from monai_ext.models.weights import Weights, load_what_fits, read_checkpoint
 
 _CLASS_COUNTS = ("out_channels", "num_classes", "n_classes")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,13 @@ from monai_ext.io.atomic import write_files
 from monai_ext.io.tables.predictions import write_table
 from monai_ext.metrics.classes import measure
 from monai_ext.models.decision import Decision
-from monai_ext.models.folder import CROSS_VALIDATION, LOGS, OUT_OF_FOLD, fold_in, save_model
 from monai_ext.models.model import ScanModel
+from monai_ext.models.run_folder import CROSS_VALIDATION, OUT_OF_FOLD, fold_in
 
 _FORMAT = 1
 
 
-def cross_validate(session: Session, scans: PreparedScans, resumes: bool) -> dict[str, Any]:
+def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> dict[str, Any]:
     """The folds are cut from the training scans. Each network validates on the validation scans, or else a fifth."""
     settings, pooled = session.config.training, scans.train
     assert settings is not None
@@ -39,10 +40,11 @@ def cross_validate(session: Session, scans: PreparedScans, resumes: bool) -> dic
     weights: dict[str, torch.Tensor] = {}
     for number, (train, val) in enumerate(parts, start=1):
         session.bars.console.print(f"Fold {number} of {settings.folds}")
-        folder, own = fold_in(session.folder, number), scans.divided(train, val)
-        state = distributed.on_first(lambda: resuming.read_state(folder)) if resumes else None  # noqa: B023
+        own = scans.divided(train, val)
+        if number > 1 and session.resumes:
+            state = distributed.on_first(lambda: resuming.read_state(fold_in(session.work, number)))  # noqa: B023
         with seeded((settings.seed or 0) + number - 1):
-            model, best = session.fit(own, folder, session.folder / LOGS / folder.name, state, is_first=number == 1)
+            model, best = session.fit(own, state, number)
         held = np.flatnonzero(folds == number)
         logits[held] = operating.logits_for(model, own, [pooled[index] for index in held])
         weights |= {f"members.{number - 1}.{name}": value.cpu() for name, value in model.network.state_dict().items()}
@@ -80,13 +82,15 @@ def _write(
     ensemble = ScanModel(config, trust=True)
     ensemble.network.load_state_dict(weights)
     ensemble.familiar = scans.familiar(session.start.learned if session.start else ())
-    save_model(ensemble, session.folder)
 
-    rows = zip(samples, folds.tolist(), labels, predicted, chances.tolist(), strict=True)
-    write_table(
-        session.folder / OUT_OF_FOLD,
-        ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes)],
-        ([sample.name, fold, classes[label], classes[called], *row] for sample, fold, label, called, row in rows),
-    )
-    write_files(session.folder, {CROSS_VALIDATION: f"{json.dumps(figures, indent=2)}\n".encode()})
+    def write_tables(folder: Path) -> None:
+        rows = zip(samples, folds.tolist(), labels, predicted, chances.tolist(), strict=True)
+        write_table(
+            folder / OUT_OF_FOLD,
+            ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes)],
+            ([sample.name, fold, classes[label], classes[called], *row] for sample, fold, label, called, row in rows),
+        )
+        write_files(folder, {CROSS_VALIDATION: f"{json.dumps(figures, indent=2)}\n".encode()})
+
+    session.save(ensemble, write_tables)
     return figures | {"threshold": config.threshold}

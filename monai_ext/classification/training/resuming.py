@@ -1,4 +1,4 @@
-"""The state that lets a run continue, kept in the model folder."""
+"""The state that lets a run continue, kept in its run folder."""
 
 import hashlib
 from io import BytesIO
@@ -12,8 +12,8 @@ from monai_ext.classification.training.prepared import PreparedScans
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.atomic import write_files
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.folder import RESUME_STATE, state_of
 from monai_ext.models.model import offline
+from monai_ext.models.run_folder import RESUME_STATE, state_of
 from monai_ext.models.steps import build_quietly
 from monai_ext.models.weights import read_torch_file
 
@@ -33,8 +33,8 @@ def write_state(
     write_files(folder, {RESUME_STATE: content.getvalue()})
 
 
-def read_state(folder: Path) -> dict[str, Any] | None:
-    if (path := state_of(folder)) is None:
+def read_state(folder: Path | None) -> dict[str, Any] | None:
+    if folder is None or (path := state_of(folder)) is None:
         return None
     state = read_torch_file(path)
     if not isinstance(state, dict) or state.get("format") != _FORMAT or any(state.get(key) is None for key in _NEEDED):
@@ -43,7 +43,7 @@ def read_state(folder: Path) -> dict[str, Any] | None:
 
 
 def stored_sections(state: dict[str, Any], own: dict[str, Any], *, trust: bool) -> dict[str, Any]:
-    """Return the stored config. What the user's own does not replace comes from a model folder, so it needs trust."""
+    """Return the stored config. What the user's own does not replace may come from someone else, so it needs trust."""
     if not trust:
         build_quietly(offline({key: value for key, value in state["config"].items() if key not in own}), trust=False)
     return state["config"]

@@ -32,10 +32,11 @@ from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, check_task, read_config
 from monai_ext.models.decision import Decision
 from monai_ext.models.familiarity import Familiar
-from monai_ext.models.folder import check_free
+from monai_ext.models.folder import check_no_model
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import channels_of, offline
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.run_folder import RunFolder
 
 _GRIDS_SEEN = 15
 
@@ -72,7 +73,8 @@ def train(
 
     Args:
         data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
-        out: the model folder. TensorBoard's logs go to ``logs`` in it.
+        out: the model folder, which is safe to share. Logs, tables and the state to resume from hold patient data, and
+            go to a folder beside it, with ``.run`` added to its name.
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
         image_column: the header of a table's column of scans, if not ``image``. Several are channels.
         label_column: the header of its column of labels, if not ``label``.
@@ -92,7 +94,7 @@ def train(
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
         trust: when resuming or fine-tuning, let the sections of a stored config import code and write files.
-        overwrite: write into a folder that is not empty, replacing the model and logs in it.
+        overwrite: write into a folder that is not empty, replacing the model and its run once the new one is whole.
         progress: show a progress bar and each epoch's scores on standard error.
 
     Returns:
@@ -113,9 +115,9 @@ def train(
     flags = {"epochs": epochs, "seed": seed, "folds": folds, "calibrate": calibrate or None}
     layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column, "scans": scans}
     with distributed.held_by_first(folder_lock(folder)), torch_threads(usable_cores()):
-        state = distributed.on_first(lambda: resuming.read_state(folder)) if resume else None
-        if state is None:
-            distributed.on_first(lambda: check_free(folder, overwrite=overwrite, also="" if resume else " or --resume"))
+        state = distributed.on_first(lambda: resuming.read_state(RunFolder(folder).to_resume())) if resume else None
+        may_replace, also = overwrite or state is not None, "" if resume else " or --resume"
+        distributed.on_first(lambda: check_no_model(folder, overwrite=may_replace, also=also))
         own = {} if config is None else read_config(config).as_data()
         stored = resuming.stored_sections(state, own, trust=trust) if state else {}
         given = _merged(stored, own, flags, positive_class, threshold, image_column)
@@ -128,7 +130,7 @@ def train(
         distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
         with seeded(given.training.seed or 0), progress_bars(progress and rank() == 0) as bars:
             full, prepared = _complete(given, samples, start, bars)
-            return _train(Session(folder, full, start, hardware, bars), prepared, state)
+            return _train(Session(folder, full, start, hardware, bars, state is not None), prepared, state)
 
 
 def _merged(
@@ -170,7 +172,7 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
         left_out = (f"leaving out {failure}" for failure in scans.failures)
         for line in (*left_out, *doubts, *scans.twins(), *([decision.guess()] if guesses else [])):
             warnings.warn(line, stacklevel=3)
-    metrics = cross_validate(session, scans, state is not None) if settings.folds else session.train_once(scans, state)
+    metrics = cross_validate(session, scans, state) if settings.folds else session.train_once(scans, state)
     failures = tuple(scans.failures)
     return Outcome(
         out=session.folder, count=len(scans.train), failures=failures, warnings=doubts, backend="torch", metrics=metrics

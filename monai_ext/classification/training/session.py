@@ -1,7 +1,10 @@
 """One network's training, from its first state to its model folder."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from ignite.engine import Events
@@ -13,14 +16,18 @@ from monai_ext.classification.training.fine_tuning import Start
 from monai_ext.classification.training.fitting import Fit
 from monai_ext.classification.training.prepared import PreparedScans
 from monai_ext.errors import InputError
+from monai_ext.io.atomic import write_files
+from monai_ext.io.documents import as_yaml
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.folder import LOGS, forget_runs, save_model
+from monai_ext.models.folder import save_model
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.run_folder import FULL_CONFIG, LOGS, RunFolder, fold_in, remove_logs
 
 
-class Session(NamedTuple):
+@dataclass
+class Session:
     """What all the networks of a run share."""
 
     folder: Path
@@ -28,14 +35,20 @@ class Session(NamedTuple):
     start: Start | None
     hardware: Hardware
     bars: Progress
+    resumes: bool
+
+    @cached_property
+    def work(self) -> Path:
+        """The folder for state, logs and tables. Nothing is written or moved before it is first asked for."""
+        return distributed.on_first(lambda: RunFolder(self.folder).begin(resumes=self.resumes))
 
     def fit(
-        self, scans: PreparedScans, folder: Path, logs: Path, state: dict[str, Any] | None, *, is_first: bool = True
+        self, scans: PreparedScans, state: dict[str, Any] | None, fold: int | None = None
     ) -> tuple[ScanModel, dict[str, Any]]:
-        """Return the model at its best epoch, and that epoch's figures. The first network clears away earlier runs."""
+        """Return the model at its best epoch, and that epoch's figures."""
         config, start, origin = self.config, self.start, self.start.digest if self.start else None
         if state is not None:
-            resuming.check_same_run(state, config, scans, origin, folder)
+            resuming.check_same_run(state, config, scans, origin, self.folder)
         model = ScanModel(config, trust=True, pretrained=state is None and start is None)
         if not any(parameter.requires_grad for parameter in model.network.parameters()):
             raise InputError(f"network: {type(model.network).__name__} has no weights to train")
@@ -47,18 +60,21 @@ class Session(NamedTuple):
             fit = Fit(model, scans, Pipeline("augmentation", config.augmentation or [], trust=True), group)
             fit.rehearse()
             handlers = watching.configured_handlers(config)
+            if state is not None:
+                resuming.restore(fit, state, self.folder)
+            work = self.work
+            folder, logs = (fold_in(path, fold) if fold else path for path in (work, work / LOGS))
 
             def save_state() -> None:
                 distributed.on_first(lambda: resuming.write_state(folder, config, scans, origin, fit.state_dict()))
 
             if state is None:
-                distributed.on_first(lambda: forget_runs(self.folder) if is_first else None)
                 save_state()
-                distributed.on_first(lambda: watching.clear_logs(self.folder / LOGS) if is_first else None)
-            else:
-                resuming.restore(fit, state, folder)
+            elif not state["epoch"]:  # It starts again from step 1, which the logs would take for a second run.
+                distributed.on_first(lambda: remove_logs(logs, work))
             since = f"after epoch {state['epoch']}" if state else "from the start"
             self.bars.console.print(f"Training {since} on {len(scans.train)} scans, validating on {len(scans.val)}")
+            self.bars.console.print(f"Logging to {logs}")
             watching.log_to_tensorboard(fit, model, logs)
             watching.show_progress(fit, self.bars)
             fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
@@ -66,15 +82,24 @@ class Session(NamedTuple):
                 fit.run()
         return model, fit.best_metrics
 
+    def save(self, model: ScanModel, write_tables: Callable[[Path], None] = lambda _: None) -> None:
+        """For the first process alone. The earlier run's files go last."""
+        run = RunFolder(self.folder)
+        run.keep_edited_files()
+        write_tables(self.work)
+        write_files(self.work, {FULL_CONFIG: as_yaml(model.config.as_data()).encode()})
+        save_model(model, self.folder)
+        run.finish(self.work)
+
     def train_once(self, scans: PreparedScans, state: dict[str, Any] | None) -> dict[str, Any]:
         operating.check_fittable(self.config, scans.val)
-        model, metrics = self.fit(scans, self.folder, self.folder / LOGS, state)
+        model, metrics = self.fit(scans, state)
 
         def finish() -> float | None:
             if operating.wants_fitting(self.config):
                 labels = np.array([scan.label for scan in scans.val])
                 model.config = operating.fitted(self.config, operating.logits_for(model, scans, scans.val), labels)
-            save_model(model, self.folder)
+            self.save(model)
             return model.config.threshold
 
         return metrics | {"threshold": distributed.on_first(finish), "positive_class": model.decision.positive_class}

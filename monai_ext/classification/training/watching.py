@@ -1,9 +1,6 @@
 """What a user sees of a training run: TensorBoard's logs, a progress bar and the config's own handlers."""
 
-import fnmatch
-import os
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,16 +60,6 @@ def attached(handlers: Sequence[Any], trainer: Engine) -> Iterator[None]:
 
 def _failure_of(handler: Any, error: Exception) -> InputError:
     return InputError(f"{type(handler).__name__} in handlers failed: {one_line(error)}")
-
-
-def clear_logs(logs: Path) -> None:
-    """Delete nothing behind a link, which may lead to other runs' logs."""
-    if logs.is_symlink():
-        warnings.warn(f"{logs} is a link, so any earlier runs' events in {logs.resolve()} are kept", stacklevel=2)
-        return
-    for folder, _, names in os.walk(logs):
-        for name in fnmatch.filter(names, "events.out.tfevents.*"):
-            os.unlink(os.path.join(folder, name))
 
 
 def log_to_tensorboard(fit: Fit, model: ScanModel, logs: Path) -> None:

@@ -152,18 +152,18 @@ def test_thresholds_and_calibration_against_scikit_learn(seed):
 def test_folds_keep_patients_together_resume_and_predict_as_one(monkeypatch, capsys):
     options = {"config": QUICK, "folds": 2, "positive_class": "AD", **COLUMNS}
     done = train("t.csv", "m", **options)
-    rows, sheet = read_rows(Path("m/out_of_fold.csv")), {row["image"]: row for row in read_rows(Path("t.csv"))}
+    rows, sheet = read_rows(Path("m.run/out_of_fold.csv")), {row["image"]: row for row in read_rows(Path("t.csv"))}
     assert [row["image"] for row in rows] == [name for name, row in sheet.items() if row["Set"] == "Train"]
     assert len({(sheet[row["image"]]["PatientID"], row["fold"]) for row in rows}) == 8
     assert sorted(row["label"] + row["fold"] for row in rows) == sorted(["AD1", "AD2", "CN1", "CN2"] * 4)
-    chances = probabilities(Path("m/out_of_fold.csv"))
+    chances = probabilities(Path("m.run/out_of_fold.csv"))
     assert done.metrics["auc"] == pytest.approx(
         metrics.roc_auc_score([r["label"] == "AD" for r in rows], chances[:, 0])
     )
-    assert json.loads(Path("m/cross_validation.json").read_text()) == done.metrics
+    assert json.loads(Path("m.run/cross_validation.json").read_text()) == done.metrics
 
     members = []
-    for number, state in enumerate(torch.load(f"m/fold_{n}/resume.pt", weights_only=True) for n in (1, 2)):
+    for number, state in enumerate(torch.load(f"m.run/fold_{n}/resume.pt", weights_only=True) for n in (1, 2)):
         model = ScanModel(read_config(state["config"]), trust=False)
         model.network.load_state_dict(state["best_weights"])
         images = [
@@ -190,13 +190,13 @@ def test_folds_keep_patients_together_resume_and_predict_as_one(monkeypatch, cap
             ["train", "t.csv", "--out", "again", "--resume", "--split-column", "Set", "--group-column", "PatientID"]
         )
     assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()[:3]] == ["Fold 1", "Fold 2", "Pooled"]
-    for name in ("out_of_fold.csv", "weights.safetensors"):
-        assert Path("again", name).read_bytes() == Path("m", name).read_bytes()
+    for name in (".run/out_of_fold.csv", "/weights.safetensors"):
+        assert Path(f"again{name}").read_bytes() == Path(f"m{name}").read_bytes()
 
     train("t.csv", "m", config="m/config.yaml", overwrite=True, folds=2, threshold="youden", **COLUMNS)
     assert read_config("m/config.yaml").threshold is not None
     train("t.csv", "m", config=QUICK, overwrite=True, **COLUMNS)
-    assert not [*Path("m").glob("fold_*/resume.pt"), *Path("m").glob("out_of_fold.csv")]
+    assert not [*Path("m.run").glob("fold_*/resume.pt"), *Path("m.run").glob("out_of_fold.csv")]
     with pytest.raises(InputError, match=r"5 folds need 5 scans or groups of each class, and '..' has 4"):
         train("t.csv", "five", **options | {"folds": 5})
 
@@ -272,7 +272,7 @@ def test_patience_ends_a_run_for_good_and_the_config_chooses_the_loss():
     config = QUICK | {"network": network, "training": settings}
     for _ in range(2):
         assert train("t.csv", "m", config=config, resume=True, **COLUMNS).metrics["epoch"] == 1
-        assert torch.load("m/resume.pt", weights_only=True)["epoch"] == 3
+        assert torch.load("m.run/resume.pt", weights_only=True)["epoch"] == 3
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def weights(folder):
 
 
 def events(folder, part="train"):
-    return EventAccumulator(str(folder / "logs" / part)).Reload()
+    return EventAccumulator(f"{folder}.run/logs/{part}").Reload()
 
 
 def test_learns_with_no_config(tmp_path, sides):
@@ -105,7 +105,7 @@ def test_resumed_run_equals_an_unbroken_one(tmp_path, sides, monkeypatch, stop_a
 
     assert len(Watcher.labels) == 16 * (4 - stop_at // 2)
     assert weights(out) == weights(whole)
-    last = [torch.load(folder / "resume.pt", weights_only=True)["network"] for folder in (out, whole)]
+    last = [torch.load(f"{folder}.run/resume.pt", weights_only=True)["network"] for folder in (out, whole)]
     torch.testing.assert_close(*last, rtol=0, atol=0)
     curves = [[(point.step, point.value) for point in events(folder).Scalars("loss")] for folder in (out, whole)]
     assert curves[0] == curves[1]
@@ -176,7 +176,7 @@ def test_mistakes_show_before_anything_is_written(tmp_path, sides, change, messa
     write_scan(data / "right" / "odd.nii", np.arange(210).reshape(5, 6, 7))
     with pytest.raises(InputError, match=message):
         train(data, tmp_path / "m", val=sides, config={**CONFIG, **change})
-    assert not (tmp_path / "m").exists()
+    assert not list(tmp_path.glob("m*"))
 
 
 def test_validating_on_training_scans_is_refused(tmp_path, sides):
