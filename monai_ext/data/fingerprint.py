@@ -8,6 +8,7 @@ import hashlib
 import os
 import sys
 from collections import deque
+from collections.abc import Callable, Mapping
 from logging import Logger
 from pathlib import Path, PurePath
 from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
@@ -44,13 +45,16 @@ class Inspection:
         self.functions: dict[FunctionType, Reads] = {}  # The user's own.
         self._texts: set[str] = set()
         self._unread: deque[FunctionType] = deque()  # A queue, since a chain of calls can be too long for recursion.
-        root, reached = self._of(value), set()
+        self._root, self._reached = self._of(value), set[str]()
         while self._unread:
             function = self._unread.popleft()
             reads = self.functions[function] = Reads(function)
             searched = _public(function.__globals__) if reads.names & {"globals", "eval", "exec"} else None
-            reached.add(self._of([function, reads.values, searched]))
-        self.digest = _hashed(ascii([environment(), root, sorted(reached), self._looked_up()]).encode())
+            self._reached.add(self._of((function, tuple(reads.values), searched)))
+
+    @property
+    def digest(self) -> str:
+        return _hashed(ascii([environment(), self._root, sorted(self._reached), self._looked_up()]).encode())
 
     def paths(self) -> list[str]:
         """The strings and paths that name a file or a folder, if there is any code of a user's that could open it."""
@@ -87,6 +91,8 @@ class Inspection:
 
 def array_digest(value: np.ndarray | torch.Tensor) -> str:
     if isinstance(value, torch.Tensor):
+        if value.is_meta or torch.nn.parameter.is_lazy(value):
+            return f"{value.dtype} without values"
         plain = value.detach().as_subclass(torch.Tensor).to_dense().cpu().contiguous()
         return f"{plain.dtype} {tuple(plain.shape)} {_hashed(plain.reshape(-1).view(torch.uint8).numpy())}"
     return f"{value.dtype} {value.shape} {_hashed(value.tobytes())}"
@@ -99,7 +105,7 @@ def _content(value: Any) -> Any:
         case list() | tuple() if type(value) in (list, tuple):
             return value
         case dict() | MappingProxyType() if type(value) in (dict, MappingProxyType):
-            return [part for item in list(value.items()) for part in item]
+            return _flat(value)
         case np.ndarray() if not value.dtype.hasobject:
             return array_digest(value), getattr(value, "mask", None)
         case torch.Tensor():
@@ -115,14 +121,13 @@ def _content(value: Any) -> Any:
         case type() if library(value.__module__):
             return [LibraryName(f"{value.__module__}.{value.__qualname__}")]
         case type():
-            own = {name: item for name, item in vars(value).items() if not name.startswith(_NOT_CODE)}
-            own["fields"] = own.get("fields"), vars(value).get("__pydantic_fields__")
+            own = _flat(vars(value), lambda name: name == "__pydantic_fields__" or not name.startswith(_NOT_CODE))
             return _label(value.__qualname__), type(value), value.__bases__, own, _compiled(value.__module__)
         case FunctionType():  # A decorator may have given it another's name, so its globals say where it is from.
             module = value.__globals__.get("__name__", "")
             if library(module):
                 return LibraryName(f"{module}.{value.__qualname__}"), value.__closure__
-            own = value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value)
+            own = value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, _flat(vars(value))
             return _label(module.replace("__mp_main__", "__main__")), *own
         case CellType():
             return () if repr(value).endswith("empty>") else [value.cell_contents]
@@ -140,7 +145,7 @@ def _reduced(value: Any) -> Any:
     """What a pickle would hold, as far as the object has one."""
     if isinstance(value, Transform | Compose | ImageReader):
         notes = _notes_of(type(value))
-        return type(value), {name: item for name, item in vars(value).items() if name not in notes}
+        return type(value), _flat(vars(value), lambda name: name not in notes)
     if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):  # Its pickle has a random ID.
         return type(value), value.__wrapped__
     try:
@@ -151,7 +156,7 @@ def _reduced(value: Any) -> Any:
         module = getattr(value, "__module__", None) or ""
         origin = LibraryName(f"{module}.{recipe}") if library(module) else (_label(recipe), _compiled(module))
         return origin, getattr(value, "__wrapped__", None)
-    return [*recipe[:3], *(list(items or ()) for items in recipe[3:5])]
+    return [*recipe[:3], *(tuple(items or ()) for items in recipe[3:5])]
 
 
 def _notes_of(kind: type) -> set[str]:
@@ -161,8 +166,12 @@ def _notes_of(kind: type) -> set[str]:
     return {"filenames"} if issubclass(kind, ImageReader) else noted_while_running()
 
 
-def _public(namespace: dict[str, Any]) -> dict[str, Any]:
-    return {name: namespace[name] for name in sorted(namespace) if not name.startswith("__") or name == "__getattr__"}
+def _public(namespace: dict[str, Any]) -> tuple[Any, ...]:
+    return _flat(dict(sorted(namespace.items())), lambda name: not name.startswith("__") or name == "__getattr__")
+
+
+def _flat(mapping: Mapping[Any, Any], counts: Callable[[Any], bool] = lambda _: True) -> tuple[Any, ...]:
+    return tuple(part for item in list(mapping.items()) if counts(item[0]) for part in item)
 
 
 def _compiled(module: str) -> bytes | None:

@@ -1,10 +1,13 @@
 """The dataset that keeps its prepared scans in memory."""
 
 import copy
+import functools
+from collections.abc import Container
 from typing import Any
 
 from monai_ext._monai.datasets import MEMORY_HOOKS, CacheHooks
 from monai_ext.data._cache.kept import Kept
+from monai_ext.data._cache.random_steps import RandomSteps
 from monai_ext.data._cache.shelf import Shelf
 from monai_ext.data._cache.split import run_spans, split
 from monai_ext.data.uncached import Dataset
@@ -23,11 +26,16 @@ class CacheDataset(CacheHooks, Dataset):
     torch.Size([1, 32, 32, 32])
     """
 
+    @functools.cached_property
+    def _drawing(self) -> Container[Any]:
+        """A subclass that fills the cache itself parts the chain by the steps' classes alone."""
+        return () if overrides(self, *MEMORY_HOOKS) else RandomSteps()
+
     def _shelved(self, items: list) -> list:
         return Shelf(items)
 
     def _prepared(self, index: int) -> Any:
-        fixed, random = split(self.transform)
+        fixed, random = split(self.transform, self._drawing)
         sample = run_spans(fixed, self.data[index], threading=True)
         return finished(sample) if overrides(self, *MEMORY_HOOKS) else Kept(sample, random)
 
@@ -36,4 +44,4 @@ class CacheDataset(CacheHooks, Dataset):
             return super()._unfinished(index)
         (item,) = found
         sample = item.read(self.copy_cache) if type(item) is Kept else copy.deepcopy(item)
-        return run_spans(split(self.transform)[1], sample)
+        return run_spans(split(self.transform, self._drawing)[1], sample)

@@ -17,13 +17,14 @@ from monai.transforms.utils import reset_ops_id
 
 from monai_ext._monai.datasets import DISK_HOOKS, PersistentHooks
 from monai_ext.data._cache import entry
+from monai_ext.data._cache.fixed_steps import FixedSteps
 from monai_ext.data._cache.kept import Kept
+from monai_ext.data._cache.random_steps import RandomSteps
 from monai_ext.data._cache.split import Span, leaves, run_spans, split
 from monai_ext.data._cache.stamps import stamps_of
-from monai_ext.data.fingerprint import Inspection
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms.deferred.deferring import overrides
-from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.volume import Volume, finished
 
 _MOST_REMEMBERED, _SMALL = 1024, 2**16  # Decoding a header costs more than finding a patch, so some are kept.
 _ABANDONED_AFTER = 3600  # Seconds. A younger draft may be another rank's, still being written.
@@ -44,7 +45,7 @@ class PersistentDataset(PersistentHooks, Dataset):
     @functools.wraps(monai.data.PersistentDataset.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._ledger = _Ledger(split(self.transform)[0], len(self.data))
+        self._start_ledger()
         for draft in self.cache_dir.glob(f"{'[0-9a-f]' * 32}{entry.DRAFT_SUFFIX}") if self.cache_dir else ():
             with contextlib.suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
@@ -52,57 +53,65 @@ class PersistentDataset(PersistentHooks, Dataset):
 
     def set_data(self, data: Sequence) -> None:
         """Replace the items, and delete the folder's entries. Unlike MONAI's, this leaves its other files alone."""
-        self.data, self._ledger = data, _Ledger(split(self.transform)[0], len(data))
+        self.data = data
+        self._start_ledger()
         for path in self.cache_dir.glob(f"{'[0-9a-f]' * 64}.*") if self.cache_dir else ():
             path.unlink(missing_ok=True)
+
+    def _start_ledger(self) -> None:
+        # Shared, as workers are made anew for each epoch. The last says whether a failure has been reported.
+        self._ledger = _Ledger(RandomSteps(), torch.zeros(len(self.data) + 2, dtype=torch.int64).share_memory_())
+        if self.cache_dir and not overrides(self, *DISK_HOOKS):  # Now, so that forked workers need not.
+            self._ledger.steps(split(self.transform, self._ledger.drawing)[0], self.cache_dir)
 
     def _unfinished(self, index: int) -> Any:
         if overrides(self, *DISK_HOOKS):  # These work on MONAI's files.
             return self._read_as_monai(index)
-        fixed, random = split(self.transform)
+        fixed, random = split(self.transform, self._ledger.drawing)
         item = self.data[index]
         if self.cache_dir is None:
             return run_spans(random, run_spans(fixed, copy.deepcopy(item), threading=True))
-        name = (
-            f"{self.hash_func(item)!r} {self.transform_hash} {self._ledger.digest(fixed)} {monai.data.get_track_meta()}"
-        )
-        path = self.cache_dir / f"{hashlib.sha256(name.encode()).hexdigest()}{entry.SUFFIX}"
         keys = [key for step in leaves(fixed) if isinstance(step, LoadImaged) for key in step.keys]
         stamps = stamps_of(item, keys, self.cache_dir)  # Before the files are read, in case they change meanwhile.
-        found = self._stored(path, stamps, index)
-        if found is not None:
-            return run_spans(random, found[0])
-        kept = Kept(run_spans(fixed, copy.deepcopy(item), threading=True), random)
+        steps = self._ledger.steps(fixed, self.cache_dir)
+        if found := self._stored(self._path(item, steps), steps, stamps, index):
+            sample, is_costly = found
+            return finished(run_spans(random, sample)) if is_costly else run_spans(random, sample)
+        steps = self._ledger.steps(fixed, self.cache_dir, in_full=True)
+        with steps.running(stamps) as inputs:
+            kept = Kept(run_spans(fixed, copy.deepcopy(item), threading=True), random)
         if self.reset_ops_id:
             _forget_ids(kept.sample)
-        self._store(path, kept, stamps)
+        self._store(self._path(item, steps), kept, inputs)
         return run_spans(random, kept.read())
 
-    def _stored(self, path: Path, stamps: dict[str, str], index: int) -> tuple[Any] | None:
-        """A file that is gone does not make its entry stale: some people keep only the cache."""
+    def _path(self, item: Any, steps: FixedSteps) -> Path:
+        name = f"{self.hash_func(item)!r} {self.transform_hash} {steps.digest} {monai.data.get_track_meta()}"
+        return self.cache_dir / f"{hashlib.sha256(name.encode()).hexdigest()}{entry.SUFFIX}"  # type: ignore[operator]
+
+    def _stored(self, path: Path, steps: FixedSteps, stamps: dict[str, str], index: int) -> tuple[Any, bool] | None:
+        """An entry that cannot be read stays until a whole one takes its place."""
         try:
             found = entry.Entry(path)
             self._ledger.verify(found, index)
             contents = self._ledger.contents(found)
-            return (found.sample(contents),) if stamps.items() <= contents.stamps.items() else None
         except FileNotFoundError:
             return None
         except (entry.Damaged, OSError) as error:
             subject = ", ".join(stamps) or f"item {index}"
             warnings.warn(f"the cache entry {path} of {subject} is computed again: {error}", stacklevel=2)
-            with contextlib.suppress(OSError):
-                path.unlink()
             return None
+        return (found.sample(contents), found.is_costly) if steps.had(contents.inputs, stamps) else None
 
-    def _store(self, path: Path, kept: Kept, stamps: dict[str, str]) -> None:
+    def _store(self, path: Path, kept: Kept, inputs: dict[str, Any]) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            entry.write(path, kept.sample, stamps)
+            entry.write(path, kept.sample, inputs)
         except (OSError, TypeError) as error:
             if self._ledger.is_first_failure():
                 cause = error.strerror if isinstance(error, OSError) else f"only a pickle could hold {error}"
                 warnings.warn(
-                    f"cannot store {', '.join(stamps) or 'a sample'} in {path.parent}: {cause}. "
+                    f"cannot store {', '.join(inputs['item']) or 'a sample'} in {path.parent}: {cause}. "
                     "Such samples are computed on every read",
                     stacklevel=2,
                 )
@@ -111,27 +120,26 @@ class PersistentDataset(PersistentHooks, Dataset):
 class _Ledger:
     """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
 
-    __slots__ = ("_contents", "_digest", "_marks", "_steps")
+    __slots__ = ("_contents", "_marks", "_steps", "drawing")
 
-    def __init__(self, fixed: list[Span], count: int) -> None:
-        self._steps: list[Any] | None = None
+    def __init__(self, drawing: RandomSteps, marks: torch.Tensor) -> None:
+        self._steps: FixedSteps | None = None
         self._contents: dict[int, entry.Contents] = {}
-        self.digest(fixed)
-        # Shared, as workers are made anew for each epoch. The last says whether a failure has been reported.
-        self._marks = torch.zeros(count + 2, dtype=torch.int64).share_memory_()
+        self.drawing, self._marks = drawing, marks
 
-    def digest(self, fixed: list[Span]) -> str:
-        """It is taken when the steps are first seen, since a user's own may count its calls."""
-        steps = list(leaves(fixed))
-        if self._steps is None or list(map(id, steps)) != list(map(id, self._steps)):
-            chains = [(s.compose.transforms[s.start : s.end], s.lazy, _settings(s.compose)) for s in fixed]
-            self._digest, self._steps = Inspection([entry.FORMAT, chains]).digest, steps
-        return self._digest
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker imports the user's code anew, so it takes a fingerprint of its own."""
+        return _Ledger, (self.drawing, self._marks)
+
+    def steps(self, fixed: list[Span], cache: Path, *, in_full: bool = False) -> FixedSteps:
+        if self._steps is None or not self._steps.are_current(fixed, in_full=in_full):
+            self._steps = FixedSteps(fixed, cache)
+        return self._steps
 
     def verify(self, found: entry.Entry, index: int) -> None:
-        """Check all of a file once, so that later reads touch only their patches."""
+        """Check all of a mapped file once, so that later reads touch only their patches."""
         marks = self._marks.numpy()[:-1]
-        if marks[index % len(marks)] != found.identity:
+        if found.is_mapped and marks[index % len(marks)] != found.identity:
             found.verify()
             marks[index % len(marks)] = found.identity
 
@@ -146,10 +154,6 @@ class _Ledger:
     def is_first_failure(self) -> bool:
         is_first, self._marks[-1] = not self._marks[-1], 1
         return is_first
-
-
-def _settings(compose: Any) -> Any:
-    return type(compose), compose.lazy, compose.overrides, compose.map_items, compose.unpack_items
 
 
 def _forget_ids(sample: Any) -> None:

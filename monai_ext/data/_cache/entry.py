@@ -6,7 +6,6 @@ a multiple of 64 bytes. In the description, JSON's own values stand for themselv
 
 import json
 import math
-import mmap
 import os
 import struct
 import uuid
@@ -20,16 +19,19 @@ import torch
 from monai.data import MetaTensor
 from monai.utils import enums
 
+from monai_ext.data._cache import mapping
 from monai_ext.data._cache.kept import fresh
+from monai_ext.kernels import buffers
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX, DRAFT_SUFFIX = ".sample", ".partial"
 
 _MARK = b"monai_ext:%06d" % FORMAT
 _FRONT = struct.Struct("<16sQQII")
 _ALIGNMENT = 64
+_SMALL_FILE = 2**18  # Reading and checking all of it costs no more than mapping it.
 _OWN_VALUES = {str, int, float, bool, type(None)}
 
 
@@ -37,10 +39,10 @@ class Damaged(Exception):
     """The file is not what was written."""
 
 
-def write(path: Path, sample: Any, stamps: dict[str, str]) -> None:
+def write(path: Path, sample: Any, inputs: dict[str, Any]) -> None:
     """The file appears whole or not at all. A `TypeError` says what in the sample only a pickle could hold."""
     writer = _Writer()
-    text = json.dumps({"sources": stamps, "sample": writer.described(sample)}).encode()
+    text = json.dumps({"inputs": inputs, "sample": writer.described(sample)}).encode()
     text += b" " * (-(_FRONT.size + len(text)) % _ALIGNMENT)
     front = _FRONT.pack(_MARK, len(text), writer.size, deflate.crc32(text), writer.checksum)
     draft = path.with_name(f"{uuid.uuid4().hex}{DRAFT_SUFFIX}")
@@ -55,26 +57,36 @@ def write(path: Path, sample: Any, stamps: dict[str, str]) -> None:
 class Contents(NamedTuple):
     """All of a file but its voxels. It can be kept without keeping the file open."""
 
-    stamps: dict[str, str]
+    inputs: dict[str, Any]
     sample: Any
     sources: list[tuple[Voxels, list]]  # The sample's voxels, which have no source, and where that lies in the file.
 
 
 class Entry:
-    """An open file, whose description has been checked. ``identity`` changes whenever the file does."""
+    """A file's map or, where a map is not safe, its copy. ``identity`` changes whenever the file does.
+
+    The description has been checked, and so has all of a copy.
+    """
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if status.st_size < _FRONT.size:
-                raise Damaged("it is cut short")
-            memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        self.identity = hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            memory = None if 0 < os.fstat(file.fileno()).st_size < _SMALL_FILE else mapping.mapped(file)
+            status, self.is_mapped = os.fstat(file.fileno()), memory is not None
+            if memory is None:
+                copy = buffers.empty([status.st_size], np.uint8).data
+                memory = copy[: file.readinto(copy)].toreadonly()
+        if len(memory) < _FRONT.size:
+            raise Damaged("it is cut short")
+        # Whether to let go of it at once, and not only when its batch is full.
+        self.is_costly = mapping.are_too_many() if self.is_mapped else len(memory) >= _SMALL_FILE
         mark, length, size, checksum, self._checksum = _FRONT.unpack_from(memory)
+        self.identity = hash((status.st_ino, status.st_mtime_ns, status.st_ctime_ns, size, checksum, self._checksum))
         text, self._arrays = memory[_FRONT.size : _FRONT.size + length], memory[_FRONT.size + length :]
         if mark != _MARK or len(self._arrays) != size or deflate.crc32(text) != checksum:
             raise Damaged("its length or its description's checksum is wrong")
         self._text = text
+        if not self.is_mapped:
+            self.verify()
 
     def verify(self) -> None:
         """This reads all the arrays."""
@@ -83,7 +95,7 @@ class Entry:
 
     def contents(self) -> Contents:
         description, self._sources = json.loads(bytes(self._text)), list[tuple[Voxels, list]]()
-        return Contents(description["sources"], self._value(description["sample"]), self._sources)
+        return Contents(description["inputs"], self._value(description["sample"]), self._sources)
 
     def other_bytes(self, contents: Contents) -> int:
         """How much of the file the contents hold."""

@@ -1,6 +1,6 @@
 """Part a chain into the fixed steps at its start, whose result can be kept, and the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from monai import transforms as monai
@@ -21,19 +21,22 @@ class Span(NamedTuple):
     lazy: bool | None = None
 
 
-def split(compose: Any, lazy: bool | None = None) -> tuple[list[Span], list[Span]]:
-    """MONAI stops at any nested Compose. We go on through it, wherever stopping elsewhere changes no result."""
+def split(compose: Any, drawing: Container[Any], lazy: bool | None = None) -> tuple[list[Span], list[Span]]:
+    """MONAI stops at any nested Compose. We go on through it, wherever stopping elsewhere changes no result.
+
+    ``drawing`` has the steps that are random though their class does not say so.
+    """
     if isinstance(compose, _CHOOSERS):
         return [], [Span(compose)]
     steps, count = compose.transforms, len(compose.transforms)
-    monais = next((n for n, step in enumerate(steps) if not _is_fixed(step) or _is_chain(step)), count)
-    ours = next((n for n in range(monais, count) if not _is_fixed(steps[n])), count)
+    monais = next((n for n, step in enumerate(steps) if _is_chain(step) or not _is_fixed(step, drawing)), count)
+    ours = next((n for n in range(monais, count) if not _is_fixed(steps[n], drawing)), count)
     is_eager = (compose.lazy if lazy is None else lazy) is False
     while not is_eager and ours > monais and not _is_chain(steps[ours - 1]):  # Nothing is pending after a Compose.
         ours -= 1
     fixed, random = [Span(compose, 0, monais, lazy), Span(compose, monais, ours, lazy)], list[Span]()
     if is_eager and ours < count and _is_chain(steps[ours]):
-        inner, random = split(steps[ours], False)
+        inner, random = split(steps[ours], drawing, False)
         fixed, ours = fixed + inner, ours + 1
     random.append(Span(compose, ours, count, lazy))
     return [span for span in fixed if span.start != span.end], [span for span in random if span.start != span.end]
@@ -57,7 +60,7 @@ def _is_chain(step: Any) -> bool:
     return type(step) in (Compose, monai.Compose)
 
 
-def _is_fixed(step: Any) -> bool:
+def _is_fixed(step: Any, drawing: Container[Any]) -> bool:
     if _is_chain(step):
-        return all(map(_is_fixed, step.transforms))
-    return isinstance(step, monai.Transform) and not isinstance(step, monai.RandomizableTrait)
+        return all(_is_fixed(inner, drawing) for inner in step.transforms)
+    return isinstance(step, monai.Transform) and not isinstance(step, monai.RandomizableTrait) and step not in drawing
