@@ -94,6 +94,7 @@ class ModelConfig(BaseModel):
     members: Annotated[_Count, Field(le=_MOST_FOLDS)] | None = None
     preprocessing: list[_Component] | None = None
     inferer: _Component | None = None
+    postprocessing: list[_Component] | None = None
     augmentation: list[_Component] | None = None
     handlers: list[_Component] | None = None
     training: TrainingSettings | None = None
@@ -148,6 +149,8 @@ def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> Mode
         raise InputError(f"{name}: {_explain(error.errors()[0])}") from error
     if config.inferer and not config.segments:
         raise InputError(f"{name} has an inferer, which only segmentation uses; add task: segmentation")
+    if config.postprocessing and not config.segments:
+        raise InputError(f"{name} has postprocessing, which only segmentation uses; add task: segmentation")
     for key in _FOR_CLASSIFIERS if config.segments else ():
         if getattr(config, key) is not None:
             raise InputError(f"{name} has {key}, which only classification uses")

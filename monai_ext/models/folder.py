@@ -54,7 +54,7 @@ def open_model(
         model.familiar = model.familiar.with_patients(patients)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
     if config.segments:
-        digest.update(ascii([config.task, config.inferer]).encode())
+        digest.update(ascii([config.task, config.inferer, *(config.postprocessing or ())]).encode())
     if config.threshold is not None or config.calibration:
         digest.update(ascii([config.positive_class, config.threshold, config.as_data().get("calibration")]).encode())
     model.digest = digest.hexdigest()
