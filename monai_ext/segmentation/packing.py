@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.models.config import ConfigSource
 from monai_ext.models.model import ScanModel
 from monai_ext.models.packing import TrainingScans, built, write_packed
-from monai_ext.segmentation.bundles import read_bundle
+from monai_ext.segmentation.bundles.reading import read_bundle
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.segmenter import Segmenter, check_reversible, logits_of, ready_of
+from monai_ext.segmentation.postprocessing import postprocessed
+from monai_ext.segmentation.segmenter import Segmenter, check_reversible, own_logits, ready_of
 
 
 def pack(
@@ -67,27 +70,27 @@ def pack_bundle(
     trust: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a model folder from a MONAI bundle, with a warning for each part of it that is not carried over.
+    """Write a model folder from a MONAI bundle. It gives the masks that the bundle does.
 
-    None of the bundle's expressions is evaluated. The other arguments are those of `pack`.
+    None of the bundle's expressions is run. The other arguments are those of `pack`.
 
     Args:
         bundle: its folder, with ``configs/inference.json`` or ``.yaml``.
         out: the model folder.
-        weights: a checkpoint in place of its ``models/model.pt``.
+        weights: a checkpoint in place of the one that it loads.
         trust: let its config import code.
 
     Returns:
         The model folder's path.
 
     Raises:
-        InputError: its network, preprocessing or inferer is not plain data, or it does not give each voxel one class.
+        InputError: a part that changes its masks cannot be carried over, or it does not give each voxel one class.
 
     Example:
         >>> pack_bundle("segmenter_bundle", "packed").name
         'packed'
     """
-    found = read_bundle(Path(bundle))
+    found = read_bundle(Path(bundle), Path(weights) if weights else None)
 
     def build() -> ScanModel:
         try:
@@ -95,8 +98,8 @@ def pack_bundle(
         except InputError as error:
             raise InputError(f"{found.source}: {error}") from error
 
-    checkpoint, training_scans = Path(weights or found.weights), TrainingScans(trained_on, image_column, scans)
-    folder = write_packed(build, _try, checkpoint, key, Path(out), training_scans, overwrite)
+    training_scans = TrainingScans(trained_on, image_column, scans)
+    folder = write_packed(build, _try, found.weights, key, Path(out), training_scans, overwrite)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
     return folder
@@ -112,4 +115,10 @@ def _try(model: ScanModel, scan: MetaTensor, name: str) -> None:
     grid = ScanGrid(tuple(scan.shape[1:]), scan.affine.numpy())
     ready = ready_of(model.preprocessing.ready(scan, name, keep_history=True), grid, name)
     images = Segmenter(model, ready).first_input()
-    logits_of(model.output(images, name), images, len(model.classes))
+    channels = own_logits(model.output(images, name), images, len(model.classes)).shape[1]
+    if model.config.postprocessing:
+        logits = torch.randn((channels, *ready.batch.shape[2:]), generator=torch.Generator().manual_seed(0))
+        try:
+            postprocessed(model, logits, ready.image, grid, name)
+        except ScanError as error:  # Unlike the network, these steps take any shape.
+            raise InputError(str(error)) from error

@@ -1,5 +1,9 @@
-"""From a scan to its labels, on the scan's own grid: blend the logits, softmax, interpolate, take the best class."""
+"""From a scan to its labels, on the scan's own grid: blend the logits, softmax, interpolate, take the best class.
 
+A config with a ``postprocessing`` section gets those steps in place of the last three.
+"""
+
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -9,6 +13,7 @@ import monai.inferers
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.transforms.utils import convert_applied_interp_mode
 
 from monai_ext import inferers
 from monai_ext.cohort.loading import ScanError
@@ -19,6 +24,7 @@ from monai_ext.inferers.windows import Windows
 from monai_ext.kernels.copying import copied
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.postprocessing import ONLY_NEAREST, built_postprocessing, postprocessed
 from monai_ext.transforms.labelling import Labeller, WayBack
 
 Network = Callable[[torch.Tensor], Any]
@@ -36,18 +42,22 @@ class Ready(NamedTuple):
     name: str
     batch: torch.Tensor
     way_back: WayBack
+    image: MetaTensor
+    grid: ScanGrid
 
 
 def check_reversible(model: ScanModel) -> None:
     if step := model.preprocessing.untracked:
         raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
+    if model.config.postprocessing:
+        built_postprocessing(model)
 
 
 def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
     if image.ndim == 4 and image.meta["tracked"]:
         way_back = WayBack(image.applied_operations, tuple(image.shape[1:]), image.affine.numpy())
         if grid.is_like(way_back.shape, way_back.affine):
-            return Ready(name, image.as_tensor()[None], way_back)
+            return Ready(name, image.as_tensor()[None], way_back, image, grid)
     raise InputError(
         "preprocessing cannot be undone, so no mask could be placed; it must keep a 3D image and its metadata, and "
         "move it only by transforms from the catalogue"
@@ -55,7 +65,13 @@ def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
 
 
 def logits_of(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
-    """Of several outputs, the first counts. One channel is the second of two classes."""
+    """One channel is the second of two classes."""
+    logits = own_logits(output, images, classes)
+    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+
+
+def own_logits(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
+    """Of several outputs, the first counts."""
     logits = parts_of(output)[0] if isinstance(output, list | tuple) else output
     if not isinstance(logits, torch.Tensor) or logits.shape[2:] != images.shape[2:]:
         gives = f"shape {tuple(logits.shape)}" if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
@@ -67,7 +83,7 @@ def logits_of(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
     logits = logits.as_subclass(torch.Tensor).detach().cpu().float()
     if not logits.is_contiguous() and len(logits) == 1:  # With channels last. This turns it faster than torch does.
         logits = torch.from_numpy(copied(logits[0].numpy(), threads=torch.get_num_threads()))[None]
-    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+    return logits
 
 
 class Segmenter:
@@ -75,6 +91,12 @@ class Segmenter:
 
     def __init__(self, model: ScanModel, ready: Ready) -> None:
         self._model, self._ready, self._classes = model, ready, len(model.classes)
+        self._has_steps = bool(model.config.postprocessing)
+        if model.config.postprocessing in ONLY_NEAREST:
+            image = ready.image
+            history = convert_applied_interp_mode(image.applied_operations, "nearest")
+            self._ready = ready._replace(way_back=WayBack(history, tuple(image.shape[1:]), image.affine.numpy()))
+            self._has_steps = False
         inferer: Any = model.inferer or monai.inferers.SimpleInferer()
         self._inferer = inferer
         self._windows = None
@@ -91,6 +113,8 @@ class Segmenter:
     @property
     def bytes(self) -> int:
         """Those of the blended logits."""
+        if self._has_steps:  # A step holds its input and its result, on the larger grid at worst.
+            return 12 * self._classes * max(map(math.prod, (self._ready.batch.shape[2:], self._ready.grid.shape)))
         if self._windows:
             return Sweep(self._windows, self._classes).bytes
         return 4 * self._classes * math.prod(self._ready.batch.shape[2:])
@@ -109,7 +133,9 @@ class Segmenter:
 
     @torch.no_grad()
     def labels(self, network: Network) -> np.ndarray:
-        name, batch, way_back = self._ready
+        if self._has_steps:
+            return self._postprocessed(network)
+        name, batch, way_back, *_ = self._ready
         labeller = Labeller(tuple(batch.shape[2:]), self._classes, way_back.steps)
 
         def predict(images: torch.Tensor) -> torch.Tensor:
@@ -124,6 +150,16 @@ class Segmenter:
             return labeller.labels()
         except FloatingPointError:
             raise ScanError(f"{name}: the network's output is not finite") from None
+
+    def _postprocessed(self, network: Network) -> np.ndarray:
+        name, batch, _, image, grid = self._ready
+        inferer = copy.copy(self._inferer)
+        if self._windows and self._model.hardware.device.type != "cuda":
+            inferer.sw_batch_size = 1
+        output = inferer(batch, lambda images: own_logits(network(images), images, self._classes))
+        if not (logits := own_logits(output, batch, self._classes)[0]).isfinite().all():
+            raise ScanError(f"{name}: the network's output is not finite")
+        return postprocessed(self._model, logits, image, grid, name)
 
     def _sweep(self, windows: Windows, predict: Network, labeller: Labeller) -> None:
         inferer = self._inferer

@@ -13,6 +13,7 @@ from monai_ext.errors import InputError
 from monai_ext.segmentation import pack_bundle, predict
 from tests.segmentation.cases import CLASSES, CONFIG, NETWORK, voxels_of
 
+LINEAR = {"nearest_interp": False}
 INFERENCE = {
     "imports": ["$import pathlib", "$pathlib.Path('ran').touch()"],
     "device": "$torch.device('cuda:0' if torch.cuda.is_available() else 'cpu')",
@@ -37,7 +38,7 @@ INFERENCE = {
         "_target_": "Compose",
         "transforms": [
             {"_target_": "Activationsd", "keys": "pred", "softmax": True},
-            {"_target_": "Invertd", "keys": "pred", "transform": "@preprocessing", "nearest_interp": False},
+            {"_target_": "Invertd", "keys": "pred", "transform": "@preprocessing", "orig_keys": "ct"} | LINEAR,
             {"_target_": "AsDiscreted", "keys": "pred", "argmax": True},
             {"_target_": "SaveImaged", "keys": "pred", "output_dir": "$@bundle_root + '/eval'"},
         ],
@@ -70,17 +71,9 @@ def test_a_bundle_predicts_as_its_config_would(bundle, segmenter, run):
     assert np.array_equal(*map(voxels_of, masks))
 
 
-def test_what_is_left_behind_is_said(bundle, run):
-    def change(config):
-        steps = config["postprocessing"]["transforms"]
-        steps[1]["nearest_interp"], steps[2]["threshold"] = True, 0.3
-        steps.append({"_target_": "KeepLargestConnectedComponentd", "keys": "pred"})
-        config["evaluator"] = {"_target_": "scripts.Tta"}
-
-    status, _, complaints = run("pack", bundle(change, named=False), "--out", "model")
-    assert (status, complaints.count("warning: ")) == (0, 5)
-    for part in ("classes are numbered", "nearest neighbour", "threshold, 0.3", "KeepLargestConn", "scripts.Tta"):
-        assert part in complaints
+def test_classes_without_names_are_numbered(bundle, run):
+    status, _, complaints = run("pack", bundle(named=False), "--out", "model")
+    assert (status, complaints.count("warning: "), "classes are numbered" in complaints) == (0, 1, True)
 
 
 @pytest.mark.parametrize(
