@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import RandomizableTrait
+from monai.transforms import NormalizeIntensityd, RandomizableTrait
+from monai.utils import TraceKeys
 
 from monai_ext import registry
 from monai_ext.cohort.loading import ScanError
@@ -27,7 +28,7 @@ _BUILDING = threading.Lock()  # Warning filters belong to the whole process.
 
 
 def built_postprocessing(model: ScanModel) -> Any:
-    """Its one ``Invertd`` names no transform, and undoes the model's preprocessing."""
+    """Its one ``Invertd`` names no transform, and undoes the steps of the model's preprocessing that move voxels."""
     steps, compose = model.config.postprocessing or [], registry.get("Compose")
     places = [place for place, step in enumerate(steps) if step["_target_"] == "Invertd"]
     if len(places) != 1 or steps[places[0]].keys() - {"_target_", "keys", "nearest_interp"}:
@@ -42,12 +43,16 @@ def built_postprocessing(model: ScanModel) -> Any:
     check_dict_transforms("postprocessing", leaves)
     if random := [*choosers_in(before + after), *(step for step in leaves if isinstance(step, RandomizableTrait))]:
         raise InputError(f"{type(random[0]).__name__} in postprocessing is random, so predictions would not repeat")
+    # MONAI 1.6 can undo a normalisation too, which would turn class numbers into intensities.
+    undone = [step for step in leaves_of(undone) if not isinstance(step, NormalizeIntensityd)]
     return compose([*before, registry.get("Invertd")("pred", compose(undone), "image", nearest_interp=nearest), *after])
 
 
 def postprocessed(model: ScanModel, logits: torch.Tensor, image: MetaTensor, grid: ScanGrid, name: str) -> np.ndarray:
     """The labels on the scan's grid, from logits on that of the preprocessed image."""
     steps, classes = built_postprocessing(model), len(model.classes)
+    history = [record for record in image.applied_operations if record[TraceKeys.CLASS_NAME] != "NormalizeIntensity"]
+    image = MetaTensor(image.as_tensor(), affine=image.affine, applied_operations=history)
     try:
         mask = steps({"image": image, "pred": MetaTensor(logits, affine=image.affine)})["pred"]
     except Exception as error:

@@ -140,6 +140,16 @@ def test_the_masks_are_monais(bundle, case):
     np.testing.assert_array_equal(ours.dataobj, theirs.dataobj)
 
 
+def test_invertd_leaves_a_normalisation_alone(bundle):
+    """MONAI 1.6 would undo it on the mask, so the expected one is from a bundle that normalises by other means."""
+    after = [ARGMAX, step("LabelFilterd", "pred", applied_labels=[1, 2]), invert(nearest=True)]
+    config = bundle([*loading(), step("NormalizeIntensityd", subtrahend=0.5, divisor=1), SPACING], after)
+    config["preprocessing"]["transforms"][2] = step("ShiftIntensityd", offset=-0.5)
+    monai.bundle.ConfigParser(config).get_parsed_content("run")
+    out = predict(pack_bundle("bundle", "model"), "a.nii.gz", "ours").out
+    np.testing.assert_array_equal(nibabel.load(out / "a.nii.gz").dataobj, nibabel.load("theirs/a.nii.gz").dataobj)
+
+
 def joined(*steps):
     before = [*loading(PAIR), *steps, step("ConcatItemsd", PAIR, name="image")]
     return {"before": before, "sizes": {"in_channels": 2}}

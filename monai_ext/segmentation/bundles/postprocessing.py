@@ -61,7 +61,7 @@ def _on_pred(
         document.check_arguments(step.written, (*_ONLY_METADATA, "transform", "orig_keys", "nearest_interp"), {})
         key = own("orig_keys") or "pred"
         given = [s for s in document.steps(step.written.get("transform"), "Invertd.transform") if s in before]
-        moving = [theirs for theirs, ours in carried if theirs.name != "LoadImaged" and _is_invertible(ours)]
+        moving = [theirs for theirs, ours in carried if theirs.name != "LoadImaged" and _moves_voxels(ours)]
         if missed := [theirs for theirs in moving if theirs not in given or key not in theirs.keys]:
             raise InputError(f"Invertd, by its transform and orig_keys, does not undo {missed[0].name}")
         return [NEAREST if own("nearest_interp", True) else LINEAR]
@@ -73,8 +73,10 @@ def _on_pred(
     return [arguments | {"_target_": step.name, "keys": "pred"}]
 
 
-def _is_invertible(step: dict[str, Any]) -> bool:
-    return "." not in step["_target_"] and issubclass(registry.get(step["_target_"]), InvertibleTransform)  # type: ignore[arg-type]
+def _moves_voxels(step: dict[str, Any]) -> bool:
+    name = step["_target_"]
+    kind: Any = object if "." in name or name == "NormalizeIntensityd" else registry.get(name)
+    return issubclass(kind, InvertibleTransform)
 
 
 def _check_not_blended(carried: Sequence[Carried]) -> None:
