@@ -10,8 +10,8 @@ from monai_ext.checks import at_least, check_not_file, check_outside
 from monai_ext.classification.explain.gradcam import check_traceable
 from monai_ext.classification.scoring import warn_of_default_tta
 from monai_ext.classification.task import Classifying
-from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
 from monai_ext.io.locks import file_lock
+from monai_ext.jobs.inputs import scans_for
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
@@ -52,7 +52,7 @@ def predict(
         precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
-        overwrite: start anew, and replace whatever file is at ``out``.
+        overwrite: start anew. A file that is not as an earlier job left it is kept under another name.
         progress: show a progress bar on standard error.
 
     Returns:
@@ -64,7 +64,7 @@ def predict(
     Example:
         >>> done = predict("model", ["scans"], "predictions.csv")
         >>> done.out.read_text().splitlines()[0]
-        'image,prediction,p_control,p_patient,error'
+        'image,prediction,p_control,p_patient,error,warning'
         >>> done.failures
         ()
     """
@@ -78,8 +78,7 @@ def predict(
         check_outside(maps, inputs, "maps")
     with distributed.held_by_first(file_lock(Path(out))):
         opened = open_model(model, trust=trust, hardware=hardware)
-        samples = unlabelled_samples(inputs, image_column=opened.columns(image_column), scans=scans)
-        warn_if_none_exists(samples)
+        samples = scans_for(opened, inputs, image_column, scans)
         if maps:
             check_traceable(opened.preprocessing)
         distributed.check_alike("model or settings", maps)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from monai.data import MetaTensor
 
-from monai_ext.classification.explain.maps import stem_for, write_explanation, written_map
+from monai_ext.classification.explain.maps import explanation_of, map_files
 from monai_ext.classification.scoring import Scores, logits_of, score
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.tables.cells import as_text_cell
 from monai_ext.io.tables.predictions import header_for, row_for
+from monai_ext.jobs.code import code_of
 from monai_ext.jobs.task import Entry, Result
 from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.backends.choice import conversion_for
@@ -49,7 +50,7 @@ class Classifying:
                 **self.settings,
                 "threshold": f"{model.decision.threshold} on {model.decision.positive_class}",
             }
-        self._identifies = identifies
+        self.code, self._identifies = code_of(model), identifies
         self.columns = _Columns(model.classes, maps)
         self.pool = Pool(model, usable_cores())
         self._backend, self._tta, self._maps = backend, tta, maps
@@ -74,14 +75,16 @@ class Classifying:
     def run(self, prepared: _Prepared) -> Scores:
         return score(self.pool, prepared.image, prepared.name, self._tta)._replace(fingerprint=prepared.fingerprint)
 
-    def write(self, prepared: _Prepared, output: Scores, key: str) -> Result:
+    def finish(self, prepared: _Prepared, output: Scores) -> tuple[Result, Sequence[bytes]]:
         name, image, doubts, scan, _ = prepared
-        if self._maps and scan is not None:
-            doubts += write_explanation(self.pool, scan, image, name, output, self._maps / stem_for(name, key))
-        return Result(output._asdict(), doubts)
+        contents, more = ([], ()) if scan is None else explanation_of(self.pool, scan, image, name, output)
+        return Result(output._asdict(), doubts + more), contents
 
-    def is_written(self, name: str, key: str) -> bool:
-        return not self._maps or bool(written_map(self._maps, name, key))
+    def files_of(self, sample: Sample, key: str) -> list[Path]:
+        return map_files(self._maps, sample.name, key) if self._maps else []
+
+    def result_of_edited(self, sample: Sample) -> None:
+        return None
 
 
 class _Columns:
@@ -97,5 +100,6 @@ class _Columns:
     def details(self, entry: Entry) -> list[str]:
         name, result = entry.sample.name, entry.result
         spread = [repr(value) for value in Scores(**result.values).spread] or [""] * len(self._classes)
-        explanation = written_map(self._maps, name, entry.key) if self._maps else ""
+        files = map_files(self._maps, name, entry.key) if self._maps and not result.error else []
+        explanation = files[0].name if files and files[0].is_file() else ""
         return [as_text_cell(name), *spread, explanation, as_text_cell("; ".join(result.doubts))]

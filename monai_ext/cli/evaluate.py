@@ -1,7 +1,8 @@
 """``monai-ext evaluate``"""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -66,16 +67,28 @@ def command(
         flags = without(flags, "classification", tolerance=2, classes=None)
         done, table = classification.evaluate(**flags, progress=True), out / TABLE
     leave_the_rest_to_rank_0()
-    split = done.metrics["split"]
-    which = {None: "scans; the data has no splits", "all": "scans of all splits"}.get(
-        split, f"scans of the {split} split"
-    )
-    print(f"{scores(done.metrics)} on {done.metrics['count']} {which}.")
+    print(_headline(done.metrics))
     say_sensitivity(done.metrics)
     if gaps := done.metrics.get("missed", 0) + done.metrics.get("spurious", 0):
-        print(f"HD95 leaves out {gaps} time(s) that a class is in only one of a scan's two masks.")
-    if not split:
+        print(f"HD95 counts a scan's diagonal {gaps} time(s), where a class is in only one of its two masks.")
+    if done.metrics["split"] != "test" and not any((done.metrics["overlap"] or {}).values()):
         print("If the model was trained on any of them, these figures are too high.")
     print(f"Wrote {out / 'report.html'}, {out / 'metrics.json'} and {table}.")
     say_how_it_ran(done, table)
     finish(done.failures)
+
+
+def _headline(metrics: Mapping[str, Any]) -> str:
+    """One line with all that a reader must know before quoting the scores."""
+    count, failed, split, folder = metrics["count"], metrics["failed"], metrics["split"], metrics.get("folder")
+    which = {None: "; the data has no splits", "all": " of all splits"}.get(split, f" of the {split} split")
+    if folder:
+        which = f" of {folder}" + "; imagesTs has no labelsTs" * (split == "train")
+    sentences = [f"{scores(metrics)} on {count}{f' of {count + failed}' * bool(failed)} scans{which}."]
+    if unusable := metrics.get("unusable"):
+        sentences.append(f"{unusable} of {count} predictions are missing or unusable, and count as empty.")
+    if (overlap := metrics["overlap"] or {}).get("scans"):
+        sentences.append(f"The model learned from {overlap['scans']} of them, so the figures are too high.")
+    elif overlap.get("patients"):
+        sentences.append(f"The model learned from {overlap['patients']} of their patients, so they may be too high.")
+    return " ".join(sentences)

@@ -1,8 +1,6 @@
 """What several commands print, and how they end."""
 
 import os
-import shlex
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -43,13 +41,6 @@ def leave_the_rest_to_rank_0() -> None:
     """Under torchrun one process speaks and sets the status, since torchrun ends all at the first that is not 0."""
     if os.environ.get("RANK", "0") != "0" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise typer.Exit(0)
-
-
-def say_how_to_watch(model: Path) -> None:
-    # Beside this Python, for those who run us from an environment that is not on their PATH.
-    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
-    program = "tensorboard" if shutil.which("tensorboard") or not beside else beside
-    print(f"See the curves and pictures with: {shlex.join([program, '--logdir', str(model / 'logs')])}")
 
 
 def finish(failures: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """Scans with their true masks, from a table or from a folder in the layout of the Decathlon or of nnU-Net."""
 
-import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,20 +7,20 @@ from typing import Any, NamedTuple
 
 from monai_ext.cohort.lists import ImageColumns, is_table, labelled_scans
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import existing, of_splits, scans_in, splits_named
+from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name, existing, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document
-from monai_ext.io.images.formats import stem_of
 
 _DESCRIPTION = "dataset.json"
 _LAYOUTS = (("imagesTs", "labelsTs", "test"), ("imagesTr", "labelsTr", None), ("images", "labels", None))
-_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
 class Masked(NamedTuple):
     samples: list[Sample]
     classes: dict[int, str] | None
     """By label value, if the data names them."""
+    folder: str | None = None
+    """Which of a data set's folders the scans are from, if it is ``imagesTr`` or ``imagesTs``."""
 
 
 def masked_samples(
@@ -40,7 +39,7 @@ def masked_samples(
         if split:
             raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
         folder = path if path.is_dir() else path.parent
-        return Masked(_from_folder(folder), _classes_in(folder / _DESCRIPTION))
+        return _from_folder(folder)
     if not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
     rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True, split_column=split_column)
@@ -51,19 +50,17 @@ def masked_samples(
     return Masked(of_splits(samples, splits_named(split), path, label_column), None)
 
 
-def case_name(path: Path) -> str:
-    return stem_of(path.name) or path.name
-
-
-def _from_folder(root: Path) -> list[Sample]:
+def _from_folder(root: Path) -> Masked:
     found = [layout for layout in _LAYOUTS if (root / layout[0]).is_dir() and (root / layout[1]).is_dir()]
     if not found:
         raise InputError(f"{root} should hold imagesTr and labelsTr, imagesTs and labelsTs, or images and labels")
     images, labels, split = found[0]
+    if images == "imagesTr" and (root / "imagesTs").is_dir():  # It has a test split, but no masks for it.
+        split = "train"
     masks = _by_name(root / labels)
     cases: dict[str, dict[int, Path]] = {name: {} for name in masks}
     for name, scan in _by_name(root / images).items():
-        numbered = None if name in masks else _CHANNEL.fullmatch(name)
+        numbered = None if name in masks else NUMBERED_CHANNEL.fullmatch(name)
         cases.setdefault(numbered[1] if numbered else name, {})[int(numbered[2]) if numbered else 0] = scan
     samples = []
     for name, files in sorted(cases.items()):
@@ -75,7 +72,7 @@ def _from_folder(root: Path) -> list[Sample]:
         first, *others = (files[number] for number in sorted(files))
         mask = masks[name]
         samples.append(Sample(str(first), first, str(mask), split, str(mask), channels=tuple(others), masks=(mask,)))
-    return samples
+    return Masked(samples, _classes_in(root / _DESCRIPTION), None if images == "images" else images)
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
@@ -97,4 +94,11 @@ def _classes_in(path: Path) -> dict[int, str] | None:
     for value, name in pairs:
         if not str(value).isdecimal() or name == "ignore":
             raise InputError(f"{path}: the label {name!r} is {value}; regions and ignore labels cannot be scored")
-    return {0: "background"} | dict(sorted((int(value), str(name)) for value, name in pairs))
+    classes = {0: "background"} | dict(sorted((int(value), str(name)) for value, name in pairs))
+    values: dict[str, int] = {}
+    for value, name in [*((int(value), str(name)) for value, name in pairs), *classes.items()]:
+        if classes[value] != name:
+            raise InputError(f"{path} calls the value {value} both {name!r} and {classes[value]!r}; give it one name")
+        if (other := values.setdefault(name, value)) != value:
+            raise InputError(f"{path} calls both the values {other} and {value} {name!r}; give each its own name")
+    return classes

@@ -2,7 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -25,6 +27,10 @@ class Sample:
     masks: tuple[Path, ...] = ()
     """Its true mask, and perhaps one that another tool has predicted."""
 
+    def files(self) -> list[Path]:
+        """Those that its row names: the channels, and then the masks."""
+        return [path for path in (self.source, *self.channels, *self.masks) if isinstance(path, Path)]
+
     def places(self) -> list[str]:
         """Where each channel's file really is, behind any link."""
         first = os.path.realpath(self.source) if isinstance(self.source, Path) else self.name
@@ -44,3 +50,14 @@ class Sample:
             return None
         key = " ".join(normalize("NFKC", self.group).casefold().split())
         return str(int(whole[1])) if (whole := re.fullmatch(r"(\d+)(\.0*)?", key)) else key
+
+
+def named_apart(samples: Sequence[Sample]) -> list[Sample]:
+    """Rows that share their first file, such as one baseline with two follow-ups, are named by all their files."""
+    counts = Counter(name for name, _ in {(sample.name, sample.channels) for sample in samples})
+    return [
+        replace(sample, name=" + ".join([sample.name, *map(str, sample.channels)]))
+        if counts[sample.name] > 1
+        else sample
+        for sample in samples
+    ]

@@ -1,8 +1,11 @@
 """Which scans a table, folder or MedMNIST file stands for."""
 
 import os
+import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +16,9 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import check_no_conflicts
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.search import find_scans
-from monai_ext.io.images.formats import format_of, is_hidden
+from monai_ext.io.images.formats import format_of, is_hidden, stem_of
+
+NUMBERED_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
 def labelled_samples(
@@ -84,12 +89,17 @@ def unlabelled_samples(
     *,
     image_column: ImageColumns = None,
     scans: str | PathLike[str] | None = None,
+    channels: int | None = None,
 ) -> list[Sample]:
-    """Return every scan in these files, folders, tables and MedMNIST files, in the order given."""
-    samples = []
+    """Return every scan in these files, folders, tables and MedMNIST files, in the order given.
+
+    ``channels`` is how many the model takes, if that is known.
+    """
+    samples, files = [], []
     for path in map(existing, inputs):
         if path.is_dir():
-            samples += [Sample(str(scan), scan) for scan in scans_in(path)]
+            samples += (found := [Sample(str(scan), scan) for scan in scans_in(path)])
+            files += found
         elif path.suffix.lower() == ".npz":
             samples += medmnist_samples(path, SPLITS, labelled=False)
         elif is_table(path):
@@ -98,9 +108,35 @@ def unlabelled_samples(
             ]
         else:
             samples.append(Sample(str(path), path))
+            files.append(samples[-1])
     if not samples:
         raise InputError("there are no scans to predict: inputs is empty")
-    return samples
+    joined = _joined_channels(files, channels)
+    return [whole for sample in samples if (whole := joined.get(sample, sample))]
+
+
+def _joined_channels(files: Sequence[Sample], channels: int | None) -> dict[Sample, Sample | None]:
+    """nnU-Net keeps a case's channels in ``_0000``, ``_0001`` and so on. Map the first to the case, the rest to None.
+
+    Other people number their cases so. The files are joined only if they are as many as the model's channels or,
+    where that is unknown, as many as another case's.
+    """
+    cases: dict[tuple[Path, str], list[tuple[int, Sample]]] = {}
+    for sample in files:
+        if numbered := NUMBERED_CHANNEL.fullmatch(case_name(path := sample.files()[0])):
+            cases.setdefault((path.parent, numbered[1]), []).append((int(numbered[2]), sample))
+    counts = Counter(map(len, cases.values()))
+    joined: dict[Sample, Sample | None] = {}
+    for case in cases.values():
+        numbers, (first, *others) = zip(*sorted(case, key=lambda pair: pair[0]), strict=True)
+        if numbers == tuple(range(len(case))) and (len(case) == channels if channels else counts[len(case)] > 1):
+            joined |= dict.fromkeys(others) | {first: replace(first, channels=tuple(other.source for other in others))}
+    return joined
+
+
+def case_name(path: Path) -> str:
+    """A file's name without its suffix, which for a 3D Slicer segmentation is ``.seg.nrrd``."""
+    return stem_of(re.sub(r"(?i)\.seg(?=\.nrrd$)", "", path.name)) or path.name
 
 
 def warn_if_none_exists(samples: Sequence[Sample]) -> None:

@@ -1,78 +1,176 @@
-"""Find out what is left of a job, so that any run can finish another's work."""
+"""Find out what is left of a job, so that any run can finish another's work, and that none destroys it."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from monai_ext import distributed
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.sources import files_behind
-from monai_ext.jobs.journal import Journal, Record
-from monai_ext.jobs.seals import files_of, is_unbroken
+from monai_ext.io.identity import Outputs, content_of, status_of
+from monai_ext.io.images.writing import is_from_our_writer
+from monai_ext.jobs.journal import FORMAT, Journal, Record
 from monai_ext.jobs.table import Table
 from monai_ext.jobs.task import Result, Task
 
+_WAY_OUT = "choose another --out or pass --overwrite"
 
-class Past(NamedTuple):
-    """What earlier runs have left, by the key of each scan."""
 
-    results: dict[str, Result]
-    deaths: Counter[str]
-    in_table: set[str]
+class Scan(NamedTuple):
+    """One scan of a job, and what earlier runs have left of it."""
+
+    sample: Sample
+    key: str
+    inputs: list[Path]
+    """Every file that is read for it."""
+    outputs: Sequence[Path]
+    result: Result | None = None
+    has_changed: bool = False
+
+    @property
+    def marker(self) -> str:
+        """Under it the job counts deaths. A scan that is replaced starts with none."""
+        return f"{self.key}-{status_of(self.inputs)}"
 
 
 class Job(NamedTuple):
     task: Task
-    samples: Sequence[Sample]
     journal: Journal
     table: Table
-    keys: list[str]
-    behind: Mapping[Path, list[Path]]
-    past: Past
+    outputs: Outputs
+    summary: Sequence[Path]
+    scans: Sequence[Scan] = ()
+    deaths: Mapping[str, int] = {}
 
 
-def open_job(task: Task, samples: Sequence[Sample], path: Path, *, overwrite: bool) -> Job:
-    """Refuse a table that is not this job's, or bring it up to date. Every process calls it, and the first writes."""
-    journal, table = Journal(path, task.settings), Table(path, task.columns)
-    distributed.check_alike("model or settings", journal.settings)
+def open_job(
+    task: Task,
+    samples: Sequence[Sample],
+    path: Path,
+    *,
+    overwrite: bool,
+    summary: Sequence[str] = (),
+    subject: Mapping[str, Any] | None = None,
+) -> Job:
+    """Refuse outputs that are not this job's, or bring them up to date. Every process calls it, and the first writes.
+
+    ``summary`` names the files beside the table that are made from it, and ``subject`` is what they describe.
+    """
+    journal = Journal(path, task.settings)
+    outputs = Outputs(journal.folder, path.parent)
+    job = Job(task, journal, Table(path, task.columns, outputs), outputs, [path.parent / name for name in summary])
+    distributed.check_alike("model or settings", task.settings)
+    distributed.check_alike("code or packages", task.code)
     distributed.check_alike("scans", [sample.name for sample in samples])
-    found = distributed.on_first(lambda: _take_over(task, samples, journal, table, overwrite))
-    return Job(task, samples, journal, table, *found)
+    scans, deaths = distributed.on_first(lambda: _take_over(job, _scans_of(job, samples), subject or {}, overwrite))
+    outputs.read_log()
+    own = [scan._replace(sample=sample) for scan, sample in zip(scans, samples, strict=True)]
+    return job._replace(scans=own, deaths=deaths)
+
+
+def _scans_of(job: Job, samples: Sequence[Sample]) -> list[Scan]:
+    behind, scans = files_behind({path for sample in samples for path in sample.files()}), []
+    for sample in samples:
+        inputs, key = [], job.journal.key_of(sample)
+        for path in sample.files():
+            inputs += sorted({*(path.rglob("*") if os.path.isdir(path) else [path]), *behind.get(path, ())})
+        scans.append(Scan(sample, key, inputs, job.task.files_of(sample, key)))
+    return scans
 
 
 def _take_over(
-    task: Task, samples: Sequence[Sample], journal: Journal, table: Table, overwrite: bool
-) -> tuple[list[str], Mapping[Path, list[Path]], Past]:
-    path, names = table.path, [sample.name for sample in samples]
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}; name a CSV file")
-    records = None if overwrite else table.earlier_records(journal, names)
-    behind = files_behind(sample.source for sample in samples if isinstance(sample.source, Path))
-    for sample in samples:
-        if isinstance(sample.source, Path) and (others := [*sample.channels, *sample.masks]):
-            further = files_behind(others)
-            behind[sample.source] = [*behind.get(sample.source, ()), *(f for o in others for f in files_of(o, further))]
-    keys = journal.keys_of(samples, behind, {record.key for record in records or ()})
-    if records is None:
-        path.unlink(missing_ok=True)  # First, so that no crash leaves old rows beside the new job's record.
-        journal.clear()
-    earlier = _still_true(records or [], dict(zip(keys, samples, strict=True)), behind)
-    known = [(name, key) for name, key in zip(names, keys, strict=True) if key in earlier]
-    results = {key: earlier[key] for name, key in known if task.is_written(name, key)}
-    table.details.unlink(missing_ok=True)
-    table.write((name, earlier[key]) for name, key in known)
-    journal.marks.acquit(results)
-    return keys, behind, Past(results, journal.marks.deaths(), set(earlier))
+    job: Job, scans: list[Scan], subject: Mapping[str, Any], overwrite: bool
+) -> tuple[list[Scan], Counter[str]]:
+    """Nothing is touched until every check has passed."""
+    table, stored = job.table.path, job.journal.stored()
+    if table.exists() and not table.is_file():
+        raise InputError(f"{table} is {'a folder' if table.is_dir() else 'not a regular file'}; name a CSV file")
+    own_files, records = [path for scan in scans for path in scan.outputs], list(job.journal.records())
+    beside = [job.table.details, *job.summary]
+    given = {os.path.realpath(path) for scan in scans for path in scan.inputs}
+    for path in (path for path in own_files if os.path.realpath(path) in given):
+        raise InputError(f"an output would replace the input {path}; choose another --out")
+
+    has_table, is_format_1 = table.exists() and table.stat().st_size > 0, bool(stored and stored.get("format") == 1)
+    if not overwrite:
+        if stored and (has_table or any(map(os.path.lexists, [*own_files, *job.summary]))):
+            _check_same_job(job, stored, {**job.task.settings, **subject})
+        if has_table:
+            _check_table(job, scans, stored, records)
+        for path in () if is_format_1 else filter(job.outputs.is_foreign, [*own_files, *beside]):
+            raise InputError(f"{path} exists and is not from this job; {_WAY_OUT}")
+
+    if is_format_1:
+        written = [path for path in own_files if os.path.lexists(path)]
+        job.outputs.claim({path: content_of(path) if is_from_our_writer(path) else "" for path in written})
+    elif table.exists() and not overwrite:
+        job.outputs.claim({table: content_of(table)})  # Its rows have been checked.
+    for path in own_files if overwrite else ():
+        job.outputs.back_up(path)
+    anew = overwrite or not has_table or is_format_1 or any(record.code != job.task.code for record in records)
+    for path in [*beside, table] if anew else beside:
+        job.outputs.retire(path)
+    job.journal.begin(subject, anew=anew)
+    _remove_drafts([*own_files, *beside, table])
+
+    earlier: dict[str, list[Record]] = {}
+    for record in () if anew else records:
+        earlier.setdefault(record.key, []).append(record)
+    scans = [_with_past(job, scan, earlier.get(scan.key, [])) for scan in scans]
+    job.table.write((scan.sample.name, scan.result) for scan in scans if scan.result)
+    done = {scan.key for scan in scans if scan.result}
+    job.journal.markers.forget({marker for marker in job.journal.markers.deaths() if marker.split("-")[0] in done})
+    return scans, job.journal.markers.deaths()
 
 
-def _still_true(
-    records: Sequence[Record], samples: Mapping[str, Sample], behind: Mapping[Path, list[Path]]
-) -> dict[str, Result]:
-    sealed = {record.key for record in records if record.seal}
-    return {
-        key: result
-        for key, _, result, seal in records
-        if key in samples and (is_unbroken(seal, files_of(samples[key].source, behind)) if seal else key not in sealed)
-    }
+def _check_same_job(job: Job, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """A job that only predicted has no subject, so one that evaluates may take it up."""
+    holds = f"{job.table.path if job.table.path.exists() else job.table.path.parent} holds results"
+    if stored.get("format") not in (1, FORMAT):
+        raise InputError(f"{holds} from a later monai-ext; upgrade, {_WAY_OUT}")
+    if stored.get("model") != wanted["model"]:
+        raise InputError(f"{holds} from another model; {_WAY_OUT}")
+    for key, now in wanted.items():
+        if stored.get(key, None if key in job.task.settings else now) != now:
+            raise InputError(f"{holds} for {key} {stored.get(key)}, not {now}; {_WAY_OUT}")
+    for key in stored.keys() - {"format", *wanted}:
+        raise InputError(f"{holds} for {key} {stored[key]}, which this command does not have; {_WAY_OUT}")
+
+
+def _check_table(job: Job, scans: Sequence[Scan], stored: Mapping[str, Any] | None, records: Sequence[Record]) -> None:
+    table = job.table.path
+    if stored is None:
+        job.table.rows()
+        raise InputError(f"{table} exists, with no record of the model that it came from; {_WAY_OUT}")
+    listed: dict[str, list[list[str]]] = {}
+    for scan in scans:
+        listed.setdefault(scan.sample.name, []).append(job.journal.inputs_of(scan.sample))
+    for record in records:
+        if record.name not in listed:
+            raise InputError(f"{table} holds results for other scans, such as {record.name}; {_WAY_OUT}")
+        is_listed = any(inputs[: len(record.inputs)] == list(record.inputs) for inputs in listed[record.name])
+        if not is_listed and job.journal.still_exist(record.inputs):  # Otherwise they have only moved.
+            files = " and ".join(os.path.normpath(table.parent / path) for path in record.inputs)
+            raise InputError(f"{table} holds results for other files: its {record.name} is {files}; {_WAY_OUT}")
+    if stored["format"] == FORMAT and (name := job.table.first_edited(records)) is not None:
+        raise InputError(f"{table} has been changed: this job did not write its row for {name}; {_WAY_OUT}")
+
+
+def _with_past(job: Job, scan: Scan, records: Sequence[Record]) -> Scan:
+    """A result stands if neither the scan nor its own outputs have changed since it was recorded."""
+    true = [record for record in records if record.checksum.holds_for(scan.inputs)]
+    now = {job.outputs.name_of(path): content_of(path) for path in scan.outputs} if true else {}
+    whole = (record for record in true if all(now.values()) and now.items() <= record.outputs.items())
+    return scan._replace(result=next((record.result for record in whole), None), has_changed=len(true) < len(records))
+
+
+def _remove_drafts(paths: Sequence[Path]) -> None:
+    """Those that a killed run left half written."""
+    wanted = set(paths)
+    for folder in {path.parent for path in paths}:
+        for draft in folder.glob(".*.partial"):
+            if folder / draft.name[1:].rsplit(".", 2)[0] in wanted:
+                draft.unlink()

@@ -9,58 +9,79 @@ from rich.progress import Progress
 
 from monai_ext.cohort.loading import ScanError, costing_one_scan, without_name
 from monai_ext.distributed import rank, world_size
+from monai_ext.io.identity import Checksum, content_of
 from monai_ext.jobs.journal import Record
-from monai_ext.jobs.resume import Job
-from monai_ext.jobs.seals import files_of, seal_of
+from monai_ext.jobs.resume import Job, Scan
 from monai_ext.jobs.task import Result
 from monai_ext.jobs.threads import as_finished, torch_threads, usable_cores
 
 _MOST_DEATHS = 3
 
 
-def work_through(job: Job, shard: Sequence[int], bars: Progress) -> dict[str, Result]:
-    """Return the results, by key, of the scans at these places."""
+def work_through(job: Job, shard: Sequence[Scan], bars: Progress) -> dict[str, Result]:
+    """Return the results of these scans, by key."""
     # A scan that was under way when a run died goes alone, so that another death can only be its own.
-    suspects = [index for index in shard if job.past.deaths[job.keys[index]]]
-    others = [index for index in shard if not job.past.deaths[job.keys[index]]]
+    suspects = [scan for scan in shard if job.deaths and scan.marker in job.deaths]
+    others = [scan for scan in shard if not (job.deaths and scan.marker in job.deaths)]
     bar = bars.add_task(job.task.title + " rank 0's share" * (world_size() > 1), total=len(shard))
     results, cores = {}, usable_cores()
-    with torch_threads(1), job.journal.marks.blameless_if_ended() if world_size() > 1 else nullcontext():
+    with torch_threads(1), job.journal.markers.removed_on_sigterm() if world_size() > 1 else nullcontext():
         lanes = job.task.start(_trials(job, others or suspects), len(shard), cores) or cores
         # One thread more, to read the next scan while every core runs the network.
-        for indices, workers in ((suspects, 1), (others, lanes + 1)):
-            with closing(as_finished(partial(_result_of, job), indices, workers)) as finished:
-                for index, result in finished:
-                    results[job.keys[index]] = result
-                    if rank() == 0 and job.keys[index] not in job.past.in_table:
-                        job.table.append(job.samples[index].name, result)
+        for scans, workers in ((suspects, 1), (others, lanes + 1)):
+            with closing(as_finished(partial(_recorded, job), scans, workers)) as finished:
+                for scan, result in finished:
+                    results[scan.key] = result
+                    if rank() == 0:
+                        job.table.append(scan.sample.name, result)
                     bars.advance(bar)
     return results
 
 
-def _result_of(job: Job, index: int) -> Result:
-    task, sample, key = job.task, job.samples[index], job.keys[index]
-    if job.past.deaths[key] >= _MOST_DEATHS:
+def _recorded(job: Job, scan: Scan) -> Result:
+    name, marker = scan.sample.name, scan.marker
+    if (deaths := job.deaths.get(marker, 0)) >= _MOST_DEATHS:
         return Result(error=f"the process died {_MOST_DEATHS} times on this scan; it may be damaged or too large")
-    with job.journal.marks.working_on(key, job.past.deaths[key]):
-        seal = seal_of(files_of(sample.source, job.behind))
+    with job.journal.markers.working_on(marker, deaths):
+        checksum = Checksum.of(scan.inputs)
         try:
-            with costing_one_scan(sample.name):
-                prepared = task.prepare(sample)
-                result = task.write(prepared, task.run(prepared), key)
+            with costing_one_scan(name):
+                result = _written(job, scan)
         except ScanError as error:
-            return Result(error=without_name(error, sample.name))
-        job.journal.add(Record(key, sample.name, result, seal))
+            result = Result(error=without_name(error, name))
+        if result.error:
+            earlier = (f"{path.name} is from an earlier run, and stays" for path in scan.outputs if path.exists())
+            return result._replace(doubts=(*result.doubts, *earlier))
+        outputs = {job.outputs.name_of(path): content_of(path) for path in scan.outputs}
+        inputs = job.journal.inputs_of(scan.sample)
+        job.journal.add(Record(scan.key, name, result, inputs, checksum, outputs, job.task.code))
     return result
 
 
-def _trials(job: Job, indices: Sequence[int]) -> Iterator[Any]:
-    for index in indices:
-        sample, key = job.samples[index], job.keys[index]
-        if job.past.deaths[key] < _MOST_DEATHS:
+def _written(job: Job, scan: Scan) -> Result:
+    """A file that someone has edited stays, even if that happens while the network runs."""
+    task = job.task
+    contents: Sequence[bytes] = ()
+    result = task.result_of_edited(scan.sample) if any(map(job.outputs.is_changed, scan.outputs)) else None
+    if result is None:
+        prepared = task.prepare(scan.sample)
+        result, contents = task.finish(prepared, task.run(prepared))
+    edited = [path for path in scan.outputs if job.outputs.is_changed(path)]
+    if edited and contents:
+        result = task.result_of_edited(scan.sample) or result
+    if files := {path.name: data for path, data in zip(scan.outputs, contents, strict=False) if path not in edited}:
+        job.outputs.write(scan.outputs[0].parent, files)
+    since = ", although its scan has changed" * scan.has_changed
+    kept = (f"{path.name} has been edited, so it stays{since}; delete it to get a new one" for path in edited)
+    return result._replace(doubts=(*result.doubts, *kept))
+
+
+def _trials(job: Job, scans: Sequence[Scan]) -> Iterator[Any]:
+    for scan in scans:
+        if (deaths := job.deaths.get(marker := scan.marker, 0)) < _MOST_DEATHS:
             try:
-                with job.journal.marks.working_on(key, job.past.deaths[key]), costing_one_scan(sample.name):
-                    prepared = job.task.prepare(sample)
+                with job.journal.markers.working_on(marker, deaths), costing_one_scan(scan.sample.name):
+                    prepared = job.task.prepare(scan.sample)
             except ScanError:
                 continue
             yield prepared

@@ -1,6 +1,7 @@
 """All that a job knows of its work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from monai_ext.cohort.samples import Sample
@@ -10,7 +11,7 @@ Output = TypeVar("Output")
 
 
 class Result(NamedTuple):
-    """What became of one scan: ``values`` that JSON can hold, perhaps with doubts, or else an error."""
+    """What became of one scan: ``values`` that JSON can hold, perhaps with doubts. With an error, it is tried again."""
 
     values: Mapping[str, Any] = {}
     doubts: tuple[str, ...] = ()
@@ -20,12 +21,15 @@ class Result(NamedTuple):
 class Entry(NamedTuple):
     sample: Sample
     key: str
-    """It stands for the scan as it is now, under the task's settings."""
+    """It stands for the scan's name and files, under the task's settings."""
     result: Result
 
 
 class Columns(Protocol):
-    """How results appear in the table, and in the details beside it. Each row starts with the scan's name."""
+    """How results appear in the table, and in the details beside it. Each row starts with the scan's name.
+
+    The table itself adds a last column, ``warning``, for the doubts.
+    """
 
     header: list[str]
     details_header: list[str]
@@ -37,7 +41,7 @@ class Columns(Protocol):
 
 
 class Task(Protocol[Prepared, Output]):
-    """Several threads call `prepare`, `run` and `write` at once. An error costs only that scan.
+    """Several threads call `prepare`, `run` and `finish` at once. An error costs only that scan.
 
     Only an `OSError`, or an `InputError` that is no `ScanError`, ends the job.
     """
@@ -46,6 +50,8 @@ class Task(Protocol[Prepared, Output]):
     """For the progress bar."""
     settings: Mapping[str, Any]
     """What results depend on besides the scan, with the model's digest under ``model``."""
+    code: str
+    """A fingerprint of the code that makes the results. Once it changes, every scan is done again."""
 
     @property
     def columns(self) -> Columns: ...
@@ -62,8 +68,11 @@ class Task(Protocol[Prepared, Output]):
     def run(self, prepared: Prepared) -> Output:
         """Run the network on all that one scan needs."""
 
-    def write(self, prepared: Prepared, output: Output, key: str) -> Result:
-        """Write the scan's own files, if it has any."""
+    def finish(self, prepared: Prepared, output: Output) -> tuple[Result, Sequence[bytes]]:
+        """Return the scan's result, and the content of each of its `files_of`, or of none."""
 
-    def is_written(self, name: str, key: str) -> bool:
-        """Whether those files are still there. If not, a resumed job does the scan again."""
+    def files_of(self, sample: Sample, key: str) -> Sequence[Path]:
+        """The scan's own outputs, which the job writes. If one is gone, a resumed job does the scan again."""
+
+    def result_of_edited(self, sample: Sample) -> Result | None:
+        """Someone has edited one of those, so it stays. Return the result if it comes from that file alone."""

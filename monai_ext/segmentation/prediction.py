@@ -7,16 +7,16 @@ from pathlib import Path
 
 from monai_ext import distributed
 from monai_ext.checks import check_outside
-from monai_ext.cohort.sources import unlabelled_samples, warn_if_none_exists
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import VOLUMES
+from monai_ext.jobs.inputs import scans_for
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import run_job
 from monai_ext.models.backends.choice import check_backend
 from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
-from monai_ext.segmentation.mask_files import MaskFiles
+from monai_ext.segmentation.mask_files import mask_paths
 from monai_ext.segmentation.task import Segmenting
 
 
@@ -36,7 +36,8 @@ def predict(
 ) -> Outcome:
     """Write a mask for each scan, on that scan's own grid, and ``volumes.csv`` with its volumes or why it failed.
 
-    The same call resumes a job that did not finish. Under ``torchrun`` every process makes it, and takes a shard.
+    The same call resumes a job that did not finish, and leaves alone a mask that you have edited. Under ``torchrun``
+    every process makes it, and takes a shard.
 
     Args:
         model: a model folder from `pack` or `pack_bundle`.
@@ -48,7 +49,7 @@ def predict(
         precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
-        overwrite: start anew, and replace whatever files have those names.
+        overwrite: start anew. A file that is not as an earlier job left it is kept under another name.
         progress: show a progress bar on standard error.
 
     Returns:
@@ -60,7 +61,7 @@ def predict(
     Example:
         >>> done = predict("segmenter", ["head.nii.gz"], "masks")
         >>> (done.out / "volumes.csv").read_text().splitlines()[0]
-        'image,mask,ml_core,ml_spot,error'
+        'image,mask,ml_core,ml_spot,error,warning'
         >>> (done.out / "head.nii.gz").is_file()
         True
     """
@@ -71,9 +72,7 @@ def predict(
     check_outside(folder, inputs, "masks")
     with distributed.held_by_first(folder_lock(folder)):
         opened = open_model(model, trust=trust, hardware=hardware, segments=True)
-        samples = unlabelled_samples(inputs, image_column=opened.columns(image_column), scans=scans)
-        warn_if_none_exists(samples)
-        task = Segmenting(opened, MaskFiles(folder, samples), precision=precision, backend=backend)
-        distributed.on_first(lambda: task.files.make_way(resumes=(folder / VOLUMES).exists(), overwrite=overwrite))
+        samples = scans_for(opened, inputs, image_column, scans)
+        task = Segmenting(opened, mask_paths(folder, samples), precision=precision, backend=backend)
         done, _ = run_job(open_job(task, samples, folder / VOLUMES, overwrite=overwrite), progress=progress)
     return replace(done, out=folder, backend=task.pool.backends())

@@ -4,6 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,11 @@ import psutil
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
+from monai_ext.io.images.writing import nifti_bytes
 from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.jobs.code import code_of
 from monai_ext.jobs.task import Entry, Result
 from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.kernels.copying import copied
@@ -20,8 +24,8 @@ from monai_ext.models.backends.choice import conversion_for
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pool import Pool
 from monai_ext.resources import within_memory
-from monai_ext.segmentation.grids import Classes, ScanGrid
-from monai_ext.segmentation.mask_files import MaskFiles
+from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.masks import Classes, read_mask
 from monai_ext.segmentation.segmenter import Ready, Segmenter, check_reversible, logits_of, ready_of
 
 _MEMORY_SHARE = 0.6
@@ -46,10 +50,9 @@ class Columns:
         self.header, self._numbers = ["image", "mask", *titles, "error"], numbers
 
     def row(self, name: str, result: Result) -> list[str]:
-        if result.error:
-            return [as_text_cell(name), *[""] * (len(self.header) - 2), as_text_cell(result.error)]
-        numbers = ("" if number is None else f"{number:.7g}" for number in self._numbers(result.values))
-        return [as_text_cell(name), as_text_cell(result.values["mask"]), *numbers, ""]
+        numbers = self._numbers(result.values) if result.values else [None] * (len(self.header) - 3)
+        cells = ("" if number is None else f"{number:.7g}" for number in numbers)
+        return [as_text_cell(name), as_text_cell(result.values.get("mask", "")), *cells, as_text_cell(result.error)]
 
     def details(self, entry: Entry) -> list[str]:
         return [as_text_cell(entry.sample.name), as_text_cell("; ".join(entry.result.doubts))]
@@ -58,11 +61,11 @@ class Columns:
 class Segmenting:
     title = "Segmenting"
 
-    def __init__(self, model: ScanModel, files: MaskFiles, *, precision: str, backend: str) -> None:
+    def __init__(self, model: ScanModel, paths: Mapping[Sample, Path], *, precision: str, backend: str) -> None:
         check_reversible(model)
         self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision}
         self.columns = Columns([f"ml_{name}" for name in model.classes[1:]], lambda values: values["ml"])
-        self.pool, self.files = Pool(model, usable_cores()), files
+        self.pool, self.paths, self.code = Pool(model, usable_cores()), paths, code_of(model)
         self._backend, self._lanes, self._threads = backend, threading.Semaphore(), 1
 
     def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int:
@@ -88,12 +91,8 @@ class Segmenting:
         return lanes
 
     def prepare(self, sample: Sample) -> Prepared:
-        scan = self.read(sample)
+        scan = self.pool.model.preprocessing.read(sample)
         return self.preprocess(sample, scan, ScanGrid.of(scan, sample))
-
-    def read(self, sample: Sample) -> MetaTensor:
-        self.files.path_of(sample).unlink(missing_ok=True)  # If the scan now fails, no older mask may stand for it.
-        return self.pool.model.preprocessing.read(sample)
 
     def preprocess(self, sample: Sample, scan: MetaTensor, grid: ScanGrid) -> Prepared:
         doubts = self.pool.model.doubts(scan) + (_SHEARED,) * (grid.is_sheared and grid.header is None)
@@ -105,12 +104,20 @@ class Segmenting:
             labels = Segmenter(kit.model, prepared.ready).labels(lambda x: self.pool.output(kit, x.contiguous(), name))
         return copied(labels.T[None])[0].T  # In the order of a NIfTI file.
 
-    def write(self, prepared: Prepared, output: np.ndarray, key: str) -> Result:
+    def finish(self, prepared: Prepared, output: np.ndarray) -> tuple[Result, list[bytes]]:
         sample, grid, _, doubts = prepared
-        self.files.write(sample, output, grid, key)
-        regions = Classes(output, range(len(self.pool.model.classes)))
-        volumes = [grid.millilitres(region.size if region else 0) for region in regions]
-        return Result({"mask": self.files.path_of(sample).name, "ml": volumes}, doubts)
+        volumes = self._volumes(sample, Classes(output, range(len(self.pool.model.classes))), grid)
+        return Result(volumes, doubts), [nifti_bytes(grid.image_of(output))]
 
-    def is_written(self, name: str, key: str) -> bool:
-        return self.files.is_written(name, key)
+    def files_of(self, sample: Sample, key: str) -> list[Path]:
+        return [self.paths[sample]]
+
+    def result_of_edited(self, sample: Sample) -> Result:
+        """A row's volumes are those of the mask that it names."""
+        grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
+        mask = read_mask(self.paths[sample], grid, sample.name, dict(enumerate(self.pool.model.classes)))
+        return Result(self._volumes(sample, mask.checked(sample.name), grid))
+
+    def _volumes(self, sample: Sample, regions: Classes, grid: ScanGrid) -> dict[str, Any]:
+        volumes = [grid.millilitres(region.size if region else 0) for region in regions]
+        return {"mask": self.paths[sample].name, "ml": volumes}

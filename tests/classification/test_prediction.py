@@ -30,7 +30,7 @@ def test_a_bad_scan_costs_only_its_row(tmp_path, sides, model):
     predict(model, sides / "left", tmp_path / "clean.csv")
 
     rows = read_rows(tmp_path / "p.csv")
-    assert list(rows[0]) == ["image", "prediction", "p_left", "p_right", "error"]
+    assert list(rows[0]) == ["image", "prediction", "p_left", "p_right", "error", "warning"]
     assert [row["image"] for row in rows] == sorted(map(str, scans.iterdir()))
     failed = [row for row in rows if row["error"]]
     for row, cause in zip(failed, ["truncated", "1 voxel(s) are NaN", "2 channel", "MetaImage"], strict=True):
@@ -115,7 +115,7 @@ def test_evaluate_scores_the_test_split_as_scikit_learn_does(tmp_path, model):
 
 def test_evaluate_spares_another_metrics_file(tmp_path, sides, model):
     (tmp_path / "metrics.json").write_text('{"dice": 0.9}')
-    with pytest.raises(InputError, match=r"metrics\.json exists and is not from evaluate"):
+    with pytest.raises(InputError, match=r"metrics\.json exists and is not from this job"):
         evaluate(model, sides, tmp_path)
     assert (tmp_path / "metrics.json").read_text() == '{"dice": 0.9}'
 
@@ -152,6 +152,6 @@ def test_a_file_or_folder_in_the_wrong_place_is_spared(tmp_path, sides, model):
         predict(model, sides, tmp_path / "p.csv", explain=tmp_path / "metrics.json")
     with pytest.raises(InputError, match="is a file; name a folder"):
         evaluate(model, sides, tmp_path / "metrics.json")
-    with pytest.raises(InputError, match="is not from evaluate"):
+    with pytest.raises(InputError, match="is not from this job"):
         evaluate(model, sides, tmp_path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("metrics.json", "mine")]

@@ -84,7 +84,8 @@ def test_columns_maps_passes_and_resuming(run):
     assert "Back end: torch." in out
     assert "Resuming: 6 of 6 scans are done" in run(command)[2]
     assert "e/report.html" in run(f"evaluate packed t.csv {columns} --tta 2 --out e")[1]
-    assert read_rows(Path("p.csv")) == read_rows(Path("e/predictions.csv"))
+    for row, other in zip(read_rows(Path("p.csv")), read_rows(Path("e/predictions.csv")), strict=True):
+        assert row | {"warning": ""} == other | {"warning": ""}  # Only the first is warned of its maps.
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def assert_is_the_frozen_table(path):
     rows, frozen = read_rows(Path(path)), read_rows(FROZEN / "predictions.csv")
     assert len(frozen) == 12
     for row, wanted in zip(rows, frozen, strict=True):
-        assert list(row) == list(wanted)
+        assert list(row) == [*wanted, "warning"]
         assert (row["image"], row["prediction"]) == (wanted["image"], wanted["prediction"])
         assert bool(row["error"]) == bool(wanted["error"])
         for column in () if wanted["error"] else ("p_left", "p_right"):

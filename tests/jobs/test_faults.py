@@ -25,9 +25,9 @@ with folder_lock(pathlib.Path(sys.argv[1])):
 """
 ENDED = """
 import os, pathlib, signal, sys, threading
-from monai_ext.jobs.marks import Marks
-marks = Marks(pathlib.Path(sys.argv[1]))
-with marks.blameless_if_ended(), marks.working_on("healthy", 0), marks.working_on("suspect", 1):
+from monai_ext.jobs.crash_markers import CrashMarkers
+marks = CrashMarkers(pathlib.Path(sys.argv[1]))
+with marks.removed_on_sigterm(), marks.working_on("healthy", 0), marks.working_on("suspect", 1):
     os.kill(os.getpid(), int(sys.argv[2]))
     threading.Event().wait(60)
 """

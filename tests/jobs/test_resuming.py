@@ -16,7 +16,8 @@ import torch
 from monai_ext.classification import pack, predict
 from monai_ext.cohort import loading
 from monai_ext.errors import InputError
-from monai_ext.jobs import journal, resume, shard, table
+from monai_ext.io import identity
+from monai_ext.jobs import journal, table
 from monai_ext.models import pipeline
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
 from tests.io.writers import VOXELS, save, slices, write_itk
@@ -82,7 +83,7 @@ def test_writes_torn_at_any_byte_are_mended(tmp_path, model, sides, whole, seed)
 
 @pytest.mark.parametrize(
     ("owner", "name", "fails_at"),
-    [(journal.Journal, "add", 7), (table, "write_rows", 7), (table, "write_files", 2)],
+    [(journal.Journal, "add", 7), (table, "write_rows", 7), (identity, "write_files", 2)],
 )
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EDQUOT])
 def test_a_full_disk_loses_nothing(tmp_path, model, sides, whole, monkeypatch, loaded, owner, name, fails_at, number):
@@ -155,23 +156,11 @@ def write_split_scan(folder, name, voxels):
     return folder / name
 
 
-def age(folder, seconds):
-    for file in folder.rglob("*"):
-        os.utime(file, ns=(0, file.stat().st_mtime_ns - seconds * 10**9))
-
-
 @pytest.mark.parametrize("name", ["a.mhd", "a.nhdr", "0.dcm"])
-@pytest.mark.parametrize("record_knows_the_files", [True, False])
-def test_a_change_behind_the_named_file_is_noticed(tmp_path, model, loaded, monkeypatch, name, record_knows_the_files):
+def test_a_change_behind_the_named_file_is_noticed(tmp_path, model, loaded, name):
     scans, out = tmp_path / "scans", tmp_path / "p.csv"
     scan = write_split_scan(scans, name, VOXELS)
-    age(scans, 120)
-    with monkeypatch.context() as patch:
-        if not record_knows_the_files:
-            patch.setattr(resume, "files_behind", lambda paths: {})
-            patch.setattr(shard, "seal_of", lambda files: None)
-        before = predict(model, scan, out, backend="torch").out.read_bytes()
-    age(tmp_path / ".p.csv.job", 60)
+    before = predict(model, scan, out, backend="torch").out.read_bytes()
     (scans / "notes.txt").touch()
     assert predict(model, scan, out, backend="torch").out.read_bytes() == before
     assert len(loaded) == 1
@@ -249,7 +238,7 @@ def test_a_reader_that_raises_anything_costs_one_row(tmp_path, model, sides, mon
 def test_a_death_just_after_a_result_is_not_held_against_the_scan(tmp_path, model, sides):
     predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv")
     (record,) = tmp_path.glob(".p.csv.job/*.jsonl")
-    mark = record.parent / "started" / f"{json.loads(record.read_bytes())['key']}.0"
+    mark = record.parent / "started" / f"{json.loads(record.read_bytes())['key']}-status.0"
     mark.touch()
     assert predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv").backend == ""
     assert not mark.exists()

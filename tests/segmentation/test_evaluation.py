@@ -87,16 +87,13 @@ def test_missing_classes_are_counted_and_hide_in_no_mean(cohort):
         save(labels * (labels != unlabelled), Path(f"data/labels/case{number}.nii.gz"))
     done = evaluate("tool", "data", "out", classes=[*CLASSES, "<b>never"])
     first, second, _ = rows_of(Path("out/cases.csv"))
-    assert (first["dice_liver"], first["hd95_liver"], first["hd95_spleen"], second["dice_kidney"]) == (
-        "0",
-        "inf",
-        "inf",
-        "",
-    )
+    diagonal = np.linalg.norm([36 * 1.0, 40 * 0.8, 14 * 2.0])
+    assert (first["dice_liver"], second["dice_kidney"]) == ("0", "")
+    assert [float(first["hd95_liver"]), float(first["hd95_spleen"])] == pytest.approx([diagonal] * 2)
     liver, spleen, kidney, never = done.metrics["per_class"].values()
-    assert (liver["missed"], spleen["spurious"], liver["hd95"], kidney["dice"], never["dice"]) == (1, 1, 0, 1, None)
+    assert (liver["missed"], spleen["spurious"], kidney["dice"], never["dice"]) == (1, 1, 1, None)
     assert liver["dice"] == spleen["dice"] == pytest.approx(2 / 3)
-    assert done.dataframe()["hd95_liver"].tolist() == [np.inf, 0, 0]
+    assert liver["hd95"] == spleen["hd95"] == pytest.approx(diagonal / 3)
     page = Path("out/report.html").read_text("utf-8")
     assert ("was missed 1 time" in page, "&lt;b&gt;never" in page, "<b>never" in page) == (True, True, False)
 
@@ -104,8 +101,7 @@ def test_missing_classes_are_counted_and_hide_in_no_mean(cohort):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: (x + 4 * (x == 3), AFFINE), "holds the value 7, and the classes are 0 to 3"),
-        (lambda x: (x / 2 * (x == 1), AFFINE), "holds the value 0.5, and the classes are 0 to 3"),
+        (lambda x: (x / 2 * (x == 1), AFFINE), "holds the value 0.5, and a mask holds whole numbers from 0 to 65,535"),
         (lambda x: (x[1:], AFFINE), "is on another grid than its scan: it has 35×40×14 voxels, not 36×40×14"),
         (
             lambda x: (x, AFFINE + np.eye(4, k=3) * 2),
@@ -121,7 +117,8 @@ def test_a_bad_mask_costs_one_row_that_names_it(cohort, folder, change, message)
     save(voxels, Path(folder, "case1.nii.gz"), affine)
     done = evaluate("tool", "data", "out", classes=CLASSES)
     assert done.failures == (f"data/images/case1.nii.gz: {folder}/case1.nii.gz {message}",)
-    assert (done.metrics["count"], done.metrics["failed"]) == (2, 1)
+    counts = [done.metrics[key] for key in ("count", "failed", "unusable")]
+    assert counts == ([3, 0, 1] if folder == "tool" else [2, 1, 0])
 
 
 def test_data_that_would_mislead_is_refused(segmenter, cohort):
@@ -144,7 +141,8 @@ def test_data_that_would_mislead_is_refused(segmenter, cohort):
 
 def test_intervals_are_scipys_and_a_patients_scans_count_once():
     dices = np.random.default_rng(0).beta(5, 2, 40)
-    cases = [{"dice": [dice], "hd95": [1], "surface_dice": [1], "labelled": [True]} for dice in dices]
+    rest = {"hd95": [1], "surface_dice": [1], "labelled": [True], "predicted": [True], "diagonal": 9}
+    cases = [{"dice": [dice], **rest} for dice in dices]
     ends = summary_of(cases, range(40), ["a"])["intervals"]["dice"]
     expected = stats.bootstrap([dices], np.mean, method="percentile", random_state=0).confidence_interval
     np.testing.assert_allclose(ends, expected, atol=0.005)

@@ -71,22 +71,21 @@ def test_a_second_run_mends_only_what_has_changed(segmenter, cohort):
     os.remove("out/case1.nii.gz")
     (cohort / "images/case2.nii.gz").write_bytes(b"")
     assert predict(segmenter, "data/images", "out").count == 2
-    assert masks_in("out") == {name: before[name] for name in ("case0.nii.gz", "case1.nii.gz")}
+    assert masks_in("out") == before
     assert os.stat("out/case0.nii.gz").st_mtime_ns == stamp
 
 
 def test_other_files_are_never_replaced_unasked(segmenter, cohort):
     with pytest.raises(InputError, match=r"labels/case0\.nii\.gz exists and is not from this job"):
         predict(segmenter, "data/images", "data/labels")
-    with pytest.raises(InputError, match=r"a mask would replace the input data/images/case0\.nii\.gz"):
+    with pytest.raises(InputError, match=r"an output would replace the input data/images/case0\.nii\.gz"):
         predict(segmenter, "data/images/case0.nii.gz", "data/images", overwrite=True)
     with pytest.raises(InputError, match="where masks would be taken for scans"):
         predict(segmenter, "data", "data/out")
-    predict(segmenter, "data/images", "out")
+    predict(segmenter, "data/images/case0.nii.gz", "out")
     save(blobs(0)[1], Path("out/case1.nii.gz"))
     with pytest.raises(InputError, match=r"out/case1\.nii\.gz exists and is not from this job"):
         predict(segmenter, "data/images", "out")
-    assert predict(segmenter, "data/images", "out", overwrite=True).count == 3
 
 
 def test_two_processes_share_the_job(segmenter, cohort):

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from monai_ext.classification.evaluation.leaks import Leaks
 from monai_ext.classification.explain.maps import heat_of, picture_of
 from monai_ext.classification.scoring import Scores
 from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.io.tables.predictions import write_table
+from monai_ext.io.tables.predictions import table_bytes
+from monai_ext.jobs.leaks import Screened
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.reports import write_summary
+from monai_ext.jobs.resume import Job
 from monai_ext.models.decision import Decision
 from monai_ext.models.pool import Pool
 from monai_ext.visualize.figures import Plot, calibration_curve, plots
@@ -27,11 +28,12 @@ _MISTAKES_SHOWN = 12
 
 
 def write_report(
+    job: Job,
     pool: Pool,
     scored: Sequence[tuple[Sample, Scores]],
     labels: np.ndarray,
     probabilities: np.ndarray,
-    leaks: Leaks,
+    screened: Screened,
     done: Outcome,
     facts: Mapping[str, Any],
 ) -> None:
@@ -45,17 +47,18 @@ def write_report(
             int(label == scores.winner),
             seen,
         )
-        for (sample, scores), label, seen in zip(scored, labels, leaks.seen, strict=True)
+        for (sample, scores), label, seen in zip(scored, labels, screened.seen, strict=True)
     ]
-    write_table(done.out / LABELLED, _COLUMNS, rows)
     cases = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
     order = sorted(range(len(cases)), key=lambda n: (cases[n]["correct"], -cases[n]["probability"]))  # type: ignore[operator]
     wrong = [n for n in order if not cases[n]["correct"]]
     write_summary(
+        job,
         done,
         "classification/evaluation/report.html.jinja",
         facts,
-        alerts=leaks.lines,
+        {LABELLED: table_bytes(_COLUMNS, rows)},
+        alerts=screened.lines,
         decision=decision,
         plots=_plots(labels, probabilities, decision) if len(labels) else [],
         colors=["#333333", *(f"#{color.tobytes().hex()}" for color in PALETTE[1:])],

@@ -11,20 +11,21 @@ import numpy as np
 
 from monai_ext import distributed
 from monai_ext.checks import at_least
-from monai_ext.classification.evaluation.leaks import leaks_in
 from monai_ext.classification.evaluation.report import LABELLED, write_report
 from monai_ext.classification.evaluation.scores import figures_of
 from monai_ext.classification.scoring import Scores, warn_of_default_tta
 from monai_ext.classification.task import Classifying
 from monai_ext.cohort.labels import class_numbers
-from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.samples import Sample, named_apart
 from monai_ext.cohort.sources import described, labelled_samples, split_scored, splits_named, warn_if_none_exists
 from monai_ext.io.locks import file_lock, folder_lock
 from monai_ext.io.tables.predictions import TABLE
+from monai_ext.jobs.leaks import screen
 from monai_ext.jobs.outcome import Outcome
-from monai_ext.jobs.reports import check_replaceable, remove_summary
-from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.reports import METRICS, REPORT, subject_of
+from monai_ext.jobs.resume import Job, open_job
 from monai_ext.jobs.runner import run_job
+from monai_ext.jobs.task import Entry
 from monai_ext.models.backends.choice import check_backend
 from monai_ext.models.decision import Decision
 from monai_ext.models.folder import open_model
@@ -77,7 +78,7 @@ def evaluate(
         precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
         trust: let the model's config import code and write files.
-        overwrite: start anew, and replace whatever files have those names.
+        overwrite: start anew. A file that is not as an earlier job left it is kept under another name.
         progress: show a progress bar on standard error.
 
     Returns:
@@ -86,7 +87,7 @@ def evaluate(
 
     Raises:
         InputError: the model, the data or an argument is wrong, a label is none of the model's classes, or ``out``
-            holds files of those names that this job did not write.
+            holds another evaluation, or files of those names that this job did not write.
 
     Example:
         >>> done = evaluate("model", "labels.csv", "results", positive_class="patient")
@@ -106,48 +107,46 @@ def evaluate(
         samples = labelled_samples(
             data, splits_named(split), image_column=opened.columns(image_column), scans=scans, **layout
         )
-        split = split_scored(samples, split, data)
+        split, samples = split_scored(samples, split, data), named_apart(samples)
         warn_if_none_exists(samples)
         numbers = class_numbers(samples, opened.classes)
-        distributed.on_first(lambda: check_replaceable(folder, overwrite))
         task = Classifying(opened, precision=precision, backend=backend, tta=tta, identifies=True)
-        job = open_job(task, samples, folder / TABLE, overwrite=overwrite)
-        remove_summary(folder, LABELLED)
+        summary, subject = (METRICS, REPORT, LABELLED), subject_of(folder, data, split, label_column)
+        job = open_job(task, samples, folder / TABLE, overwrite=overwrite, summary=summary, subject=subject)
         if distributed.rank() == 0:
             warn_of_default_tta(opened, tta)
         done, entries = run_job(job, progress=progress)
         done = replace(done, out=folder, backend=task.pool.backends())
-        scored = [(sample, Scores(**result.values)) for sample, _, result in entries if not result.error]
         facts = {"Model": model, "Fingerprint": opened.digest[:16], "Data": f"{data}, {described(split)}"}
         facts |= {"Passes averaged": str(tta)} if tta > 1 else {}
-        return distributed.on_first(lambda: _summarise(task.pool, scored, numbers, done, tta, split, facts))
+        return distributed.on_first(lambda: _summarise(job, task.pool, entries, numbers, done, tta, split, facts))
 
 
 def _summarise(
+    job: Job,
     pool: Pool,
-    scored: Sequence[tuple[Sample, Scores]],
+    entries: Sequence[Entry],
     numbers: Mapping[Sample, int],
     done: Outcome,
     tta: int,
     split: str | None,
     facts: Mapping[str, Any],
 ) -> Outcome:
-    decision, leaks = pool.model.decision, leaks_in(scored, pool.model)
+    decision, screened = pool.model.decision, screen(entries, pool.model)
+    scored = [(sample, Scores(**result.values)) for sample, _, result in screened.scored]
     labels = np.array([numbers[sample] for sample, _ in scored], dtype=int)
     probabilities = np.reshape([scores.probabilities for _, scores in scored], (-1, len(decision.classes)))
     metrics = {
         "format": _FORMAT,
         **figures_of([sample for sample, _ in scored], labels, probabilities, decision),
-        **leaks.figures,
+        **screened.figures,
         "model": pool.model.digest,
         "split": split,
-        "failed": len(done.failures),
-        "warned": len(done.warnings),
         "tta": tta,
         "spread": float(np.mean([scores.spread for _, scores in scored])) if tta > 1 and scored else None,
     }
-    done = replace(done, metrics=metrics)
-    write_report(pool, scored, labels, probabilities, leaks, done, facts)
-    for line in (*leaks.lines, *([decision.guess()] if decision.is_guessed else [])):
+    done = replace(done, metrics=metrics, count=len(scored))
+    write_report(job, pool, scored, labels, probabilities, screened, done, facts)
+    for line in (*screened.lines, *([decision.guess()] if decision.is_guessed else [])):
         warnings.warn(line, stacklevel=2)
     return done

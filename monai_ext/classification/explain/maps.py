@@ -13,7 +13,6 @@ from monai_ext.classification.explain.gradcam import check_traceable, grad_cam, 
 from monai_ext.classification.scoring import Scores
 from monai_ext.cohort.loading import ScanError, without_name
 from monai_ext.errors import InputError
-from monai_ext.io.atomic import write_files
 from monai_ext.kernels import sample
 from monai_ext.models.pool import Pool
 from monai_ext.transforms.deferred.geometry import reach, scale_shift
@@ -21,20 +20,12 @@ from monai_ext.visualize import Overlay
 from monai_ext.visualize.encode.png import png
 from monai_ext.visualize.geometry.focus import heart_of_largest
 
-_MAP, _PICTURE = ".nii.gz", ".png"
 
-
-def stem_for(name: str, key: str) -> str:
-    """A file name that recalls the scan's. The key keeps apart scans of one name, and the maps of two models."""
+def map_files(folder: Path, name: str, key: str) -> list[Path]:
+    """The map and its picture, named to recall the scan. The key keeps apart scans of one name, and two models."""
     plain = re.sub(r"(\.nii)?(\.gz)?$|\.(nrrd|mha|mhd)$", "", PurePath(name).name, flags=re.IGNORECASE)
     plain = re.sub(r"[^\w.-]+", "_", plain).lstrip(".-")
-    return f"{plain[:48]}_gradcam_{key[:12]}"
-
-
-def written_map(folder: Path, name: str, key: str) -> str:
-    """Return the name of the scan's map, if it and its picture exist."""
-    stem = stem_for(name, key)
-    return stem + _MAP if all((folder / (stem + suffix)).is_file() for suffix in (_MAP, _PICTURE)) else ""
+    return [folder / f"{plain[:48]}_gradcam_{key[:12]}{suffix}" for suffix in (".nii.gz", ".png")]
 
 
 def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores) -> np.ndarray:
@@ -59,22 +50,21 @@ def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size:
     return png(overlay.planes(through=through, size=size), 6)
 
 
-def write_explanation(
-    pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores, stem: Path
-) -> tuple[str, ...]:
-    """Write the two files, and return what the user should know of them. A scan keeps its result even with none."""
+def explanation_of(
+    pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores
+) -> tuple[list[bytes], tuple[str, ...]]:
+    """Return the content of the two files, and what the user should know of them. There may be no map."""
     number = scores.winner
     title = f"{pool.model.classes[number]} ({scores.probabilities[number]:.3f}): {PurePath(name).name}"
     try:
         heat = heat_of(pool, scan, image, name, scores)
         picture = picture_of(scan, heat, title)
     except InputError as error:
-        return (f"it has no Grad-CAM map: {without_name(error, name)}",)
+        return [], (f"it has no Grad-CAM map: {without_name(error, name)}",)
     nifti = nibabel.Nifti1Image(*_unsheared(heat, scan.affine.numpy()))
     nifti.header.set_xyzt_units("mm")
-    contents = {_MAP: gzip.compress(nifti.to_bytes(), 1, mtime=0), _PICTURE: picture}
-    write_files(stem.parent, {stem.name + suffix: content for suffix, content in contents.items()})
-    return () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)
+    doubts = () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)
+    return [gzip.compress(nifti.to_bytes(), 1, mtime=0), picture], doubts
 
 
 def _unsheared(heat: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

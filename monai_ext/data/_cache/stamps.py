@@ -1,11 +1,12 @@
 """Tell whether the files that an item names are still those that its entry was made from."""
 
 import glob
-import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from monai_ext.io.identity import status_of
 
 _HEADERS = (".mhd", ".nhdr", ".hdr", ".img", ".hdr.gz", ".img.gz")  # Each has its other half in a file beside it.
 
@@ -17,7 +18,7 @@ def stamps_of(item: Any, loaded_keys: Iterable[Any], cache: Path) -> dict[str, s
     """
     loaded = set(_names([item.get(key) for key in loaded_keys] if isinstance(item, Mapping) else item))
     found = {name: list(_files(os.path.expanduser(name), name in loaded, cache)) for name in _names(item)}
-    return {name: _stamp(files) for name, files in found.items() if files}
+    return {name: status_of(files) for name, files in found.items() if files}
 
 
 def _names(value: Any) -> Iterator[str]:
@@ -38,11 +39,3 @@ def _files(name: str, descends: bool, cache: Path) -> Iterator[str]:
                 yield from filter(os.path.isfile, (os.path.join(folder, file) for file in files))
             if not descends:
                 break
-
-
-def _stamp(files: list[str]) -> str:
-    """With the time of the last change of status, which no program can set back as ``cp -p`` does the other."""
-    found = [
-        (file, (status := os.stat(file)).st_size, status.st_mtime_ns, status.st_ctime_ns) for file in sorted(files)
-    ]
-    return hashlib.sha256(ascii(found).encode()).hexdigest()[:32]

@@ -1,5 +1,7 @@
 """A mask from disk, with the layers in which 3D Slicer keeps overlapping segments made into one label map."""
 
+import itertools
+import re
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +14,8 @@ from monai_ext.io.images.scans import as_scan, blamed_on, read_scan
 if TYPE_CHECKING:
     from monai.data import MetaTensor
 
+_SEGMENT_FIELD = re.compile(r"^Segment(\d+)_(Name|LabelValue|Layer):=(.*)$", re.MULTILINE)
+
 
 def read_label(path: str | PathLike[str]) -> "MetaTensor":
     if format_of(Path(path)) != NRRD:
@@ -23,6 +27,18 @@ def read_label(path: str | PathLike[str]) -> "MetaTensor":
     is_slicers = str(path).lower().endswith(".seg.nrrd") or any(key.startswith("Segment0_") for key in fields)
     voxels = _flattened(layers) if is_slicers and len(layers) > 1 else layers
     return as_scan(np.array(voxels, np.float32, order="C"), affine, str(path))
+
+
+def segment_names(path: Path) -> dict[int, str]:
+    """The name of each value of a 3D Slicer segmentation. Any other file has none. Only the header is read."""
+    if format_of(path) != NRRD:
+        return {}
+    with blamed_on(path), path.open("rb") as file:
+        header = b"".join(itertools.takewhile(lambda line: line.strip(), file)).decode(errors="replace")
+    fields = {(int(number), kind): text.strip() for number, kind, text in _SEGMENT_FIELD.findall(header)}
+    numbers = [number for number, kind in fields if kind == "Name" and fields.get((number, "Layer"), "0") == "0"]
+    values = {number: fields.get((number, "LabelValue"), "1") for number in numbers}
+    return {int(value): fields[number, "Name"] for number, value in values.items() if value.isdecimal()}
 
 
 def _flattened(layers: np.ndarray) -> np.ndarray:

@@ -37,9 +37,17 @@ def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """In one step, and so that text stays text."""
+    write_files(path.parent, {path.name: table_bytes(header, rows)})
+
+
+def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    return csv_bytes([header, *([as_text_cell(c) if isinstance(c, str) else c for c in row] for row in rows)])
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([header, *([as_text_cell(c) if isinstance(c, str) else c for c in row] for row in rows)])
-    write_files(path.parent, {path.name: text.getvalue().encode(errors="backslashreplace")})
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:

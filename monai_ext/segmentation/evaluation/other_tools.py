@@ -2,18 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from monai_ext.cohort.masked import case_name
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import scans_in
+from monai_ext.cohort.sources import case_name, scans_in
 from monai_ext.errors import InputError
-from monai_ext.io.images.scans import read_scan
-from monai_ext.kernels.regions import StrayValue, boxes_of
-from monai_ext.segmentation.grids import MOST_CLASSES
 from monai_ext.segmentation.mask_files import distinct_stems
 
 _POSTFIX = re.compile(r"[_.-][^\W\d_]+$")
@@ -28,9 +23,11 @@ def with_masks_from(folder: Path, samples: Sequence[Sample]) -> list[Sample]:
         loose.setdefault(_POSTFIX.sub("", case_name(path)), []).append(path)
     stems = distinct_stems(samples)
     truths = Counter(case_name(path) for path in {sample.masks[0] for sample in samples})
+    scans = Counter(case_name(Path(str(sample.source))) for sample in {s.identity(): s for s in samples}.values())
     owned, found = {*stems.values(), *truths}, []
     for sample in samples:
-        names = [stems[sample], *(name for name in [case_name(sample.masks[0])] if truths[name] == 1)]
+        scan, truth = case_name(Path(str(sample.source))), case_name(sample.masks[0])
+        names = [stems[sample], *[scan] * (scans[scan] == 1), *[truth] * (truths[truth] == 1)]
         choices = [exact.get(name, []) for name in names]
         choices += [[path for path in loose.get(name, []) if case_name(path) not in owned] for name in names]
         files = next(filter(None, choices), [])
@@ -44,12 +41,3 @@ def with_masks_from(folder: Path, samples: Sequence[Sample]) -> list[Sample]:
             f"{folder} is no model folder, and has no mask named after a scan, such as {stems[samples[0]]}"
         )
     return found
-
-
-def values_in(masks: Iterable[Path]) -> dict[int, str]:
-    """A class for each value that occurs. A file that is at fault is left for the job to name."""
-    found = set()
-    for path in masks:
-        with suppress(InputError, StrayValue):
-            found |= {value for value, box in enumerate(boxes_of(read_scan(path).numpy()[0], MOST_CLASSES)) if box}
-    return {0: "background"} | {value: str(value) for value in sorted(found - {0}) or [1]}

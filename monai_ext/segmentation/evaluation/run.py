@@ -1,6 +1,7 @@
 """`evaluate`, from its arguments to its files."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,24 +11,28 @@ from typing import Any
 from monai_ext import distributed
 from monai_ext.checks import check_outside
 from monai_ext.cohort.masked import masked_samples
+from monai_ext.cohort.samples import Sample, named_apart
 from monai_ext.cohort.sources import described, split_scored, warn_if_none_exists
 from monai_ext.errors import InputError
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import CASES
+from monai_ext.jobs.leaks import screen
 from monai_ext.jobs.outcome import Outcome
-from monai_ext.jobs.reports import check_replaceable, remove_summary
-from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.reports import METRICS, REPORT, relative_to, subject_of
+from monai_ext.jobs.resume import Job, open_job
 from monai_ext.jobs.runner import run_job
 from monai_ext.jobs.task import Entry
 from monai_ext.models.backends.choice import check_backend
 from monai_ext.models.config import read_config
 from monai_ext.models.folder import is_folder_of_masks, open_model
 from monai_ext.models.hardware import Hardware
-from monai_ext.segmentation.evaluation.other_tools import values_in, with_masks_from
+from monai_ext.models.model import ScanModel
+from monai_ext.segmentation.evaluation.classes import check_classes_occur, classes_in_truth
+from monai_ext.segmentation.evaluation.other_tools import with_masks_from
 from monai_ext.segmentation.evaluation.report import write_report
 from monai_ext.segmentation.evaluation.summary import summary_of
 from monai_ext.segmentation.evaluation.task import Scoring
-from monai_ext.segmentation.mask_files import MaskFiles
+from monai_ext.segmentation.mask_files import mask_paths
 from monai_ext.segmentation.task import Segmenting
 
 _FORMAT = 1
@@ -63,18 +68,19 @@ def evaluate(
         data: a table with ``image`` and ``label``, or a Decathlon or nnU-Net folder.
         out: the folder to write to.
         tolerance: how many millimetres a surface may be off, for surface Dice.
-        classes: for a folder of masks, the name of each value from 0 on. By default the data's own, or else numbers.
+        classes: for a folder of masks, the name of each value from 0 on. By default those of the data or its masks.
         label_column: the header of the table's column of true masks, if not ``label``.
         group_column: the header of its column of groups, such as patients, if not ``group``.
         split_column: the header of its column of splits, if not ``split``.
         split: of a table, ``train``, ``val``, ``test`` or ``all``. By default the test split, if it has splits.
 
     Returns:
-        An ``Outcome`` whose ``metrics`` are those of ``metrics.json``. A scan that fails is in its ``failures`` and in
-        no metric.
+        An ``Outcome`` whose ``metrics`` are those of ``metrics.json``. Its ``failures`` name the scans that are in no
+        metric, since they or their true masks cannot be read, and those whose prediction is missing or unusable, and
+        so counts as empty.
 
     Raises:
-        InputError: the model, the data or an argument is wrong, or ``out`` holds files that this job did not write.
+        InputError: the model, the data or an argument is wrong, or ``out`` holds anything but this evaluation.
 
     Example:
         >>> done = evaluate("segmenter", "masks.csv", "results")
@@ -87,34 +93,40 @@ def evaluate(
     check_backend(backend, hardware)
     distributed.join(hardware.device)
     with distributed.held_by_first(folder_lock(folder)):
-        layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column}
-        samples, named = masked_samples(data, image_column=image_column, scans=scans, split=split, **layout)
-        split = split_scored(samples, split, data)
-        warn_if_none_exists(samples)
-        distributed.on_first(lambda: check_replaceable(folder, overwrite))
-        segmenting = None
-        if is_folder_of_masks(source):
-            check_outside(folder, [source], "its files")
-            samples = with_masks_from(source, samples)
-            given = classes and dict(enumerate(read_config({"classes": list(classes)}).classes or ()))
-            masks = (path for sample in samples for path in sample.masks)
-            names = given or named or distributed.on_first(lambda: values_in(masks))
-        else:
+        opened = None
+        if not is_folder_of_masks(source):
             if classes:
                 raise InputError(f"{model} names its own classes; --classes is for a folder of masks")
             opened = open_model(model, trust=trust, hardware=hardware, segments=True)
-            names, files = dict(enumerate(opened.classes)), MaskFiles(folder / "masks", samples)
+        layout = {"label_column": label_column, "group_column": group_column, "split_column": split_column}
+        columns = opened.columns(image_column) if opened else image_column
+        samples, named, images = masked_samples(data, image_column=columns, scans=scans, split=split, **layout)
+        split, samples = samples[0].split if images else split_scored(samples, split, data), named_apart(samples)
+        warn_if_none_exists(samples)
+        subject, segmenting = subject_of(folder, data, split, label_column), None
+        if opened:
+            names = dict(enumerate(opened.classes))
             _check_order(names, named or {}, data)
-            segmenting = Segmenting(opened, files, precision=precision, backend=backend)
-            distributed.on_first(lambda: files.make_way(resumes=(folder / CASES).exists(), overwrite=overwrite))
+            segmenting = Segmenting(opened, mask_paths(folder / "masks", samples), precision=precision, backend=backend)
+        else:
+            check_outside(folder, [source], "its files")
+            samples, subject["the masks"] = with_masks_from(source, samples), relative_to(folder, source)
+            given = classes and dict(enumerate(read_config({"classes": list(classes)}).classes or ()))
+            names = given or named or distributed.on_first(lambda: classes_in_truth(samples))
+        distributed.on_first(lambda: _check_masks(samples, names))
         task = Scoring(names, float(tolerance), segmenting)
-        job = open_job(task, samples, folder / CASES, overwrite=overwrite)
-        remove_summary(folder)
+        job = open_job(task, samples, folder / CASES, overwrite=overwrite, summary=(METRICS, REPORT), subject=subject)
         done, entries = run_job(job, progress=progress)
         done = replace(done, out=folder, backend=segmenting.pool.backends() if segmenting else "")
-        facts = {"Model": model, "Fingerprint": opened.digest[:16]} if segmenting else {"Masks": model}
-        facts["Data"] = f"{data}, {described(split)}"
-        return distributed.on_first(lambda: _summarise(done, entries, names, float(tolerance), split, facts))
+        facts = {"Model": model, "Fingerprint": opened.digest[:16]} if opened else {"Masks": model}
+        facts["Data"] = f"{data}, {images or described(split)}"
+        about = {"tolerance": float(tolerance), "split": split, "folder": images}
+        return distributed.on_first(lambda: _summarise(job, opened, done, entries, names, about, facts))
+
+
+def _check_masks(samples: Sequence[Sample], classes: Mapping[int, str]) -> None:
+    check_classes_occur((sample.masks[0] for sample in samples), classes, "true")
+    check_classes_occur((path for sample in samples for path in sample.masks[1:]), classes, "predicted")
 
 
 def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object) -> None:
@@ -125,25 +137,26 @@ def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object)
 
 
 def _summarise(
+    job: Job,
+    model: ScanModel | None,
     done: Outcome,
     entries: Sequence[Entry],
     classes: Mapping[int, str],
-    tolerance: float,
-    split: str | None,
+    about: Mapping[str, Any],
     facts: Mapping[str, Any],
 ) -> Outcome:
-    scored = list({entry.key: entry for entry in entries if not entry.result.error}.values())
-    names = [name for value, name in classes.items() if value]
+    screened = screen(entries, model)
+    scored, names = screened.scored, [name for value, name in classes.items() if value]
     metrics = {
         "format": _FORMAT,
         "task": "segmentation",
         **summary_of([entry.result.values for entry in scored], [entry.sample.unit() for entry in scored], names),
-        "count": len(scored),
-        "tolerance": tolerance,
-        "split": split,
-        "failed": len(done.failures),
-        "warned": len(done.warnings),
+        "unusable": sum(bool(entry.result.error) for entry in scored),
+        **screened.figures,
+        **about,
     }
-    done = replace(done, metrics=metrics)
-    write_report(done, scored, classes, facts)
+    done = replace(done, metrics=metrics, count=len(scored))
+    write_report(job, done, screened, classes, facts)
+    for line in screened.lines:
+        warnings.warn(line, stacklevel=2)
     return done

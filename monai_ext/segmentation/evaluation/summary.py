@@ -14,13 +14,17 @@ RESAMPLES = 2000
 def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], names: Sequence[str]) -> dict[str, Any]:
     """For each class, and as the mean over the classes. Scans of one unit, such as a patient, are drawn together.
 
-    A class that is in neither mask of a case has no scores there. One that is in only one has no distance, and is
-    counted as missed or spurious.
+    A class that is in neither mask of a case has no scores there. One that is in only one is missed or spurious.
     """
     scores = np.array([[case[name] for name in MEASURES] for case in cases], float)
     scores = scores.reshape(len(cases), len(MEASURES), len(names))
-    labelled = np.array([case["labelled"] for case in cases], bool).reshape(len(cases), len(names))
-    one_sided, known = np.isinf(scores[:, 1]), np.isfinite(scores)
+    labelled, predicted = (
+        np.array([case[kind] for case in cases], bool).reshape(len(cases), len(names))
+        for kind in ("labelled", "predicted")
+    )
+    # A spurious class adds a term to the mean. With a small scan's own diagonal, that could lower it.
+    scores[:, 1][predicted & ~labelled] = max((case["diagonal"] for case in cases), default=0)
+    known = np.isfinite(scores)
     numbers: dict[Hashable, int] = {}
     unit_of = np.array([numbers.setdefault(unit, len(numbers)) for unit in units], int)
     random, count = np.random.default_rng(0), max(len(numbers), 1)
@@ -43,8 +47,8 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     per_class = {
         name: {
             "count": int(labelled[:, n].sum()),
-            "missed": int((one_sided & labelled)[:, n].sum()),
-            "spurious": int((one_sided & ~labelled)[:, n].sum()),
+            "missed": int((labelled & ~predicted)[:, n].sum()),
+            "spurious": int((predicted & ~labelled)[:, n].sum()),
             **figures(means[..., n], known[..., n]),
         }
         for n, name in enumerate(names)

@@ -1,19 +1,22 @@
 """Scoring each scan's mask, as a task for a job. The masks come from a model, or from another tool's folder."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monai_ext.cohort.loading import ScanError, load_sample
+from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
+from monai_ext.io.images.writing import nifti_bytes
+from monai_ext.jobs.code import code_of
 from monai_ext.jobs.task import Result
-from monai_ext.kernels.regions import Region, StrayValue, surface_distances
+from monai_ext.kernels.regions import Region, surface_distances
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.metrics.surfaces import hausdorff_of, share_within
-from monai_ext.segmentation.grids import Classes, ScanGrid, read_mask
+from monai_ext.models.learned import fingerprint_of
+from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.masks import Classes, read_mask
 from monai_ext.segmentation.task import Columns, Prepared, Segmenting
 
 MEASURES = ("dice", "hd95", "surface_dice")
@@ -23,7 +26,19 @@ class _Case(NamedTuple):
     sample: Sample
     grid: ScanGrid
     truth: Classes
-    prepared: Prepared | None
+    fingerprint: str
+    prepared: Prepared | None = None
+    error: str = ""
+    """Why the model cannot take the scan."""
+
+
+class _Prediction(NamedTuple):
+    regions: Iterable[Region | None]
+    mask: str = ""
+    labels: np.ndarray | None = None
+    """A model's, which are to be written."""
+    doubts: tuple[str, ...] = ()
+    error: str = ""
 
 
 class Scoring:
@@ -35,6 +50,7 @@ class Scoring:
         self.classes, self._tolerance, self._segmenting = classes, tolerance, segmenting
         source = segmenting.settings if segmenting else {"model": "masks"}
         self.settings: Mapping[str, Any] = {**source, "tolerance": tolerance, "classes": ascii(dict(classes))}
+        self.code = segmenting.code if segmenting else code_of(None)
         titles = [f"{measure}_{name}" for measure in MEASURES for value, name in classes.items() if value]
         self.columns = Columns(titles, lambda values: [number for name in MEASURES for number in values[name]])
 
@@ -43,43 +59,58 @@ class Scoring:
         return self._segmenting.start(prepared, count, threads) if self._segmenting else None
 
     def prepare(self, sample: Sample) -> _Case:
-        if not self._segmenting and len(sample.masks) < 2:
-            raise ScanError(f"{sample.name}: the folder has no mask of its name")
-        scan = self._segmenting.read(sample) if self._segmenting else load_sample(sample, allow_nan=True)
+        model = self._segmenting.pool.model if self._segmenting else None
+        scan = model.preprocessing.read(sample) if model else load_sample(sample, allow_nan=True)
         grid = ScanGrid.of(scan, sample)
-        truth = self._read(sample.masks[0], grid, sample.name)
-        return _Case(sample, grid, truth, self._segmenting.preprocess(sample, scan, grid) if self._segmenting else None)
-
-    def run(self, prepared: _Case) -> np.ndarray | None:
-        return self._segmenting.run(prepared.prepared) if self._segmenting and prepared.prepared else None
-
-    def write(self, prepared: _Case, output: np.ndarray | None, key: str) -> Result:
-        sample, grid, truth, inner = prepared
-        if self._segmenting and inner and output is not None:
-            self._segmenting.files.write(sample, output, grid, key)
-            path = self._segmenting.files.path_of(sample)
-            mask, found = f"{path.parent.name}/{path.name}", Classes(output, self.classes)
-        else:
-            mask, found = str(sample.masks[1]), self._read(sample.masks[1], grid, sample.name)
-        scores = [
-            (*self._scores(predicted, true, grid), bool(true)) for predicted, true in zip(found, truth, strict=True)
-        ]
-        values = {name: [row[column] for row in scores] for column, name in enumerate([*MEASURES, "labelled"])}
-        return Result({"mask": mask, **values}, inner.doubts if inner else ())
-
-    def is_written(self, name: str, key: str) -> bool:
-        return not self._segmenting or self._segmenting.is_written(name, key)
-
-    def _read(self, path: Path, grid: ScanGrid, name: str) -> Classes:
+        truth = read_mask(sample.masks[0], grid, sample.name, self.classes).checked(sample.name)
+        case = _Case(sample, grid, truth, fingerprint_of(scan))
+        if not self._segmenting:
+            return case
         try:
-            return Classes(read_mask(path, grid, name), self.classes)
-        except StrayValue as error:
-            count, last = len(self.classes), max(self.classes)
-            known = f"0 to {last}" if count == last + 1 else ", ".join(map(str, self.classes))
-            raise ScanError(f"{name}: {path} holds the value {error.args[0]:g}, and the classes are {known}") from None
+            with costing_one_scan(sample.name):
+                return case._replace(prepared=self._segmenting.preprocess(sample, scan, grid))
+        except ScanError as error:
+            return case._replace(error=without_name(error, sample.name))
+
+    def run(self, prepared: _Case) -> _Prediction:
+        """A prediction that is missing or of no use counts as empty, or losing a bad one would raise the scores."""
+        name = prepared.sample.name
+        try:
+            with costing_one_scan(name):
+                return self._prediction(prepared)
+        except ScanError as error:
+            return _Prediction([None] * (len(self.classes) - 1), error=without_name(error, name))
+
+    def finish(self, prepared: _Case, output: _Prediction) -> tuple[Result, Sequence[bytes]]:
+        pairs = zip(output.regions, prepared.truth, strict=True)
+        scores = [
+            (*self._scores(predicted, true, prepared.grid), bool(true), bool(predicted)) for predicted, true in pairs
+        ]
+        values: dict[str, Any] = dict(zip([*MEASURES, "labelled", "predicted"], zip(*scores, strict=True), strict=True))
+        values |= {"mask": output.mask, "diagonal": prepared.grid.diagonal, "fingerprint": prepared.fingerprint}
+        contents = [] if output.labels is None else [nifti_bytes(prepared.grid.image_of(output.labels))]
+        return Result(values, output.doubts, output.error), contents
+
+    def files_of(self, sample: Sample, key: str) -> Sequence[Path]:
+        return self._segmenting.files_of(sample, key) if self._segmenting else ()
+
+    def result_of_edited(self, sample: Sample) -> None:
+        """The scores are the model's, however its mask has been corrected since."""
+
+    def _prediction(self, case: _Case) -> _Prediction:
+        sample = case.sample
+        if self._segmenting and case.prepared:
+            labels, path = self._segmenting.run(case.prepared), self._segmenting.paths[sample]
+            return _Prediction(
+                Classes(labels, self.classes), f"{path.parent.name}/{path.name}", labels, case.prepared.doubts
+            )
+        if len(sample.masks) < 2:
+            raise ScanError(f"{sample.name}: {case.error or 'the folder has no mask of its name'}")
+        regions, strays = read_mask(sample.masks[1], case.grid, sample.name, self.classes)
+        return _Prediction(regions, str(sample.masks[1]), doubts=(f"{strays}; it counts as background",) * bool(strays))
 
     def _scores(self, predicted: Region | None, true: Region | None, grid: ScanGrid) -> list[float | None]:
         if not (predicted and true):
-            return [0.0, math.inf, 0.0] if predicted or true else [None] * len(MEASURES)
+            return [0.0, grid.diagonal, 0.0] if predicted or true else [None] * len(MEASURES)
         distances = surface_distances(predicted, true, grid.affine[:3, :3])
         return [dice_of(predicted, true), hausdorff_of(distances, 95), share_within(distances, self._tolerance)]

@@ -60,7 +60,7 @@ def test_with_no_scan_scored_nothing_is_defined(tmp_path, model):
 
 def test_another_report_is_spared(tmp_path, model, sides):
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(InputError, match=r"report\.html exists and is not from evaluate"):
+    with pytest.raises(InputError, match=r"report\.html exists and is not from this job"):
         evaluate(model, sides, tmp_path)
 
 

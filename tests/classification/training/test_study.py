@@ -77,10 +77,9 @@ def test_evaluate_knows_what_the_model_learned_from():
         "scan",
         "patient",
         "",
-        "",
     ]
     for text in (said, (done.out / "report.html").read_text("utf-8")):
-        assert "learned from 1 of these 4 scans" in text
+        assert "learned from 1 of these 3 scans" in text
         assert "1 scan(s) have the ID of a patient" in text
     with pytest.raises(InputError, match=r"u\.csv has no splits, so no val split"):
         evaluate("m", "u.csv", "none", split="val")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Marks:
+class CrashMarkers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._own: set[Path] = set()
@@ -19,8 +19,8 @@ class Marks:
         """Count, for each key, the runs that died while they worked on it."""
         return Counter(mark.stem for mark in self._folder.glob("*"))
 
-    def acquit(self, finished: Container[str]) -> None:
-        """Drop the marks of scans whose result was recorded just before the process died."""
+    def forget(self, finished: Container[str]) -> None:
+        """Drop the markers of scans whose result was recorded just before the process died."""
         for mark in list(self._folder.glob("*")):
             if mark.stem in finished:
                 mark.unlink()
@@ -41,8 +41,8 @@ class Marks:
                 self._own.remove(marks[-1])
 
     @contextmanager
-    def blameless_if_ended(self) -> Iterator[None]:
-        """When one process dies, torchrun ends the others with SIGTERM. Their scans did nothing wrong."""
+    def removed_on_sigterm(self) -> Iterator[None]:
+        """When one process dies, torchrun ends the others with SIGTERM, which must not count against their scans."""
         is_main = threading.current_thread() is threading.main_thread()
         if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
             yield

@@ -1,0 +1,61 @@
+"""Which scans count in a score, which of those the model has met before, and which are there twice."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from monai_ext.cohort.loading import ScanError, load_sample
+from monai_ext.cohort.samples import Sample
+from monai_ext.jobs.task import Entry
+from monai_ext.models.learned import fingerprint_of
+from monai_ext.models.model import ScanModel
+
+
+class Screened(NamedTuple):
+    scored: list[Entry]
+    """The entries that have values. Rows that name the same files count once."""
+    seen: list[str]
+    """For each of them: ``scan`` if the model learned from it, ``patient`` if from the same patient, or nothing."""
+    figures: dict[str, Any]
+    lines: list[str]
+
+
+def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
+    firsts: dict[str, Entry] = {}
+    for entry in entries:
+        firsts.setdefault(entry.sample.identity(), entry)
+    scored = [entry for entry in firsts.values() if entry.result.values]
+    records = model.familiar.learned if model and model.familiar else []
+    fingerprints = [result.values["fingerprint"] or _read_again(sample) for sample, _, result in scored]
+    groups = [entry.sample.group_key() for entry in scored]
+    patients = {key for record in records for key in record.known_among(set(filter(None, groups)))}
+    seen = [
+        "scan" if any(fingerprint in record.scans for record in records) else "patient" if group in patients else ""
+        for fingerprint, group in zip(fingerprints, groups, strict=True)
+    ]
+    lines = []
+    if count := seen.count("scan"):
+        lines.append(f"The model learned from {count} of these {len(seen)} scans, so the figures are too high.")
+    if count := seen.count("patient"):
+        lines.append(
+            f"{count} scan(s) have the ID of a patient that the model learned from, so the figures may be too high."
+        )
+    others = (tuple(entry.sample.places()[1:]) for entry in scored)  # A fingerprint is of the first channel.
+    distinct = len(set(zip(fingerprints, others, strict=True)))
+    if distinct < len(scored):
+        lines.append(f"{len(scored) - distinct} file(s) repeat the voxels of another, and count again.")
+    figures = {
+        "count": len(scored),
+        "failed": len(firsts) - len(scored),
+        "warned": sum(bool(entry.result.doubts) for entry in scored),
+        "overlap": {"scans": seen.count("scan"), "patients": len(patients)} if records else None,
+        "repeated": sum(bool(entry.result.values) for entry in entries) - distinct,
+    }
+    return Screened(scored, seen, figures, lines)
+
+
+def _read_again(sample: Sample) -> str:
+    """`predict` records no fingerprints, and `evaluate` may take up its job."""
+    with suppress(ScanError):
+        return fingerprint_of(load_sample(sample, allow_nan=True))
+    return sample.identity()

@@ -1,0 +1,67 @@
+"""Which classes the true masks have, and whether other masks count them in the same way."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from monai_ext.cohort.samples import Sample
+from monai_ext.errors import InputError
+from monai_ext.segmentation.masks import Classes, named_segments, plain, read_labels
+
+
+def classes_in_truth(samples: Sequence[Sample]) -> dict[int, str]:
+    """A class for each named segment of a 3D Slicer file, and for each other value that occurs."""
+    numbers = {0}
+    names: dict[str, tuple[int, str]] = {}
+    for _, values, segments in _surveyed(sample.masks[0] for sample in samples):
+        numbers |= values - segments.keys()
+        for value, name in segments.items():
+            names.setdefault(plain(name), (value, name))
+    classes: dict[int, str] = {}
+    for value, name in names.values():
+        classes[max(*numbers, *classes) + 1 if value in classes else value] = name
+    numbered = {value: str(value) for value in numbers - {0} or ([] if classes else [1])}
+    _check_numbered_alike(path for sample in samples for path in sample.masks)
+    return {0: "background"} | dict(sorted((numbered | classes).items()))
+
+
+def check_classes_occur(masks: Iterable[Path], classes: Mapping[int, str], whose: str) -> None:
+    """Refuse masks that hold something, but never a class, as those of 0 and 1 do against truth of 0 and 255."""
+    names, first = {plain(name) for name in classes.values()}, None
+    by_value = all(name.isdecimal() for value, name in classes.items() if value)
+    for path, values, segments in _surveyed(masks):
+        found = [segments[value] if value in segments and not by_value else value for value in sorted(values)]
+        if any(plain(one) in names if isinstance(one, str) else one in classes for one in found):
+            return
+        first = first or (found and f"{path} holds {', '.join(map(repr, found[:5]))}")
+    if first:
+        known = [name if name == str(value) else f"{value} ({name})" for value, name in classes.items() if value]
+        raise InputError(
+            f"none of the {whose} masks has any of the classes: {first}, and the classes are {', '.join(known[:10])}; "
+            "number or name them alike"
+        )
+
+
+def _check_numbered_alike(masks: Iterable[Path]) -> None:
+    """Beside a file that has only numbers, each segment's name must stand for one number."""
+    firsts: dict[str | int, tuple[str | int, Path]] = {}
+    bare = clash = None
+    for path in masks:
+        with suppress(InputError):
+            bare = bare if (segments := named_segments(path)) else path
+            for value, name in segments.items():
+                for key, meaning in ((plain(name), value), (value, plain(name))):
+                    if (other := firsts.setdefault(key, (meaning, path)))[0] != meaning:
+                        clash = f"{other[1]} and {path} number their segments differently ({name!r} is {value} there)"
+    if bare and clash:
+        raise InputError(f"{clash}, and {bare} has only numbers; say which is which with --classes")
+
+
+def _surveyed(masks: Iterable[Path]) -> Iterator[tuple[Path, set[int], dict[int, str]]]:
+    """Each file's values but 0, and its names for them. A file that is at fault is left for the job to name."""
+    for path in masks:
+        try:
+            found = Classes(read_labels(path, "")[0], ()).present, named_segments(path)
+        except InputError:
+            continue
+        yield path, *found
