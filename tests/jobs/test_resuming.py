@@ -242,3 +242,17 @@ def test_a_death_just_after_a_result_is_not_held_against_the_scan(tmp_path, mode
     mark.touch()
     assert predict(model, sides / "left" / "0.nii.gz", tmp_path / "p.csv").backend == ""
     assert not mark.exists()
+
+
+def test_a_change_in_the_users_own_code_is_noticed(tmp_path, model, sides, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    step = "class Own:\n    def __call__(self, data):\n        import own_helper\n"
+    (tmp_path / "own_step.py").write_text(step + "        return {'image': own_helper.changed(data['image'])}")
+    folder, found = edited(model, tmp_path, preprocessing=[*PREPROCESSING, {"_target_": "own_step.Own"}]), []
+    for result in ("image", "image", "image.flip(1)"):
+        (tmp_path / "own_helper.py").write_text(f"def changed(image):\n    return {result}")
+        done = predict(folder, sides / "left" / "0.nii.gz", tmp_path / "p.csv", trust=True, backend="torch")
+        found.append((done.backend, read_rows(done.out)[0]["prediction"]))
+        del sys.modules["own_step"], sys.modules["own_helper"]
+    assert found == [("torch", "left"), ("", "left"), ("torch", "right")]

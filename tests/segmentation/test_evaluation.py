@@ -149,3 +149,13 @@ def test_intervals_are_scipys_and_a_patients_scans_count_once():
     np.testing.assert_allclose(summary_of(cases * 3, [*range(40)] * 3, ["a"])["intervals"]["dice"], ends)
     assert summary_of(cases, ["one"] * 40, ["a"])["intervals"]["dice"] is None
     assert summary_of([], [], ["a"])["dice"] is None
+
+
+@pytest.mark.parametrize("count", [2, 4, 8])
+def test_an_interval_holds_for_few_scans(count):
+    rest = {"hd95": [1], "surface_dice": [1], "labelled": [True], "predicted": [True], "diagonal": 9}
+    held = []
+    for dices in np.random.default_rng(0).beta(20, 5, (150, count)):
+        low, high = summary_of([{"dice": [d], **rest} for d in dices], range(count), ["a"])["intervals"]["dice"]
+        held.append(low <= 0.8 <= high)
+    assert np.mean(held) >= 0.92

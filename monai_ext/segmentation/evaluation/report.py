@@ -13,7 +13,6 @@ from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.reports import write_summary
 from monai_ext.jobs.resume import Job
 from monai_ext.jobs.task import Entry
-from monai_ext.segmentation.evaluation.summary import RESAMPLES
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import read_mask
 from monai_ext.visualize import Overlay
@@ -39,7 +38,7 @@ def write_report(
     cases.sort(key=lambda case: 2 if case["dice"] is None else case["dice"])
     flawed = [case for case in cases if case["dice"] not in (None, 1) and not case["entry"].result.error]
     drawn = [case | _picture(job, case["entry"], classes) for case in flawed[:_CASES_DRAWN]]
-    context = {"alerts": screened.lines, "resamples": RESAMPLES, "cases": cases, "drawn": drawn}
+    context = {"alerts": screened.lines, "cases": cases, "drawn": drawn}
     write_summary(job, done, "segmentation/evaluation/report.html.jinja", facts, {}, **context)
 
 

@@ -1,10 +1,12 @@
-"""The mean of each measure over the cases, with percentile bootstrap intervals."""
+"""The mean of each measure over the cases, with 95% intervals."""
 
+import math
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from monai_ext.segmentation.evaluation.task import MEASURES
 
@@ -38,9 +40,9 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     def figures(values: np.ndarray, counted: np.ndarray) -> dict[str, Any]:
         """``values`` has the mean and then its resamples, and ``counted`` the cases behind them, for each measure."""
         found = {name: None if np.isnan(v) else float(v) for name, v in zip(MEASURES, values[0], strict=True)}
-        has_spread = [len(set(unit_of[column])) > 1 for column in counted.T]
+        counts = [len(set(unit_of[column])) for column in counted.T]
         ends = [
-            np.nanpercentile(values[1:, n], [2.5, 97.5]).tolist() if has else None for n, has in enumerate(has_spread)
+            _interval(values[:, n], counts[n], math.inf if name == "hd95" else 1) for n, name in enumerate(MEASURES)
         ]
         return found | {"intervals": dict(zip(MEASURES, ends, strict=True))}
 
@@ -55,3 +57,13 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     }
     totals = {kind: sum(scores[kind] for scores in per_class.values()) for kind in ("missed", "spurious")}
     return figures(overall, known.any(axis=2)) | totals | {"per_class": per_class}
+
+
+def _interval(values: np.ndarray, count: int, most: float) -> list[float] | None:
+    """The percentile bootstrap's, which is too narrow for few units, widened to Student's from the same resamples."""
+    if count < 2:
+        return None
+    mean, draws = values[0], values[1:]
+    margin = stats.t.ppf(0.975, count - 1) * np.nanstd(draws) * math.sqrt(count / (count - 1))
+    low, high = np.nanpercentile(draws, [2.5, 97.5])
+    return np.clip([min(low, mean - margin), max(high, mean + margin)], 0, most).tolist()
