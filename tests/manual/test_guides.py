@@ -108,9 +108,14 @@ def runs_served(command):
             server.kill()  # It now and then misses a SIGTERM.
 
 
+@pytest.fixture(scope="module")
+def names_taken():
+    return set()
+
+
 @pytest.mark.parametrize("page", GUIDES)
 @pytest.mark.usefixtures("folder")
-def test_a_guide_works_in_an_empty_folder(page):
+def test_a_guide_works_in_an_empty_folder_and_beside_the_others(page, names_taken):
     blocks = blocks_of(page)
     outputs = outputs_of(blocks)
     print(*outputs)
@@ -120,6 +125,9 @@ def test_a_guide_works_in_an_empty_folder(page):
         assert not lines_missing(block.code, printed), f"line {block.line}"
     for block in filter(serves, blocks):
         assert runs_served(block.code)
+    names = set(os.listdir()) - {"__pycache__"}
+    assert not names & names_taken, "readers run the guides one after another in one folder"
+    names_taken |= names
 
 
 def test_shown_output_may_differ_only_in_its_numbers():

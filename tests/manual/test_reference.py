@@ -81,6 +81,7 @@ def test_every_stated_limit_is_checked():
     [
         ("[Config]", "models.config:FORMAT"),
         ("[`metrics.json`]", "classification.evaluation.run:_FORMAT"),
+        ("A job's record", "jobs.journal:FORMAT"),
         ("[Volume record]", "visualize.record.format:_VERSION"),
     ],
 )
