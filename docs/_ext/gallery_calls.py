@@ -3,7 +3,7 @@
 # These arrange, undo, feed or retype, and change no picture.
 _UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
-_UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "SplitDimd"}
+_UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}
 
 # The section whose transforms leave the anatomy in place, so that a result is drawn by its own affine.
 REGRIDDING = "Grid"

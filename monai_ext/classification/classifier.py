@@ -36,7 +36,7 @@ class Prediction:
     """What `Classifier.predict` makes of one scan.
 
     Attributes:
-        label: the most probable class, or the one that the model's threshold gives.
+        label: the most probable class, unless the model has a threshold or was trained with balanced classes.
         probabilities: by class, in the model's order. They add up to 1.
         spread: by class, the standard deviation of its probability over the passes; empty unless ``tta`` is above 1.
         warnings: the ways in which the scan is unlike the training scans.

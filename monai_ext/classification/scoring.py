@@ -22,7 +22,7 @@ class Scores(NamedTuple):
     probabilities: Sequence[float] = ()
     spread: Sequence[float] = ()
     chosen: int | None = None
-    """By a threshold."""
+    """By a threshold or a balanced decision, where that may not be the most probable class."""
     fingerprint: str = ""
     """Of the scan, where it is to be compared with those that the model learned from."""
 
@@ -50,9 +50,14 @@ def logits_of(model: ScanModel, images: torch.Tensor, name: str, run: Run | None
 @torch.no_grad()
 def score(pool: Pool, image: MetaTensor, name: str, tta: int) -> Scores:
     with pool.kit() as kit:
-        draws = torch.stack([_probabilities(pool, kit, view, name) for view in _views(kit, image, name, tta)])
-    mean, decision = draws.mean(0), pool.model.decision
-    chosen = None if decision.threshold is None else int(decision.winners(mean.numpy()[None])[0])
+        logits = torch.stack([_logits(pool, kit, view, name) for view in _views(kit, image, name, tta)])
+    decision = pool.model.decision
+    draws = decision.probabilities(logits)
+    mean = draws.mean(0)
+    if decision.balance and tta > 1:  # Averaged first, as an ensemble is, so that the correction moves no decision.
+        mean = decision.probabilities(logits.double().log_softmax(1).logsumexp(0))
+    is_plain = decision.threshold is None and decision.balance is None
+    chosen = None if is_plain else int(decision.winners(mean.numpy()[None])[0])
     return Scores(mean.tolist(), draws.std(0, correction=0).tolist() if tta > 1 else (), chosen)
 
 
@@ -75,9 +80,9 @@ def _views(kit: Kit, image: MetaTensor, name: str, count: int) -> Iterator[MetaT
         yield from augmentation(image.clone(), name)
 
 
-def _probabilities(pool: Pool, kit: Kit, image: MetaTensor, name: str) -> torch.Tensor:
+def _logits(pool: Pool, kit: Kit, image: MetaTensor, name: str) -> torch.Tensor:
     output = pool.output(kit, image.as_tensor().float().contiguous()[None], name)
     logits = as_logits(output, kit.model.classes)[0].cpu()
     if not logits.isfinite().all():
         raise ScanError(f"{name}: the network's output is not finite")
-    return kit.model.decision.probabilities(logits)
+    return logits

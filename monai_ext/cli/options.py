@@ -20,10 +20,17 @@ Overwrite = Annotated[bool, flag("--overwrite", help="Replace what is at --out."
 ImageColumn = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image. Repeat for channels.")
 ]
-SplitColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of splits, if not split.")]
 PositiveClass = Annotated[str | None, typer.Option(metavar="NAME", help="Of two classes, the one to be found.")]
-LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels, if not label.")]
-GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of patients, if not group.")]
+# Lists, so that a repeated flag can be refused. Otherwise its last value would win.
+LabelColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A table's one column of labels, if not label.")
+]
+GroupColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME|none", help="A table's column of patients, if it is not recognised.")
+]
+SplitColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME|none", help="A table's column of splits, if it is not recognised.")
+]
 Scans = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a table's scans, if not its own.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="auto takes CUDA where there is any.")]
 Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in fp32 on hardware that lacks it.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from monai_ext import classification
-from monai_ext.cli.options import ImageColumn, NewModel, Overwrite, Scans, flag, without
+from monai_ext.cli.options import GroupColumn, ImageColumn, NewModel, Overwrite, Scans, SplitColumn, flag, without
 from monai_ext.cli.run_folder import run_folder_of
 from monai_ext.errors import InputError
 
@@ -26,9 +26,11 @@ def command(
         str | None, typer.Option(help="Which entry to take, if the checkpoint has several networks.")
     ] = None,
     trained_on: Annotated[
-        Path | None, typer.Option(metavar="INPUT", help="Training scans, so that scans unlike them get a warning.")
+        Path | None, typer.Option(metavar="INPUT", help="Its training data, to notice leaks and unlike scans.")
     ] = None,
     image_column: ImageColumn = None,
+    group_column: GroupColumn = None,
+    split_column: SplitColumn = None,
     scans: Scans = None,
     trust: Annotated[bool, flag("--trust", help="Let the bundle's config import code.")] = False,
     overwrite: Overwrite = False,
@@ -40,13 +42,16 @@ def command(
     from monai_ext import segmentation
     from monai_ext.models.config import read_config
 
+    segments = bundle is not None or read_config(flags["config"]).segments
+    if segments:
+        flags = without(flags, "segmentation", group_column=None, split_column=None)
     if bundle is not None:
         segmentation.pack_bundle(**without(flags, "a bundle", config=None))
     else:
-        task = segmentation if read_config(flags["config"]).segments else classification
+        task = segmentation if segments else classification
         task.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
     print(f"Wrote the model to {out}.")
     if run_folder_of(out).is_dir():
         print(f"{run_folder_of(out)} holds patient data, such as hashes of IDs: share only {out}.")
     if trained_on is None:
-        print("Without --trained-on, it cannot warn of scans that are unlike those it was trained on.")
+        print("Without --trained-on, it knows neither its training scans nor which scans are unlike them.")

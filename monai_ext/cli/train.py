@@ -61,17 +61,22 @@ def command(
     keep_freed_memory()
     done = classification.train(**locals(), progress=True)
     leave_the_rest_to_rank_0()
-    figures = done.metrics
+    from monai_ext.models.config import read_config
+
+    figures, balance = done.metrics, read_config(out / "config.yaml").balance
+    left_out = f" {figures['left_out']} scan(s) were left out, as named above." * bool(figures["left_out"])
     for number, fold in enumerate(figures.get("folds", ()), start=1):
         print(f"Fold {number}: {scores(fold)} on {fold['count']} scans.")
     if "folds" in figures:
         table = run_folder_of(out) / "out_of_fold.csv"
-        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {table}.")
+        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {table}.{left_out}")
         say_sensitivity(figures)
     else:
-        print(f"Kept epoch {figures['epoch']}: {scores(figures)} on {figures['count']} validation scans.")
+        print(f"Kept epoch {figures['epoch']}: {scores(figures)} on {figures['count']} validation scans.{left_out}")
     if figures["threshold"] is not None:
         print(f"The model calls a scan {figures['positive_class']} from a probability of {figures['threshold']:.4g}.")
+    elif balance:
+        print("Its probabilities follow how common each class is, but its decisions weigh the classes equally.")
     print(f"Wrote the model to {out}.")
     say_where_the_run_is(out)
     finish(done.failures)

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from unicodedata import normalize
 
@@ -12,6 +12,8 @@ from monai_ext.errors import InputError
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d\d?)?")
 _MISSING = re.compile(r"nan|#?n/?a|null|-?inf|\?|#.+[!?]|")
+_MEASURE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?")
+_MOST_NUMBERED_CLASSES = 12
 
 
 def classes_of(samples: Sequence[Sample]) -> list[str]:
@@ -36,16 +38,37 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     if len(classes) < 2:
         raise InputError(f"training needs two classes or more, and every label is {classes[0]!r}")
     counts = Counter(_name(sample.label) for sample in samples)
+    _check_not_measurements(list(first.values()), len(samples))
     for sample in first.values():
         if counts[_name(sample.label)] == 1:
             warnings.warn(f"{sample.where}: no other scan has the label {sample.label!r}; is it a typo?", stacklevel=2)
     return classes
 
 
-def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sample, int]:
-    """Match labels to classes by name or, if every label is a number and no class is, by position from 0."""
-    numbered = all(_number(sample.label) is not None for sample in samples)
-    by_position = numbered and all(_number(name) is None for name in classes)
+def _check_not_measurements(distinct: Sequence[Sample], count: int) -> None:
+    """``distinct`` has one sample of each label, and there are ``count`` in all."""
+    numbers = [sample for sample in distinct if _MEASURE.fullmatch(sample.label)]
+    fractions = [sample for sample in numbers if _number(sample.label) is None]
+    are_many = len(numbers) > _MOST_NUMBERED_CLASSES or (len(numbers) > 4 and count < 2 * len(numbers))
+    if 2 * len(numbers) > len(distinct) and (fractions or are_many):
+        sample = (fractions or numbers)[0]
+        raise InputError(
+            f"{sample.where}: the label {sample.label!r} is one of {len(numbers)} numbers that look like measurements, "
+            "and train learns only classes; put them into ranges, or list them under classes in a config"
+        )
+
+
+def class_numbers(samples: Sequence[Sample], classes: Sequence[str], *, were_names: bool = False) -> dict[Sample, int]:
+    """Match labels to classes by name or, if every label is a number and no class is, by position from 0.
+
+    ``were_names`` says that a model was trained on names, so that no number has ever stood for one of its classes.
+    """
+    by_position = are_numbers(samples) and all(_number(name) is None for name in classes)
+    if by_position and were_names:
+        raise InputError(
+            f"{samples[0].where}: the label {samples[0].label!r} is a number, and the model was trained on the names "
+            f"{list(classes)}; write those, since nothing tells which number is which"
+        )
     known: Sequence[int | str | None] = range(len(classes)) if by_position else list(map(_name, classes))
     numbers = {}
     for sample in samples:
@@ -60,6 +83,10 @@ def class_numbers(samples: Sequence[Sample], classes: Sequence[str]) -> dict[Sam
             f"the labels are numbers, so they are matched by position: {pairs}; use names to be sure", stacklevel=2
         )
     return numbers
+
+
+def are_numbers(samples: Iterable[Sample]) -> bool:
+    return all(_number(sample.label) is not None for sample in samples)
 
 
 def _name(label: str) -> str:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from monai_ext.cohort.overlooked import warn_of_overlooked
+from monai_ext.cohort.columns import NO_COLUMN, find_patient_column, find_split_column, one_column
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
 from monai_ext.io.images.formats import format_of
@@ -79,32 +79,67 @@ def labelled_scans(
 
     With ``masks``, a label is a file, and comes back as its path.
     """
-    images, label = image_names(image_column), column_name(label_column or "label")
+    images, label = image_names(image_column), one_column(label_column, "label") or "label"
     if label in images:
         raise InputError(f"the image and the label cannot both be the column {label!r}")
-    grouping, splitting = column_name(group_column or "group"), column_name(split_column or "split")
-    named = {"group": grouping} if group_column else {}
-    named |= {"split": splitting} if split_column else {}
-    for role in (role for role, name in named.items() if name == label):
-        raise InputError(f"the {role} and the label cannot both be the column {label!r}")
-    required = list(dict.fromkeys([*images, label, *named.values()]))
-    optional = [name for name in (splitting, grouping) if name not in required]
-    paths, entries, rows = _paths(table, scans), [], _rows(table, required, optional)
-    for row in rows:
+    for role, given in (("group", group_column), ("split", split_column)):
+        if one_column(given, role) == label:
+            raise InputError(f"the {role} and the label cannot both be the column {label!r}")
+    paths, entries = _paths(table, scans), []
+    for row, split, group in _grouped_rows(table, [*images, label], group_column, split_column):
         entry = _entry(paths, row, *images)
-        filled = {name: _filled(row, name) for name in (*optional, *named.values()) if name in row.cells}
-        split, group = filled.get(splitting), filled.get(grouping)
-        if split is not None and split.casefold() not in SPLIT_NAMES:
-            raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
         text = row.cells.get(label, "")
         if masks:
             text = text and str(_entry(paths, row, label).path)
         elif text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
             raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
-        entries.append(entry._replace(label=text, split=split and SPLIT_NAMES[split.casefold()], group=group))
+        entries.append(entry._replace(label=text, split=split, group=group))
     _check_last_row(entries, paths)
-    warn_of_overlooked(table, rows, SPLIT_NAMES, has_splits=bool(entries[0].split), has_groups=bool(entries[0].group))
     return entries
+
+
+def grouped_scans(
+    table: Path,
+    image_column: ImageColumns,
+    group_column: str | None,
+    split_column: str | None,
+    scans: str | PathLike[str] | None,
+) -> list[Entry]:
+    """As `listed_scans`, with any splits and groups."""
+    images, paths = image_names(image_column), _paths(table, scans)
+    try:
+        rows = _grouped_rows(table, images, group_column, split_column)
+    except NoHeaderError:
+        if group_column or split_column:
+            raise
+        return listed_scans(table, image_column, scans)
+    return [_entry(paths, row, *images)._replace(split=split, group=group) for row, split, group in rows]
+
+
+def _grouped_rows(
+    table: Path, required: list[str], group_column: str | None, split_column: str | None
+) -> list[tuple[TableRow, str | None, str | None]]:
+    """Each row with its split and group. A flag names their column, or else it has that name, or else we find it."""
+    given = {"group": one_column(group_column, "group"), "split": one_column(split_column, "split")}
+    columns = {role: name for role, name in given.items() if name and name != NO_COLUMN}
+    required = list(dict.fromkeys([*required, *columns.values()]))
+    optional = [role for role, name in given.items() if name is None and role not in required]
+    rows = _rows(table, required, optional)
+    columns |= {role: role for role in optional if role in rows[0].cells}
+    found = {}
+    if not given["split"] and "split" not in columns and (name := find_split_column(table, rows, SPLIT_NAMES)):
+        found["split"] = name
+    if not given["group"] and (name := find_patient_column(table, rows, has_group="group" in columns)):
+        found["group"] = name
+    if found:  # The readers check only the columns that they are asked for.
+        rows, columns = _rows(table, required, [*optional, *found.values()]), columns | found
+    grouped = []
+    for row in rows:
+        split, group = (_filled(row, columns[role]) if role in columns else None for role in ("split", "group"))
+        if split is not None and split.casefold() not in SPLIT_NAMES:
+            raise InputError(f"{row.where}: the split {split!r} is none of {', '.join(SPLITS)}")
+        grouped.append((row, split and SPLIT_NAMES[split.casefold()], group))
+    return grouped
 
 
 def _paths(table: Path, scans: str | PathLike[str] | None) -> ScanPaths:

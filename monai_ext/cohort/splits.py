@@ -1,23 +1,27 @@
 """Keep each scan and each group within one split, and make a validation split where there is none."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 
-_GROUP_ADVICE = "a group stays within one split, so rename that column if it is no patient's ID"
+_GROUP_ADVICE = (
+    "a group stays within one split, so if that column is no patient's ID, name another or none with --group-column"
+)
 _VALIDATION_SHARE = 0.2
 
 
-def check_no_conflicts(samples: Iterable[Sample]) -> None:
-    """Refuse a scan that is in two splits, labels or groups, and a group that is in two splits."""
+def check_no_conflicts(samples: Sequence[Sample]) -> None:
+    """Refuse a scan that is in two splits, labels or groups, and a group or any one file that is in two splits."""
     scans: dict[str, Sample] = {}
     groups: dict[str, Sample] = {}
-    for sample in samples:
+    files: dict[str, Sample] = {}
+    for sample, places in zip(samples, _without_templates([sample.places() for sample in samples]), strict=True):
         other = scans.setdefault(sample.identity(), sample)
         differs = {
             "split": other.split != sample.split,
@@ -35,19 +39,45 @@ def check_no_conflicts(samples: Iterable[Sample]) -> None:
                 f"the group {sample.group!r} has the split {other.split!r} in {other.where} and {sample.split!r} in "
                 f"{sample.where}; {_GROUP_ADVICE}"
             )
+        for place in places:
+            if (other := files.setdefault(place, sample)).split != sample.split:
+                raise InputError(
+                    f"{place} has the split {other.split!r} in {other.where} and {sample.split!r} in {sample.where}; "
+                    "rows that share a file stay within one split"
+                )
 
 
-def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
-    """Move a fifth of each label's scans to the validation split. A group, or a file listed twice, moves as one.
+def linked_units(samples: Sequence[Sample], fingerprints: Sequence[Sequence[str]] = ()) -> list[int]:
+    """Number the sets of rows that must stay on one side: those joined by any chain of groups, files and voxels.
+
+    ``fingerprints`` has those of each row's channels, if they have been read.
+    """
+    links = [(row, ("group", key)) for row, sample in enumerate(samples) if (key := sample.group_key())]
+    for kind, lists in (("file", [sample.places() for sample in samples]), ("voxels", fingerprints)):
+        links += [(row, (kind, key)) for row, keys in enumerate(_without_templates(lists)) for key in keys]
+    sets, holders = DisjointSet(range(len(samples))), {key: row for row, key in links}
+    for row, key in links:
+        sets.merge(row, holders[key])
+    return [sets[row] for row in range(len(samples))]
+
+
+def _without_templates(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """A further channel that every row has, such as an atlas, tells nothing of any patient."""
+    common = set(rows[0]).intersection(*(row[1:] for row in rows)) if len(rows) > 2 else set()
+    return [[key for key in row if key not in common] for row in rows]
+
+
+def hold_out(samples: Sequence[Sample], seed: int, units: Sequence[Hashable] | None = None) -> list[Sample]:
+    """Move a fifth of each label's scans to the validation split. Each of the `linked_units` moves as one.
 
     Groups with the same set of labels are drawn together and one of them always stays, so no label leaves training.
     """
     random = np.random.default_rng(seed)
-    units = [sample.unit() for sample in samples]
-    labels: dict[str, set[str]] = {}
+    units = units or linked_units(samples)
+    labels: dict[Hashable, set[str]] = {}
     for unit, sample in zip(units, samples, strict=True):
         labels.setdefault(unit, set()).add(sample.label)
-    strata: dict[tuple[str, ...], list[str]] = {}
+    strata: dict[tuple[str, ...], list[Hashable]] = {}
     for unit, own in labels.items():
         strata.setdefault(tuple(sorted(own)), []).append(unit)
     held = set()
@@ -63,11 +93,10 @@ def hold_out(samples: Sequence[Sample], seed: int) -> list[Sample]:
     ]
 
 
-def folds_of(samples: Sequence[Sample], count: int, seed: int) -> list[int]:
-    """Give each scan a fold from 1 on, with each label in about equal shares, and each group within one fold."""
+def folds_of(samples: Sequence[Sample], count: int, seed: int, units: Sequence[Hashable]) -> list[int]:
+    """Give each scan a fold from 1 on, with each label in about equal shares, and each unit within one fold."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    units = [sample.unit() for sample in samples]
     for label, number in Counter(
         label for label, _ in {(s.label, u) for s, u in zip(samples, units, strict=True)}
     ).items():

@@ -12,10 +12,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat,
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document, yaml_round_trip
 
-FORMAT = 1
+FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
-_FOR_CLASSIFIERS = ("positive_class", "threshold", "calibration", "members")
+_FOR_CLASSIFIERS = ("positive_class", "threshold", "balance", "calibration", "members")
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
 
@@ -78,6 +78,17 @@ class Calibration(BaseModel):
     shifts: list[FiniteFloat]
 
 
+class Balance(BaseModel):
+    """For a network that was trained as if its classes were equally common."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    shifts: list[FiniteFloat]
+    """Added to the logits, before any calibration."""
+    frequencies: list[Annotated[_Amount, Field(gt=0)]]
+    """A scan gets the class whose probability is the greatest multiple of this, unless there is a threshold."""
+
+
 class ModelConfig(BaseModel):
     """The whole file. None stands for a section that was left out."""
 
@@ -88,6 +99,7 @@ class ModelConfig(BaseModel):
     classes: list[str] | None = None
     positive_class: str | None = None
     threshold: Annotated[_Amount, Field(le=1)] | None = None
+    balance: Balance | None = None
     calibration: Calibration | None = None
     image_columns: list[str] | None = None
     network: _Component | None = None
@@ -127,6 +139,7 @@ class ModelConfig(BaseModel):
     def as_data(self) -> dict[str, Any]:
         """Return the sections that are set, as plain data."""
         data = {key: value for key, value in self.model_dump().items() if value is not None}
+        data["format"] = 2 if self.balance else 1  # The oldest that has all of its sections.
         if self.training:
             data["training"] = self.training.model_dump(exclude_none=True)
         return data
@@ -141,8 +154,8 @@ def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> Mode
     if not isinstance(data, Mapping):
         found = "is empty" if data is None else "is not a mapping"
         raise InputError(f"{name} {found}; a config has sections such as classes, network and preprocessing")
-    if data.get("format", FORMAT) not in (FORMAT, str(FORMAT)):
-        raise InputError(f"{name} has format {data['format']!r}, and this monai-ext reads format {FORMAT}; upgrade it")
+    if data.get("format", FORMAT) not in (1, "1", FORMAT, str(FORMAT)):
+        raise InputError(f"{name} has format {data['format']!r}, and this monai-ext reads up to {FORMAT}; upgrade it")
     try:
         config = ModelConfig.model_validate(dict(data))
     except ValidationError as error:

@@ -7,7 +7,7 @@ import torch
 
 from monai_ext.errors import InputError
 from monai_ext.metrics.probabilities import probabilities_of
-from monai_ext.models.config import Calibration, ModelConfig, read_config
+from monai_ext.models.config import Balance, Calibration, ModelConfig, read_config
 
 
 class Decision(NamedTuple):
@@ -17,6 +17,7 @@ class Decision(NamedTuple):
     is_guessed: bool
     threshold: float | None
     calibration: Calibration | None
+    balance: Balance | None = None
 
     @classmethod
     def of(cls, config: ModelConfig) -> "Decision":
@@ -30,15 +31,19 @@ class Decision(NamedTuple):
             raise InputError(f"the positive class {name!r} is none of the classes {classes}")
         if config.calibration and len(config.calibration.shifts) != len(classes):
             raise InputError(f"calibration has {len(config.calibration.shifts)} shift(s) for {len(classes)} classes")
+        if config.balance and {len(config.balance.shifts), len(config.balance.frequencies)} != {len(classes)}:
+            raise InputError(f"balance needs one shift and one frequency for each of the {len(classes)} classes")
         positive = None if len(classes) != 2 else 1 if name is None else found[0]
-        return cls(classes, positive, positive is not None and name is None, config.threshold, config.calibration)
+        is_guessed = positive is not None and name is None
+        return cls(classes, positive, is_guessed, config.threshold, config.calibration, config.balance)
 
     @classmethod
     def overridden(cls, config: ModelConfig, positive_class: str | None, threshold: float | None) -> "Decision":
         """A model's decision with what `evaluate` was given in place of its own."""
         given = {"classes": config.classes, "positive_class": positive_class or config.positive_class}
         own = cls.of(config)
-        decision = cls.of(read_config(given | {"threshold": threshold}))._replace(calibration=own.calibration)
+        decision = cls.of(read_config(given | {"threshold": threshold}))
+        decision = decision._replace(calibration=own.calibration, balance=own.balance)
         if threshold is None and own.threshold is not None:  # The same border, whichever side of it is positive.
             same = own.threshold if decision.positive == own.positive else 1 - own.threshold
             return decision._replace(threshold=same)
@@ -48,7 +53,12 @@ class Decision(NamedTuple):
     def positive_class(self) -> str | None:
         return None if self.positive is None else self.classes[self.positive]
 
+    def corrected(self, logits: torch.Tensor) -> torch.Tensor:
+        """The logits as if training had met each class as often as the data has it."""
+        return logits.double() + torch.tensor(self.balance.shifts, dtype=torch.double) if self.balance else logits
+
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        logits = self.corrected(logits)
         if self.calibration:
             logits = logits.double() * self.calibration.scale + torch.tensor(
                 self.calibration.shifts, dtype=torch.double
@@ -58,7 +68,7 @@ class Decision(NamedTuple):
     def winners(self, probabilities: np.ndarray) -> np.ndarray:
         """The class of each row."""
         if self.threshold is None or self.positive is None:
-            return probabilities.argmax(1)
+            return (probabilities / self.balance.frequencies if self.balance else probabilities).argmax(1)
         return np.where(probabilities[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
     def guess(self) -> str:

@@ -1,5 +1,6 @@
 """The spacing, field of view and intensities of the training scans, and whether another scan's are far from them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,43 +20,75 @@ _Span = tuple[FiniteFloat, FiniteFloat]
 
 
 class Traits(NamedTuple):
-    """One scan as it was read. Lengths are in RAS order, so that the order of storage makes no difference."""
+    """One scan as it was read. Lengths are in RAS order, whatever the order of storage."""
 
     spacing: tuple[float, ...]
     low: float
     high: float
     extent: tuple[float, ...]
+    channels: tuple[_Span, ...] = ()
+    """The lowest and highest intensity of each, if there are several."""
+    orientation: str = ""
+    """The order of storage, as axis codes."""
 
     @classmethod
     def of(cls, scan: MetaTensor) -> "Traits":
         affine, voxels = scan.affine.numpy(), scan.numpy()
-        low, high = voxels.min(), voxels.max()
-        if not np.isfinite([low, high]).all():
-            finite = voxels[np.isfinite(voxels)]
-            low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        ranges = tuple(map(_finite_range, voxels))
         spacing, order = np.linalg.norm(affine[:3, :3], axis=0), ras_order(affine)
-        extent = spacing * voxels.shape[1:]
-        return cls(tuple(spacing[order].tolist()), float(low), float(high), tuple(extent[order].tolist()))
+        return cls(
+            spacing=tuple(spacing[order].tolist()),
+            low=min(low for low, _ in ranges),
+            high=max(high for _, high in ranges),
+            extent=tuple((spacing * voxels.shape[1:])[order].tolist()),
+            channels=ranges if len(ranges) > 1 else (),
+            orientation="".join(map(str, nibabel.orientations.aff2axcodes(affine))),
+        )
 
 
-class Familiar(BaseModel):
-    """The least and greatest of each trait over the training scans."""
+class Intensities(BaseModel):
+    """The least and greatest, over the training scans, of their lowest and highest values and the difference."""
 
-    spacing: tuple[_Span, _Span, _Span]
     low: _Span
     high: _Span
     width: _Span
+
+    def intensity_doubts(self, low: float, high: float, whose: str) -> list[str]:
+        slack = _SHIFT_SHARE * self.width[1]
+        if self.low[0] - slack <= low <= self.low[1] + slack and _near(high - low, self.width, _WIDTH_FACTOR):
+            return []
+        return [
+            f"{whose} intensity range, {low:.4g} to {high:.4g}, "
+            f"is far from the training scans' {self.low[0]:.4g} to {self.high[1]:.4g}"
+        ]
+
+
+class Familiar(Intensities):
+    """The least and greatest of each trait over the training scans."""
+
+    spacing: tuple[_Span, _Span, _Span]
     extent: tuple[_Span, _Span, _Span] | None = None
     """The field of view in mm, which not every stored model has."""
+    channels: list[Intensities] = []
+    """If there are several. Older models have only the range of all channels together."""
+    orientations: list[str] = []
+    labels_were_names: bool = False
     learned: list[Learned] = []
     """Its own scans, and those of the models that it was fine-tuned from. Not every stored model has any."""
 
     @classmethod
     def of(cls, scans: Sequence[Traits]) -> "Familiar":
         """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
-        table = np.array([[*scan.spacing, scan.low, scan.high, scan.high - scan.low, *scan.extent] for scan in scans])
-        x, y, z, low, high, width, *extent = np.percentile(table, [1, 99], axis=0, method="nearest").T.tolist()
-        return cls(spacing=(x, y, z), low=low, high=high, width=width, extent=extent)
+        x, y, z, *extent = _spans([[*scan.spacing, *scan.extent] for scan in scans])
+        count = Counter(len(scan.channels) for scan in scans).most_common(1)[0][0]
+        channels = zip(*(scan.channels for scan in scans if len(scan.channels) == count), strict=True)
+        return cls(
+            spacing=(x, y, z),
+            extent=extent,
+            channels=[_intensities(ranges) for ranges in channels],
+            orientations=sorted({scan.orientation for scan in scans}),
+            **dict(_intensities([(scan.low, scan.high) for scan in scans])),
+        )
 
     def with_patients(self, hashes: Sequence[Sequence[str]]) -> "Familiar":
         """With these hashed IDs in each of the `learned` records."""
@@ -82,19 +115,33 @@ class Familiar(BaseModel):
                 own, known = " × ".join(map(_rounded, lengths)), " × ".join(map(_shown, spans))
                 found.append(f"its {name}, {own} mm, is far from the training scans' {known} mm")
                 break  # A wrong spacing makes a wrong field of view, so one line says it.
-        slack = _SHIFT_SHARE * self.width[1]
-        shifted = not self.low[0] - slack <= scan.low <= self.low[1] + slack
-        if shifted or not _near(scan.high - scan.low, self.width, _WIDTH_FACTOR):
-            found.append(
-                f"its intensity range, {scan.low:.4g} to {scan.high:.4g}, "
-                f"is far from the training scans' {self.low[0]:.4g} to {self.high[1]:.4g}"
-            )
+        if not self.channels or len(self.channels) != len(scan.channels):
+            return found + self.intensity_doubts(scan.low, scan.high, "its")
+        for number, (known, (low, high)) in enumerate(zip(self.channels, scan.channels, strict=True), start=1):
+            found += known.intensity_doubts(low, high, f"channel {number}'s")
         return found
 
 
 def ras_order(affine: np.ndarray) -> np.ndarray:
     """The array's axes that run most nearly left to right, back to front and bottom to top."""
     return np.argsort(nibabel.orientations.io_orientation(affine)[:, 0])
+
+
+def _finite_range(voxels: np.ndarray) -> _Span:
+    low, high = voxels.min(), voxels.max()
+    if not np.isfinite([low, high]).all():
+        finite = voxels[np.isfinite(voxels)]
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    return float(low), float(high)
+
+
+def _intensities(ranges: Sequence[_Span]) -> Intensities:
+    lows, highs, widths = _spans([[low, high, high - low] for low, high in ranges])
+    return Intensities(low=lows, high=highs, width=widths)
+
+
+def _spans(rows: Sequence[Sequence[float]]) -> list[_Span]:
+    return np.percentile(rows, [1, 99], axis=0, method="nearest").T.tolist()
 
 
 def _near(value: float, span: _Span, factor: float) -> bool:

@@ -57,6 +57,8 @@ def open_model(
         digest.update(ascii([config.task, config.inferer, *(config.postprocessing or ())]).encode())
     if config.threshold is not None or config.calibration:
         digest.update(ascii([config.positive_class, config.threshold, config.as_data().get("calibration")]).encode())
+    if config.balance:
+        digest.update(ascii(config.balance.model_dump()).encode())
     model.digest = digest.hexdigest()
     model.move_to(hardware)
     return model

@@ -13,9 +13,9 @@ from monai_ext.cohort.samples import Sample
 _ROUNDS = 2000  # They slow down guessing an ID, but cannot prevent it.
 
 
-def fingerprint_of(scan: MetaTensor) -> str:
-    """Of its first channel's voxels, whatever its file's name, format and axis order."""
-    voxels = apply_orientation(scan.numpy()[0], io_orientation(scan.affine.numpy()))
+def fingerprint_of(scan: MetaTensor, channel: int = 0) -> str:
+    """Of one channel's voxels, whatever its file's name, format and axis order."""
+    voxels = apply_orientation(scan.numpy()[channel], io_orientation(scan.affine.numpy()))
     digest = hashlib.sha256(ascii(voxels.shape).encode())
     for plane in voxels:
         digest.update(np.ascontiguousarray(plane).data)

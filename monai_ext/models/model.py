@@ -74,7 +74,14 @@ class ScanModel:
 
     def doubts(self, scan: MetaTensor) -> tuple[str, ...]:
         """Say how a scan, as it was read, is unlike those that the model is made for."""
-        found = self.familiar.doubts(Traits.of(scan)) if self.familiar else []
+        found = []
+        if self.familiar:
+            found, orders = self.familiar.doubts(traits := Traits.of(scan)), self.familiar.orientations
+            if orders and traits.orientation not in orders and not self.preprocessing.orients:
+                found.append(
+                    f"it is stored as {traits.orientation} and the training scans as {' or '.join(orders)}, "
+                    "and preprocessing does not orient it"
+                )
         if self.preprocessing.fills_nan and (bad := np.count_nonzero(~np.isfinite(scan.numpy()))):
             found.append(f"{bad:,} voxel(s) are NaN or infinite, and preprocessing replaces them")
         return tuple(found)

@@ -2,18 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
 
-from monai_ext.cohort.lists import ImageColumns
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import unlabelled_samples
+from monai_ext.cohort.trained_on import TrainingScans
 from monai_ext.errors import InputError
 from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
@@ -26,13 +23,6 @@ from monai_ext.models.run_folder import RunFolder
 from monai_ext.models.weights import load_weights, read_checkpoint
 
 _TRIAL_SIZE = (64, 64, 64)
-_SURVEYED_SCANS = 500
-
-
-class TrainingScans(NamedTuple):
-    source: str | PathLike[str] | None
-    image_column: ImageColumns
-    folder: str | PathLike[str] | None
 
 
 def built(config: ConfigSource, *, segments: bool, trust: bool = True) -> ScanModel:
@@ -56,15 +46,11 @@ def write_packed(
         model = build()
         load_weights(model.network, read_checkpoint(weights), weights, key)
         _try_on_noise(model, trial)
+        if trained_on.source is not None:
+            columns = model.columns(trained_on.image_column)
+            model.familiar = _survey(trained_on._replace(image_column=columns).samples())
         if not model.preprocessing.orients:
-            warnings.warn(
-                "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
-                "probabilities; start it with Orientationd and the axcodes of the training scans",
-                stacklevel=3,
-            )
-        if (source := trained_on.source) is not None:
-            samples = unlabelled_samples([source], image_column=trained_on.image_column, scans=trained_on.folder)
-            model.familiar = _survey(samples)
+            _orient(model)
         run = RunFolder(folder)
         run.move_out_of_model()
         run.keep_edited_files()
@@ -73,17 +59,30 @@ def write_packed(
     return folder
 
 
+def _orient(model: ScanModel) -> None:
+    """Start with the axis order that all the training scans have, which changes none of them."""
+    if model.familiar and len(orders := model.familiar.orientations) == 1:
+        step = {"_target_": "Orientationd", "keys": "image", "axcodes": orders[0]}
+        model.config = model.config.model_copy(update={"preprocessing": [step, *(model.config.preprocessing or ())]})
+    else:
+        warnings.warn(
+            "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
+            "results; start it with Orientationd and the axcodes of the training scans",
+            stacklevel=4,
+        )
+
+
 def _survey(samples: Sequence[Sample]) -> Familiar:
     traits, fingerprints = [], []
-    for index in np.random.default_rng(0).permutation(len(samples))[:_SURVEYED_SCANS]:
+    for sample in samples:
         try:
-            traits.append(Traits.of(scan := load_sample(samples[index], allow_nan=True)))
+            traits.append(Traits.of(scan := load_sample(sample, allow_nan=True)))
             fingerprints.append(fingerprint_of(scan))
         except ScanError as error:
             warnings.warn(f"leaving out {error}", stacklevel=4)
     if not traits:
         raise InputError(f"none of the training scans can be read, such as {samples[0].name}")
-    return Familiar.of(traits).model_copy(update={"learned": [Learned.of(fingerprints, ())]})
+    return Familiar.of(traits).model_copy(update={"learned": [Learned.of(fingerprints, samples)]})
 
 
 @torch.no_grad()

@@ -5,6 +5,7 @@ from monai.transforms import MapTransform as _MapTransform
 from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.transforms.affine import Affine, Affined, RandAffine, RandAffined
 from monai_ext.transforms.axes import SplitDim, SplitDimd, Transpose, Transposed
+from monai_ext.transforms.channel_scaling import ScaleChannelsd
 from monai_ext.transforms.components import KeepLargestConnectedComponent, KeepLargestConnectedComponentd
 from monai_ext.transforms.compose import Compose, OneOf, RandomOrder, SomeOf
 from monai_ext.transforms.crop import (
@@ -229,6 +230,7 @@ __all__ = [
     "Rotated",
     "SaveImage",
     "SaveImaged",
+    "ScaleChannelsd",
     "ScaleIntensity",
     "ScaleIntensityRange",
     "ScaleIntensityRangePercentiles",

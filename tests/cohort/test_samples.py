@@ -180,7 +180,7 @@ def test_hold_out_keeps_groups_together_and_every_label_in_training(seed):
 
 def test_a_group_column_that_holds_the_diagnosis_is_queried():
     samples = [replace(sample, group=sample.label) for sample in samples_with(*"aaabbb")]
-    with pytest.raises(InputError, match=r"no group can be held out for validation.*rename that column"):
+    with pytest.raises(InputError, match=r"no group can be held out for validation.*--group-column"):
         hold_out(samples, 0)
 
 

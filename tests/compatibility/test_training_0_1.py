@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from monai_ext.classification import pack, train
 from monai_ext.classification.training import watching
+from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
 from monai_ext.models.folder import open_model
 from tests.classification.scans_for_tests import probabilities
@@ -74,3 +75,13 @@ def test_a_model_made_from_an_old_one_or_over_it_is_safe_to_share():
     assert Path("classifier.run", EVENTS).is_file()
     for folder in ("tuned", "ensemble", "classifier"):
         assert_is_safe_to_share(folder)
+
+
+def test_a_run_that_ignored_a_column_goes_on_only_if_told_to():
+    header, *rows = Path("labels.csv").read_text().splitlines()[:17]
+    rows = [",".join([*row.split(",")[:2], "test" if number > 13 else "train"]) for number, row in enumerate(rows)]
+    Path("t.csv").write_text("\n".join([header.replace("split,group", "set"), *rows]))
+    with pytest.raises(InputError, match=r"may have leaked.*--split-column none"):
+        train("t.csv", "ensemble", resume=True)
+    assert Path("ensemble/fold_1/resume.pt").is_file()
+    assert train("t.csv", "ensemble", resume=True, split_column="none").count == 16

@@ -39,7 +39,6 @@ CONSTANTS = {
     "Voxels of an image or heat map": "visualize.record.levels:_MOST_VOXELS",
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "classification.training.prepared:_CACHE_BYTES",
-    "Scans that `pack": "models.packing:_SURVEYED_SCANS",
     "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",
     "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
 }

@@ -23,7 +23,7 @@ def test_sections_as_people_type_them(tmp_path):
     [
         ("", "is empty"),
         ("- a", "is not a mapping"),
-        ("format: 2", "has format 2"),
+        ("format: 3", "has format 3"),
         ("Preprocesing: []", "unknown key 'Preprocesing'; did you mean preprocessing"),
         ("epochs: 3", "epochs belongs under training"),
         ("training: {lr: 1}", "unknown key 'training.lr'; the keys are .*learning_rate"),

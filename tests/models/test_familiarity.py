@@ -36,7 +36,7 @@ def test_axis_order_makes_no_difference(tmp_path):
         image.as_reoriented(nib.orientations.axcodes2ornt(codes)).to_filename(tmp_path / "a.nii")
         turned = nib.load(tmp_path / "a.nii")
         assert turned.header.get_zooms() != (1, 2, 5) or codes == "RAS"
-        assert Traits.of(read_scan(tmp_path / "a.nii")) == ((1, 2, 5), 0, 23, (2, 6, 20))
+        assert Traits.of(read_scan(tmp_path / "a.nii"))[:4] == ((1, 2, 5), 0, 23, (2, 6, 20))
 
 
 def test_one_stray_training_scan_does_not_widen_what_is_familiar():

@@ -1,6 +1,7 @@
 """The sections that a config leaves out, chosen from the training scans alone."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,14 +27,18 @@ _LARGE_SCANS_SEEN = 14_000
 _MOST_VOXELS_OF_SMALL_SCANS = 40**3
 
 
+class _Channel(NamedTuple):
+    values: np.ndarray
+    low: float
+    high: float
+
+
 class _Look(NamedTuple):
     """One scan, with its axes in RAS order."""
 
     shape: np.ndarray
-    values: np.ndarray
     spacing: tuple[float, ...]
-    low: float
-    high: float
+    channels: list[_Channel]
 
 
 def default_preprocessing(samples: Sequence[Sample]) -> list[Component]:
@@ -92,7 +97,7 @@ def completed_training(
         batch_size=8 if is_brief else int(np.clip(len(labels) // 16, 8, 16)),
         learning_rate=3e-3 if is_ours else 3e-4,
         weight_decay=0.05,
-        balance_classes=bool(counts.max() > 1.5 * counts.min()),
+        balance_classes=bool(counts.max() > 1.5 * counts.min()) and given.loss != "weighted_cross_entropy",
     )
     return chosen.model_copy(update=given.model_dump(exclude_none=True))
 
@@ -107,8 +112,11 @@ def _survey(samples: Sequence[Sample]) -> list[_Look]:
             failures.append(error)  # It is reported when all scans are prepared.
             continue
         shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
-        spacing, low, high, _ = Traits.of(scan)
-        looks.append(_Look(shape, random.choice(scan.numpy().ravel(), _SURVEYED_VOXELS), spacing, low, high))
+        channels = [
+            _Channel(random.choice(voxels.ravel(), _SURVEYED_VOXELS), float(voxels.min()), float(voxels.max()))
+            for voxels in scan.numpy()
+        ]
+        looks.append(_Look(shape, Traits.of(scan).spacing, channels))
         if len(looks) == _SURVEYED_SCANS:
             break
     if not looks:
@@ -126,16 +134,23 @@ def _size(shape: np.ndarray, spacing: np.ndarray) -> list[int]:
 
 
 def _normalisation(looks: Sequence[_Look]) -> Component:
-    """Keep absolute intensities where they mean the same in every scan, and otherwise standardise each scan."""
-    values = np.concatenate([look.values for look in looks])
-    low, high = min(look.low for look in looks), max(look.high for look in looks)
-    if np.median([look.low for look in looks]) <= _AIR_IN_HU and (values > _AIR_IN_HU).any():
-        low, high = -1000.0, max(round(float(np.percentile(values[values > _AIR_IN_HU], 99.5))), 300.0)
-    elif low >= 0 and high <= 1:
-        low, high = 0.0, 1.0
-    elif low >= 0 and high <= 255 and np.array_equal(values, values.round()):
-        low, high = 0.0, 255.0
-    else:
+    count = Counter(len(look.channels) for look in looks).most_common(1)[0][0]
+    channels = zip(*(look.channels for look in looks if len(look.channels) == count), strict=True)
+    first, *others = windows = list(map(_window, channels))
+    if any(window != first for window in others):
+        return {"_target_": "ScaleChannelsd", "keys": "image", "windows": windows}
+    if first is None:
         return {"_target_": "NormalizeIntensityd", "keys": "image", "channel_wise": True}
-    window = {"a_min": low, "a_max": high, "b_min": 0.0, "b_max": 1.0, "clip": True}
+    window = {"a_min": first[0], "a_max": first[1], "b_min": 0.0, "b_max": 1.0, "clip": True}
     return {"_target_": "ScaleIntensityRanged", "keys": "image", **window}
+
+
+def _window(scans: Sequence[_Channel]) -> list[float] | None:
+    """Keep a channel's absolute intensities where they mean the same in every scan. None is to standardise it."""
+    values = np.concatenate([scan.values for scan in scans])
+    low, high = min(scan.low for scan in scans), max(scan.high for scan in scans)
+    if np.median([scan.low for scan in scans]) <= _AIR_IN_HU and (values > _AIR_IN_HU).any():
+        return [-1000.0, max(round(float(np.percentile(values[values > _AIR_IN_HU], 99.5))), 300.0)]
+    if low >= 0 and high <= 1:
+        return [0.0, 1.0]
+    return [0.0, 255.0] if low >= 0 and high <= 255 and np.array_equal(values, values.round()) else None

@@ -21,7 +21,6 @@ from monai_ext.classification.training.prepared import Batch, PreparedScans
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
 from monai_ext.metrics.classes import measure
-from monai_ext.metrics.probabilities import probabilities_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pipeline import Pipeline
 
@@ -130,7 +129,9 @@ class Fit:
         logits, labels = (torch.cat(part) for part in zip(*results, strict=True))
         if not logits.isfinite().all():
             raise self.divergence()
-        metrics = measure(labels.numpy(), probabilities_of(logits).numpy())
+        decision = self._model.decision._replace(threshold=None)
+        chances = decision.probabilities(logits).numpy()
+        metrics = measure(labels.numpy(), chances, decision.winners(chances))
         metrics |= {"loss": cross_entropy(logits, labels).item(), "epoch": trainer.state.epoch}
         shown = [name for name in ("auc", "accuracy", "loss") if metrics[name] is not None]
         trainer.state.metrics.update({f"val_{name}": metrics[name] for name in shown})

@@ -1,7 +1,7 @@
 """Cross-validation. A fold's scans choose neither its network's weights nor its epoch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from monai_ext import distributed
 from monai_ext.classification.evaluation.scores import figures_of
 from monai_ext.classification.training import operating, resuming
 from monai_ext.classification.training.fitting import seeded
-from monai_ext.classification.training.prepared import PreparedScan, PreparedScans
+from monai_ext.classification.training.prepared import PreparedScan, PreparedScans, units_of
 from monai_ext.classification.training.session import Session
 from monai_ext.cohort.splits import folds_of, hold_out
 from monai_ext.io.atomic import write_files
@@ -31,8 +31,10 @@ def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any]
     assert settings is not None
     assert settings.folds is not None
     operating.check_fittable(session.config, pooled)
-    folds = np.array(folds_of([scan.sample for scan in pooled], settings.folds, settings.seed or 0))
-    parts = [_without(scans, folds == number, settings.seed or 0) for number in range(1, settings.folds + 1)]
+    samples = [scan.sample for scan in pooled]
+    units = resuming.units_of_0_1(samples) if session.is_from_0_1 else units_of(pooled)
+    folds = np.array(folds_of(samples, settings.folds, settings.seed or 0, units))
+    parts = [_without(scans, folds == number, settings.seed or 0, units) for number in range(1, settings.folds + 1)]
     for train, val in parts:
         scans.divided(train, val).check_enough(session.config.classes or ())
 
@@ -52,11 +54,14 @@ def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any]
     return distributed.on_first(lambda: _write(session, scans, folds, logits, weights, epochs))
 
 
-def _without(scans: PreparedScans, held: np.ndarray, seed: int) -> tuple[list[PreparedScan], list[PreparedScan]]:
+def _without(
+    scans: PreparedScans, held: np.ndarray, seed: int, units: Sequence[Hashable]
+) -> tuple[list[PreparedScan], list[PreparedScan]]:
     others = [scan for scan, is_held in zip(scans.train, held, strict=True) if not is_held]
     if scans.val:
         return others, scans.val
-    splits = [sample.split for sample in hold_out([scan.sample for scan in others], seed)]
+    units = [units[index] for index in np.flatnonzero(~held)]
+    splits = [sample.split for sample in hold_out([scan.sample for scan in others], seed, units)]
     train, val = ([s for s, split in zip(others, splits, strict=True) if split == name] for name in ("train", "val"))
     return train, val
 
@@ -73,7 +78,7 @@ def _write(
     decision, samples = Decision.of(session.config), [scan.sample for scan in scans.train]
     labels, chances = np.array([scan.label for scan in scans.train]), decision.probabilities(logits).numpy()
     predicted, classes = decision.winners(chances), decision.classes
-    figures = {"format": _FORMAT, **figures_of(samples, labels, chances, decision)}
+    figures = {"format": _FORMAT, **figures_of(samples, labels, chances, decision), "left_out": len(scans.left_out)}
     figures["folds"] = [
         measure(labels[folds == number], chances[folds == number], predicted[folds == number]) | {"epoch": epoch}
         for number, epoch in enumerate(epochs, start=1)
@@ -85,10 +90,14 @@ def _write(
 
     def write_tables(folder: Path) -> None:
         rows = zip(samples, folds.tolist(), labels, predicted, chances.tolist(), strict=True)
+        further = [f"channel_{number + 2}" for number in range(len(samples[0].channels))]  # Rows may share the first.
         write_table(
             folder / OUT_OF_FOLD,
-            ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes)],
-            ([sample.name, fold, classes[label], classes[called], *row] for sample, fold, label, called, row in rows),
+            ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes), *further],
+            (
+                [sample.name, fold, classes[label], classes[called], *row, *map(str, sample.channels)]
+                for sample, fold, label, called, row in rows
+            ),
         )
         write_files(folder, {CROSS_VALIDATION: f"{json.dumps(figures, indent=2)}\n".encode()})
 

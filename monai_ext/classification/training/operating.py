@@ -1,4 +1,4 @@
-"""Calibration and the threshold, from scans that the network was not fitted to."""
+"""The correction for balanced training, and calibration and the threshold from scans that were held out."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from sklearn.metrics import roc_curve
 from monai_ext.classification.scoring import logits_of
 from monai_ext.classification.training.prepared import PreparedScan, PreparedScans
 from monai_ext.errors import InputError
-from monai_ext.models.config import THRESHOLD_RULE, Calibration, ModelConfig
+from monai_ext.models.config import THRESHOLD_RULE, Balance, Calibration, ModelConfig, TrainingSettings
 from monai_ext.models.decision import Decision
 from monai_ext.models.model import ScanModel
 
@@ -20,6 +20,23 @@ def logits_for(model: ScanModel, scans: PreparedScans, chosen: Sequence[Prepared
     model.network.eval()
     batches = ((scans.batch([scan])["image"].as_tensor(), scan.sample.name) for scan in chosen)
     return torch.cat([logits_of(model, *batch).cpu() for batch in batches])
+
+
+def balance_for(settings: TrainingSettings, labels: Sequence[int]) -> Balance | None:
+    """Balanced draws and a weighted loss each divide a class's odds by its frequency, which Bayes' rule undoes."""
+    times = bool(settings.balance_classes) + (settings.loss == "weighted_cross_entropy")
+    frequencies = np.bincount(labels) / len(labels)
+    shifts = times * np.log(frequencies * len(frequencies))
+    return Balance(shifts=shifts.tolist(), frequencies=frequencies.tolist()) if times else None
+
+
+def check_positive_class(config: ModelConfig) -> None:
+    """For classes that we sorted. Youden's threshold is the same border whichever class is positive."""
+    rule, decision = config.training and config.training.threshold, Decision.of(config)
+    has_side = config.threshold is not None or str(rule).lower().startswith("sensitivity")
+    if has_side and decision.is_guessed and decision.classes[1].casefold() not in ("1", "yes", "true", "positive"):
+        first, second = decision.classes
+        raise InputError(f"a threshold is for one class; pass --positive-class {first!r} or {second!r}")
 
 
 def wants_fitting(config: ModelConfig) -> bool:
@@ -39,7 +56,10 @@ def fitted(config: ModelConfig, logits: torch.Tensor, labels: np.ndarray) -> Mod
     assert config.training is not None
     rule = config.training.threshold
     if config.training.calibrate:
-        config = config.model_copy(update={"calibration": calibration_for(logits.double().numpy(), labels)})
+        calibration = calibration_for(Decision.of(config).corrected(logits).double().numpy(), labels)
+        frequencies = (np.bincount(labels) / len(labels)).tolist()  # The probabilities now follow these scans.
+        balance = config.balance and config.balance.model_copy(update={"frequencies": frequencies})
+        config = config.model_copy(update={"calibration": calibration, "balance": balance})
     if rule:
         decision = Decision.of(config)
         chances = decision.probabilities(logits)[:, decision.positive].numpy()

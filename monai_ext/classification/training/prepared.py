@@ -15,8 +15,10 @@ from monai.data import MetaTensor
 from rich.progress import Progress
 
 from monai_ext import distributed
+from monai_ext.cohort.labels import are_numbers
 from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.splits import linked_units
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
 from monai_ext.io.images.nifti import FORM_CODES
@@ -38,7 +40,8 @@ class PreparedScan(NamedTuple):
     traits: Traits
     checksum: int
     """Of the voxels as they were read."""
-    fingerprint: str
+    fingerprints: tuple[str, ...]
+    """Of the first channel, and of each further one that is not blank."""
 
 
 class PreparedScans:
@@ -58,6 +61,8 @@ class PreparedScans:
             lambda: [self._survey(sample) for sample in bars.track(share, description="Reading")]
         )
         self.failures: list[str] = []
+        self.copies: list[str] = []
+        """A line for each training scan that was left out because validation has it."""
         scans = []
         for index, sample in enumerate(labels):
             found = shards[index % len(shards)][index // len(shards)]
@@ -85,13 +90,33 @@ class PreparedScans:
     def familiar(self, inherited: Sequence[Learned]) -> Familiar:
         """The validation scans count as learned from, since they choose the epoch."""
         used = (*self.train, *self.val)
-        learned = Learned.of((scan.fingerprint for scan in used), (scan.sample for scan in used))
-        return Familiar.of([scan.traits for scan in self.train]).model_copy(update={"learned": [learned, *inherited]})
+        learned = Learned.of((scan.fingerprints[0] for scan in used), (scan.sample for scan in used))
+        more = {"learned": [learned, *inherited], "labels_were_names": not are_numbers(scan.sample for scan in used)}
+        return Familiar.of([scan.traits for scan in self.train]).model_copy(update=more)
+
+    def leaks(self) -> dict[PreparedScan, PreparedScan]:
+        """Each training scan that is linked to a validation scan, and that scan."""
+        units = units_of([*self.train, *self.val])
+        held = dict(zip(units[len(self.train) :], self.val, strict=True))
+        return {scan: held[unit] for scan, unit in zip(self.train, units, strict=False) if unit in held}
+
+    def leave_out_leaks(self) -> None:
+        """The validation scans stay as the user chose them."""
+        leaks = self.leaks()
+        self.train = [scan for scan in self.train if scan not in leaks]
+        self.copies = [
+            f"{scan.sample.name}: it or its patient has the voxels of the validation scan {held.sample.name}"
+            for scan, held in leaks.items()
+        ]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [*self.failures, *self.copies]
 
     def twins(self) -> list[str]:
         """Say which files hold the same voxels."""
-        firsts: dict[str, Sample] = {}
-        pairs = [(firsts.setdefault(scan.fingerprint, scan.sample), scan.sample) for scan in (*self.train, *self.val)]
+        firsts: dict[tuple[str, ...], Sample] = {}
+        pairs = [(firsts.setdefault(scan.fingerprints, scan.sample), scan.sample) for scan in (*self.train, *self.val)]
         pairs = sorted((p for p in pairs if p[0].identity() != p[1].identity()), key=lambda p: p[0].split == p[1].split)
         return [
             f"{len(pairs)} scan(s) repeat the voxels of another, as {again.name} ({again.split}) does those of "
@@ -100,7 +125,7 @@ class PreparedScans:
         ]
 
     def check_enough(self, classes: Sequence[str], *, needs_val: bool = True) -> None:
-        why = f" ({len(self.failures)} cannot be used; {self.failures[0]})" if self.failures else ""
+        why = f" ({len(self.left_out)} cannot be used; {self.left_out[0]})" if self.left_out else ""
         missing = sorted(set(range(len(classes))) - {scan.label for scan in self.train})
         if missing:
             raise InputError(f"there is no training scan of the class {classes[missing[0]]!r}{why}")
@@ -139,12 +164,14 @@ class PreparedScans:
         drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
         return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
 
-    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int, str] | str:
-        """Return the preprocessed shape and the scan's traits, checksum and fingerprint, or why it cannot be used."""
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int, tuple[str, ...]] | str:
+        """Return the preprocessed shape and the scan's traits, checksum and fingerprints, or why it cannot be used."""
         try:
             with costing_one_scan(sample.name):
                 scan = self._preprocessing.read(sample)
-                marks = Traits.of(scan), zlib.crc32(scan.numpy().data), fingerprint_of(scan)
+                traits = Traits.of(scan)
+                further = [number for number, (low, high) in enumerate(traits.channels) if number and low < high]
+                marks = traits, zlib.crc32(scan.numpy().data), tuple(fingerprint_of(scan, n) for n in (0, *further))
                 image = self._kept(sample, self._preprocessing.ready(scan, sample.name))
             return tuple(image.shape), *marks
         except ScanError as error:
@@ -160,6 +187,10 @@ class PreparedScans:
             self._cache[sample] = image
             self._room[0] -= image.nbytes
         return image
+
+
+def units_of(scans: Sequence[PreparedScan]) -> list[int]:
+    return linked_units([scan.sample for scan in scans], [scan.fingerprints for scan in scans])
 
 
 def _stacked(images: Sequence[MetaTensor]) -> MetaTensor:

@@ -1,6 +1,7 @@
 """The state that lets a run continue, kept in its run folder."""
 
 import hashlib
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 
 from monai_ext.classification.training.fitting import Fit
 from monai_ext.classification.training.prepared import PreparedScans
+from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.atomic import write_files
 from monai_ext.models.config import ModelConfig
@@ -17,9 +19,9 @@ from monai_ext.models.run_folder import RESUME_STATE, state_of
 from monai_ext.models.steps import build_quietly
 from monai_ext.models.weights import read_torch_file
 
-_FORMAT = 1
+FORMAT = 2
 # These may differ from the run that is resumed.
-_FREE = {"handlers", "positive_class", "threshold", "image_columns"}
+_FREE = {"format", "balance", "handlers", "positive_class", "threshold", "image_columns"}
 _FREE |= {f"training.{name}" for name in ("epochs", "patience", "calibrate", "threshold")}
 _NEEDED = {"config", "scans", "epoch", "network", "optimizer", "best_weights", "best_metrics"}
 
@@ -29,7 +31,7 @@ def write_state(
 ) -> None:
     content = BytesIO()
     data = {"scans": _fingerprint(scans), "checksums": [scan.checksum for scan in (*scans.train, *scans.val)]}
-    torch.save({"format": _FORMAT, "config": config.as_data(), "start": start, **data, **fit}, content)
+    torch.save({"config": config.as_data(), "start": start, **data, **fit}, content)
     write_files(folder, {RESUME_STATE: content.getvalue()})
 
 
@@ -37,9 +39,23 @@ def read_state(folder: Path | None) -> dict[str, Any] | None:
     if folder is None or (path := state_of(folder)) is None:
         return None
     state = read_torch_file(path)
-    if not isinstance(state, dict) or state.get("format") != _FORMAT or any(state.get(key) is None for key in _NEEDED):
+    if (
+        not isinstance(state, dict)
+        or state.get("format") not in (1, FORMAT)
+        or any(state.get(key) is None for key in _NEEDED)
+    ):
         raise InputError(f"{path} is not the state of a run that this monai-ext can resume")
     return state
+
+
+def is_from_0_1(state: dict[str, Any] | None) -> bool:
+    """Such a run keeps that release's splits, and its probabilities stay uncorrected."""
+    return state is not None and state["format"] == 1
+
+
+def units_of_0_1(samples: Sequence[Sample]) -> list[str]:
+    """What that release kept on one side of a split."""
+    return [sample.group_key() or sample.places()[0] for sample in samples]
 
 
 def stored_sections(state: dict[str, Any], own: dict[str, Any], *, trust: bool) -> dict[str, Any]:
@@ -60,7 +76,11 @@ def check_same_run(
     if state.get("start") != start:
         raise InputError(f"cannot resume {folder}: pass the same --weights as at its start, if any")
     if state["scans"] != _fingerprint(scans):
-        raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits")
+        advice = (
+            "; if it began without a column of splits or patients that is now used, it may have leaked, so start again "
+            "with --overwrite, or go on as before with --split-column none or --group-column none"
+        ) * is_from_0_1(state)
+        raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits{advice}")
     for scan, checksum in zip((*scans.train, *scans.val), state.get("checksums", ()), strict=False):
         if scan.checksum != checksum:
             raise InputError(f"cannot resume {folder}: {scan.sample.name} has changed since the run began")

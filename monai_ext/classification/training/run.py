@@ -2,30 +2,25 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.progress import Progress
 
-from monai_ext import distributed, registry
-from monai_ext.classification.training import defaults, resuming, watching
+from monai_ext import distributed
+from monai_ext.classification.training import defaults, operating, resuming, watching
 from monai_ext.classification.training.fine_tuning import Start
 from monai_ext.classification.training.fitting import seeded
 from monai_ext.classification.training.folds import cross_validate
 from monai_ext.classification.training.prepared import PreparedScans
 from monai_ext.classification.training.session import Session
-from monai_ext.cohort.labels import class_numbers, classes_of
+from monai_ext.classification.training.splitting import listed_samples, prepare_apart
+from monai_ext.cohort.labels import classes_of
 from monai_ext.cohort.lists import image_names
-from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import labelled_samples, warn_if_none_exists
-from monai_ext.cohort.splits import check_no_conflicts, hold_out
+from monai_ext.cohort.sources import warn_if_none_exists
 from monai_ext.distributed import rank
-from monai_ext.errors import InputError
 from monai_ext.io.locks import folder_lock
-from monai_ext.io.tables.delimited import NoHeaderError
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
@@ -34,8 +29,6 @@ from monai_ext.models.decision import Decision
 from monai_ext.models.familiarity import Familiar
 from monai_ext.models.folder import check_no_model
 from monai_ext.models.hardware import Hardware
-from monai_ext.models.model import channels_of, offline
-from monai_ext.models.pipeline import Pipeline
 from monai_ext.models.run_folder import RunFolder
 
 _GRIDS_SEEN = 15
@@ -78,15 +71,17 @@ def train(
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
         image_column: the header of a table's column of scans, if not ``image``. Several are channels.
         label_column: the header of its column of labels, if not ``label``.
-        group_column: the header of its column of groups, such as patients, if not ``group``.
-        split_column: the header of its column of splits, if not ``split``.
+        group_column: the header of its column of groups, such as patients, or ``none``. By default ``group``, or one
+            such as ``patient_id``.
+        split_column: the header of its column of splits, or ``none``. By default ``split``, or one such as ``set``.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
         seed: overrides the config's; 0 if neither gives one.
         folds: cross-validate over all but the test split, and make the model an ensemble of this many networks.
         weights: a model folder or a checkpoint to fine-tune.
-        positive_class: of two classes, the one that sensitivity and the threshold are for. By default the second.
+        positive_class: of two classes, the one that sensitivity and the threshold are for. By default the second,
+            but a threshold needs it named unless the config lists the classes.
         threshold: the probability from which a scan is called positive; or ``youden`` or one such as
             ``sensitivity=0.9``, to choose it on the validation scans.
         calibrate: fit the probabilities to the validation scans' frequencies.
@@ -99,7 +94,8 @@ def train(
 
     Returns:
         An `Outcome` whose ``metrics`` are the kept epoch's on the validation scans, or with ``folds`` those of
-        ``cross_validation.json``, and whose ``failures`` name the scans that were left out.
+        ``cross_validation.json``, and whose ``failures`` name the scans that could not be used. ``left_out`` in
+        its ``metrics`` counts those, and the training scans that repeat a validation scan.
 
     Raises:
         InputError: the data, the config or an argument is wrong, ``out`` is neither empty nor a run that this one can
@@ -124,13 +120,21 @@ def train(
         assert given.training is not None
         with seeded(0):  # It builds a network.
             start = None if weights is None else Start(Path(weights), trust=trust)
-        samples = _split(data, val, given.training, layout | {"image_column": image_column or given.image_columns})
+        samples = listed_samples(
+            data, val, given.training, layout | {"image_column": image_column or given.image_columns}
+        )
         warn_if_none_exists(samples)
         distributed.check_alike("config", [given.as_data(), start and start.digest])
         distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
         with seeded(given.training.seed or 0), progress_bars(progress and rank() == 0) as bars:
-            full, prepared = _complete(given, samples, start, bars)
-            return _train(Session(folder, full, start, hardware, bars, state is not None), prepared, state)
+            if given.classes is None:
+                given = given.model_copy(update={"classes": classes_of(samples)})
+            is_old = resuming.is_from_0_1(state)
+            if "classes" not in own and not is_old and (state is None or threshold is not None):
+                operating.check_positive_class(given)
+            given, prepared = prepare_apart(given, samples, start, bars, is_old)
+            full = _complete(given, prepared, is_old)
+            return _train(Session(folder, full, start, hardware, bars, state is not None, is_old), prepared, state)
 
 
 def _merged(
@@ -147,7 +151,7 @@ def _merged(
     if threshold is not None:
         is_rule = isinstance(threshold, str) and threshold[:1].isalpha()
         settings["threshold"], own = (threshold, own) if is_rule else (None, own | {"threshold": threshold})
-    sections = {**stored, **own, "training": settings, "calibration": None, "members": None}
+    sections = {**stored, **own, "training": settings, "balance": None, "calibration": None, "members": None}
     sections |= {"threshold": None} if settings.get("threshold") else {}
     sections |= {} if positive_class is None else {"positive_class": positive_class}
     if image_column:
@@ -169,72 +173,38 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
     decision = Decision.of(session.config)
     guesses = decision.is_guessed and (settings.folds or settings.threshold or decision.threshold is not None)
     if rank() == 0:
-        left_out = (f"leaving out {failure}" for failure in scans.failures)
+        left_out = (f"leaving out {failure}" for failure in scans.left_out)
         for line in (*left_out, *doubts, *scans.twins(), *([decision.guess()] if guesses else [])):
             warnings.warn(line, stacklevel=3)
     metrics = cross_validate(session, scans, state) if settings.folds else session.train_once(scans, state)
-    failures = tuple(scans.failures)
     return Outcome(
-        out=session.folder, count=len(scans.train), failures=failures, warnings=doubts, backend="torch", metrics=metrics
+        out=session.folder,
+        count=len(scans.train),
+        failures=tuple(scans.failures),
+        warnings=(*scans.copies, *doubts),
+        backend="torch",
+        metrics=metrics,
     )
 
 
-def _split(
-    data: str | PathLike[str], val: str | PathLike[str] | None, settings: TrainingSettings, layout: dict[str, Any]
-) -> list[Sample]:
-    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], **layout)
-    if all(sample.split == "val" for sample in samples):
-        raise InputError(f"{data} has splits, but no train split")
-    if val is None and not settings.folds:
-        return samples if any(sample.split == "val" for sample in samples) else hold_out(samples, settings.seed or 0)
-    samples = [replace(sample, split="train") for sample in samples]
-    if val is None:
-        return samples
-    try:
-        others = labelled_samples(val, ["val"], **layout)
-    except NoHeaderError:  # A table that is all for validation needs no column of splits.
-        others = labelled_samples(val, ["val"], **layout | {"split_column": None})
-    samples += [replace(sample, split="val") for sample in others]
-    check_no_conflicts(samples)
-    return samples
-
-
-def _complete(
-    given: ModelConfig, samples: list[Sample], start: Start | None, bars: Progress
-) -> tuple[ModelConfig, PreparedScans]:
-    """Preprocess the scans, and choose from them whatever the config leaves out."""
-    classes = given.classes or classes_of(samples)
-    labels = class_numbers(samples, classes)
-    given = given.model_copy(update={"classes": classes})
-    Decision.of(given)
-    if start:
-        preprocessing = start.preprocessing() if given.preprocessing is None else given.preprocessing
-        network = given.network or start.network(len(classes))
-        given = given.model_copy(update={"network": network, "preprocessing": preprocessing})
-    with seeded(0):  # Built and dropped, to meet a wrong name or argument before the scans are read.
-        Pipeline("augmentation", given.augmentation or [], trust=True)
-        registry.build(offline(given.network))
-    channels = channels_of(given.network) if given.network else None
-    preprocessing = given.preprocessing
-    if preprocessing is None:
-        preprocessing = defaults.default_preprocessing([sample for sample in samples if sample.split == "train"])
-    scans = PreparedScans(labels, Pipeline("preprocessing", preprocessing, trust=True), channels, bars)
-    scans.check_enough(classes, needs_val=not (given.training and given.training.folds))
-
+def _complete(given: ModelConfig, scans: PreparedScans, is_from_0_1: bool) -> ModelConfig:
+    """Choose from the scans whatever else the config leaves out."""
+    classes = given.classes or []
     channels, *size = scans.train[0].shape
     affines = [scans.batch([scan])["image"].affine[0].numpy() for scan in scans.train[:_GRIDS_SEEN]]
     affine = sorted(affines, key=np.linalg.det)[len(affines) // 2]
     network = given.network or defaults.default_network(channels, size, len(classes))
     counted = [scan.label for scan in scans.train]
-    full = ModelConfig(
+    training = defaults.completed_training(given.training or TrainingSettings(), counted, network, size)
+    return ModelConfig(
         classes=classes,
         positive_class=given.positive_class,
         threshold=given.threshold,
+        balance=None if is_from_0_1 else operating.balance_for(training, counted),
         image_columns=given.image_columns,
         network=network,
-        preprocessing=preprocessing,
+        preprocessing=given.preprocessing,
         augmentation=defaults.training_augmentation(size, affine) if given.augmentation is None else given.augmentation,
         handlers=given.handlers or [],
-        training=defaults.completed_training(given.training or TrainingSettings(), counted, network, size),
+        training=training,
     )
-    return full, scans

@@ -36,6 +36,7 @@ class Session:
     hardware: Hardware
     bars: Progress
     resumes: bool
+    is_from_0_1: bool
 
     @cached_property
     def work(self) -> Path:
@@ -66,7 +67,8 @@ class Session:
             folder, logs = (fold_in(path, fold) if fold else path for path in (work, work / LOGS))
 
             def save_state() -> None:
-                distributed.on_first(lambda: resuming.write_state(folder, config, scans, origin, fit.state_dict()))
+                now = fit.state_dict() | {"format": 1 if self.is_from_0_1 else resuming.FORMAT}
+                distributed.on_first(lambda: resuming.write_state(folder, config, scans, origin, now))
 
             if state is None:
                 save_state()
@@ -102,4 +104,5 @@ class Session:
             self.save(model)
             return model.config.threshold
 
+        metrics = metrics | {"left_out": len(scans.left_out)}
         return metrics | {"threshold": distributed.on_first(finish), "positive_class": model.decision.positive_class}

@@ -30,7 +30,11 @@ def read_datalist(path: Path, columns: Sequence[str], splits: Collection[str]) -
             if split and "split" in columns and "split" in cells:
                 raise InputError(f"{where} has a split of its own as well as that of its list; keep one")
             given = entry.items() if isinstance(entry, dict) else ()
-            others = {key: str(value) for key, value in given if column_name(key) not in columns}
+            others = {
+                key: "" if value is None else str(value).strip()
+                for key, value in given
+                if column_name(key) not in columns
+            }
             rows.append(TableRow(where, cells | {"split": split} if split and "split" in columns else cells, others))
     if not rows:
         raise InputError(f"{path} lists no scans")

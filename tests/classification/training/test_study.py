@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from sklearn import linear_model, metrics
 
 from monai_ext import cli
-from monai_ext.classification import Classifier, SmallConvNet, evaluate, predict, train
+from monai_ext.classification import Classifier, SmallConvNet, evaluate, pack, predict, train
 from monai_ext.classification.training import operating, resuming, watching
 from monai_ext.classification.training.fine_tuning import Start
 from monai_ext.classification.training.losses import loss_for
@@ -49,15 +49,9 @@ def heard(work):
     return result, "\n".join(str(one.message) for one in caught if one.category is UserWarning)
 
 
-def test_columns_that_look_like_splits_or_patients_are_named():
-    said = heard(lambda: labelled_samples("t.csv", ["train"]))[1]
-    assert "pass --split-column 'Set'" in said
-    assert "pass --group-column 'PatientID'" in said
-    samples, said = heard(lambda: labelled_samples("t.csv", ["train"], **COLUMNS))
-    assert (len(samples), said) == (16, "")
-    Path("u.json").write_text(json.dumps([{"image": "a.nii", "label": 0, "Patient Age": 7, "Kohorte": "test"}] * 2))
-    first, second = heard(lambda: labelled_samples("u.json", ["train"]))[1].splitlines()
-    assert ("'Kohorte' looks like a split" in first, second[:31]) == (True, "1 row(s) repeat a scan: a.nii i")
+def test_a_repeated_row_is_named():
+    Path("u.json").write_text(json.dumps([{"image": "a.nii", "label": 0}] * 2))
+    assert heard(lambda: labelled_samples("u.json", ["train"]))[1].startswith("1 row(s) repeat a scan: a.nii is")
 
 
 def test_evaluate_knows_what_the_model_learned_from():
@@ -85,13 +79,6 @@ def test_evaluate_knows_what_the_model_learned_from():
         evaluate("m", "u.csv", "none", split="val")
 
 
-def test_a_copy_of_a_training_scan_among_the_validation_scans_is_named():
-    shutil.copy("left/0.nii.gz", "copy.nii.gz")
-    Path("v.csv").write_text("image,label\ncopy.nii.gz,AD")
-    said = heard(lambda: train("t.csv", "m", val="v.csv", config=QUICK, epochs=1, split_column="Set"))[1]
-    assert "copy.nii.gz (val) does those of left/0.nii.gz (train)" in said
-
-
 def test_the_positive_class_is_named_and_a_guess_is_said(model):
     data, options = Path(), {"threshold": 1.0, "overwrite": True}
     data.joinpath("t.csv").unlink()
@@ -108,6 +95,7 @@ def test_the_positive_class_is_named_and_a_guess_is_said(model):
 
 def test_numbers_for_named_classes_are_matched_aloud(model):
     Path("u.csv").write_text("image,label\nleft/0.nii.gz,0\nright/0.nii.gz,1")
+    model = pack(CONFIG, model / "weights.safetensors", "packed")
     assert "matched by position: 0 is 'left', 1 is 'right'" in heard(lambda: evaluate(model, "u.csv", "e"))[1]
 
 

@@ -172,7 +172,7 @@ def test_folder_is_replaced_only_on_request(tmp_path, sides, model):
     ],
 )
 def test_mistakes_show_before_anything_is_written(tmp_path, sides, change, message):
-    data = write_sides(tmp_path / "data", 2)
+    data = write_sides(tmp_path / "data", 2, seed=1)
     write_scan(data / "right" / "odd.nii", np.arange(210).reshape(5, 6, 7))
     with pytest.raises(InputError, match=message):
         train(data, tmp_path / "m", val=sides, config={**CONFIG, **change})
