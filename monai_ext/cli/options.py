@@ -40,9 +40,20 @@ Backend = Annotated[
 Tta = Annotated[int, typer.Option(metavar="N", min=1, help="Average the scan and N-1 seeded augmentations of it.")]
 
 
+def with_single_columns(flags: dict[str, Any]) -> dict[str, Any]:
+    """Turn each list of one column into its name, and refuse a longer one."""
+    single = {}
+    for role in ("label", "group", "split"):
+        if isinstance(names := flags.get(f"{role}_column"), list):
+            if len(names) > 1:
+                raise InputError(f"--{role}-column is given {len(names)} times ({', '.join(names)}), and takes one")
+            single[f"{role}_column"] = names[0] if names else None
+    return flags | single
+
+
 def without(flags: dict[str, Any], task: str, **defaults: Any) -> dict[str, Any]:
     """Leave out the flags that the other task takes, and refuse any of them that was given."""
     for name, default in defaults.items():
         if flags[name] != default:
             raise InputError(f"--{name.replace('_', '-')} is not for {task}")
-    return {name: value for name, value in flags.items() if name not in defaults}
+    return {name: value for name, value in with_single_columns(flags).items() if name not in defaults}

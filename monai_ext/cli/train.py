@@ -21,6 +21,7 @@ from monai_ext.cli.options import (
     SplitColumn,
     Trust,
     flag,
+    with_single_columns,
 )
 from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_sensitivity, scores
 from monai_ext.cli.run_folder import run_folder_of, say_where_the_run_is
@@ -59,7 +60,7 @@ def command(
 ) -> None:
     """Train a classifier and write a model folder."""
     keep_freed_memory()
-    done = classification.train(**locals(), progress=True)
+    done = classification.train(**with_single_columns(locals()), progress=True)
     leave_the_rest_to_rank_0()
     from monai_ext.models.config import read_config
 

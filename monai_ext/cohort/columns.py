@@ -19,12 +19,10 @@ _PATIENT_HEADER = re.compile(
 )
 
 
-def one_column(given: str | Sequence[str] | None, role: str) -> str | None:
-    """The `column_name` that a flag gives, which the command line hands over as a list."""
-    names = [given] if isinstance(given, str) else list(given or ())
-    if len(names) > 1:
-        raise InputError(f"--{role}-column is given {len(names)} times ({', '.join(names)}), and takes one column")
-    return column_name(names[0]) if names and names[0] else None
+def one_column(given: str | None, role: str) -> str | None:
+    if given is not None and not isinstance(given, str):
+        raise InputError(f"{role}_column takes one header, not {given!r}")
+    return column_name(given) if given else None
 
 
 def find_split_column(table: Path, rows: Sequence[TableRow], splits: Mapping[str, str]) -> str | None:

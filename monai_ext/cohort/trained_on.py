@@ -20,13 +20,13 @@ class TrainingScans(NamedTuple):
     group_column: str | None = None
     split_column: str | None = None
 
-    def samples(self) -> list[Sample]:
-        """With their patients, and without any test split or masks."""
+    def samples(self, channels: int | None = None) -> list[Sample]:
+        """With their patients, and without any test split or masks. ``channels`` is how many the model takes."""
         path = existing(self.source or "")
         if path.name == "dataset.json" and (path.parent / "imagesTr").is_dir():
             path = path.parent
         if path.is_dir():
-            return unlabelled_samples(_training_folders(path))
+            return unlabelled_samples(_training_folders(path), channels=channels)
         if path.suffix.lower() == ".npz":
             return medmnist_samples(path, _LEARNED, labelled=False)
         if not is_table(path):

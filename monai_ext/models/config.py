@@ -139,7 +139,7 @@ class ModelConfig(BaseModel):
     def as_data(self) -> dict[str, Any]:
         """Return the sections that are set, as plain data."""
         data = {key: value for key, value in self.model_dump().items() if value is not None}
-        data["format"] = 2 if self.balance else 1  # The oldest that has all of its sections.
+        data["format"] = 2 if self.balance or self.postprocessing else 1  # The oldest that has all its sections.
         if self.training:
             data["training"] = self.training.model_dump(exclude_none=True)
         return data

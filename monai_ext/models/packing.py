@@ -48,7 +48,7 @@ def write_packed(
         _try_on_noise(model, trial)
         if trained_on.source is not None:
             columns = model.columns(trained_on.image_column)
-            model.familiar = _survey(trained_on._replace(image_column=columns).samples())
+            model.familiar = _survey(trained_on._replace(image_column=columns).samples(model.channels))
         if not model.preprocessing.orients:
             _orient(model)
         run = RunFolder(folder)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
-from monai_ext.io.digests import file_digest
+from monai_ext.io.identity import Outputs, content_of
 from monai_ext.models.weights import read_torch_file
 
 CONFIG = "config.yaml"
@@ -24,6 +24,7 @@ FULL_CONFIG = "training.yaml"
 OUT_OF_FOLD, CROSS_VALIDATION = "out_of_fold.csv", "cross_validation.json"
 
 _RECORD = "run.json"
+_WRITTEN = ".written"
 _UNFINISHED = "unfinished"
 _STATE = re.compile(r"(fold_\d+/)?(resume\.pt|\.resume\.pt\.\w+\.partial)")
 _LOG = re.compile(r"logs/(fold_\d+/)?(train|val)/(events\.out\.tfevents\.[^/]+|nan_batch_\d+\.pt)")
@@ -36,8 +37,6 @@ class _Record(BaseModel):
     monai_ext_run: Literal[1]
     patients: dict[str, list[list[str]]] = {}
     """By the digest of a weights file, the hashed IDs for each of its records of training scans."""
-    written: dict[str, str] = {}
-    """The digest of each file that a user might edit."""
 
 
 def fold_in(folder: Path, number: int | str) -> Path:
@@ -104,15 +103,14 @@ class RunFolder:
             _remove(_run_files(self.path), self.path)
             _move(_run_files(work)[::-1], work, self.path)
             _remove_empty(work, self.path)
-        written = {file.name: file_digest(file).hexdigest() for file in self._editable()}
-        self._write(self._record().model_copy(update={"written": written}))
+        Outputs(self.path / _WRITTEN, self.path).claim({file: content_of(file) for file in self._editable()})
 
     def keep_edited_files(self) -> None:
         """Copy aside what a user has changed and a new model is about to replace."""
-        written = self._record().written
+        outputs = Outputs(self.path / _WRITTEN, self.path)
         for file in self._editable():
-            if written.get(file.name) not in (None, file_digest(file).hexdigest()):
-                names = (self.path / f"{file.stem}.edited_{number}{file.suffix}" for number in itertools.count(1))
+            if outputs.is_changed(file) and not outputs.is_foreign(file):
+                names = (self.path / f"{file.stem}.backup-{number}{file.suffix}" for number in itertools.count(1))
                 copy = shutil.copy2(file, next(name for name in names if not name.exists()))
                 warnings.warn(f"{file} was changed after it was written, so it is kept as {copy}", stacklevel=2)
 

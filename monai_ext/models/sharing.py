@@ -8,7 +8,7 @@ from typing import Any
 from monai_ext.models.config import ModelConfig
 from monai_ext.registry.trust import FETCHING_ARGUMENTS
 
-_COMPONENTS = ("network", "preprocessing", "inferer", "augmentation")
+_COMPONENTS = ("network", "preprocessing", "inferer", "postprocessing", "augmentation")
 
 
 def shareable(config: ModelConfig) -> dict[str, Any]:

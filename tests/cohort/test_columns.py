@@ -54,7 +54,7 @@ def test_in_json_too():
         ("qc,session,set", ["valid,test,", "valid,retest,"], {}, [(None, None)] * 2),
         ("split,set", ["train,A", "val,B"], {}, [("train", None), ("val", None)]),
         ("group,patient", ["family,a", "family,b"], {}, [(None, "family")] * 2),
-        ("group,patient", ["AD,a", "AD,b"], {"label_column": ["group"]}, [(None, "a"), (None, "b")]),
+        ("group,patient", ["AD,a", "AD,b"], {"label_column": "group"}, [(None, "a"), (None, "b")]),
     ],
 )
 def test_a_flag_or_our_own_header_goes_first(header, rows, flags, expected):

@@ -70,7 +70,11 @@ def test_a_model_made_from_an_old_one_or_over_it_is_safe_to_share():
     train("labels.csv", "tuned", weights="classifier", epochs=1)
     assert hashes_in("tuned") >= hashes_in("classifier")
     train("labels.csv", "ensemble", config="config.yaml", epochs=1, overwrite=True)
-    assert sorted(path.name for path in Path("ensemble.run").iterdir()) == ["resume.pt", "run.json", "training.yaml"]
+    assert sorted(path.name for path in Path("ensemble.run").glob("[!.]*")) == [
+        "resume.pt",
+        "run.json",
+        "training.yaml",
+    ]
     pack("classifier/config.yaml", "classifier/weights.safetensors", "classifier", overwrite=True)
     assert Path("classifier.run", EVENTS).is_file()
     for folder in ("tuned", "ensemble", "classifier"):

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from monai_ext.classification.demonstration.brain_crops import template_path, write_crops
 from monai_ext.classification.prediction import predict
 from monai_ext.classification.training.run import train
-from monai_ext.io.digests import file_digest
+from monai_ext.io.identity import Outputs, content_of
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
@@ -29,7 +28,7 @@ Neurological Institute at McGill University, as distributed with nilearn.
 """
 
 _OUTPUTS = ("crops", "model", "model.run", TABLE, "predictions.details.csv", f".{TABLE}.job")
-_DIGESTS = ".demo.json"
+_WRITTEN = ".written"
 
 _CONFIG = {
     "augmentation": [
@@ -83,23 +82,21 @@ def demo(out: str | PathLike[str], *, overwrite: bool = False, progress: bool = 
         write_crops(template, folder / "crops")
         train(folder / "crops", folder / "model", config=_CONFIG, overwrite=True, progress=progress)
         done = predict(folder / "model", folder / "crops" / "test", folder / TABLE, overwrite=True, progress=progress)
-        (folder / _DIGESTS).write_bytes(_digests(folder))
+        Outputs(folder / _WRITTEN, folder).claim({file: content_of(file) for file in _files(folder)})
         with done.out.open(encoding="utf-8", newline="") as file:
             right = [row["prediction"] == Path(row["image"]).parent.name for row in csv.DictReader(file)]
     return Outcome(out=folder, count=done.count, failures=done.failures, metrics={"accuracy": sum(right) / len(right)})
 
 
-def _digests(folder: Path) -> bytes:
-    files = sorted(file for name in _OUTPUTS for file in (folder / name, *(folder / name).rglob("*")) if file.is_file())
-    return json.dumps({file.relative_to(folder).as_posix(): file_digest(file).hexdigest() for file in files}).encode()
+def _files(folder: Path) -> list[Path]:
+    return [file for name in _OUTPUTS for file in (folder / name, *(folder / name).rglob("*")) if file.is_file()]
 
 
 def _move_aside_if_changed(folder: Path) -> None:
-    outputs, record = [name for name in _OUTPUTS if (folder / name).exists()], folder / _DIGESTS
-    if not outputs or (record.is_file() and record.read_bytes() == _digests(folder)):
+    if not any(map(Outputs(folder / _WRITTEN, folder).is_changed, _files(folder))):
         return
     aside = next(path for number in itertools.count(1) if not (path := folder / f"earlier_{number}").exists())
     aside.mkdir()
-    for name in outputs:
-        (folder / name).rename(aside / name)
+    for path in filter(Path.exists, (folder / name for name in _OUTPUTS)):
+        path.rename(aside / path.name)
     warnings.warn(f"the earlier demo's files may have been changed, so they are kept in {aside}", stacklevel=3)

@@ -14,6 +14,7 @@ from monai_ext.classification.training import operating, resuming
 from monai_ext.classification.training.fitting import seeded
 from monai_ext.classification.training.prepared import PreparedScan, PreparedScans, units_of
 from monai_ext.classification.training.session import Session
+from monai_ext.cohort.samples import named_apart
 from monai_ext.cohort.splits import folds_of, hold_out
 from monai_ext.io.atomic import write_files
 from monai_ext.io.tables.predictions import write_table
@@ -89,15 +90,11 @@ def _write(
     ensemble.familiar = scans.familiar(session.start.learned if session.start else ())
 
     def write_tables(folder: Path) -> None:
-        rows = zip(samples, folds.tolist(), labels, predicted, chances.tolist(), strict=True)
-        further = [f"channel_{number + 2}" for number in range(len(samples[0].channels))]  # Rows may share the first.
+        rows = zip(named_apart(samples), folds.tolist(), labels, predicted, chances.tolist(), strict=True)
         write_table(
             folder / OUT_OF_FOLD,
-            ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes), *further],
-            (
-                [sample.name, fold, classes[label], classes[called], *row, *map(str, sample.channels)]
-                for sample, fold, label, called, row in rows
-            ),
+            ["image", "fold", "label", "prediction", *(f"p_{name}" for name in classes)],
+            ([sample.name, fold, classes[label], classes[called], *row] for sample, fold, label, called, row in rows),
         )
         write_files(folder, {CROSS_VALIDATION: f"{json.dumps(figures, indent=2)}\n".encode()})
 

@@ -94,8 +94,8 @@ def test_rows_with_one_baseline_keep_their_own_labels_and_one_fold():
     options = {"image_column": ["a", "b"], "folds": 2, "epochs": 1, "resume": True}
     train(table("a,b,label", rows), "m", **options)
     found = read_rows(Path("m.run/out_of_fold.csv"))
-    assert [f"{row['image']},{row['channel_2']},{row['label']}" for row in found] == rows
-    assert len({(row["image"], row["fold"]) for row in found}) == 8
+    assert [f"{row['image'].replace(' + ', ',')},{row['label']}" for row in found] == rows
+    assert len({(row["image"].split(" + ")[0], row["fold"]) for row in found}) == 8
     assert len({row["p_left"] for row in found}) == 16
     shutil.copy("right/9.nii.gz", "right/0.nii.gz")
     with pytest.raises(InputError, match=r"left/0\.nii\.gz has changed"):

@@ -111,9 +111,9 @@ def test_an_earlier_run_goes_only_once_the_new_model_is_whole(monkeypatch):
 
     train("t.csv", "m", resume=True)
 
-    after = contents("m.run")
+    after = {name: content for name, content in contents("m.run").items() if ".written" not in name}
     mine = {name for name, content in after.items() if content == b"mine"}
-    assert {"m.run/notes.txt", "m.run/logs/fold_1/train/notes.txt", "m.run/out_of_fold.edited_1.csv"} <= mine
+    assert {"m.run/notes.txt", "m.run/logs/fold_1/train/notes.txt", "m.run/out_of_fold.backup-1.csv"} <= mine
     ours = ["logs/train/events.out.tfevents.seed1", "resume.pt", "run.json", "training.yaml"]
     assert sorted(after.keys() - mine) == [f"m.run/{name}" for name in ours]
     assert (read_config("m/config.yaml").training.seed, known("m")) == (1, [IDS])
