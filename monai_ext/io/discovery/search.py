@@ -16,7 +16,7 @@ def find_scans(folder: Path) -> list[Path]:
     """List the scans at any depth in order of name, with those in formats that `read_scan` will refuse.
 
     A DICOM series goes by its folder if it has that to itself, and otherwise by its first file. A folder that cannot
-    be listed counts as a scan, so that it is reported.
+    be listed counts as a scan, so that it is reported. Localizers and the like are named in a warning.
     """
     scans: list[Path] = []
     unknown: list[Path] = []
@@ -34,11 +34,19 @@ def find_scans(folder: Path) -> list[Path]:
 
 
 def _series_names(parts: "list[Part]") -> list[Path]:
-    from monai_ext.io.images.dicom.series import joined
+    from monai_ext.io.images.dicom.series import joined, kind_of
 
-    parts_below = Counter(folder for part in parts for folder in part.files[0].parents)
-    names = []
+    scans, others = [], dict[str, list[Path]]()
     for series in joined(parts):
+        if kind := kind_of(series):
+            others.setdefault(kind, []).append(series[0].files[0])
+        else:
+            scans.append(series)
+    for kind, files in others.items():
+        warnings.warn(f"passed over {len(files)} DICOM series, each {kind}, such as that of {files[0]}", stacklevel=3)
+    parts_below = Counter(folder for series in scans for part in series for folder in part.files[0].parents)
+    names = []
+    for series in scans:
         first = series[0].files[0]
         if len(series) > 1:  # If it shares the folder above its parts, reading that fails with the cause.
             names.append(Path(os.path.commonpath([part.files[0] for part in series])))

@@ -13,7 +13,7 @@ from monai_ext.io.images.grids import check_size, claim
 
 MOST_SURPLUS = 64 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
-_BEST_RATIO = 1032
+BEST_RATIO = 1032
 _CHUNK = 1 << 14  # Inflates to 17 MB at most.
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _TOO_LONG = f"more data follow its voxels than the limit of {MOST_SURPLUS >> 20} MiB"
@@ -34,7 +34,7 @@ def whole_content(file: BinaryIO, claimed: int, shape: Sequence[int]) -> bytes |
     """Return the bytes that a header claims for voxels of this shape. No memory is taken for what is not there."""
     length, content = file.seek(0, SEEK_END), b""
     is_gzipped = _is_gzipped(file)
-    if claimed <= length * (_BEST_RATIO if is_gzipped else 1):
+    if claimed <= length * (BEST_RATIO if is_gzipped else 1):
         check_size(shape)
         if is_gzipped and length > claimed * 1.01 + MOST_SURPLUS:
             raise InputError(_TOO_LONG)

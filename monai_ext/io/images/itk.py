@@ -17,8 +17,6 @@ from monai_ext.io.images.payloads import Payload, check_payload, find_payload
 
 _READERS = {NRRD: "NrrdImageIO", METAIMAGE: "MetaImageIO"}
 _UNDECODED = re.compile("[\ud800-\udfff]")  # What Python makes of bytes that are not UTF-8.
-# The spaces that ITK turns to LPS. It takes any other for LPS as it stands.
-_ANATOMICAL = ("right-anterior-superior", "left-anterior-superior", "left-posterior-superior")
 
 
 class ItkImage(NamedTuple):
@@ -40,11 +38,11 @@ def read_itk(path: Path, kind: str) -> ItkImage:
             start = path.read_bytes().partition(b"ElementDataFile")[0]
             header = Path(folder) / "scan.mhd"
             header.write_bytes(start + b"ElementDataFile = " + os.fsencode(payload.file.absolute()) + b"\n")
-            return _read(header, kind, payload, path)
-    return _read(path, kind, payload, path)
+            return _read(header, kind, payload)
+    return _read(path, kind, payload)
 
 
-def _read(header: Path, kind: str, payload: Payload, path: Path) -> ItkImage:
+def _read(header: Path, kind: str, payload: Payload) -> ItkImage:
     reader: Any = SimpleITK.ImageFileReader()
     reader.SetImageIO(_READERS[kind])
     reader.SetFileName(str(header))
@@ -69,8 +67,8 @@ def _read(header: Path, kind: str, payload: Payload, path: Path) -> ItkImage:
 
     keys = [key for key in image.GetMetaDataKeys() if key.isprintable() and not key.startswith("ITK_")]
     fields = {key: image.GetMetaData(key) for key in keys}
-    if doubt := (_doubt_about_nrrd if kind == NRRD else _doubt_about_metaimage)(payload.fields, fields):
-        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    if (space := fields.get("NRRD_space", "")).endswith("-time"):
+        raise InputError(f"its space is {space}; save time as an axis of kind list in a space of three dimensions")
     grid = (*size, 1)[:3]
     stored = SimpleITK.GetArrayFromImage(image).reshape(-1, *grid[::-1], channels)
     voxels = stored[0].T if channels > 1 else stored[..., 0].transpose(0, 3, 2, 1)
@@ -96,22 +94,3 @@ def _left_anterior_affine(header: dict[str, str], affine: np.ndarray) -> np.ndar
         for column, vector in zip(columns, re.findall(r"\((.+?)\)", header.get(field, "")), strict=False):
             affine[:3, column] = np.array(vector.split(","), float) * [-1, 1, 1]
     return affine
-
-
-def _doubt_about_nrrd(header: dict[str, str], fields: dict[str, str]) -> str | None:
-    space = fields.get("NRRD_space", "")
-    if space.endswith("-time"):
-        raise InputError(f"its space is {space}; save time as an axis of kind list in a space of three dimensions")
-    if space not in _ANATOMICAL or "spacedirections" not in header:
-        return "the header names no anatomical space and directions, so the orientation is unknown; LPS is assumed"
-    if set(re.findall(r'"([^"]+)"', header.get("spaceunits", ""))) - {"mm"}:
-        return (
-            f"the header gives lengths in {header['spaceunits']}; the affine is kept as stored and not converted to mm"
-        )
-    return None
-
-
-def _doubt_about_metaimage(header: dict[str, str], fields: dict[str, str]) -> str | None:
-    if header.keys() & {"transformmatrix", "orientation", "rotation"} or header.get("anatomicalorientation") == "RAI":
-        return None
-    return "the header has no TransformMatrix, so the orientation is unknown; LPS is assumed"

@@ -16,6 +16,7 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.folders import listings
 from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
 from monai_ext.io.images.grids import LPS_TO_RAS, c_ordered
+from monai_ext.io.images.headers import claims_of, nifti_claims
 from monai_ext.io.images.nibabel_formats import read_by_nibabel
 from monai_ext.io.images.nifti import open_nifti
 from monai_ext.io.images.scans import blamed_on
@@ -48,6 +49,7 @@ class CheckedNiftiReader(OrderKeepingReader):
     def _image(self, name: Any, as_stored: bool) -> nibabel.Nifti1Image:
         with blamed_on(name):
             header, voxels, affine = open_nifti(Path(name))
+        nifti_claims(header, affine).warn(name, affine, is_converted=False)
         if header.get_data_dtype().names:
             header.set_data_dtype(voxels.dtype)
         if voxels.ndim > 4 and set(voxels.shape[3:-1]) == {1} and self.channel_dim in (None, -1):
@@ -107,8 +109,9 @@ class CheckedVolumeReader(ImageReader):
             else:
                 from monai_ext.io.images.dicom.reading import read_dicom
 
-                voxels, affine = read_dicom(Path(name), self.series_name, as_numbered=self.like_pydicom)
+                voxels, affine = read_dicom(Path(name), self.series_name, as_numbered=self.like_pydicom, any_kind=True)
                 rank, fields = 3, _pydicom_fields(affine, voxels.shape[3]) if self.like_pydicom else {}
+            claims_of(Path(name), kind, affine).warn(name, affine, is_converted=False)
         voxels = c_ordered(np.moveaxis(voxels, 0, -1), voxels.dtype.newbyteorder("="), middle=1)
         if rank == 2:
             voxels, affine = voxels[:, :, 0], affine[np.ix_([0, 1, 3], [0, 1, 3])]

@@ -1,6 +1,5 @@
 """FreeSurfer's MGH, and Analyze and NIfTI in two files, to voxels and an affine. nibabel reads their headers."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from monai_ext.errors import InputError, one_line
-from monai_ext.io.images.compression import first_bytes
+from monai_ext.io.images.compression import first_bytes, inflated
 from monai_ext.io.images.formats import MGH, other_half
 from monai_ext.io.images.grids import is_usable
 from monai_ext.io.images.nifti import affine_of, channels_first, read_voxels
@@ -30,30 +29,21 @@ def read_by_nibabel(path: Path, kind: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _mgh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     with path.open("rb") as file:
-        start = first_bytes(file, header_dtype.itemsize)
-        header = MGHHeader(start, check=False)
+        header = MGHHeader(first_bytes(file, header_dtype.itemsize), check=False)
         if header["version"] != 1:
             raise InputError("the file has no MGH header")
         voxels = read_voxels(file, header, DATA_OFFSET)
-    if not np.frombuffer(start, header_dtype)["goodRASFlag"]:
-        _warn_of_orientation(path, header.get_affine())
     return voxels, header.get_affine()
 
 
 def _pair(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if not (half := other_half(path)).is_file():
         raise InputError(f"its other half, {half.name}, is missing")
+    for zipped in (file for file in (path, half) if file.name.lower().endswith(".hdr.gz")):
+        with zipped.open("rb") as file:  # nibabel would inflate extensions of any length.
+            sum(map(len, inflated(file, 0)))
     image: Any = nibabel.load(path)
     header, stored = image.header, image.dataobj  # Loading moves the offset and scaling from the one to the other.
     with open(stored.file_like, "rb") as file:
         voxels = read_voxels(file, header, stored.offset, stored.slope, stored.inter)
-    if isinstance(image, nibabel.Nifti1Pair):
-        return voxels, affine_of(header, path)
-    if not Path(image.file_map["mat"].filename).exists():
-        _warn_of_orientation(path, image.affine)
-    return voxels, image.affine
-
-
-def _warn_of_orientation(path: Path, affine: np.ndarray) -> None:
-    assumed = "".join(map(str, nibabel.aff2axcodes(affine)))
-    warnings.warn(f"{path}: the header does not state its orientation; {assumed} is assumed", stacklevel=2)
+    return voxels, affine_of(header) if isinstance(image, nibabel.Nifti1Pair) else image.affine

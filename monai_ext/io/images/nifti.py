@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -19,7 +18,6 @@ from monai_ext.io.images.grids import c_ordered, is_usable
 FORM_CODES = ("qform_code", "sform_code")
 
 _LONGEST_EXTENSIONS = 1 << 30
-_UNITS_OTHER_THAN_MM = {1: "metres", 3: "microns"}
 _SILENT = logging.Logger(__name__, level=logging.CRITICAL + 1)
 
 
@@ -46,7 +44,7 @@ def open_nifti(path: Path) -> NiftiFile:
             header = _parse_header(first_bytes(file, Nifti2Header.sizeof_hdr))
             offset = max(header.get_data_offset(), header.single_vox_offset)
             voxels = read_voxels(file, header, offset, *header.get_slope_inter())
-        return NiftiFile(header, voxels, affine_of(header, path))
+        return NiftiFile(header, voxels, affine_of(header))
     except HeaderDataError as error:
         raise InputError(f"the NIfTI header is invalid: {error}") from error
 
@@ -101,38 +99,13 @@ def _check_header(header: Nifti1Header) -> None:
         raise HeaderDataError(f"dim is {header['dim'].tolist()}")
 
 
-def affine_of(header: Nifti1Header, path: Path) -> np.ndarray:
-    def warn(message: str) -> None:
-        warnings.warn(f"{path}: {message}", stacklevel=5)
-
+def affine_of(header: Nifti1Header) -> np.ndarray:
     try:
         affine = header.get_best_affine()
         if not is_usable(affine) and header["sform_code"] and header["qform_code"]:
-            warn("the sform is singular or not finite, so the qform is used")
             affine = header.get_qform()
     except ValueError as error:
         raise HeaderDataError(f"the qform is no rotation ({error})") from error
     if not is_usable(affine):
         raise HeaderDataError("its affine is singular or not finite")
-
-    pixdim = np.array(header.get_zooms()[:3], dtype=float)
-    spacing = np.linalg.norm(affine[:3, : len(pixdim)], axis=0)
-    if not header["sform_code"] and not header["qform_code"]:
-        warn("the header has neither sform nor qform, so the orientation is unknown; LAS is assumed")
-    elif not np.allclose(spacing, pixdim, rtol=1e-3):
-        warn(f"the sform's spacing {spacing.round(4)} differs from pixdim {pixdim.round(4)}; the sform is kept")
-    if header["sform_code"] and header["qform_code"] and _is_mirrored(header, affine):
-        warn("the qform is a mirror image of the sform, so other programs may show the other side; the sform is kept")
-    if unit := _UNITS_OTHER_THAN_MM.get(int(header["xyzt_units"]) & 7):
-        warn(f"the header gives lengths in {unit}; the affine is kept as stored and not converted to mm")
     return affine
-
-
-def _is_mirrored(header: Nifti1Header, affine: np.ndarray) -> bool:
-    """The two may differ by a registration, but none changes the handedness or turns an axis right round."""
-    try:
-        used, other = affine[:3, :3], header.get_qform()[:3, :3]
-    except (ValueError, HeaderDataError):
-        return False
-    opposed = (used * other).sum(axis=0) < -0.9 * np.linalg.norm(used, axis=0) * np.linalg.norm(other, axis=0)
-    return bool(np.isfinite(other).all() and (np.linalg.det(used @ other) < 0 or opposed.any()))

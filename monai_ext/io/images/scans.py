@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.spatialimages import SpatialImage
 
 from monai_ext.errors import InputError, is_full_disk
 from monai_ext.io.images.formats import DICOM, METAIMAGE, MGH, NIFTI, NRRD, PAIR, format_of
 from monai_ext.io.images.grids import c_ordered
+from monai_ext.io.images.headers import Claims, claims_of, nifti_claims, nifti_unit
 from monai_ext.io.images.nibabel_formats import read_by_nibabel
-from monai_ext.io.images.nifti import FORM_CODES, read_header, read_nifti
+from monai_ext.io.images.nifti import FORM_CODES, channels_first, open_nifti
+from monai_ext.io.images.units import in_millimetres, matching_unit
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
 
 
 def read_scan(path: str | PathLike[str]) -> "MetaTensor":
-    """Read a scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS.
+    """Read a scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS mm.
 
     The fourth axis of a 4D scan, or the colours of an RGB one, become the channels.
 
@@ -31,20 +35,39 @@ def read_scan(path: str | PathLike[str]) -> "MetaTensor":
         The voxels in the file's axis order, with slope and intercept applied.
 
     Raises:
-        InputError: the scan is missing, damaged, too large, in another format, or its slices form no even grid. The
-            message names the file and the cause.
+        InputError: the scan is missing, damaged, too large, in another format, or its slices form no even grid; its
+            header contradicts itself or gives a size that no scan has; or it is a localizer or another kind of DICOM
+            image that is no volume. The message names the file and the cause.
 
     Example:
         >>> scan = read_scan("head.nii.gz")
         >>> scan.ndim, scan.dtype, scan.affine.shape
         (4, torch.float32, torch.Size([4, 4]))
     """
+    return read_scan_beside(path, None)
+
+
+def read_scan_beside(path: str | PathLike[str], other: np.ndarray | None) -> "MetaTensor":
+    """As `read_scan`. A file that states no unit gets the one, if any, that gives it the voxels of the other affine.
+
+    A mask that is saved with only its scan's affine is in its scan's unit.
+    """
     with blamed_on(path):
-        voxels, affine = _read(Path(path))
-        header = read_header(Path(path)) if Path(path).is_file() and format_of(Path(path)) == NIFTI else None
+        voxels, affine, claims, codes = _read(Path(path))
+        if claims.conflict:
+            raise InputError(f"{claims.conflict}; find out which is true, and set both forms to it")
+        unit = claims.unit or (None if other is None else matching_unit(affine, other))
+        affine = in_millimetres(affine, voxels.shape[1:], unit)
+    claims.warn(path, affine, is_converted=True)
     scan = as_scan(voxels, affine, str(path))
-    scan.meta.update({} if header is None else {code: int(header[code]) for code in FORM_CODES})
+    scan.meta.update(dict.fromkeys(FORM_CODES, 0) if claims.no_orientation else codes)  # Pictures then name no sides.
     return scan
+
+
+def affine_in_millimetres(image: SpatialImage) -> np.ndarray:
+    """That of a nibabel image, as `read_scan` would give it. An `InputError` gives the cause without a name."""
+    unit = nifti_unit(image.header) if isinstance(image.header, Nifti1Header) else None
+    return in_millimetres(image.affine, (*image.shape, 1, 1)[:3], unit)
 
 
 @contextmanager
@@ -74,13 +97,15 @@ def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
     return MetaTensor(torch.from_numpy(voxels), affine=torch.from_numpy(affine), meta=meta)
 
 
-def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _read(path: Path) -> tuple[np.ndarray, np.ndarray, Claims, dict[str, int]]:
     path.stat()
     if not (path.is_file() or path.is_dir()):  # Opening a pipe would wait for ever.
         raise InputError("this is not a regular file")
     kind = DICOM if path.is_dir() else format_of(path)
     if kind == NIFTI:
-        return read_nifti(path)
+        header, voxels, affine = open_nifti(path)
+        voxels, codes = c_ordered(channels_first(voxels), np.float32, middle=2), {c: int(header[c]) for c in FORM_CODES}
+        return voxels, affine, nifti_claims(header, affine), codes
     if kind == DICOM:
         from monai_ext.io.images.dicom.reading import read_dicom
 
@@ -94,4 +119,4 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     else:
         cause = f"{kind} is not supported" if kind else "this is in no known scan format"
         raise InputError(f"{cause}; convert it to NIfTI (.nii or .nii.gz)")
-    return c_ordered(voxels, np.float32, middle=2), affine
+    return c_ordered(voxels, np.float32, middle=2), affine, claims_of(path, kind, affine), {}

@@ -135,7 +135,6 @@ def test_a_space_with_time_is_refused_rather_than_mirrored(tmp_path):
     [
         ("a.nrrd", nrrd(space="spacings: 1 2 3\n"), "orientation is unknown"),
         ("a.nrrd", nrrd(space=RAS.replace("RAS", "scanner-xyz")), "orientation is unknown"),
-        ("a.nrrd", nrrd('space units: "m" "m" "m"\n'), "not converted to mm"),
         ("a.mha", mha(matrix="AnatomicalOrientation = LPI\n"), "orientation is unknown"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,6 +4,7 @@ import errno
 import gzip
 import shutil
 import warnings
+from pathlib import Path
 from unittest.mock import Mock
 
 import monai.transforms
@@ -18,6 +19,8 @@ from monai_ext.errors import InputError
 from monai_ext.io import read_scan
 from monai_ext.io.discovery.search import find_scans
 from monai_ext.io.discovery.sources import files_behind
+from monai_ext.io.images.dicom.reading import read_dicom
+from monai_ext.io.images.scans import blamed_on
 from monai_ext.transforms import LoadImage
 from tests.io.images.test_dicom import compress_with_gdcm, sample_file
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
@@ -58,7 +61,7 @@ def test_frames_become_channels_and_scaling_is_applied(tmp_path, read):
 
 def test_analyze_has_no_orientation(tmp_path):
     nib.AnalyzeImage(VOXELS, np.diag([2, 2, 3, 1])).to_filename(tmp_path / "a.img")
-    with pytest.warns(UserWarning, match="a.hdr: the header does not state its orientation; LAS"):
+    with pytest.warns(UserWarning, match=r"a\.hdr: .*orientation is unknown; LAS"):
         assert_same_in_world(read_scan(tmp_path / "a.hdr"), VOXELS, nib.load(tmp_path / "a.hdr").affine)
 
 
@@ -89,6 +92,10 @@ def test_a_qform_that_mirrors_the_sform(tmp_path, read, flips, warns):
     image = nib.Nifti1Image(VOXELS, OBLIQUE)
     image.header.set_qform(OBLIQUE @ np.diag([*flips, 1]) + np.eye(4, k=3) * 40, 1)
     image.to_filename(tmp_path / "a.nii")
+    if warns and read is read_scan:
+        with pytest.raises(InputError, match=r"a\.nii: the qform is a mirror image of the sform"):
+            read(tmp_path / "a.nii")
+        return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert_same_in_world(read(tmp_path / "a.nii"), VOXELS, OBLIQUE)
@@ -176,8 +183,8 @@ def test_a_pair_from_itk(tmp_path):
 def test_a_quota_on_the_decoders_scratch_file_is_no_fault_of_the_scan(tmp_path, monkeypatch):
     scan = shutil.copy(sample_file("MR_small_jpeg_ls_lossless.dcm"), tmp_path)
     monkeypatch.setattr(pydicom.Dataset, "save_as", Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
-    with pytest.raises(OSError, match="quota"):
-        read_scan(scan)
+    with pytest.raises(OSError, match="quota"), blamed_on(scan):
+        read_dicom(Path(scan), any_kind=True)
 
 
 def test_a_percent_sign_is_no_numbering_in_nrrd(tmp_path):

@@ -158,7 +158,6 @@ def test_missing_file(tmp_path):
     [
         ({"pixdim": 1}, "the sform is kept"),
         ({"srow_y": 0, "qform_code": 1}, "the qform is used"),
-        ({"xyzt_units": 3}, "microns"),
     ],
 )
 def test_doubtful_geometry_is_kept_with_a_warning(tmp_path, fields, warning):

@@ -10,6 +10,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 from monai_ext.errors import InputError, is_full_disk, one_line
 from monai_ext.io.images.dicom.frames import Frame, frame_count, frames_of, is_mosaic
+from monai_ext.io.images.dicom.headers import check_before_reading, first_elements
 from monai_ext.io.images.dicom.pixels import by_simpleitk, channel_count, needs_simpleitk, pixels_of
 from monai_ext.io.images.dicom.series import files_of
 from monai_ext.io.images.dicom.stacking import as_grid
@@ -18,12 +19,15 @@ from monai_ext.io.images.grids import check_size
 _LONGEST_HEADER_VALUE = 1024
 
 
-def read_dicom(path: Path, series_name: str = "", *, as_numbered: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def read_dicom(
+    path: Path, series_name: str = "", *, as_numbered: bool = False, any_kind: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a view of shape (channel, column, row, slice), float32 if it is rescaled, and the affine to RAS.
 
     Slices run along their normal, or with ``as_numbered`` from the lower instance number. Frames run as in their file.
+    With ``any_kind``, a localizer is read if it is all that the path holds.
     """
-    files = _headers(files_of(path, series_name))
+    files = _headers(files_of(path, series_name, any_kind=any_kind))
     columns, rows, channels = _common_layout(files)
     frames = [frame for _, _, own in files for frame in own]
     check_size((columns, rows, len(frames), channels)[: 3 + (channels > 1)])
@@ -49,13 +53,15 @@ def read_dicom(path: Path, series_name: str = "", *, as_numbered: bool = False) 
 def is_more_than_a_slice(file: Path) -> bool:
     """Whether it holds several planes, which `read_dicom` places or refuses. A segmentation's are not one volume."""
     with _blaming(file.name):
-        header = dcmread(file, stop_before_pixels=True, force=True)
-        return is_mosaic(header) or (frame_count(header) > 1 and header.get("Modality") != "SEG")
+        header, _ = first_elements(file)
+        is_volume = is_mosaic(header) or (frame_count(header) > 1 and header.get("Modality") != "SEG")
+    check_before_reading(file, header)  # MONAI's reader gets the rest, and has no limits.
+    return is_volume
 
 
 def is_beyond_pydicom(file: Path) -> bool:
     with _blaming(file.name):
-        return needs_simpleitk(dcmread(file, stop_before_pixels=True, force=True))
+        return needs_simpleitk(first_elements(file)[0])
 
 
 def decompress(dataset: Dataset) -> None:

@@ -1,18 +1,20 @@
 """Which DICOM files make up one scan."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import Dataset
-from pydicom.filereader import read_partial
 from pydicom.uid import UID
 
 from monai_ext.errors import InputError
+from monai_ext.io.images.dicom.headers import check_before_reading, first_elements, is_deflated, shape_of
+from monai_ext.io.images.dicom.kinds import SEGMENTATION, kind_of_image, kind_of_series, plane_of
 from monai_ext.io.images.folders import Listing, listings
+from monai_ext.io.images.grids import check_size
 
-_COLUMNS = 0x00280011
 _IDENTITY = ("SeriesInstanceUID", "StudyInstanceUID", "PatientID", "ConcatenationUID")
 
 
@@ -24,21 +26,47 @@ class Part(NamedTuple):
     title: str = ""
     lowest_number: int | None = None
     is_whole_file: bool = False
-    is_localizer: bool = False
     damage: str | None = None
+    kind: str | None = None
+    """What its headers say that it is, if that is no scan."""
+    size: tuple[int, int] = (0, 0)
+    planes: tuple[tuple[int | None, int], ...] = ()
+    """How many frames face each of the patient's axes. A second copy of a file is not counted."""
+    instance: object = None
+    has_deflated: bool = False
 
     @property
     def uid(self) -> str:
         return self.identity[0]
 
 
-def files_of(path: Path, series_name: str = "") -> list[Path]:
+def files_of(path: Path, series_name: str = "", *, any_kind: bool = False) -> list[Path]:
     """Return the files of the one scan that a folder, a multi-frame file or the first file of a series stands for."""
     series = _only_series(path, series_name) if path.is_dir() else [_part_led_by(path)]
     for part in series:
         if part.damage:
             raise InputError(part.damage)
+    if (kind := kind_of(series)) and (kind == SEGMENTATION or not any_kind):
+        advice = "convert it to a NIfTI label map" if kind == SEGMENTATION else "name a series that is a volume"
+        raise InputError(f"this is {kind}, not a scan; {advice}")
+    check_size((*max(part.size for part in series), _planes(series).total()))
+    for file in (file for part in series if part.has_deflated for file in part.files):
+        check_before_reading(file, first_elements(file)[0])
     return [file for part in series for file in part.files]
+
+
+def kind_of(series: Sequence[Part]) -> str | None:
+    """What a series is if it is no scan, such as "a localizer". A damaged one may be a scan that has lost slices."""
+    if all(part.kind for part in series):
+        return series[0].kind
+    return None if any(part.damage for part in series) else kind_of_series(_planes(series))
+
+
+def _planes(parts: Iterable[Part]) -> Counter[int | None]:
+    counts: Counter[int | None] = Counter()
+    for axis, count in (plane for part in parts for plane in part.planes):
+        counts[axis] += count
+    return counts
 
 
 def parts_among(listing: Listing) -> list[Part]:
@@ -59,11 +87,20 @@ def parts_among(listing: Listing) -> list[Part]:
     known = {identity[0] for identity in members}
     parts = [part for part in singles if part.is_whole_file and not (part.damage and members)]
     for group in members.values():
-        slices = [part for part in group if not part.is_localizer] or group
+        slices = [part for part in group if not part.kind] or group
         numbers = [part.lowest_number for part in slices if part.lowest_number is not None]
         damage = next((bad.damage for bad in damaged if bad.uid == group[0].uid or bad.uid not in known), None)
         files = [part.files[0] for part in slices]
-        parts.append(slices[0]._replace(files=files, lowest_number=min(numbers, default=None), damage=damage))
+        parts.append(
+            slices[0]._replace(
+                files=files,
+                lowest_number=min(numbers, default=None),
+                damage=damage,
+                size=max(part.size for part in slices),
+                planes=tuple(_planes({part.instance: part for part in slices}.values()).items()),
+                has_deflated=any(part.has_deflated for part in slices),
+            )
+        )
     return parts
 
 
@@ -102,10 +139,14 @@ def _only_series(folder: Path, series_name: str) -> list[Part]:
     chosen = [s for s in found if series_name == s[0].uid] or [
         s for s in found if not series_name or series_name.startswith(f"{s[0].uid}.")
     ]
+    chosen = [series for series in chosen if not kind_of(series)] or chosen
     if len(chosen) == 1:
         return chosen[0]
     if len({(s[0].identity, s[0].files[0].parent) for s in chosen}) == 1 and chosen[0][0].uid:
         return [part for series in chosen for part in series]  # Multi-frame files: slabs of one volume, or time points.
+    if chosen and kind_of(chosen[0]):
+        raise InputError(f"this folder holds no scan, only {' and '.join(sorted({str(kind_of(s)) for s in chosen}))}")
+    found = chosen or found
     listed = ", ".join(f"{s[0].title} from {s[0].files[0].relative_to(folder)}" for s in found[:5])
     listed += ", ..." * (len(found) > 5)
     if not chosen:
@@ -135,9 +176,7 @@ def _part_of(file: Path) -> Part | None:
     """Describe one file from the start of its header; None for a report, a plan or anything else with no voxels."""
     uid = ""
     try:
-        with file.open("rb") as stream:
-            header = read_partial(stream, stop_when=lambda tag, *_: tag > _COLUMNS, force=True)
-            ends_early = not stream.read(1)
+        header, ends_early = first_elements(file)
         uid = str(header.get("SeriesInstanceUID") or "")
         if header.get("Rows") and header.get("Columns"):
             return _image_part(file, header)
@@ -155,13 +194,19 @@ def _part_of(file: Path) -> Part | None:
 def _image_part(file: Path, header: Dataset) -> Part:
     identity = tuple(str(header.get(name) or "") for name in _IDENTITY)
     description, number = header.get("SeriesDescription"), header.get("InstanceNumber")
+    columns, rows, frames = shape_of(header)
+    position = header.get_item("ImagePositionPatient")  # As it is stored, since parsing it would slow a search.
     return Part(
         identity,
         [file],
         title=f"{description!r} {identity[0]}" if description else identity[0],
         lowest_number=header.get("InConcatenationNumber") or (int(number) if isinstance(number, int) else None),
-        is_whole_file=int(header.get("NumberOfFrames") or 1) > 1 and "ConcatenationUID" not in header,
-        is_localizer="LOCALIZER" in (header.get("ImageType") or ()),
+        is_whole_file=frames > 1 and "ConcatenationUID" not in header,
+        kind=kind_of_image(header),
+        size=(columns, rows),
+        planes=((plane_of(header), frames),),
+        instance=(header.get("SOPInstanceUID") or file, str(number), position and position.value),
+        has_deflated=is_deflated(header),
     )
 
 
