@@ -12,7 +12,7 @@ from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
 from monai_ext._monai.meta_tensors import IS_BATCH, SPATIAL_NDIM, meta_tensor
-from monai_ext.data.handover import PackedMeta, batch_memory
+from monai_ext.data.handover import PackedMeta, batch_memory, share
 from monai_ext.transforms.deferred.bad_input import named
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
 
@@ -27,9 +27,13 @@ def list_data_collate(batch: Sequence):  # type: ignore[no-untyped-def]
         RuntimeError: if the shapes of a key differ. It names the key, two of the files and their shapes.
     """
     samples = [patch for patches in batch for patch in patches] if isinstance(batch[0], list) else batch
-    if not isinstance(batch[0], Mapping):
-        return _collated(samples, None)
-    return {key: _collated([sample[key] for sample in samples], key) for key in batch[0]}
+    if isinstance(batch[0], Mapping):
+        collated = {key: _collated([sample[key] for sample in samples], key) for key in batch[0]}
+    else:
+        collated = _collated(samples, None)
+    if get_worker_info() is not None:
+        share(collated)
+    return collated
 
 
 def _collated(values: Sequence[Any], key: Hashable) -> Any:

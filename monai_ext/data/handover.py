@@ -22,6 +22,7 @@ from monai_ext.transforms.deferred.voxels import NUMPY_TYPES
 
 _LEAST_BYTES = 2**18
 _MOST_BLOCKS = 32
+_SCALARS = {str, int, float, bool, type(None), np.ndarray}
 
 
 def batch_memory(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tensor, np.ndarray]:
@@ -81,6 +82,22 @@ if _CAN_LEND:
     import fcntl
 
     os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
+
+
+def share(value: Any) -> None:
+    """Move a batch's tensors to shared memory now, where a full ``/dev/shm`` is an error that the loader passes on.
+
+    Left to the worker's queue, it fails on a thread that only drops the batch, and the loader waits for ever.
+    """
+    if isinstance(value, torch.Tensor):
+        plain = value.as_subclass(torch.Tensor)
+        if plain.is_cpu and plain.layout is torch.strided and plain.numel():
+            plain.untyped_storage().share_memory_()
+        share(vars(value))
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) not in _SCALARS:
+                share(_packed(item) if type(value) is PackedMeta else item)
 
 
 class PackedMeta(dict):

@@ -184,3 +184,29 @@ def test_a_worker_reuses_only_memory_that_nobody_holds():
             kept.append(batch[0, 0, 7].numpy())  # A view is all that is left of it.
     assert [set(view.tolist()) for view in kept] == [{0}, {8}, {16}, {24}, {32}]
     assert len(files) < 20
+
+
+def fill_shared_memory(worker):
+    """In this worker alone. Memory that is shared already can still be sent."""
+    share = torch.UntypedStorage._share_fd_cpu_
+
+    def refuse(storage):
+        if not isinstance(storage, int) and storage.is_shared():
+            return share(storage)
+        raise RuntimeError("unable to allocate shared memory: No space left on device")
+
+    torch.UntypedStorage._share_fd_cpu_, torch.UntypedStorage._new_using_fd_cpu = refuse, staticmethod(refuse)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"image": MetaTensor(torch.ones(1, 8, 8))},
+        {"image": torch.ones(1, 300, 300), "label": 1},
+        MetaTensor(torch.ones(1, 300, 300), applied_operations=[{"affine": torch.eye(3)}]),
+    ],
+)
+def test_full_shared_memory_is_an_error_as_in_monai(item):
+    for library in (monai.data, data):
+        with pytest.raises(RuntimeError, match="No space left"):
+            list(library.DataLoader([item], 1, worker_init_fn=fill_shared_memory, timeout=10))
