@@ -69,7 +69,7 @@ class SaverHooks(monai.handlers.ClassificationSaver):
         self._begin_epoch(_engine)
 
     def _finalize(self, _engine: Engine) -> None:
-        self._end_epoch()
+        self._end_epoch(_engine)
 
     def _begin_unattached(self, engine: Engine) -> None:
         self._started(engine)

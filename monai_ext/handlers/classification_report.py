@@ -27,7 +27,7 @@ class ClassificationReportHandler(ResultsHandler):
     """After each validation epoch, write a confusion matrix, ROC, precision-recall and calibration plots, and scalars.
 
     Labels are class numbers or one-hot vectors. A prediction has a score for each class, or one for the second of two.
-    Cases with a score that is not finite, or a label out of range, are left out with a warning.
+    A case with a score that is not finite counts as wrong. One with a label out of range is left out, with a warning.
 
     Args:
         class_names: by class number.
@@ -99,7 +99,7 @@ class ClassificationReportHandler(ResultsHandler):
         self.metrics = named_measures(labels, chances, names)
         if writes:
             for name, value in self.metrics.items():
-                self._board.scalar(f"{self._tag}/{name}", value, step)
+                self._summaries.scalar(f"{self._tag}/{name}", value, step)
             self._board.flush()
         if draws:
             self._paint(partial(self._tagged, figures.charts(labels, chances, names)), step, "the charts")
@@ -111,17 +111,22 @@ class ClassificationReportHandler(ResultsHandler):
             raise InputError(
                 f"one score cannot tell {labels.max() + 1} classes apart; pass the scores, not their argmax"
             )
-        usable = np.isfinite(scores).all(axis=1) & (labels >= 0) & (labels < classes)
-        if not usable.all():
-            left_out = f"{np.count_nonzero(~usable)} of {len(rows)} cases"
-            cause = f"have scores that are not finite or a label outside 0 to {classes - 1}"
-            if not usable.any():
-                raise InputError(f"{left_out} {cause}")
-            self._guard.warn("unusable", f"ClassificationReportHandler leaves out {left_out}, which {cause}")
-        scores = scores[usable]
-        return labels[usable], class_probabilities(
-            scores, look_like_logits(scores) if self._logits is None else self._logits
-        )
+        known = (labels >= 0) & (labels < classes)
+        if not known.all():
+            left_out, cause = f"{np.count_nonzero(~known)} of {len(rows)} cases", f"a label outside 0 to {classes - 1}"
+            if not known.any():
+                raise InputError(f"{left_out} have {cause}")
+            self._guard.warn("labels", f"ClassificationReportHandler leaves out {left_out}, which have {cause}")
+        labels, scores = labels[known], scores[known]
+        finite = np.isfinite(scores).all(axis=1)
+        if not finite.all():
+            failed = f"{np.count_nonzero(~finite)} of {len(rows)} cases"
+            self._guard.warn("scores", f"{failed} have scores that are not finite, and count as wrong in the report")
+        # Such a case ranks first for every other class, and last for its own. A tie there would raise a precision.
+        chances = np.where(np.eye(classes)[labels], -1e-12 * np.arange(1, len(labels) + 1)[:, None], 1.0)
+        logits = look_like_logits(scores[finite]) if self._logits is None else self._logits
+        chances[finite] = class_probabilities(scores[finite], logits)
+        return labels, chances
 
     def _tagged(self, charts: Iterator[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
         return ((f"{self._tag}/{name}", chart) for name, chart in charts)

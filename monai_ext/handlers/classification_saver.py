@@ -15,10 +15,11 @@ from monai_ext._monai.handlers import SaverHooks, file_of
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
 from monai_ext.handlers._hooks.guard import Guard
+from monai_ext.handlers._hooks.runs import is_whole_epoch
 from monai_ext.handlers._state.batches import first_field, predictions, sample_names, unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.shards import Shard, Team
-from monai_ext.io.tables.rows import Row, RowFile
+from monai_ext.io.tables.rows import Row, RowFile, Successor
 from monai_ext.registry import register
 from monai_ext.visualize.inputs.arrays import as_array
 
@@ -30,8 +31,8 @@ class ClassificationSaver(SaverHooks):
     """Write each sample's file name and prediction to a CSV file, batch by batch.
 
     Replaces `monai.handlers.ClassificationSaver`, and keeps its arguments and file format. Finished rows survive
-    however the run ends. Every sample gets a row, under its index if it has no name; only a distributed sampler's
-    padding is dropped.
+    however the run ends, and an earlier file is replaced only when the epoch is whole. Every sample gets a row, under
+    its index if it has no name; only a distributed sampler's padding is dropped.
 
     Args:
         batch_transform: a function or key that gives the names, or metadata that holds them. The usual batches need
@@ -97,7 +98,8 @@ class ClassificationSaver(SaverHooks):
         else:
             return None
         if self._saves:
-            return RowFile(path, delimiter, overwrite)
+            self._successor = Successor(path, overwrite)
+            return RowFile(self._successor.path, delimiter, overwrite)
         return RowFile(path.with_name(f"{path.name}.rank{rank()}"), delimiter, overwrite=True)
 
     def __call__(self, engine: Engine) -> None:
@@ -146,7 +148,7 @@ class ClassificationSaver(SaverHooks):
                 raise InputError(f"the prediction {array.tolist()!r} is not made of numbers")
         return arrays
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, engine: Engine | None) -> None:
         own_rows, self._rows = self._rows, None
         if own_rows is None:  # TERMINATE can follow EPOCH_COMPLETED.
             return
@@ -159,6 +161,8 @@ class ClassificationSaver(SaverHooks):
             if self._saves:
                 self._save(own_rows if rows is None else rows, gathered=len(self._team.members) > 1)
                 saved = True
+                if self._file:
+                    self._successor.finish(is_whole_epoch(engine))
         finally:
             # The other ranks keep their own files until they hear that the rows are safe.
             with self._guard.attempt(gather_task):

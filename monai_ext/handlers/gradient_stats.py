@@ -115,10 +115,10 @@ class GradientStatsHandler(BoardHandler):
             layers = defaultdict(list)
             for name, norm in by_parameter.items():
                 layers[name.rpartition(".")[0] or name].append(norm)
-            self._board.scalar(f"{kind}_norm", math.hypot(*by_parameter.values()), step)
+            self._summaries.scalar(f"{kind}_norm", math.hypot(*by_parameter.values()), step)
             for layer, parts in layers.items():
-                self._board.scalar(f"{kind}_norm/{layer}", math.hypot(*parts), step)
+                self._summaries.scalar(f"{kind}_norm/{layer}", math.hypot(*parts), step)
         for tag, values in samples.items():
             if (finite := as_array(values[values.isfinite()])).size:
-                self._board.histogram(tag, finite, step)
+                self._summaries.histogram(tag, finite, step)
         self._board.flush()

@@ -1,6 +1,7 @@
 """Catch a non-finite loss before it reaches the weights, and say where it came from."""
 
 import functools
+import itertools
 import logging
 import math
 import os
@@ -75,7 +76,8 @@ class NanGuardHandler(BoardHandler):
         network: by default the ``network`` of a MONAI engine. Without one, no layer can be named, and no running
             statistics can be put back.
         action: ``stop`` terminates the engine, and ``skip`` goes on with the next batch.
-        log_dir: the folder of the event files. The first five bad batches are saved there as ``nan_batch_<step>.pt``.
+        log_dir: the folder of the event files. The first five bad batches are saved there as ``nan_batch_<step>.pt``,
+            with a further number if that name is taken.
         summary_writer: a ``SummaryWriter`` to use, with its folder, instead of ``log_dir``.
         output_transform: a function or key that gives the loss, if it is not found unaided.
 
@@ -103,7 +105,7 @@ class NanGuardHandler(BoardHandler):
         self._stops = one_of("action", action, ("stop", "skip")) == "stop"
         self._output_transform = loss_picker(output_transform)
         super().__init__(summary_writer, log_dir)
-        self._folder = os.fspath(getattr(self._board.writer, "log_dir", log_dir))
+        self._folder = self._board.folder or os.fspath(getattr(self._board.writer, "log_dir", log_dir))
         self._now: _Iteration | None = None
         self._hook: RemovableHandle | None = None
         self._gradients_are_spoilt = False
@@ -181,7 +183,7 @@ class NanGuardHandler(BoardHandler):
         self.report = "\n".join(lines)
         if self._writes():
             _LOGGER.error(self.report)
-            self._board.text("nan_guard", lines, step)
+            self._summaries.text("nan_guard", lines, step)
             self._board.flush()
 
     def _explanation(self, now: _Iteration, step: int) -> Iterator[str]:
@@ -194,11 +196,13 @@ class NanGuardHandler(BoardHandler):
             yield "The gradients were finite, and the optimizer has taken its step."
         if self.count > _MOST_DIAGNOSES:
             return
-        path = os.path.join(self._folder, f"nan_batch_{step}" + f"_rank{rank()}" * (world_size() > 1) + ".pt")
+        stem = os.path.join(self._folder, f"nan_batch_{step}" + f"_rank{rank()}" * (world_size() > 1))
         with self._guard.attempt(f"save the batch in {self._folder}"):
             saved = {"batch": diagnosis.plain_data(now.batch, copy=True), "files": names, "iteration": step}
             torch.save(saved, content := BytesIO())
             tf.io.gfile.makedirs(self._folder)  # As TensorBoard writes, since the folder may be remote.
+            paths = (stem + f"_{number}" * (number > 1) + ".pt" for number in itertools.count(1))
+            path = next(path for path in paths if not tf.io.gfile.exists(path))  # An earlier run's stays.
             with tf.io.gfile.GFile(path, "wb") as file:
                 file.write(content.getvalue())
             yield f"The batch is saved in {path}"

@@ -9,8 +9,10 @@ import torch
 from ignite.engine import Engine, Events
 
 from monai_ext.errors import InputError
+from monai_ext.handlers._hooks.runs import is_whole_epoch
 from monai_ext.handlers._state.batches import first_field, is_list_of, predictions, sample_names
 from monai_ext.io.tables.predictions import header_for, row_for, rows_of_own_table, write_rows
+from monai_ext.io.tables.rows import Successor
 from monai_ext.metrics.probabilities import probabilities_of
 from monai_ext.registry import register
 
@@ -22,7 +24,8 @@ class PredictionTable:
     The engine's output may be a list with a dict for each scan, as MONAI's evaluators give; a dict of batches; or a
     batch of predictions, alone or first in a tuple. A dict has ``pred``, or else ``error``, the cause of a failure.
     A row is named after the dict's ``image`` if that is text, or else after the file that the batch's image came from,
-    or else after its position. Each run of the engine starts the table anew. Give each process its own file.
+    or else after its position. Each run of the engine starts the table anew, and an earlier one is kept until that
+    is whole. Give each process its own file.
 
     Args:
         path: the CSV file.
@@ -55,6 +58,7 @@ class PredictionTable:
         overwrite: bool = False,
     ) -> None:
         self._path = Path(path)
+        self._successor = Successor(self._path, replaces=False)
         self._classes = [str(name) for name in classes]
         self._logits = logits
         self._output_transform = output_transform
@@ -65,6 +69,8 @@ class PredictionTable:
         """Start the table when the engine starts, and add to it after each iteration."""
         if not engine.has_event_handler(self, Events.ITERATION_COMPLETED):
             engine.add_event_handler(Events.STARTED, self._start)
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
+            engine.add_event_handler(Events.TERMINATE, self._finish)
             engine.add_event_handler(Events.ITERATION_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
@@ -77,15 +83,19 @@ class PredictionTable:
         for index, item in enumerate(_items(output)):
             name = item["image"] if isinstance(item.get("image"), str | PathLike) else names.get(index)
             rows.append(self._row(str(name or self._count + index), item))
-        write_rows(self._path, "a", rows)
+        write_rows(self._successor.path, "a", rows)
         self._count += len(rows)
 
     def _start(self) -> None:
         if not self._overwrite:
             next(rows_of_own_table(self._path, header_for(self._classes)), None)
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        write_rows(self._path, "w", [header_for(self._classes)])
+        self._successor = Successor(self._path)
+        write_rows(self._successor.path, "w", [header_for(self._classes)])
         self._count = 0
+
+    def _finish(self, engine: Engine) -> None:
+        self._successor.finish(is_whole_epoch(engine))
 
     def _row(self, name: str, item: Mapping[str, Any]) -> list[str]:
         cause = item.get("error")

@@ -94,7 +94,7 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         """Draw after every ``interval`` of the engine's epochs, or iterations with ``epoch_level=False``."""
         if engine.has_event_handler(self._keep_batch):
             return
-        self._steps(engine)
+        self._steps(engine).is_renumbered |= self.global_iter_transform is not unchanged
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._keep_batch)
         if self._counts_own_epochs:  # For `monitor`: each run of a plain evaluator is its epoch 1.
             due = itertools.cycle([False] * (self.interval - 1) + [True])
@@ -127,9 +127,9 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
         super().close()
 
     def _step(self, engine: Engine) -> int:
+        steps = self._steps(engine)
         if self.global_iter_transform is not unchanged:
             return self.global_iter_transform(engine.state.epoch if self.epoch_level else engine.state.iteration)
-        steps = self._steps(engine)
         return steps.epoch(engine) if self.epoch_level else steps.iteration(engine)
 
     def _copy(self, names: list[str | None], images: Any, labels: Any, predicted: Any) -> Case | None:

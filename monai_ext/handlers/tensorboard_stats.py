@@ -65,7 +65,7 @@ class TensorBoardStatsHandler(BoardMixin, CurveHooks):
 
     def attach(self, engine: Engine) -> None:
         """Write after the engine's iterations and epochs, as ``iteration_log`` and ``epoch_log`` say."""
-        self._steps(engine)
+        self._steps(engine).is_renumbered |= self.global_epoch_transform is not unchanged
         super().attach(engine)
 
     def iteration_completed(self, engine: Engine) -> None:
@@ -104,10 +104,10 @@ class TensorBoardStatsHandler(BoardMixin, CurveHooks):
                 kind = type(value).__name__
                 self._guard.warn(tag, f"TensorBoardStatsHandler skips {tag!r}: a {kind} is not {expected}")
         with self._board.writing():
-            writer.flush()
+            (self._board if writer is self._board.writer else writer).flush()
 
     def _write_point(self, writer: Any, tag: str, value: Any, step: int) -> None:
         if writer is self._board.writer:
-            self._board.scalar(tag, value, step)
+            self._summaries.scalar(tag, value, step)
         else:
             writer.add_scalar(tag, value, step)

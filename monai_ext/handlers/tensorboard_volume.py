@@ -155,5 +155,5 @@ class TensorBoardVolumeHandler(BoardHandler):
         drawing = self._drawing
         if label is None or is_segmentation(label):
             drawing = drawing | {"background": self._backgrounds.of(label, output)}
-        self._board.volume(self._tag, record_of(case, drawing, self._max_bytes), step)
+        self._summaries.volume(self._tag, record_of(case, drawing, self._max_bytes), step)
         self._board.flush()

@@ -116,7 +116,7 @@ class ThroughputHandler(BoardHandler):
         with self._guard.attempt("measure the run in ThroughputHandler"):
             step = self._steps(engine).iteration(engine)
             for name, value in self._figures(engine, recent).items():
-                self._board.scalar(f"{self._tag}/{name}", value, step)
+                self._summaries.scalar(f"{self._tag}/{name}", value, step)
             self._advise(engine, step)
             self._board.flush()
 
@@ -159,7 +159,7 @@ class ThroughputHandler(BoardHandler):
                 more,
             ]
             _LOGGER.warning(" ".join(lines).strip())
-            self._board.text(f"{self._tag}/advice", lines, step)
+            self._summaries.text(f"{self._tag}/advice", lines, step)
 
 
 def _cards_of(parameters: Iterable[torch.Tensor]) -> set[torch.device]:

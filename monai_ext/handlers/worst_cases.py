@@ -132,22 +132,33 @@ class WorstCasesHandler(ResultsHandler):
             return score, f"{self._score} {score:.4g}"
         if callable(self._score):
             prediction = torch.as_tensor(result.prediction)
-            score = _mean(self._score(prediction[None], torch.as_tensor(result.label, device=prediction.device)[None]))
-            if isinstance(self._score, Cumulative):
-                self._score.reset()
+            score = self._called(
+                self._score, prediction[None], torch.as_tensor(result.label).to(prediction.device)[None]
+            )
             return score, f"score {score:.4g}"
         if case.label and case.output:
             truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
             if not is_segmentation(truth):
                 error = float(np.abs(np.subtract(predicted, truth, dtype=np.float32)).mean())
                 return -error, f"mean absolute error {error:.4g}"
-            score = mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
+            has_failed = np.isnan(predicted.max())  # It would read as an empty mask, which is right for some cases.
+            score = math.nan if has_failed else mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
             return score, f"Dice {score:.3f}"
         chances, true = class_probabilities(_scores(result), self._seen_logits)[0], class_of(as_array(result.label))
         if true not in range(len(chances)):
             raise InputError(f"the label is {true}, but the prediction has {len(chances)} classes")
         true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
         return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
+
+    def _called(self, score: Callable[..., Any], prediction: torch.Tensor, label: torch.Tensor) -> float:
+        """A class's NaN is left out only if a perfect prediction has it too. A distance is NaN for a missed class."""
+        values = as_array(score(prediction, label))
+        has_missed = False
+        if np.isnan(values).any() and prediction.shape == label.shape:
+            has_missed = bool((np.isnan(values) > np.isnan(as_array(score(label, label)))).any())
+        if isinstance(score, Cumulative):
+            score.reset()
+        return math.nan if has_missed else _mean(values)
 
     def _copy(self, case: Case) -> Case:
         """Keep label maps, which are a small part of the size of their scores."""
@@ -170,7 +181,7 @@ class WorstCasesHandler(ResultsHandler):
         cases = dict(team.gather(own if self._epochs_done % self._interval == 0 else []))
         if writes and worst:
             lines = (f"{number}. {entry.name}   {entry.note}" for number, entry in enumerate(worst, 1))
-            self._board.text(f"{self._tag}/list", lines, step)
+            self._summaries.text(f"{self._tag}/list", lines, step)
             self._board.flush()
         if draws and worst:
             ranked = [cases[place] for place in places]
@@ -182,7 +193,7 @@ class WorstCasesHandler(ResultsHandler):
         for number, case in enumerate(cases, 1):
             if is_volume(case.image):
                 record = record_of(case, self._drawing, DEFAULT_BYTES, through="error")
-                self._board.volume(f"{self._tag}/{number}/volume", record, step)
+                self._summaries.volume(f"{self._tag}/{number}/volume", record, step)
         self._board.flush()
 
     def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:

@@ -117,7 +117,8 @@ def test_logits_can_be_declared(tmp_path):
 @pytest.mark.parametrize(
     ("scores", "labels", "message", "count"),
     [
-        ([[np.nan, 0], [1, 0], [0, 1], [0, 1]], [0, 0, 1, -100], "leaves out 2 of 4 cases.* outside 0 to 1", 2),
+        ([[np.nan, 0], [1, 0], [0, 1], [0, 1]], [0, 0, 1, 1], "1 of 4 cases have scores that are not finite", 4),
+        ([[1, 0], [0, 1], [0, 1]], [0, 1, -100], "leaves out 1 of 3 cases.* outside 0 to 1", 2),
         ([0, 1, 2], [0, 1, 2], "one score cannot tell 3 classes apart", None),
         ([[0.3, 0.9]], [[1, 1]], r"label \[1, 1\] is neither one class nor a one-hot vector", None),
         (np.zeros((1, 2, 4, 4)), [0], r"shape \(2, 4, 4\) is no row of class scores", None),

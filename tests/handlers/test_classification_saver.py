@@ -163,14 +163,20 @@ def test_terminate_keeps_the_finished_rows(tmp_path):
     assert rows(tmp_path) == counted(90)
 
 
-@pytest.mark.parametrize("failing", [1, 91])
-def test_an_exception_keeps_the_finished_rows_or_else_the_earlier_file(tmp_path, failing):
+@pytest.mark.parametrize("ending", [lambda: 1 / 0, Engine.terminate])
+def test_an_earlier_file_is_kept_until_the_new_one_is_whole(tmp_path, ending):
     (tmp_path / "predictions.csv").write_text("earlier,1.0\n")
     engine = counting_engine(ClassificationSaver(tmp_path))
-    engine.add_event_handler(Events.ITERATION_STARTED(once=failing), lambda: 1 / 0)
-    with pytest.raises(ZeroDivisionError, match="division by zero"):
-        engine.run(range(100))
-    assert rows(tmp_path) == (counted(failing - 1) or [["earlier", "1.0"]])
+    engine.add_event_handler(Events.ITERATION_COMPLETED(once=2), ending)
+    with (
+        pytest.warns(UserWarning, match="cut short") if ending is Engine.terminate else pytest.raises(ZeroDivisionError)
+    ):
+        engine.run(range(5))
+    assert rows(tmp_path) == [["earlier", "1.0"]]
+    assert (tmp_path / "predictions.csv.partial").read_text() == "0,1.0\n1,2.0\n"
+    counting_engine(ClassificationSaver(tmp_path)).run(range(5))
+    assert rows(tmp_path) == counted(5)
+    assert [path.name for path in tmp_path.iterdir()] == ["predictions.csv"]
 
 
 def test_a_kill_keeps_the_finished_rows(tmp_path):

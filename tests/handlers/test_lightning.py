@@ -55,13 +55,16 @@ def test_a_nan_never_reaches_the_weights(tmp_path, action, batches):
     assert "scan1.nii" in watch.handlers["nan_guard"].report
 
 
-def test_a_resumed_run_continues_its_curves(tmp_path):
+def test_a_resumed_run_continues_its_curves_and_a_second_run_has_its_own(tmp_path):
     first = fitter(MonitorCallback(tmp_path), max_epochs=1)
     first.fit(segmenter(), loader(4), loader(1))
     first.save_checkpoint(tmp_path / "last.ckpt")
     fitter(MonitorCallback(tmp_path)).fit(segmenter(), loader(4), loader(1), ckpt_path=tmp_path / "last.ckpt")
     assert steps(tmp_path / "train")["loss"] == list(range(1, 9))
     assert curves(tmp_path / "val")["dice"] == [(1, 0), (2, 1)]
+    fitter(MonitorCallback(tmp_path), max_epochs=1).fit(segmenter(), loader(4), loader(1))
+    assert [len(steps(tmp_path / run)["loss"]) for run in ("train", "train/run_2")] == [8, 4]
+    assert [len(steps(tmp_path / run)["dice"]) for run in ("val", "val/run_2")] == [2, 1]
 
 
 def test_validating_alone(tmp_path):

@@ -50,3 +50,16 @@ def test_another_file_is_spared(tmp_path):
     with pytest.raises(InputError, match=r"p\.csv exists and is not a predictions table"):
         engine.run([LOGITS])
     assert (tmp_path / "p.csv").read_bytes() == b"\xff mine"
+
+
+def test_an_earlier_table_is_kept_until_the_new_one_is_whole(tmp_path):
+    def run(*batches):
+        PredictionTable(tmp_path / "p.csv", "ab").attach(engine := Engine(lambda _, batch: batch))
+        engine.run(batches)
+
+    run(LOGITS)
+    with pytest.raises(InputError, match="3 values"):
+        run(LOGITS[:1], torch.zeros(1, 3))
+    assert [len(read_rows(tmp_path / name)) for name in ("p.csv", "p.csv.partial")] == [3, 1]
+    run(LOGITS[:2])
+    assert [len(read_rows(path)) for path in tmp_path.iterdir()] == [2]

@@ -26,6 +26,7 @@ def uploads(tmp_path, monkeypatch):
     store = SimpleNamespace(
         write=lambda name, content, binary: sizes.append(local(name).write_bytes(content)),
         makedirs=lambda name: local(name).mkdir(exist_ok=True),
+        exists=lambda name: local(name).exists(),
         isdir=lambda name: local(name).is_dir(),
         listdir=lambda name: [path.name for path in local(name).iterdir()],
     )

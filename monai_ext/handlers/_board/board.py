@@ -2,14 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
-import numpy as np
-from ignite.engine import Engine
+from ignite.engine import Engine, Events
 from tensorboard.compat import tf
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -18,15 +16,10 @@ from torch.utils.tensorboard import SummaryWriter
 from monai_ext.errors import InputError, one_line
 from monai_ext.handlers._board.event_file import DirectWriter, is_remote
 from monai_ext.handlers._board.painter import painter
+from monai_ext.handlers._board.run import Run
 from monai_ext.handlers._board.steps import Resumes, Steps
 from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.handlers._hooks.runs import on_run_end
-from monai_ext.visualize.record.tags import free_tag
-from monai_ext.visualize.render.text import printable
-from monai_ext.visualize.summaries import add_picture
-from monai_ext.visualize.volumes import add_record
-
-_BINS = 64
 
 
 class Board:
@@ -34,14 +27,19 @@ class Board:
 
     def __init__(self, writer: Any) -> None:
         self.writer = writer
+        self.target = writer  # Another, where the user's writer is on an earlier run's folder.
         self.resumes = Resumes()
         self._guard = Guard()
         self._task = f"write to TensorBoard's folder {getattr(writer, 'log_dir', writer)}"
+        self.folder = str(writer.log_dir) if isinstance(writer, SummaryWriter) else None
         self.handler_count = 0
         self._last_writes: dict[str, tuple[int, int]] = {}
         self._steps: WeakKeyDictionary[Engine, Steps] = WeakKeyDictionary()
-        self._lock = threading.Lock()
-        self._has_history: bool | None = None
+        self._lock = threading.RLock()
+        self._run: Run | None = None
+        self._waiting: WeakSet[Steps] = WeakSet()  # Those that were attached since the run began.
+        if isinstance(writer, DirectWriter):  # A user's own code may write to it too.
+            writer.events.before_write = self._place
 
     def writing(self) -> AbstractContextManager[None]:
         return self._guard.attempt(self._task)
@@ -49,43 +47,62 @@ class Board:
     def steps(self, engine: Engine) -> Steps:
         """Return the engine's steps, and from the first call on follow its runs."""
         if engine not in self._steps:
-            self._steps[engine] = Steps(engine, self.resumes)
+            self._steps[engine] = steps = Steps(engine, self.resumes)
+            self._waiting.add(steps)
+            engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
             painter.finish_with(engine)
-            if isinstance(self.writer, DirectWriter) and is_remote(str(self.writer.log_dir)):
+            if self.folder and is_remote(self.folder):
                 on_run_end(engine, self._upload)
         return self._steps[engine]
 
-    def scalar(self, tag: str, value: Any, step: int) -> None:
-        self._add(self.writer.add_scalar, tag, value, step)
-
-    def picture(self, tag: str, picture: np.ndarray | bytes, step: int) -> None:
-        self._add(partial(add_picture, self.writer), tag, picture, step)
-
-    def volume(self, tag: str, record: bytes, step: int) -> None:
-        with self.writing():
-            self._add(partial(add_record, self.writer), free_tag(self.writer, tag), record, step)
-
-    def histogram(self, tag: str, values: np.ndarray, step: int) -> None:
-        self._add(partial(self.writer.add_histogram, bins=_BINS), tag, values, step)
-
-    def text(self, tag: str, lines: Iterable[str], step: int) -> None:
-        """Write lines as a block of code, which TensorBoard does not read as Markdown or HTML."""
-        block = "\n".join(f"    {printable(line)}" for line in lines)
-        self._add(self.writer.add_text, tag, block, step)
-
-    def _add(self, add: Callable[[str, Any, int], None], tag: str, value: Any, step: int) -> None:
+    def add(self, add: Callable[[Any, str, Any, int], None], tag: str, value: Any, step: int, by: Steps | None) -> None:
         # The painter's events must not come between those that make room and this one.
         with self.writing(), self._lock:
+            tag = self._place(tag, step).name(by, tag, int(step))
             self._make_room(tag, step)
-            add(tag, value, step)
+            add(self.target, tag, value, step)
+
+    def placed(self, tag: str, step: int) -> Any:
+        """The writer that this point will go to."""
+        self._place(tag, step)
+        return self.target
 
     def flush(self) -> None:
         with self.writing():
-            self.writer.flush()
+            self.target.flush()
 
     def _upload(self, _engine: Engine) -> None:
-        with self.writing():
-            self.writer.close()
+        if isinstance(self.target, DirectWriter):
+            with self.writing():
+                self.target.close()
+
+    def _epoch_started(self, engine: Engine) -> None:
+        """Engines are of one run if they were attached before it began, or if one runs inside the other."""
+        steps = self._steps[engine]
+        outer = None if steps.is_trainer else painter.engine_around(engine)
+        steps.is_evaluator = steps.is_evaluator or outer is not None
+        leader = None if outer is None else _runs.get(outer)
+        if self._run and (steps not in self._waiting or (leader and leader in (self._run, self._run.leader))):
+            steps.is_late = steps.is_late or steps in self._waiting
+            self._waiting.discard(steps)
+        else:
+            with self.writing(), self._lock:
+                self._run, self._last_writes = Run(self.folder, steps, leader), {}
+                self._waiting.clear()
+        if leader and leader is not self._run:
+            leader.followers.add(self)
+        if self._run and (engine not in _runs or not _runs[engine].number):
+            _runs[engine] = self._run
+
+    def _place(self, tag: str, step: int) -> Run:
+        with self._lock:
+            run = self._run = self._run or Run(self.folder, None, None)
+            if run.number is None and (folder := run.place(tag, int(step))):
+                if isinstance(self.writer, DirectWriter):
+                    self.writer.move_to(folder)
+                else:
+                    self.target = self.writer if folder == self.folder else DirectWriter(folder)
+            return run
 
     def _make_room(self, tag: str, step: int) -> None:
         """Have TensorBoard forget the tag's points from this step on, which a resumed run is about to write again.
@@ -94,22 +111,22 @@ class Board:
         though some count epochs and others iterations. In a file of version 1, a point whose step is below the
         previous event's cuts only its own tag, so we declare that version and put an empty summary one step ahead.
         """
-        if isinstance(self.writer, SummaryWriter) and self._goes_back(tag, int(step)):
-            events = self.writer._get_file_writer()
+        if self.folder and self._goes_back(tag, int(step)):
+            events = self.target._get_file_writer()
             events.add_event(Event(file_version="brain.Event:1"))
             events.add_event(Event(summary=Summary()), step + 1)
 
     def _goes_back(self, tag: str, step: int) -> bool:
-        if self._has_history is None:
-            own_files = 0 if isinstance(self.writer, DirectWriter) else 1
-            self._has_history = _count_event_files(str(self.writer.log_dir)) > own_files
-        # Within one run a trainer and an evaluator may share a tag and a step. That is no resume.
+        # Two handlers of one engine may share a tag and a step. That is no resume.
         run = self.handler_count + self.resumes.count
         last = self._last_writes.get(tag)
         self._last_writes[tag] = (step, run)
-        return self._has_history if last is None else step < last[0] or (step == last[0] and run != last[1])
+        if last is None:
+            return bool(self._run and self._run.continues)
+        return step < last[0] or (step == last[0] and run != last[1])
 
 
+_runs: WeakKeyDictionary[Engine, Run] = WeakKeyDictionary()
 _boards: WeakValueDictionary[str | int, Board] = WeakValueDictionary()
 
 
@@ -126,7 +143,3 @@ def board_for(writer: Any, log_dir: str | os.PathLike[str] | None) -> Board:
         cause = getattr(error, "strerror", None) or one_line(error)
         raise InputError(f"cannot create the log folder {folder}: {cause}") from error
     return _boards.setdefault(folder, Board(DirectWriter(folder)))
-
-
-def _count_event_files(folder: str) -> int:
-    return sum("tfevents" in name for name in tf.io.gfile.listdir(folder)) if tf.io.gfile.isdir(folder) else 0

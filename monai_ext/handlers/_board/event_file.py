@@ -5,11 +5,13 @@ raises where it is called, has nothing in flight when the process is killed, and
 """
 
 import atexit
+import functools
 import os
 import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import google_crc32c
@@ -28,6 +30,12 @@ class EventFile(FileWriter):
         self._folder = folder
         self._file: Any = None
         self._lock = threading.Lock()
+        self.before_write: Callable[[str, int], object] | None = None  # It gets a summary's tag and step.
+
+    def move_to(self, folder: str) -> None:
+        """Start a new file there."""
+        with self._lock:
+            self._folder, self._file = folder, None
 
     def get_logdir(self) -> str:
         return self._folder
@@ -36,6 +44,8 @@ class EventFile(FileWriter):
         event.wall_time = time.time() if walltime is None else walltime
         if step is not None:
             event.step = int(step)
+        if self.before_write and event.summary.value and event.step:
+            self.before_write(event.summary.value[0].tag, event.step)
         with self._lock:
             self._write(_record(event))
 
@@ -71,6 +81,11 @@ class RemoteEventFile(EventFile):
         self._content = bytearray()
         self._sent = 0
         self._due = 0.0
+
+    def move_to(self, folder: str) -> None:
+        self.close()
+        with self._lock:
+            self._folder, self._path, self._content, self._sent = folder, None, bytearray(), 0
 
     def flush(self) -> None:
         if time.monotonic() >= self._due or len(self._content) > _REMOTE_FILE_BYTES:
@@ -122,14 +137,20 @@ class DirectWriter(SummaryWriter):
 
     file_writer: Any
     all_writers: Any
-    _file: EventFile | None = None
+
+    @functools.cached_property
+    def events(self) -> EventFile:
+        return (RemoteEventFile if is_remote(str(self.log_dir)) else EventFile)(str(self.log_dir))
+
+    def move_to(self, folder: str) -> None:
+        if folder != self.log_dir:
+            self.log_dir = folder
+            self.events.move_to(folder)
 
     def _get_file_writer(self) -> FileWriter:
-        folder = str(self.log_dir)
-        self._file = self._file or (RemoteEventFile if is_remote(folder) else EventFile)(folder)
         if self.all_writers is None:
-            self.file_writer, self.all_writers = self._file, {self._file.get_logdir(): self._file}
-        return self._file
+            self.file_writer, self.all_writers = self.events, {self.events.get_logdir(): self.events}
+        return self.events
 
 
 class SilentWriter:

@@ -12,6 +12,7 @@ from monai_ext.distributed import rank
 from monai_ext.handlers._board.board import Board, board_for
 from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._board.steps import Steps
+from monai_ext.handlers._board.summaries import Summaries
 from monai_ext.handlers._hooks.guard import Guard
 
 Folder = str | os.PathLike[str]
@@ -24,12 +25,14 @@ class BoardMixin:
     def _join(self, board: Board, summary_writer: Any, all_ranks: bool) -> None:
         self.all_ranks = all_ranks
         self.internal_writer = summary_writer is None
-        self._board = board
+        self._board, self._summaries = board, Summaries(board)
         board.handler_count += 1
         self._guard = Guard()
 
     def _steps(self, engine: Engine) -> Steps:
-        return self._board.steps(engine)
+        """From now on `_summaries` writes for this engine."""
+        self._summaries = Summaries(self._board, steps := self._board.steps(engine))
+        return steps
 
     def _writes(self) -> bool:
         # Asked at each write, because the process group may start after the handler is built.
@@ -37,7 +40,7 @@ class BoardMixin:
 
     def _paint(self, pictures: Pictures, step: int, subject: str) -> None:
         """Have the painter's thread draw and write pictures from data that nothing else will change."""
-        job = partial(_write_pictures, self._board, pictures, step)
+        job = partial(_write_pictures, self._summaries, pictures, step)
         painter.submit(job, self._guard, f"draw {subject} in {type(self).__name__}")
 
 
@@ -48,9 +51,9 @@ class BoardHandler(BoardMixin):
         self._join(board_for(summary_writer, log_dir), summary_writer, all_ranks=False)
 
 
-def _write_pictures(board: Board, pictures: Pictures, step: int) -> None:
+def _write_pictures(summaries: Summaries, pictures: Pictures, step: int) -> None:
     try:
         for tag, picture in pictures():
-            board.picture(tag, picture, step)
+            summaries.picture(tag, picture, step)
     finally:
-        board.flush()
+        summaries.flush()

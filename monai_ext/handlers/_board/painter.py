@@ -45,6 +45,11 @@ class Painter:
             engine.add_event_handler(Events.EPOCH_STARTED, self._started)
             on_run_end(engine, self._ended)
 
+    def engine_around(self, engine: Engine) -> Engine | None:
+        """The last engine that was started on this thread before this one, and is still running."""
+        running = [other for other, thread in self._running.items() if thread == threading.get_ident()]
+        return next(reversed(running[: running.index(engine)] if engine in running else running), None)
+
     def _started(self, engine: Engine) -> None:
         self._running[engine] = threading.get_ident()
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ignite.engine import Engine, Events
+from monai.engines import Evaluator, Trainer
 
 
 @dataclass
@@ -23,12 +24,17 @@ class Steps:
         self._last_epoch: int | None = None
         self._last_iteration = 0
         self._leader: Steps | None = None
+        self.is_trainer, self.is_evaluator = isinstance(engine, Trainer), isinstance(engine, Evaluator)
+        self.is_late = False  # Attached while its trainer was running.
+        self.is_renumbered = False  # A handler has a function that gives the steps.
+        self.is_resumed: bool | None = None  # At its first start. None if only the steps that it writes can tell.
         engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
         engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
 
     def follow(self, trainer: "Steps") -> None:
         """Count an evaluator's runs in its trainer's epochs, wherever the two write."""
         self._leader, self._resumes, self._resumes_seen = trainer, trainer._resumes, trainer._resumes_seen
+        trainer.is_trainer = self.is_evaluator = True
 
     def epoch(self, engine: Engine) -> int:
         self._last_epoch = engine.state.epoch + self._epoch_offset
@@ -44,6 +50,9 @@ class Steps:
     def _epoch_started(self, engine: Engine) -> None:
         # Not on STARTED, where a checkpoint may be loaded after our turn.
         state = engine.state
+        counts_itself = self.is_trainer or not self.is_renumbered
+        if self._last_epoch is None and (state.iteration or (state.epoch == 1 and counts_itself)):
+            self.is_resumed = state.iteration > 0
         if state.iteration == 0:
             self._start_over(state.epoch, state.epoch_length or 0)
         elif state.iteration + self._iteration_offset != self._last_iteration:

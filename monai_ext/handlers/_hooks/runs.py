@@ -26,6 +26,14 @@ def on_run_end(engine: Engine, callback: Callable[[Engine], None]) -> None:
     add_first(engine, Events.EXCEPTION_RAISED, _OnException(engine, callback))
 
 
+def is_whole_epoch(engine: Engine | None) -> bool:
+    """At an epoch's end, tell whether all its batches were run."""
+    if engine is None or not (engine.should_terminate or engine.should_terminate_single_epoch):
+        return True
+    state = engine.state
+    return bool(state.epoch_length and state.iteration and state.iteration % state.epoch_length == 0)
+
+
 class _OnException:
     """Has its own weak reference, since ignite fires the event even while it discards an interrupted engine."""
 

@@ -1,5 +1,6 @@
 """Named rows of numbers in a CSV file with no header."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +16,28 @@ class Row(NamedTuple):
     values: np.ndarray
 
 
-class RowFile:
-    """One pass's rows. Each call leaves them with the operating system, so they outlive the process.
+class Successor:
+    """Where new rows go. If ``final`` holds earlier results, that is ``<name>.partial`` until they are whole."""
 
-    Nothing is touched before the first rows come, so a run that fails at once spares the previous results.
-    """
+    def __init__(self, final: Path, replaces: bool = True) -> None:
+        self.final = self.path = final
+        if replaces and final.is_file() and final.stat().st_size:
+            self.final = final.resolve()  # A link stays a link.
+            self.path = self.final.with_name(f"{self.final.name}.partial")
+
+    def finish(self, is_whole: bool) -> None:
+        if self.path == self.final or not self.path.exists():
+            return
+        if is_whole:
+            self.path = self.path.replace(self.final)
+        else:
+            warnings.warn(
+                f"the run was cut short, so {self.final} is kept; the new rows are in {self.path}", stacklevel=2
+            )
+
+
+class RowFile:
+    """One pass's rows. Each call leaves them with the operating system, so they outlive the process."""
 
     def __init__(self, path: Path, delimiter: str, overwrite: bool) -> None:
         self.path = path

@@ -41,7 +41,7 @@ def _is_scalar(value: Any) -> bool:
     return value.HasField("simple_value") or value.metadata.plugin_data.plugin_name == "scalars"
 
 
-_by_writer: WeakKeyDictionary[Any, _Scalars] = WeakKeyDictionary()
+_by_writer: WeakKeyDictionary[Any, dict[Path, _Scalars]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -52,7 +52,7 @@ def free_tag(writer: Any, tag: str) -> str:
         return tag
     writer.flush()
     with _lock:
-        scalars = _by_writer.setdefault(writer, _Scalars())
+        scalars = _by_writer.setdefault(writer, {}).setdefault(Path(folder), _Scalars())
         scalars.catch_up(Path(folder))
         if tag in scalars.tags - scalars.warned:
             scalars.warned.add(tag)

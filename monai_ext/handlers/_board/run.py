@@ -1,0 +1,61 @@
+"""One run's place in a log folder, and which of its engines has which tag."""
+
+import itertools
+
+from monai_ext.handlers._board.run_folders import RunFolders
+from monai_ext.handlers._board.steps import Steps
+
+
+class Run:
+    """It begins when ``first`` starts. ``leader`` is the run of that engine's trainer, if it logs to another folder."""
+
+    def __init__(self, folder: str | None, first: Steps | None, leader: "Run | None") -> None:
+        self.number: int | None = None
+        self.continues = False
+        self.followers: set[object] = set()  # Its evaluators' boards, which must outlive an evaluator.
+        self._folders = None if folder is None else RunFolders(folder)
+        self._first, self.leader = first, leader
+        self._names: dict[tuple[Steps | None, str], str] = {}
+        self._owners: dict[str, tuple[Steps | None, int]] = {}  # With the step of the last point.
+
+    def place(self, tag: str, step: int) -> str | None:
+        """Choose the folder by the run's first point."""
+        folders, first, leader = self._folders, self._first, self.leader
+        if folders is None:
+            self.number = 1
+            return None
+        if leader and leader.number and leader._folders:
+            self.continues = leader.continues
+            is_latest = leader.number == leader._folders.last
+            beside = folders.nearest(tag, step, leader.number) if self.continues and is_latest else leader.number
+            self.number = beside if self.continues else folders.claim(beside)
+        else:
+            first = leader._first if leader else first
+            is_resumed = first.is_resumed if first else None
+            self.continues = folders.goes_on(tag, step) if is_resumed is None else is_resumed
+            self.number = folders.resumed(tag, step) if self.continues else folders.claim()
+        return folders.path(self.number)
+
+    def name(self, writer: Steps | None, tag: str, step: int) -> str:
+        """The tag itself or, if another engine of the run has it, the tag under ``train/`` or ``val/``."""
+        if (writer, tag) not in self._names:
+            role = "val" if writer and writer.is_evaluator else "train"
+            others = (f"{role}_{number}/{tag}" for number in itertools.count(2))
+            names = itertools.chain([] if self._had(f"{role}/{tag}", tag) else [tag], [f"{role}/{tag}"], others)
+            self._names[writer, tag] = next(name for name in names if self._is_free(name, writer, step))
+        name = self._names[writer, tag]
+        self._owners[name] = writer, step
+        return name
+
+    def _had(self, name: str, tag: str) -> bool:
+        """A resumed run's engines may write in another order, and must keep their tags."""
+        if not (self.continues and self._folders and self.number):
+            return False
+        return {name, tag} <= self._folders.steps(self.number).keys()
+
+    def _is_free(self, name: str, writer: Steps | None, step: int) -> bool:
+        """An evaluator that is made anew for each validation carries on the curve of the one before."""
+        owner, last = self._owners.get(name, (None, 0))
+        if owner is None or writer is None:
+            return True
+        return writer.is_late and writer.is_evaluator == owner.is_evaluator and step > last
