@@ -145,3 +145,10 @@ def test_an_earlier_runs_bad_batch_stays(tmp_path):
         run([guard := NanGuardHandler(log_dir=tmp_path)], float("nan"), [batch])
     assert "nan_batch_1_2.pt" in guard.report
     assert [torch.load(tmp_path / name)["batch"] for name in ("nan_batch_1.pt", "nan_batch_1_2.pt")] == [1, 2]
+
+
+def test_a_later_test_adds_to_the_run_and_hides_nothing(tmp_path):
+    run([TensorBoardStatsHandler(log_dir=tmp_path)], metrics={"dice": 1.0}, epochs=2)
+    run([TensorBoardStatsHandler(log_dir=tmp_path)], metrics={"auc": 2.0, "dice": 3.0})
+    assert sorted(curves(tmp_path).values()) == [line(1, 1, 2), [(1, 2)], [(1, 3)]]
+    assert curves(tmp_path)["dice"] == line(1, 1, 2)

@@ -15,6 +15,7 @@ class Run:
         self.followers: set[object] = set()  # Its evaluators' boards, which must outlive an evaluator.
         self._folders = None if folder is None else RunFolders(folder)
         self._first, self.leader = first, leader
+        self._taken: set[str] = set()  # The tags of an earlier run that this one adds to.
         self._names: dict[tuple[Steps | None, str], str] = {}
         self._owners: dict[str, tuple[Steps | None, int]] = {}  # With the step of the last point.
 
@@ -31,9 +32,15 @@ class Run:
             self.number = beside if self.continues else folders.claim(beside)
         else:
             first = leader._first if leader else first
+            is_alone = first and first.stands_alone and not leader
             is_resumed = first.is_resumed if first else None
             self.continues = folders.goes_on(tag, step) if is_resumed is None else is_resumed
-            self.number = folders.resumed(tag, step) if self.continues else folders.claim()
+            if self.continues:
+                self.number = folders.resumed(tag, step)
+            elif is_alone and (taken := folders.steps(folders.last)) and tag not in taken:
+                self.number, self._taken = folders.last, set(taken)  # As a test after the training does.
+            else:
+                self.number = folders.claim()
         return folders.path(self.number)
 
     def name(self, writer: Steps | None, tag: str, step: int) -> str:
@@ -57,5 +64,5 @@ class Run:
         """An evaluator that is made anew for each validation carries on the curve of the one before."""
         owner, last = self._owners.get(name, (None, 0))
         if owner is None or writer is None:
-            return True
+            return name not in self._taken
         return writer.is_late and writer.is_evaluator == owner.is_evaluator and step > last

@@ -31,6 +31,11 @@ class Steps:
         engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
         engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it is not known to be a trainer, or to have one."""
+        return not (self.is_trainer or self._leader)
+
     def follow(self, trainer: "Steps") -> None:
         """Count an evaluator's runs in its trainer's epochs, wherever the two write."""
         self._leader, self._resumes, self._resumes_seen = trainer, trainer._resumes, trainer._resumes_seen
