@@ -81,7 +81,12 @@ CARRIED = {
     "reader": {"before": [*loading(reader={"_target_": "NibabelReader", "as_closest_canonical": True}), SPACING]},
     "dtype": {"before": [*loading(), step("EnsureTyped", dtype="$torch.int16"), SPACING]},
     "renamed": {
-        "before": [*loading("ct"), step("ShiftIntensityd", "ct", offset=1), step("ConcatItemsd", "ct", name="image")]
+        "before": [
+            *loading("ct"),
+            step("ShiftIntensityd", "ct", offset=1),
+            step("ConcatItemsd", "ct", name="image"),
+            SPACING,
+        ]
     },
     "copied": {
         "before": [*loading("ct"), step("ShiftIntensityd", "ct", offset=1), step("CopyItemsd", "ct", names="image")]

@@ -53,8 +53,8 @@ def claims_of(path: Path, kind: str | None, affine: np.ndarray) -> Claims:
         return _of_nrrd(find_payload(path, kind).fields)
     if kind == METAIMAGE:
         fields = find_payload(path, kind).fields
-        is_oriented = fields.keys() & {"transformmatrix", "orientation", "rotation"}
-        is_oriented = is_oriented or fields.get("anatomicalorientation") == "RAI"
+        has_matrix = not fields.keys().isdisjoint(("transformmatrix", "orientation", "rotation"))
+        is_oriented = has_matrix or fields.get("anatomicalorientation") == "RAI"
         unit = _one_unit([fields.get("distanceunits", "")])
         return Claims(unit, None if is_oriented else "the header has no TransformMatrix")
     if kind == MGH:
