@@ -22,6 +22,7 @@ from monai_ext.transforms.deferred.voxels import NUMPY_TYPES
 
 _LEAST_BYTES = 2**18
 _MOST_BLOCKS = 32
+_CONTAINERS = dict, list, tuple
 _SCALARS = {str, int, float, bool, type(None), np.ndarray}
 
 
@@ -89,15 +90,16 @@ def share(value: Any) -> None:
 
     Left to the worker's queue, it fails on a thread that only drops the batch, and the loader waits for ever.
     """
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, _CONTAINERS):
+        is_packed = type(value) is PackedMeta
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) not in _SCALARS and not (is_packed and _is_plain(item)):
+                share(_packed(item) if is_packed else item)
+    elif isinstance(value, torch.Tensor):
         plain = value.as_subclass(torch.Tensor)
         if plain.is_cpu and plain.layout is torch.strided and plain.numel():
             plain.untyped_storage().share_memory_()
         share(vars(value))
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            if type(item) not in _SCALARS:
-                share(_packed(item) if type(value) is PackedMeta else item)
 
 
 class PackedMeta(dict):
@@ -118,8 +120,11 @@ class _Inline:
 def _packed(value: Any) -> Any:
     if type(value) is list:
         return [_packed(item) for item in value]
-    is_plain = type(value) is torch.Tensor and value.is_cpu and value.dtype in NUMPY_TYPES and not value.requires_grad
-    return _Inline(value) if is_plain else value
+    return _Inline(value) if _is_plain(value) else value
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) is torch.Tensor and value.is_cpu and value.dtype in NUMPY_TYPES and not value.requires_grad
 
 
 def _tensor_of(content: bytes, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:

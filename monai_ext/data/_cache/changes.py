@@ -115,7 +115,9 @@ def _parts(found: Inspection) -> Iterator[_Part]:
         yield _Part(_Slots(space.get, list({name for owner, name in bindings if owner is space})))
     for value in sorted((value for value, _ in found.seen.values()), key=lambda item: not isinstance(item, Transform)):
         if isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
-            size = 0 if torch.nn.parameter.is_lazy(value) else math.prod(value.shape)
+            size = (
+                0 if isinstance(value, torch.Tensor) and torch.nn.parameter.is_lazy(value) else math.prod(value.shape)
+            )
             yield _Part(_Slots(functools.partial(_digest_of, value), [None]), cost=300 + size // 8)
         elif isinstance(value, list | set | dict):
             yield _Part(value)

@@ -57,7 +57,9 @@ def _places(package: str) -> list[Path]:
         spec = None
     if spec is None:
         return []
-    return [Path(place) for place in spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])]
+    return [
+        Path(place) for place in spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+    ]
 
 
 @functools.cache
