@@ -26,6 +26,11 @@ def set_loader(transform: Any, loader: Any) -> None:
     transform._loader = loader
 
 
+def split_steps(splitter: Any, shape: Any, size: Any) -> Any:
+    """How many voxels apart the patches of a ``GridSplit`` begin."""
+    return splitter._get_params(shape, size)[1]
+
+
 def keyed_slices(crop: Any, holding: Callable[[Any], Any]) -> Any:
     """The box of a ``SpatialCropd`` whose arguments may be keys. ``holding`` gives the sample to look each up in."""
     given = (crop._roi_center, crop._roi_size, crop._roi_start, crop._roi_end)

@@ -5,9 +5,10 @@ from monai_ext.data.collation import list_data_collate
 from monai_ext.data.in_memory import CacheDataset
 from monai_ext.data.loader import DataLoader, ThreadDataLoader
 from monai_ext.data.on_disk import PersistentDataset
-from monai_ext.data.uncached import Dataset, ImageDataset
+from monai_ext.data.uncached import ArrayDataset, Dataset, ImageDataset
 
 __all__ = [
+    "ArrayDataset",
     "CacheDataset",
     "DataLoader",
     "Dataset",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from monai.config import DtypeLike
 
 from monai_ext._monai.datasets import DatasetHooks
+from monai_ext.data.mask_transform import MaskTransform
 from monai_ext.transforms import Compose, LoadImage
-from monai_ext.transforms.deferred.deferring import deferred_call, defers, overrides, recast
+from monai_ext.transforms.deferred.deferring import deferred_call, defers, recast
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import finished
 
@@ -73,10 +75,47 @@ class ImageDataset(monai.data.ImageDataset, Drawing):
         self.loader: Any = LoadImage(reader, image_only, dtype, *args, **kwargs)
 
     def __getitem__(self, index: int) -> Any:
-        drawing(self)
-        takes_volumes = all(step is None or defers(step) for step in (self.transform, self.seg_transform, self.loader))
-        if not takes_volumes or overrides(self, "randomize"):
+        own = _after_draw(self)
+        if all(step is None or defers(step) for step in (self.transform, self.seg_transform, self.loader)):
+            own.loader = deferred_call(self.loader)
+        if self.seg_transform is not None:
+            own.seg_transform = MaskTransform(self.seg_transform, self.transform)
+        with _turn(self, own.seg_transform):
+            return finished(super(ImageDataset, own).__getitem__(index))
+
+
+class ArrayDataset(monai.data.ArrayDataset, Drawing):
+    """Run a chain of array transforms on each image, and another on its mask. Their random crops and motions agree.
+
+    >>> from monai_ext.transforms import Compose, RandGaussianNoise, RandSpatialCrop
+    >>> for_image = Compose([RandGaussianNoise(), RandSpatialCrop(16)])
+    >>> image, mask = ArrayDataset([sample["image"]], for_image, [sample["label"]], RandSpatialCrop(16))[0]
+    >>> image.affine.equal(mask.affine)
+    True
+    """
+
+    def __getitem__(self, index: int) -> Any:
+        if not isinstance(self.dataset, monai.data.ZipDataset):
+            drawing(self)
             return super().__getitem__(index)
-        own = recast(self)
-        own.loader = deferred_call(self.loader)
-        return finished(monai.data.ImageDataset.__getitem__(own, index))
+        own, (images, masks, *labels) = _after_draw(self), self.dataset.data
+        own.dataset, masks = recast(self.dataset), recast(masks)
+        own.dataset.data = [images, masks, *labels]
+        if masks.transform is not None:
+            masks.transform = MaskTransform(masks.transform, images.transform)
+        with _turn(self, masks.transform):
+            return super(ArrayDataset, own).__getitem__(index)
+
+
+def _after_draw(dataset: Any) -> Any:
+    """A copy for one read, whose seed has been drawn."""
+    with drawing(dataset):
+        dataset.randomize()
+        own = recast(dataset)
+    own.randomize = lambda: None
+    return own
+
+
+def _turn(dataset: Any, mask_transform: Any) -> Any:
+    """Threads take turns where they would otherwise seed each other's steps between an image and its mask."""
+    return drawing(dataset) if mask_transform is not None and mask_transform.pairs else contextlib.nullcontext()

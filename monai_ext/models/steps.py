@@ -6,9 +6,15 @@ from typing import Any
 
 from monai.transforms import (
     Compose,
+    GridPatch,
+    GridPatchd,
+    GridSplit,
+    GridSplitd,
     LoadImaged,
     OneOf,
     Orientationd,
+    RandGridPatch,
+    RandGridPatchd,
     RandomOrder,
     SomeOf,
     Spacingd,
@@ -20,7 +26,7 @@ from monai.transforms import (
 from monai_ext import registry
 from monai_ext._monai.transforms import failed_step
 from monai_ext.errors import InputError, one_line
-from monai_ext.transforms.deferred.deferring import keep_true_corners
+from monai_ext.transforms.deferred.deferring import keep_default_mode, keep_true_corners, recast
 
 
 def build_quietly(config: Any, *, trust: bool) -> Any:
@@ -60,9 +66,14 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
 
 
 def keep_trained_numbers(steps: Sequence[Any]) -> None:
-    """A network may have been trained under another MONAI, or behind its ``Transposed``, which moves no affine."""
+    """A network may have been trained under another MONAI, with its default modes and unmoved affines."""
     for number, step in enumerate(steps):
         keep_true_corners(step)
+        keep_default_mode(step)
+        if isinstance(step, GridSplitd):
+            step.splitter = recast(step.splitter, GridSplit)
+        if isinstance(step, GridPatchd | RandGridPatchd):
+            step.patcher = recast(step.patcher, GridPatch if isinstance(step, GridPatchd) else RandGridPatch)
         if isinstance(step, Transposed):
             step.transform = Transpose(step.transform.indices)
             if misled := next((s for s in steps[number:] if isinstance(s, Spacingd | Orientationd)), None):

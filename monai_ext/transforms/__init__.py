@@ -57,6 +57,14 @@ from monai_ext.transforms.flip import (
     Rotate90,
     Rotate90d,
 )
+from monai_ext.transforms.grid_patches import (
+    GridPatch,
+    GridPatchd,
+    GridSplit,
+    GridSplitd,
+    RandGridPatch,
+    RandGridPatchd,
+)
 from monai_ext.transforms.guarded import CLASSES as _GUARDED
 from monai_ext.transforms.intensity.blur import (
     GaussianSharpen,
@@ -157,6 +165,10 @@ __all__ = [
     "GaussianSmoothd",
     "GridDistortion",
     "GridDistortiond",
+    "GridPatch",
+    "GridPatchd",
+    "GridSplit",
+    "GridSplitd",
     "Invert",
     "Invertd",
     "KeepLargestConnectedComponent",
@@ -194,6 +206,8 @@ __all__ = [
     "RandGaussianSmoothd",
     "RandGridDistortion",
     "RandGridDistortiond",
+    "RandGridPatch",
+    "RandGridPatchd",
     "RandRotate",
     "RandRotate90",
     "RandRotate90d",

@@ -75,6 +75,9 @@ class SplitDim(monai.SplitDim):
                 part.affine = img.affine.clone()  # Before 1.6, MONAI loses the slice's place.
                 part.affine[:, -1] += index * img.affine[:, axis]
                 _reorder_affine(part, [*range(axis), *range(axis + 1, img.ndim - 1), axis])
+        elif isinstance(img, MetaTensor) and axis < 0 and img.affine.shape[:-2] == img.shape[:1]:  # From GridPatch.
+            for part, affine in zip(parts, img.affine, strict=True):
+                part.meta = part.meta | {"affine": affine[None] if self.keepdim else affine}
         return parts
 
 

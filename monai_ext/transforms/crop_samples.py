@@ -180,6 +180,10 @@ class RandCropByPosNegLabel(_ArrayPatches, monai.RandCropByPosNegLabel):
 
     _guides = ("label", "image")
 
+    def randomize(self, label: Any = None, fg_indices: Any = None, bg_indices: Any = None, image: Any = None) -> None:
+        """Draw the centres."""
+        super().randomize(centres.as_mask(label), fg_indices, bg_indices, image)
+
     def _draw(self, options: Options) -> None:
         names = ("label", "image", "fg_indices", "bg_indices")
         centres.draw_by_foreground(self, *(self._option(options, name) for name in names))
@@ -196,6 +200,10 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
     """
 
     _guides = ("label_key", "image_key")
+
+    def randomize(self, label: Any = None, fg_indices: Any = None, bg_indices: Any = None, image: Any = None) -> None:
+        """Draw the centres."""
+        super().randomize(centres.as_mask(label), fg_indices, bg_indices, image)
 
     def _survey(self, sample: Sample) -> None:
         centres.survey_foreground(self.cropper, sample[self.label_key], sample.get(self.image_key))

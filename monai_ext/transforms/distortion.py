@@ -114,7 +114,7 @@ class RandGridDistortion(PlannedArray, monai.InvertibleTransform, Drawing, monai
         if options.get("randomize", True):
             self.randomize(volume.shape)
         if not is_hit(self):
-            return skip(volume.shape)
+            return skip(volume.shape, to_float=True)
         return _distortions({KEY: volume}, self.num_cells, self.distort_steps, lambda _: self._settings(options))[KEY]
 
 
@@ -138,13 +138,14 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
         for key in self.key_iterator(sample):
             value = sample[key]
             is_plain = type(value) is MetaTensor and tracing and get_track_meta() and not value.pending_operations
-            if is_plain and len(shape := value.as_subclass(torch.Tensor).shape[1:]) in (2, 3):
-                history = [*value.applied_operations, self._record(skip(tuple(shape)), tracing)]
+            tensor = value.as_subclass(torch.Tensor) if is_plain else None
+            if tensor is not None and tensor.dtype == torch.float32 and tensor.ndim in (3, 4):
+                history = [*value.applied_operations, self._record(skip(tuple(tensor.shape[1:])), tracing)]
                 sample[key] = meta_tensor(value, vars(value), dict(value.meta), history, [])
             elif (volume := as_volume(value)) and volume.is_image:
-                self._carry_out(sample, {key: volume}, {key: skip(volume.shape)}, lazy)
+                self._carry_out(sample, {key: volume}, {key: skip(volume.shape, to_float=True)}, lazy)
             else:
-                sample[key] = convert_to_tensor(finished(value), track_meta=get_track_meta())
+                sample[key] = convert_to_tensor(finished(value), torch.float32, track_meta=get_track_meta())
         return sample
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
@@ -152,7 +153,7 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
         inner.randomize(next(iter(volumes.values())).shape)
         return _distortions(volumes, inner.num_cells, inner.distort_steps, self._settings)
 
-    def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
+    def _leave_to_monai(self, sample: Sample) -> Any:
         certain = recast(self)  # The coin has been tossed.
         make_certain(certain)
-        return monai.RandGridDistortiond.__call__(certain, *finished(args), **kwargs)
+        return super(RandGridDistortiond, certain)._leave_to_monai(sample)

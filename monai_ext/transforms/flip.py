@@ -11,6 +11,7 @@ from monai import transforms as monai
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_ext._monai.draws import drawn_axis, drawn_turns, is_hit
+from monai_ext.transforms._mixins.alignment import lend_geometry
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.step import Step, permutation, skip
@@ -237,4 +238,5 @@ class Orientationd(Planned, monai.Orientationd):
     _moves_keys = False
 
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+        lend_geometry(volumes)
         return {key: _orientation(key, volume, self.ornt_transform) for key, volume in volumes.items()}

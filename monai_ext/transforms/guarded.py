@@ -14,9 +14,11 @@ from monai import transforms as monai
 from monai.utils import convert_data_type
 
 from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
-from monai_ext.transforms._mixins.valued import is_whole
+from monai_ext.transforms._mixins.valued import as_torch_dtype, is_whole, skipped
+from monai_ext.transforms._patches.centres import as_mask
 from monai_ext.transforms.deferred.deferring import recast
-from monai_ext.transforms.deferred.volume import as_volume
+from monai_ext.transforms.deferred.volume import as_volume, finished
+from monai_ext.transforms.label_maps import check_float32_holds
 
 # They write into their input.
 _WRITING = ("FillHoles", "ProbNMS", "RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise")
@@ -27,6 +29,8 @@ _ROUNDING = (
     *("RandKSpaceSpikeNoise", "RandScaleIntensityFixedMean", "RandSmoothFieldAdjustContrast"),
     *("RandSmoothFieldAdjustIntensity", "SavitzkyGolaySmooth", "ScaleIntensityFixedMean", "SobelGradients"),
 )
+# They return floats, unless they skip the call.
+_RANDOM_FLOATS = {f"{name}d" for name in (*_ROUNDING, "RandRicianNoise") if name.startswith("Rand")}
 # They bring a threshold or a mask to the image's integer type first. Their result keeps that type where it fits.
 _SELECTING = ("MaskIntensity", "ThresholdIntensity")
 # They take equal indices for the same place: in all their keys, and in the key that this attribute names.
@@ -53,6 +57,10 @@ def _by_way_of_floats(call: Callable[[Any], Any], image: Any) -> Any:
         return result
     narrow = result.to(volume.voxels.dtype)
     return narrow if narrow.double().equal(result) else result.float()
+
+
+def _on_a_mask(call: Callable[[Any], Any], label: Any) -> Any:
+    return call(as_mask(label))
 
 
 def _subclass(base: type) -> Any:
@@ -85,15 +93,30 @@ def _dict_form(name: str) -> type:
 
     @functools.wraps(cls.__call__)
     def __call__(self: Any, data: Mapping[Hashable, Any]) -> Any:
-        if self.check_alignment and getattr(self, "dim", 0) == 0:
+        if name in _PAIRING and self.check_alignment and getattr(self, "dim", 0) == 0:
             _check_pairs(self, data, _PAIRING[name])
-        return super(cls, self).__call__(data)
+        for key in self.keys if name == "RandSmoothDeformd" else ():
+            if volume := as_volume(data.get(key)):
+                check_float32_holds(name, key, volume)
+        result = super(cls, self).__call__(data)
+        return _in_one_dtype(self, result) if name in _RANDOM_FLOATS else result
 
     cls.__init__ = __init__
-    if name in _PAIRING:
+    if name in _PAIRING or name in _RANDOM_FLOATS:
         cls.__call__ = __call__
+    if name in _PAIRING:
         with_alignment_switch(cls)
     return cls
+
+
+def _in_one_dtype(transform: Any, sample: dict) -> dict:
+    """Give a call that was skipped the dtype of one that was not."""
+    inner = next(value for value in vars(transform).values() if isinstance(value, monai.RandomizableTransform))
+
+    def result_dtype(dtype: torch.dtype) -> torch.dtype:
+        return as_torch_dtype(getattr(inner, "dtype", None)) or (torch.float32 if is_whole(dtype) else dtype)
+
+    return finished(sample | {key: skipped(sample[key], result_dtype) for key in transform.key_iterator(sample)})
 
 
 def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str) -> None:
@@ -109,5 +132,6 @@ def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str)
 CLASSES = {name: _array_form(name, _on_a_copy) for name in _WRITING}
 CLASSES |= {name: _array_form(name, _in_floats) for name in _ROUNDING}
 CLASSES |= {name: _array_form(name, _by_way_of_floats) for name in _SELECTING}
+CLASSES["FgBgToIndices"] = _array_form("FgBgToIndices", _on_a_mask)
 CLASSES |= {name: _dict_form(name) for name in [*(f"{name}d" for name in CLASSES), *_PAIRING] if hasattr(monai, name)}
 globals().update(CLASSES)  # A pickle looks for them here.

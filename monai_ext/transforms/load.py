@@ -22,6 +22,7 @@ from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.ensure import EnsureChannelFirst
+from monai_ext.transforms.label_maps import FLOAT32_EXACT, check_float32_holds, named_as_label
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
 _VOLUME_OPTIONS = {"series_name"}
@@ -167,7 +168,27 @@ class LoadImaged(Deferring, monai.LoadImaged):
 
     def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
         loader = loader_of(self)
-        if not (defers(loader) and loader.image_only):
-            return self._by_monai(data, reader)
-        sample = dict(data)
-        return sample | {key: loader._defer(sample[key], reader) for key in self.key_iterator(sample)}
+        if defers(loader) and loader.image_only:
+            sample = dict(data)
+            sample |= {key: loader._defer(sample[key], reader) for key in self.key_iterator(sample)}
+        else:
+            sample = self._by_monai(data, reader)
+        for key in self.key_iterator(data):
+            if named_as_label(key) and loader.dtype is np.float32 and _may_be_rounded(sample[key]):
+                stored = Volume(_as_in_file(loader, data[key], reader))
+                check_float32_holds("LoadImaged", key, stored, "pass dtype=None for this key")
+        return sample
+
+
+def _may_be_rounded(loaded: Any) -> bool:
+    source = (loaded if isinstance(loaded, Volume) else Volume(loaded)).voxels.source
+    return source.dtype == np.float32 and source.size > 0 and source.max() >= FLOAT32_EXACT
+
+
+def _as_in_file(loader: Any, path: Any, reader: ImageReader | None) -> Any:
+    exact = recast(loader)
+    exact.dtype, exact.image_only = None, True
+    exact.readers = [
+        CheckedNiftiReader(as_float32=False) if isinstance(r, CheckedNiftiReader) else r for r in loader.readers
+    ]
+    return exact(path, reader)

@@ -13,6 +13,7 @@ from monai.data.utils import AFFINE_TOL, compute_shape_offset, is_supported_form
 from monai.utils import ImageMetaKey, MetaKeys
 
 from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, SPACING_UPDATES_META_DICTS
+from monai_ext.transforms._mixins.alignment import lend_geometry
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
 from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
@@ -166,6 +167,7 @@ class Spacingd(_Resampling, monai.Spacingd):
     def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
         steps: Steps = {}
         grids: dict[tuple, tuple[np.ndarray, Shape]] = {}
+        lend_geometry(volumes)
         first_key, first = next(iter(volumes.items()))
         for key, volume in volumes.items():
             settings, scale_extent = self._settings(key), bool(self.scale_extent[self.keys.index(key)])

@@ -24,12 +24,20 @@ from monai_ext.transforms.deferred.deferring import in_full_precision
 from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
+from monai_ext.transforms.label_maps import is_label_map
 from monai_ext.transforms.pending import resolve_sample
 
 Numbers = Sequence[float] | float
 
 # A history holds MONAI's names, which are those that ``Invertd(nearest_interp=True)`` knows to replace.
 _MODES = {"linear": "bilinear", "bilinear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
+
+
+class _Default(str):
+    """Tells a default from the same word when a caller gives it."""
+
+
+_LINEAR = _Default("linear")
 
 
 @register
@@ -51,7 +59,8 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         spatial_size: the patch in voxels. None, or -1 for one axis, covers the first key's whole extent.
         pixdim: the patch's voxel size. None keeps the first key's.
         label_keys: those of ``keys`` that keep their dtype and exact values.
-        mode: "linear", "cubic" or "nearest", for all other keys; or one for each key.
+        mode: "linear", "cubic" or "nearest", for all other keys; or one for each key. If you give none, a label map
+            among them is treated as one of ``label_keys``.
         label_mode: "nearest", or "vote" for the class with most linear weight, which gives smoother outlines.
         anti_aliasing: blur images along the axes that shrink.
         padding_mode: "zeros" for the constant ``fill``, "border" or "reflection"; or one for each key.
@@ -80,7 +89,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         *,
         pixdim: Numbers | None = None,
         label_keys: KeysCollection = (),
-        mode: Sequence[str] | str = "linear",
+        mode: Sequence[str] | str = _LINEAR,
         label_mode: str = "nearest",
         anti_aliasing: bool = False,
         padding_mode: Sequence[str] | str = "zeros",
@@ -118,16 +127,21 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         if foreground_prob > 0 and self.foreground_key is None:
             raise ValueError("foreground_prob needs label_keys or a foreground_key")
 
+        self._default_mode = mode if mode is _LINEAR else None
         self._key_settings: dict[Hashable, dict[str, Any]] = {}
+        self._label_settings: dict[Hashable, dict[str, Any]] = {}
         per_key = (ensure_tuple_rep(value, len(self.keys)) for value in (mode, padding_mode, fill))
         for key, key_mode, padding, key_fill in zip(self.keys, *per_key, strict=True):
-            is_label = key in self.label_keys
-            image_mode = _MODES[one_of("mode", plain(key_mode), tuple(_MODES))]
             self._key_settings[key] = {
-                "mode": one_of("label_mode", plain(label_mode), ("nearest", "vote")) if is_label else image_mode,
+                "mode": _MODES[one_of("mode", plain(key_mode), tuple(_MODES))],
                 "padding_mode": one_of("padding_mode", plain(padding), ("zeros", "border", "reflection")),
-                "fill": 0.0 if is_label and np.ndim(fill) == 0 else float(key_fill),
-                "keeps_dtype": is_label,
+                "fill": float(key_fill),
+                "keeps_dtype": False,
+            }
+            self._label_settings[key] = self._key_settings[key] | {
+                "mode": one_of("label_mode", plain(label_mode), ("nearest", "vote")),
+                "fill": 0.0 if np.ndim(fill) == 0 else float(key_fill),
+                "keeps_dtype": True,
             }
         self._motions = Motions(
             *(flip_prob, rotate_range, rotate_prob, in_plane, scale_range, scale_prob, shear_range, shear_prob),
@@ -217,7 +231,8 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         for key, volume in volumes.items():
             if volume.rank != rank:
                 raise ValueError(f"RandWarpd cannot warp the {volume.rank}D {key!r} together with a {rank}D image")
-            settings = self._key_settings[key]
+            is_label = key in self.label_keys or (self._default_mode is not None and is_label_map(key, volume.voxels))
+            settings = (self._label_settings if is_label else self._key_settings)[key]
             kind = AntiAliasedStep if self.anti_aliasing and settings["mode"] not in ("nearest", "vote") else SplineStep
             matrix = np.linalg.solve(_affine(volume, first), to_world)
             # Rounding dust would otherwise turn a plain crop or flip into an interpolation.

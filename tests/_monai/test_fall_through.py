@@ -117,7 +117,7 @@ def test_each_form_of_import_in_a_new_process():
         values += [ROCAUCMetric, Compose, Randomizable, RandAffineD, GridPatchd]
         print(*(value.__name__ for value in values if value.__module__.startswith("monai_ext.")))
     """
-    assert python("-c", program).split() == ["Spacingd", "StatsHandler", "Compose", "RandAffined"]
+    assert python("-c", program).split() == ["Spacingd", "StatsHandler", "Compose", "RandAffined", "GridPatchd"]
 
 
 def test_a_replacement_is_found_before_its_package_is_imported():

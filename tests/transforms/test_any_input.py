@@ -69,11 +69,6 @@ def test_a_threshold_or_mask_is_not_brought_to_the_images_type(dtype):
     assert ours.ThresholdIntensity(9, cval=-1)(sample["image"]).tolist() == [[-1, 250]]
 
 
-def test_a_uint8_label_keeps_monais_background_with_a_warning():
-    with pytest.warns(UserWarning, match="uint8 label as background too; pass image_key"):
-        ours.RandCropByPosNegLabeld("label", "label", 4)(cases.noisy_sample(3))
-
-
 def test_suppressing_peaks_leaves_the_map_alone():
     chances = np.eye(4)
     assert ours.ProbNMS(box_size=2)(chances) == mt.ProbNMS(box_size=2)(np.eye(4))

@@ -39,7 +39,9 @@ def first(result):
 
 @every_call
 def test_same_seed_same_result(rank, name, arguments):
-    (mine, given), (reference, _) = (built(x, name, arguments, full_sample(rank)) for x in (t, monai.transforms))
+    sample = full_sample(rank)
+    sample["label"] = sample["label"].float()  # MONAI finds no true background in uint8.
+    (mine, given), (reference, _) = (built(x, name, arguments, sample) for x in (t, monai.transforms))
     mine = pickle.loads(pickle.dumps(mine))
     for _ in range(4 if name.startswith("Rand") else 1):
         results, expected = (first(step(full_sample(rank)["image"], **given)) for step in (mine, reference))

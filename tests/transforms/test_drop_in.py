@@ -48,7 +48,7 @@ def test_same_seed_same_result(rank, name, arguments):
             assert list(result) == list(wanted)
             for key in KEYS:
                 assert isinstance(result[key], MetaTensor)
-                assert result[key].dtype == wanted[key].dtype
+                assert result[key].dtype == (torch.float32 if "Distortion" in name else wanted[key].dtype)
                 assert result[key].meta.keys() == wanted[key].meta.keys()
                 assert len(result[key].applied_operations) == 1
                 if not records_a_false_affine(name, arguments):
@@ -185,6 +185,7 @@ def test_other_ranks_are_left_to_monai(name, arguments, shape):
 def test_the_calls_cover_every_drop_in():
     composing = {"Compose", "OneOf", "SomeOf", "RandomOrder", "Invertd", "LoadImaged", "LoadImage"}
     composing |= {"SaveImage", "SaveImaged", "SplitDim", "SplitDimd", "Transpose", "Transposed"}  # In test_keys.py.
+    composing |= {name + form for name in ("GridPatch", "GridSplit", "RandGridPatch") for form in ("", "d")}
     later = ("Activations", "AsDiscrete", "Invert", "KeepLargestConnectedComponent")  # In test_postprocessing.py.
     composing |= {name + form for name in later for form in ("", "d")}
     covered = {name for rank in (2, 3) for name, _ in calls(rank) + value_calls(rank)}

@@ -141,7 +141,7 @@ def test_keys_on_different_grids_may_move_together():
 @pytest.mark.parametrize("wrap", [np.asarray, MetaTensor])
 def test_a_label_with_no_affine_lies_on_its_images_grid(wrap):
     image = ramp((9, 9, 9))
-    result = t.Rotated(KEYS, 0.4)({"image": image, "label": wrap(image.numpy())})
+    result = t.Rotated(KEYS, 0.4, mode="bilinear")({"image": image, "label": wrap(image.numpy())})
     assert torch.equal(result["image"], result["label"])
 
 

@@ -73,7 +73,7 @@ def test_threading_gives_distinct_repeatable_draws():
     ],
 )
 def test_one_transform_shared_by_threads_keeps_keys_together(transform):
-    sample = dict.fromkeys(KEYS, ramp((12, 12, 12)))
+    sample = dict.fromkeys(KEYS, ramp((12, 12, 12)) + 0.5)  # No label map, so both keys get one mode.
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(transform, [sample] * 100))
     assert all(torch.equal(result["image"], result["label"]) for result in results)
@@ -215,9 +215,7 @@ def test_a_skip_does_not_resample_and_gives_monais_type(transform):
     result = transform({"image": image})["image"]
     assert isinstance(result, MetaTensor)
     assert result.data_ptr() == image.data_ptr()
-    assert transform({"image": np.ones((1, 6, 6, 6), np.int16)})["image"].dtype == (
-        torch.int16 if isinstance(transform, t.RandGridDistortiond) else torch.float32
-    )
+    assert transform({"image": np.ones((1, 6, 6, 6), np.int16)})["image"].dtype == torch.float32
 
 
 CUBIC = scan(torch.randint(0, 3, (1, 8, 8, 8)), np.eye(4))
@@ -226,12 +224,12 @@ CUBIC = scan(torch.randint(0, 3, (1, 8, 8, 8)), np.eye(4))
 @pytest.mark.parametrize(
     ("transform", "value", "message"),
     [
-        (t.Rotated("label", 0.3), CUBIC.float(), "blends the classes of 'label'.*mode='nearest'"),
-        (t.Spacingd("y", 0.7), CUBIC, "blends the classes of 'y'"),
+        (t.Rotated("label", 0.3, mode="bilinear"), CUBIC.float(), "blends the classes of 'label'.*mode='nearest'"),
+        (t.Spacingd("y", 0.7, mode="bilinear"), CUBIC, "blends the classes of 'y'"),
+        (t.Spacingd("label", 0.7), CUBIC, None),
         (t.Resized("seg", (5, 5, 5), mode="nearest"), CUBIC, "shifts 'seg'.*'nearest-exact'"),
         (t.Zoomd("mask", 1.3, mode="nearest"), CUBIC, "shifts 'mask'"),
         (t.Rotated("image", 0.3), scan(CUBIC.as_tensor(), np.diag([1, 1, 3, 1])), "rotates in voxels.*RandWarpd"),
-        (t.Rotated("label", 0.3, mode="nearest"), CUBIC + 2**24, r"above 2\*\*24.*RandWarpd"),
         (t.Rotated("image", (0, 0, 0.3)), scan(CUBIC.as_tensor(), np.diag([1, 1, 3, 1])), None),
         (t.Rotated("ct", 0.3), torch.randint(-1000, 1000, (1, 8, 8, 8)), None),
     ],

@@ -29,8 +29,11 @@ def draw(seed):
 
 
 def assert_same_patches(name, sample, **arguments):
+    is_uint8 = sample["label"].dtype == torch.uint8  # MONAI finds no true background in that.
+    for_monai = sample | {"label": sample["label"].float()} if is_uint8 else sample
     found, expected = (
-        getattr(library, name)("image", **arguments).set_random_state(0)(sample) for library in (t, monai.transforms)
+        getattr(library, name)("image", **arguments).set_random_state(0)(given)
+        for library, given in [(t, sample), (monai.transforms, for_monai)]
     )
     for mine, theirs in zip(found, expected, strict=True):
         assert list(mine["image"].meta["crop_center"]) == list(theirs["image"].meta["crop_center"])

@@ -58,6 +58,14 @@ def results(mine, given, reference, same):
         with pytest.raises(RuntimeError, match=re.escape(str(error)[:20])):
             mine(given)
         return None, None
+    if type(mine).__name__.startswith("Rand"):  # Our skips have the dtype of a hit.
+        inner = getattr(reference, "rand_gaussian_noise", reference)
+        dtype = torch.float64 if getattr(inner, "dtype", None) is np.float64 else torch.float32
+
+        def cast(value):
+            return value.to(dtype) if isinstance(value, torch.Tensor) else value
+
+        expected = {key: cast(value) for key, value in expected.items()} if isinstance(same, dict) else cast(expected)
     return mine(given), expected
 
 

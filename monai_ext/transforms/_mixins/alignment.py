@@ -86,6 +86,18 @@ def lacks_geometry(volume: Volume, reference: Volume) -> bool:
     return volume.shape == reference.shape or np.array_equal(volume.stored_affine, reference.stored_affine)
 
 
+def lend_geometry(volumes: dict[Hashable, Volume]) -> None:
+    """Put each volume that was never given an affine on the grid of the first that was, if it has that one's shape."""
+    lender = next(filter(has_geometry, volumes.values()), None) if len(volumes) > 1 else None
+    for key, volume in volumes.items():
+        if lender and volume is not lender and volume.shape == lender.shape and not has_geometry(volume):
+            if volume.is_placed and key == next(iter(volumes)):  # The first key's identity is taken at its word.
+                continue
+            pending = np.linalg.solve(volume.stored_affine, volume.affine)
+            affine = lender.affine @ np.linalg.inv(with_rank(pending, len(lender.affine) - 1))
+            volumes[key] = volume.tracked(track=True).but(stored_affine=affine, has_moved=True)
+
+
 def _has_default_affine(volume: Volume) -> bool:
     affine = volume.stored_affine
     return MetaKeys.ORIGINAL_AFFINE not in volume.meta and np.array_equal(affine, np.eye(len(affine)))

@@ -1,6 +1,6 @@
 """The mixin that makes one of MONAI's spatial array transforms ours. It shares its planning with the dict form."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from monai.transforms import LazyTrait
@@ -13,6 +13,7 @@ from monai_ext.transforms.deferred.deferring import call_arguments, in_full_prec
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished, rewrapped
+from monai_ext.transforms.label_maps import array_is_mask, is_label_map
 from monai_ext.transforms.pending import resolve_sample
 
 KEY = "img"  # What messages call the array.
@@ -32,10 +33,11 @@ class PlannedArray(Stepping):
     def _can_plan(self, volume: Volume, options: Options) -> bool:
         return True
 
-    @property
-    def _defaults(self) -> Any:
-        """The object whose attributes stand in for the options that a call does not give."""
-        return self
+    def _label_key(self, key: Hashable) -> Hashable:
+        return "mask" if array_is_mask.get() else key
+
+    def _chooses_mode(self, options: Options) -> bool:
+        return array_is_mask.get() and self._has_default_mode and options.get("mode") is None
 
     def _option(self, options: Options, name: str) -> Any:
         return options.get(name, getattr(self._defaults, name, None))
@@ -63,6 +65,8 @@ class PlannedArray(Stepping):
                     return self._transform(volume, options)
                 check_output(KEY, volume, self._largest_shape(volume, options))
             eager = options | ({"lazy": False} if isinstance(self, LazyTrait) else {})
+            if volume and self._chooses_mode(options) and is_label_map("mask", volume.voxels):
+                eager["mode"] = self._nearest
             with drawing(self):
                 return self._by_monai(rewrapped(resolve_sample(image, None)), **eager)
         except Exception as error:
@@ -75,6 +79,8 @@ class PlannedArray(Stepping):
         return self._take(volume, step, options)
 
     def _take(self, volume: Volume, step: Step, options: Options) -> Volume:
+        if self._chooses_mode(options):
+            self._choose_mode("mask", volume, step)
         return self._carry_out({}, {KEY: volume}, {KEY: step}, options.get("lazy"))[KEY]
 
     def inverse(self, data: Any) -> Any:

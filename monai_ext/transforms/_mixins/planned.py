@@ -1,24 +1,25 @@
 """The mixins that make a MONAI spatial transform ours: it draws as MONAI's does, and plans a `Step` for each key."""
 
+import contextlib
 import contextvars
 import functools
 import inspect
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from monai.data import MetaTensor, get_track_meta
 from monai.transforms import LazyTrait
 from monai.transforms.utils import allow_missing_keys_mode
-from monai.utils import TraceKeys
+from monai.utils import LazyAttr, TraceKeys
 
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.advice import advise
 from monai_ext.transforms._mixins.alignment import check_alignment, check_guides, with_alignment_switch
 from monai_ext.transforms._resampling.unsampled import Unsampled
-from monai_ext.transforms._steps.modes import SETTINGS, plain
+from monai_ext.transforms._steps.modes import DEFAULT_MODE, SETTINGS, plain
 from monai_ext.transforms._steps.step import Step, is_ours, recorded_step
 from monai_ext.transforms.deferred.bad_input import (
     check_output,
@@ -32,6 +33,7 @@ from monai_ext.transforms.deferred.deferring import Deferring, in_full_precision
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import drawing
 from monai_ext.transforms.deferred.volume import FROM_PLAIN_ARRAY, Record, Volume, as_volume, finished, rewrapped
+from monai_ext.transforms.label_maps import check_float32_holds, is_label_map
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
 
 Sample = dict[Hashable, Any]
@@ -50,12 +52,42 @@ class Stepping(Deferring):
     _moves_keys: ClassVar[bool] = False
     _rotates: ClassVar[bool] = False
     _resizes: ClassVar[bool] = False
+    _interpolates = False
     _examined: frozenset[Hashable] = frozenset()
     _per_axis: Mapping[str, Any] = {}
     _growing: Mapping[str, Any] = {}
     _guides: ClassVar[tuple[str, ...]] = ()  # The arguments that name or hold what places the step, such as a mask.
     _may_pad: ClassVar[bool] = False
     _stretches = False  # Whether the installed MONAI's class has the fault that `_keeps_the_stretch` names.
+    _default_mode: Any = None  # The very object that the constructor made of MONAI's default, if it was given no mode.
+
+    @property
+    def _defaults(self) -> Any:
+        """The object whose attributes stand in for the options that a call does not give."""
+        return self
+
+    @property
+    def _has_default_mode(self) -> bool:
+        return self._default_mode is not None and self._defaults.mode is self._default_mode
+
+    @property
+    def _nearest(self) -> str:
+        """The mode that goes by voxel centres."""
+        return "nearest-exact" if self._resizes else "nearest"
+
+    def _label_key(self, key: Hashable) -> Hashable:
+        """The name that says whether this is a label map."""
+        return key
+
+    def _choose_mode(self, key: Hashable, volume: Volume, step: Any) -> None:
+        """For a step that was given no mode: sample a label map by nearest."""
+        if step.mode is None:
+            return
+        step.notes = step.notes | {DEFAULT_MODE: step.mode}
+        if is_label_map(key, volume.voxels):
+            step.mode = self._nearest
+            if self._resizes:
+                step.sigmas = None
 
     def _keeps_the_stretch(self, aligns_corners: Any) -> bool:
         """Networks have been trained on these numbers, and MONAI's own code gives them."""
@@ -82,6 +114,8 @@ class Stepping(Deferring):
                 if not math.isfinite(step.matrix.sum()):
                     raise ValueError(f"its matrix is not finite: {step.matrix.tolist()}")
                 self._advise(key, volume, step)
+            if step.gives_float32 and not _will_be_resampled(volume):
+                check_float32_holds(name, self._label_key(key), volume)
             record = self._record(step, tracing)
             if not volume.has_meta:
                 record[FROM_PLAIN_ARRAY] = True
@@ -125,12 +159,22 @@ class Stepping(Deferring):
     def _undo(self, key: Hashable, value: MetaTensor | Volume, index: int) -> Volume:
         volume = value if isinstance(value, Volume) else Volume(value)
         applied = list(volume.applied)
+        step = recorded_step(record := applied.pop(index))
+        if DEFAULT_MODE in (details := record[TraceKeys.EXTRA_INFO]):
+            if details["align_corners"] == TraceKeys.NONE:  # Invertd has asked for nearest.
+                step.mode = self._nearest
+            elif step.mode == self._nearest and not is_label_map("label", volume.voxels):
+                step.mode = details[DEFAULT_MODE]  # Scores, by a label's history.
         try:
-            steps = recorded_step(applied.pop(index)).inverse(volume.voxels.shape[1:], volume.affine)
+            steps = step.inverse(volume.voxels.shape[1:], volume.affine)
         except ValueError as error:
             raise ValueError(f"{type(self).__name__} cannot invert {key!r}: {error}") from error
         affine = volume.moved_affine([step.matrix for step in steps])
         return volume.replaced(Unsampled(volume.voxels, steps), affine, applied)
+
+
+def _will_be_resampled(volume: Volume) -> bool:
+    return bool(volume.pending) and volume.pending[-1].get(LazyAttr.INTERP_MODE) is not None
 
 
 class Planned(Stepping):
@@ -182,6 +226,8 @@ class Planned(Stepping):
     def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
         with drawing(self):
             steps = self._plan(volumes, sample)
+            for key in steps if self._has_default_mode else ():
+                self._choose_mode(key, volumes[key], steps[key])
         return self._carry_out(sample, volumes, steps, lazy)
 
     def inverse(self, data: Mapping[Hashable, Any]) -> Any:
@@ -208,6 +254,27 @@ class Planned(Stepping):
         with drawing(self):
             return self._by_monai(sample, **{"lazy": False} if isinstance(self, LazyTrait) else {})
 
+    def _by_monai(self, data: Any, *args: Any, **kwargs: Any) -> Any:
+        with drawing(self), self._modes_for(data):
+            return super()._by_monai(data, *args, **kwargs)
+
+    @contextlib.contextmanager
+    def _modes_for(self, sample: Sample) -> Iterator[None]:
+        """Have MONAI's own code sample label maps by nearest. A copy would not match the id in its history."""
+        volumes = {key: v for key in self.keys if self._interpolates and (v := as_volume(sample.get(key)))}
+        for key, volume in volumes.items():
+            check_float32_holds(type(self).__name__, key, volume)
+        if not self._has_default_mode:
+            yield
+            return
+        labels = [key for key, volume in volumes.items() if is_label_map(key, volume.voxels)]
+        modes = zip(self.keys, self._default_mode, strict=True)
+        self.mode = tuple(self._nearest if key in labels else mode for key, mode in modes)
+        try:
+            yield
+        finally:
+            self.mode = self._default_mode
+
     def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
         """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
         with drawing(self), allow_missing_keys_mode(self):
@@ -227,8 +294,11 @@ def drop_in(cls: Class) -> Class:
         construct(self, *args, **kwargs)
         given = dict(zip(names, (self, *args), strict=False)) | kwargs
         self._per_axis, self._growing = per_axis_arguments(given), growing_arguments(given)
+        if cls._interpolates and given.get("mode") is None:
+            self._default_mode = self._defaults.mode
 
     cls.__init__ = __init__  # type: ignore[assignment]
+    cls._interpolates = "mode" in names and plain(names["mode"].default) in ("bilinear", "area")
     if cls._moves_keys:
         with_alignment_switch(cls)
     return register(cls)

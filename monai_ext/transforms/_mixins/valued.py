@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import torch
 from monai.data import MetaTensor, get_track_meta
-from monai.utils import convert_to_tensor
+from monai.utils import convert_to_tensor, get_equivalent_dtype
 
 from monai_ext._monai.draws import is_hit
 from monai_ext.registry import register
@@ -95,13 +95,16 @@ class RandomValued(Valued, Drawing):
     def _change(self, volume: Volume, options: Options) -> Volume | None:
         if is_hit(self):
             return super()._change(volume, options)
-        return self._skipped(volume)
+        return volume.tracked(volume.voxels.cast(self._result_dtype(volume.voxels.dtype)))
+
+    def _result_dtype(self, dtype: torch.dtype) -> torch.dtype:
+        """That of a hit, which a skip must have too."""
+        if hasattr(self, "dtype"):
+            return as_torch_dtype(self.dtype) or dtype
+        return torch.float32 if self._converts or is_whole(dtype) else dtype
 
     def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
         return is_hit(self)
-
-    def _skipped(self, volume: Volume) -> Volume | None:
-        return volume.tracked()
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         image, options = call_arguments(self, args, kwargs)
@@ -141,7 +144,7 @@ class RandomPerKey(PerKey, Drawing):
         with drawing(self):
             self.randomize(None)
             if not (is_hit(self) and keys):
-                return sample | {key: skipped(sample[key]) for key in keys}
+                return sample | {key: skipped(sample[key], inner._result_dtype) for key in keys}
             check_loaded(type(self).__name__, {keys[0]: sample[keys[0]]})
             inner._draw(sample[keys[0]], {})
             drawn = recast(inner)
@@ -186,10 +189,19 @@ def _is_float32(dtype: Any) -> bool:
     return dtype == np.float32 if isinstance(dtype, np.dtype) else dtype in _FLOAT32
 
 
-def skipped(value: Any, dtype: torch.dtype | None = None) -> Any:
-    """What MONAI's dict transforms make of a value on a call that they skip."""
-    if type(value) is MetaTensor and get_track_meta() and (dtype is None or value.dtype == dtype):
+@functools.cache
+def as_torch_dtype(dtype: Any) -> Any:
+    return (
+        dtype
+        if dtype is None or isinstance(dtype, torch.dtype)
+        else get_equivalent_dtype(np.dtype(dtype), torch.Tensor)
+    )
+
+
+def skipped(value: Any, result_dtype: Callable[[torch.dtype], torch.dtype]) -> Any:
+    """What a dict transform makes of a value on a call that it skips."""
+    if type(value) is MetaTensor and get_track_meta() and (dtype := value.dtype) == result_dtype(dtype):
         return value
     if volume := as_volume(value):
-        return volume.tracked(None if dtype is None else volume.voxels.cast(dtype))
-    return convert_to_tensor(value, dtype, track_meta=get_track_meta())
+        return volume.tracked(volume.voxels.cast(result_dtype(volume.voxels.dtype)))
+    return convert_to_tensor(value, track_meta=get_track_meta())

@@ -1,9 +1,7 @@
 """Leave patch centres in one of MONAI's array samplers, as its ``randomize`` does, but from counts, not lists."""
 
-import warnings
 from typing import Any
 
-import numpy as np
 import torch
 from monai.utils import fall_back_tuple
 
@@ -21,16 +19,12 @@ def patch_size(cropper: Any, shape: Shape) -> Shape:
 
 def survey_foreground(cropper: Any, label: Any, image: Any) -> tuple[voxel_sets.VoxelSet, ...]:
     voxels, mask = _label_and_image(label, image)
-    foreground, background = voxel_sets.foreground_and_background(voxels, mask, cropper.image_threshold)
-    if mask is None and voxels.dtype == torch.uint8 and not isinstance(label, np.ndarray):
-        if cropper.pos_ratio < 1:  # MONAI negates the bits of such a label, and gets no zeros.
-            warnings.warn(
-                "RandCropByPosNegLabel, as in MONAI, counts the foreground of a uint8 label as background too; "
-                "pass image_key, or give the label another dtype",
-                stacklevel=1,
-            )
-        return foreground, voxel_sets.everywhere(voxels)
-    return foreground, background
+    return voxel_sets.foreground_and_background(voxels, mask, cropper.image_threshold)
+
+
+def as_mask(label: Any) -> Any:
+    """For MONAI's own code, which negates the bits of a uint8 label and so finds background everywhere."""
+    return label.bool() if isinstance(label, torch.Tensor) and label.dtype == torch.uint8 else label
 
 
 def draw_by_foreground(cropper: Any, label: Any, image: Any, foreground: Any, background: Any) -> None:

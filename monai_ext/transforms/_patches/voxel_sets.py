@@ -73,13 +73,6 @@ def foreground_and_background(label: Voxels, image: Voxels | None, threshold: fl
     return VoxelSet(counts[:, 0], foreground, slabs.size, None), VoxelSet(counts[:, 1], background, slabs.size, None)
 
 
-def everywhere(label: Voxels) -> VoxelSet:
-    slabs = Slabs(values_of(label))
-    return VoxelSet(
-        np.array([slab[0].size for slab in slabs]), lambda n: np.ones(slabs[n][0].size, bool), slabs.size, None
-    )
-
-
 def classes(
     label: Voxels, count: int | None, image: Voxels | None, threshold: float, most: int | None
 ) -> list[VoxelSet]:

@@ -9,6 +9,7 @@ from monai.transforms.utils import resolves_modes
 Mode = str | int
 
 SETTINGS = ("mode", "padding_mode", "align_corners")
+DEFAULT_MODE = "default_mode"  # Among the notes of a step that was given no mode: the one that images get.
 
 _KERNEL_MODES = {"bilinear": "linear", "nearest": "nearest", "nearest-exact": "nearest", "bicubic": "bicubic"}
 

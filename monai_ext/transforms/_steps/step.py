@@ -47,6 +47,10 @@ class Step:
         return sampling("nearest" if self.mode is None else self.mode, self.padding_mode, self.align_corners)
 
     @property
+    def gives_float32(self) -> bool:
+        return self.to_float or (self.mode is not None and not getattr(self, "keeps_dtype", False))
+
+    @property
     def pads(self) -> bool:
         """Whether the centre of some output voxel lies outside the source."""
         low, high = reach(self.matrix, self.shape)

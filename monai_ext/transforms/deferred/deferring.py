@@ -103,6 +103,12 @@ def keep_true_corners(transform: Any) -> None:
         transform._stretches = False
 
 
+def keep_default_mode(transform: Any) -> None:
+    """Have one of ours that was given no mode use MONAI's default for label maps too."""
+    if getattr(transform, "_default_mode", None) is not None:
+        transform._default_mode = None
+
+
 def recast(instance: Any, kind: type | None = None) -> Any:
     """A shallow copy. As our ``kind``, it takes the place of an object that a constructor of MONAI's has made."""
     copy: Any = object.__new__(kind or type(instance))

@@ -1,5 +1,7 @@
 """Make a scan look as if it had been taken on a coarser grid."""
 
+import functools
+import inspect
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -17,10 +19,33 @@ from monai_ext.transforms._resampling.sampling import sample_taps
 from monai_ext.transforms._steps.resizing import resize_taps
 from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.randomness import drawing
+from monai_ext.transforms.deferred.volume import as_volume
 from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.label_maps import array_is_mask, check_float32_holds, is_label_map
 
 _SMOOTH_MODES = {2: ("bilinear", "bicubic"), 3: ("trilinear",)}
 _PLAIN_MODES = ("nearest", "nearest-exact", "area")
+
+
+def _noting_default_modes(base: Any) -> Any:
+    """A constructor that leaves in ``_default_mode`` the names of the modes that it was not given."""
+
+    @functools.wraps(base.__init__)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        base.__init__(self, *args, **kwargs)
+        given = inspect.signature(base.__init__).bind(self, *args, **kwargs).arguments
+        self._default_mode = [name for name in ("downsample_mode", "upsample_mode") if name not in given]
+
+    return __init__
+
+
+def _choose_modes(drawn: Any, name: str, key: Hashable, image: Any, default_modes: list[str] | None) -> None:
+    """Have this copy of the transform sample a label map by nearest, as far as it was given no modes."""
+    if volume := as_volume(image):
+        check_float32_holds(name, key, volume)
+        if default_modes and is_label_map(key, volume.voxels):
+            vars(drawn).update(dict.fromkeys(default_modes, "nearest-exact"))
+            drawn.align_corners = None if "upsample_mode" in default_modes else drawn.align_corners
 
 
 @register
@@ -32,6 +57,8 @@ class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
     """
 
     _converts = True
+    _default_mode: list[str] | None = None
+    __init__ = _noting_default_modes(monai.RandSimulateLowResolution)
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         shape, modes = voxels.shape[1:], (str(self.downsample_mode), str(self.upsample_mode))
@@ -50,7 +77,9 @@ class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
         return [resize_taps(size, count, mode, keeps_corners) for size, count in zip(sizes, counts, strict=True)]
 
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
-        return super()._run(name, key, image, options) if is_hit(self) else image
+        if array_is_mask.get():
+            _choose_modes(self, name, "mask", image, self._default_mode)
+        return super()._run(name, key, image, options) if is_hit(self) else skipped(image, self._result_dtype)
 
 
 @runs("sim_lowres_tfm", RandSimulateLowResolution)
@@ -61,17 +90,28 @@ class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond)
     torch.Size([1, 40, 48, 40])
     """
 
+    _default_mode: list[str] | None
+    __init__ = _noting_default_modes(monai.RandSimulateLowResolutiond)
+
     def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
         """MONAI draws a factor for each key, and makes float32 of what it skips."""
-        keys = list(self.key_iterator(sample))
+        keys, name = list(self.key_iterator(sample)), type(self).__name__
         with drawing(self):
             if keys:
                 self.randomize(None)
             if not (is_hit(self) and keys):
-                return sample | {key: skipped(sample[key], torch.float32) for key in keys}
+                return sample | {key: _skipped(name, key, sample[key]) for key in keys}
             drawn = {}
             for key in keys:
                 inner.randomize()
                 drawn[key] = recast(inner)
-        name = type(self).__name__
+        for key in keys:
+            _choose_modes(drawn[key], name, key, sample[key], self._default_mode)
         return sample | {key: drawn[key]._run(name, key, sample[key], {"randomize": False}) for key in keys}
+
+
+def _skipped(name: str, key: Hashable, image: Any) -> Any:
+    result = skipped(image, lambda _: torch.float32)
+    if result is not image and (volume := as_volume(image)):
+        check_float32_holds(name, key, volume)
+    return result

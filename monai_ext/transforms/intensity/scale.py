@@ -79,9 +79,6 @@ class RandScaleIntensity(RandomValued, monai.RandScaleIntensity):
         check_channels(factor := np.array(self.factor), voxels)
         return voxels.then(Operation(Code.MULTIPLY, 1 + factor)) if factor.shape in ((), voxels.shape[:1]) else None
 
-    def _skipped(self, volume: Volume) -> Volume | None:
-        return volume.tracked() if self._readable(volume) else None
-
 
 @runs("scaler", RandScaleIntensity)
 class RandScaleIntensityd(RandomPerKey, monai.RandScaleIntensityd):

@@ -22,7 +22,6 @@ from monai_ext.transforms._mixins.valued import (
     check_channels,
     runs,
 )
-from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import moments
 
@@ -94,6 +93,9 @@ class RandShiftIntensity(RandomValued, monai.RandShiftIntensity):
     def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
         return super()._needs_floats(voxels, options) and not shifter_of(self).safe
 
+    def _result_dtype(self, dtype: torch.dtype) -> torch.dtype:
+        return dtype if shifter_of(self).safe else super()._result_dtype(dtype)
+
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         offset, factor = np.array(drawn_offset(self)), options.get("factor", 1)
         check_channels(offset, voxels)
@@ -151,10 +153,6 @@ class RandStdShiftIntensity(RandomValued, monai.RandStdShiftIntensity):
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         return _by_deviations(self, voxels)
-
-    def _skipped(self, volume: Volume) -> Volume | None:
-        voxels = self._readable(volume)
-        return None if voxels is None else volume.tracked(voxels)
 
 
 @runs("shifter", RandStdShiftIntensity)
