@@ -40,8 +40,11 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     counts = Counter(_name(sample.label) for sample in samples)
     _check_not_measurements(list(first.values()), len(samples))
     for sample in first.values():
-        if counts[_name(sample.label)] == 1:
-            warnings.warn(f"{sample.where}: no other scan has the label {sample.label!r}; is it a typo?", stacklevel=2)
+        if counts[_name(sample.label)] == 1 and len(classes) > 2:
+            raise InputError(
+                f"{sample.where}: no other scan has the label {sample.label!r}; "
+                "correct it if it is a typo, or list it under classes in a config"
+            )
     return classes
 
 

@@ -55,9 +55,9 @@ def linked_units(samples: Sequence[Sample], fingerprints: Sequence[Sequence[str]
     links = [(row, ("group", key)) for row, sample in enumerate(samples) if (key := sample.group_key())]
     for kind, lists in (("file", [sample.places() for sample in samples]), ("voxels", fingerprints)):
         links += [(row, (kind, key)) for row, keys in enumerate(_without_templates(lists)) for key in keys]
-    sets, holders = DisjointSet(range(len(samples))), {key: row for row, key in links}
-    for row, key in links:
-        sets.merge(row, holders[key])
+    sets, holders = DisjointSet(range(len(samples))), {link: row for row, link in links}
+    for row, link in links:
+        sets.merge(row, holders[link])
     return [sets[row] for row in range(len(samples))]
 
 

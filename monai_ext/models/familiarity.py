@@ -79,12 +79,12 @@ class Familiar(Intensities):
     @classmethod
     def of(cls, scans: Sequence[Traits]) -> "Familiar":
         """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
-        x, y, z, *extent = _spans([[*scan.spacing, *scan.extent] for scan in scans])
+        x, y, z, across, forward, up = _spans([[*scan.spacing, *scan.extent] for scan in scans])
         count = Counter(len(scan.channels) for scan in scans).most_common(1)[0][0]
         channels = zip(*(scan.channels for scan in scans if len(scan.channels) == count), strict=True)
         return cls(
             spacing=(x, y, z),
-            extent=extent,
+            extent=(across, forward, up),
             channels=[_intensities(ranges) for ranges in channels],
             orientations=sorted({scan.orientation for scan in scans}),
             **dict(_intensities([(scan.low, scan.high) for scan in scans])),
@@ -117,8 +117,8 @@ class Familiar(Intensities):
                 break  # A wrong spacing makes a wrong field of view, so one line says it.
         if not self.channels or len(self.channels) != len(scan.channels):
             return found + self.intensity_doubts(scan.low, scan.high, "its")
-        for number, (known, (low, high)) in enumerate(zip(self.channels, scan.channels, strict=True), start=1):
-            found += known.intensity_doubts(low, high, f"channel {number}'s")
+        for number, (channel, (low, high)) in enumerate(zip(self.channels, scan.channels, strict=True), start=1):
+            found += channel.intensity_doubts(low, high, f"channel {number}'s")
         return found
 
 

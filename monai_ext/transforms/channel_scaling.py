@@ -22,6 +22,7 @@ class ScaleChannelsd(MapTransform):
         allow_missing_keys: pass over keys that the data lacks.
 
     Example:
+        >>> import torch
         >>> ct_and_pet = torch.tensor([[-2000.0, 0.0], [2.0, 30.0]])
         >>> ScaleChannelsd("image", windows=[(-1000, 1000), None])({"image": ct_and_pet})["image"].tolist()
         [[0.0, 0.5], [-1.0, 1.0]]

@@ -87,11 +87,11 @@ def test_medmnist_refusals(tmp_path, images, labels, message):
         labelled_samples(tmp_path / "m.npz", SPLITS)
 
 
-def test_a_label_used_once_is_queried_and_accents_match_in_either_form():
+def test_a_label_used_once_is_refused_and_accents_match_in_either_form():
     samples = samples_with("l\u00e9sion", "le\u0301sion", "sain", "sain", "sian")
-    with pytest.warns(UserWarning, match="line 4: no other scan has the label 'sian'"):
-        classes = classes_of(samples)
-    assert list(class_numbers(samples, classes).values()) == [0, 0, 1, 1, 2]
+    with pytest.raises(InputError, match="line 4: no other scan has the label 'sian'"):
+        classes_of(samples)
+    assert list(class_numbers(samples[:4], classes_of(samples[:4])).values()) == [0, 0, 1, 1]
 
 
 def test_numbered_classes_sort_by_value():

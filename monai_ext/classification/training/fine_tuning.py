@@ -1,6 +1,7 @@
 """Weights to start from: those of one of our models, or of a checkpoint."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ class Start:
 
     def preprocessing(self) -> list[dict[str, Any]] | None:
         return self._model.config.preprocessing if self._model else None
+
+    def check_columns(self, given: Sequence[str] | None) -> None:
+        """Its preprocessing and first layer are made for one order of the channels."""
+        if self._model:
+            self._model.columns(given)
 
     def network(self, classes: int) -> dict[str, Any]:
         """For a config that names none."""

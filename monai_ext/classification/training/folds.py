@@ -61,7 +61,7 @@ def _without(
     others = [scan for scan, is_held in zip(scans.train, held, strict=True) if not is_held]
     if scans.val:
         return others, scans.val
-    units = [units[index] for index in np.flatnonzero(~held)]
+    units = [unit for unit, is_held in zip(units, held, strict=True) if not is_held]
     splits = [sample.split for sample in hold_out([scan.sample for scan in others], seed, units)]
     train, val = ([s for s, split in zip(others, splits, strict=True) if split == name] for name in ("train", "val"))
     return train, val

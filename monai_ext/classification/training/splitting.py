@@ -74,6 +74,7 @@ def _prepare(
     labels = class_numbers(samples, classes)
     Decision.of(given)
     if start:
+        start.check_columns(given.image_columns)
         preprocessing = start.preprocessing() if given.preprocessing is None else given.preprocessing
         network = given.network or start.network(len(classes))
         given = given.model_copy(update={"network": network, "preprocessing": preprocessing})

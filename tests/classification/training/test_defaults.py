@@ -122,6 +122,8 @@ def test_pet_and_ct_each_get_their_own_scaling_and_their_own_doubt():
     for order, wrong in {(0, 1): [], (1, 0): ["1", "2"], (0, 0): ["2"]}.items():
         doubts = Classifier.load("m").predict(scan.numpy()[list(order)]).warnings
         assert [doubt.split("'")[0] for doubt in doubts] == [f"channel {number}" for number in wrong]
+    with pytest.raises(InputError, match="takes the image columns in the order ct, pet"):
+        train("t.csv", "tuned", weights="m", image_column=["pet", "ct"])
 
 
 @pytest.mark.parametrize("command", ["train t.csv", "evaluate MODEL t.csv"])
