@@ -11,7 +11,7 @@ from monai_ext import kernels
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.nifti import FORM_CODES
-from monai_ext.io.images.scans import as_scan, read_scan
+from monai_ext.io.images.scans import as_scan, read_scan, read_scan_beside
 from monai_ext.transforms.deferred.geometry import reach
 
 
@@ -55,10 +55,10 @@ def load_sample(sample: Sample, *, allow_nan: bool = False) -> MetaTensor:
     return scan
 
 
-def read_companion(path: Path, name: str) -> MetaTensor:
-    """Read another file that belongs to the named scan."""
+def read_companion(path: Path, name: str, affine: np.ndarray) -> MetaTensor:
+    """Read another file that belongs to the scan of this name and affine. If it states no unit, it has the scan's."""
     try:
-        return read_scan(path)
+        return read_scan_beside(path, affine)
     except InputError as error:
         raise ScanError(f"{name}: {error}") from error
 
@@ -67,7 +67,7 @@ def _with_channels(scan: MetaTensor, sample: Sample) -> MetaTensor:
     """Each further file is brought onto the first one's grid, by their places in the world."""
     parts, shape, affine = [scan.numpy()], tuple(scan.shape[1:]), scan.affine.numpy()
     for path in sample.channels:
-        other = read_companion(path, sample.name)
+        other = read_companion(path, sample.name, affine)
         voxels, matrix = other.numpy(), np.linalg.solve(other.affine.numpy(), affine)
         if voxels.shape[1:] != shape or not np.allclose(matrix, np.eye(4), atol=1e-4):
             low, high = reach(matrix, shape)

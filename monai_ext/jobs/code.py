@@ -14,7 +14,8 @@ def code_of(model: ScanModel | None) -> str:
     """A fingerprint of monai_ext, its libraries, and all that the model's config names."""
     if model is None:
         return fingerprint(None)
-    sections = [model.config.network, model.config.preprocessing, model.config.inferer, model.config.augmentation]
+    config = model.config
+    sections = [config.network, config.preprocessing, config.inferer, config.postprocessing, config.augmentation]
     return fingerprint([sections, list(_factories(sections, model.trusted))])
 
 

@@ -71,12 +71,11 @@ def read_mask(path: Path, grid: ScanGrid, name: str, classes: Mapping[int, str])
     return Mask(found, f"{path} holds the value {', '.join(map(str, strays[:5]))}, and the classes are {known}")
 
 
-def read_labels(path: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return a mask's whole numbers, in the smallest type that holds them, and its affine."""
-    mask = read_companion(path, name)
-    if len(mask) != 1:
-        raise ScanError(f"{name}: {path} has {len(mask)} channels, and a mask is one label map")
-    values = mask.numpy()[0]
+def whole_numbers(channels: np.ndarray, path: Path, name: str) -> np.ndarray:
+    """A mask's one label map, in the smallest type that holds it."""
+    if len(channels) != 1:
+        raise ScanError(f"{name}: {path} has {len(channels)} channels, and a mask is one label map")
+    values = channels[0]
     count = int(np.clip(np.nan_to_num(values.max()), 0, MOST_CLASSES - 2)) + 2
     try:
         try:
@@ -87,7 +86,7 @@ def read_labels(path: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     except StrayValue as error:
         wanted = f"a mask holds whole numbers from 0 to {MOST_CLASSES - 1:,}"
         raise ScanError(f"{name}: {path} holds the value {error.args[0]:.7g}, and {wanted}") from None
-    return values.astype(np.min_scalar_type(count - 1)), mask.affine.numpy()
+    return values.astype(np.min_scalar_type(count - 1))
 
 
 def named_segments(path: Path) -> dict[int, str]:
@@ -101,7 +100,8 @@ def plain(name: str) -> str:
 
 def _on_grid(path: Path, grid: ScanGrid, name: str) -> np.ndarray:
     """Its values in the scan's axis order. The file may store the same grid in another."""
-    values, affine = read_labels(path, name)
+    mask = read_companion(path, name, grid.affine)
+    values, affine = whole_numbers(mask.numpy(), path, name), mask.affine.numpy()
     turn = io_orientation(np.linalg.solve(grid.affine, affine))
     values, affine = apply_orientation(values, turn), affine @ inv_ornt_aff(turn, values.shape)
     if values.shape != grid.shape:

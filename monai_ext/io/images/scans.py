@@ -64,6 +64,12 @@ def read_scan_beside(path: str | PathLike[str], other: np.ndarray | None) -> "Me
     return scan
 
 
+def voxels_in(path: Path) -> np.ndarray:
+    """As `read_scan`, for a file whose place in the world does not matter."""
+    with blamed_on(path):
+        return _read(path)[0]
+
+
 def affine_in_millimetres(image: SpatialImage) -> np.ndarray:
     """That of a nibabel image, as `read_scan` would give it. An `InputError` gives the cause without a name."""
     unit = nifti_unit(image.header) if isinstance(image.header, Nifti1Header) else None

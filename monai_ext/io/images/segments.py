@@ -23,10 +23,10 @@ def read_label(path: str | PathLike[str]) -> "MetaTensor":
     from monai_ext.io.images.itk import read_itk
 
     with blamed_on(path):
-        layers, affine, _, fields = read_itk(Path(path), NRRD)
+        layers, _, _, fields = read_itk(Path(path), NRRD)
     is_slicers = str(path).lower().endswith(".seg.nrrd") or any(key.startswith("Segment0_") for key in fields)
     voxels = _flattened(layers) if is_slicers and len(layers) > 1 else layers
-    return as_scan(np.array(voxels, np.float32, order="C"), affine, str(path))
+    return as_scan(np.array(voxels, np.float32, order="C"), read_scan(path).affine.numpy(), str(path))
 
 
 def segment_names(path: Path) -> dict[int, str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.segmentation.masks import Classes, named_segments, plain, read_labels
+from monai_ext.io.images.scans import voxels_in
+from monai_ext.segmentation.masks import Classes, named_segments, plain, whole_numbers
 
 
 def classes_in_truth(samples: Sequence[Sample]) -> dict[int, str]:
@@ -61,7 +62,7 @@ def _surveyed(masks: Iterable[Path]) -> Iterator[tuple[Path, set[int], dict[int,
     """Each file's values but 0, and its names for them. A file that is at fault is left for the job to name."""
     for path in masks:
         try:
-            found = Classes(read_labels(path, "")[0], ()).present, named_segments(path)
+            found = Classes(whole_numbers(voxels_in(path), path, ""), ()).present, named_segments(path)
         except InputError:
             continue
         yield path, *found
