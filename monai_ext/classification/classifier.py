@@ -21,7 +21,7 @@ from monai_ext.cohort.loading import check_finite, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.grids import is_usable
-from monai_ext.io.images.scans import as_scan
+from monai_ext.io.images.scans import affine_in_millimetres, as_scan
 from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
@@ -166,8 +166,8 @@ class Classifier:
 
 
 def _from_memory(scan: Any, affine: Any) -> MetaTensor:
-    if affine is None:
-        affine = getattr(scan, "affine", None)
+    if affine is None and (affine := getattr(scan, "affine", None)) is not None:
+        affine = affine_in_millimetres(scan) if isinstance(scan, nibabel.spatialimages.SpatialImage) else affine
     if isinstance(scan, nibabel.spatialimages.SpatialImage):
         try:
             scan = np.asanyarray(scan.dataobj)

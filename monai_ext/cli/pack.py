@@ -42,13 +42,10 @@ def command(
     from monai_ext import segmentation
     from monai_ext.models.config import read_config
 
-    segments = bundle is not None or read_config(flags["config"]).segments
-    if segments:
-        flags = without(flags, "segmentation", group_column=None, split_column=None)
     if bundle is not None:
         segmentation.pack_bundle(**without(flags, "a bundle", config=None))
     else:
-        task = segmentation if segments else classification
+        task = segmentation if read_config(flags["config"]).segments else classification
         task.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
     print(f"Wrote the model to {out}.")
     if run_folder_of(out).is_dir():

@@ -25,7 +25,8 @@ def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
     for entry in entries:
         firsts.setdefault(entry.sample.identity(), entry)
     scored = [entry for entry in firsts.values() if entry.result.values]
-    records = model.familiar.learned if model and model.familiar else []
+    familiar = model.familiar if model else None
+    records, is_unchecked = (familiar.learned, familiar.lacks_patients) if familiar else ([], False)
     fingerprints = [result.values["fingerprint"] or _read_again(sample) for sample, _, result in scored]
     groups = [entry.sample.group_key() for entry in scored]
     patients = {key for record in records for key in record.known_among(set(filter(None, groups)))}
@@ -40,6 +41,8 @@ def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
         lines.append(
             f"{count} scan(s) have the ID of a patient that the model learned from, so the figures may be too high."
         )
+    if is_unchecked and any(groups):
+        lines.append("Patients were not checked for a leak, since the model's run folder is not beside it.")
     others = (tuple(entry.sample.places()[1:]) for entry in scored)  # A fingerprint is of the first channel.
     distinct = len(set(zip(fingerprints, others, strict=True)))
     if distinct < len(scored):
@@ -48,7 +51,9 @@ def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
         "count": len(scored),
         "failed": len(firsts) - len(scored),
         "warned": sum(bool(entry.result.doubts) for entry in scored),
-        "overlap": {"scans": seen.count("scan"), "patients": len(patients)} if records else None,
+        "overlap": {"scans": seen.count("scan"), "patients": len(patients) or (None if is_unchecked else 0)}
+        if records
+        else None,
         "repeated": sum(bool(entry.result.values) for entry in entries) - distinct,
     }
     return Screened(scored, seen, figures, lines)

@@ -13,6 +13,7 @@ from monai_ext import registry
 from monai_ext.cohort.lists import ImageColumns, image_names
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
+from monai_ext.io.images.scans import UNORIENTED
 from monai_ext.models.config import ModelConfig
 from monai_ext.models.decision import Decision
 from monai_ext.models.ensemble import Ensemble
@@ -82,6 +83,8 @@ class ScanModel:
                     f"it is stored as {traits.orientation} and the training scans as {' or '.join(orders)}, "
                     "and preprocessing does not orient it"
                 )
+        if self.preprocessing.orients and scan.meta.get(UNORIENTED):
+            found.append("its file states no orientation, so left and right may be swapped")
         if self.preprocessing.fills_nan and (bad := np.count_nonzero(~np.isfinite(scan.numpy()))):
             found.append(f"{bad:,} voxel(s) are NaN or infinite, and preprocessing replaces them")
         return tuple(found)

@@ -27,6 +27,8 @@ def pack(
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
     image_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -38,8 +40,10 @@ def pack(
         weights: a safetensors file, or one from ``torch.save`` that has the network's state dict anywhere in it.
         out: the model folder.
         key: which entry to take from a checkpoint that holds several networks, such as ``"ema"``.
-        trained_on: some of the training scans, in any form that `predict` takes, so that it can warn of others.
+        trained_on: the training data, so that `evaluate` knows those scans, and `predict` warns of unlike ones.
         image_column: the header of the column of scans in ``trained_on``, if it is a table and that is not ``image``.
+        group_column: the header of its column of patients, or ``none``.
+        split_column: the header of its column of splits, or ``none``.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         overwrite: write into a folder that is not empty, replacing the model in it.
 
@@ -54,7 +58,7 @@ def pack(
         >>> sorted(file.name for file in folder.iterdir())
         ['config.yaml', 'weights.safetensors']
     """
-    training_scans = TrainingScans(trained_on, image_column, scans)
+    training_scans = TrainingScans(trained_on, image_column, scans, group_column, split_column)
     return write_packed(lambda: _built(config, True), _try, Path(weights), key, Path(out), training_scans, overwrite)
 
 
@@ -66,6 +70,8 @@ def pack_bundle(
     key: str | None = None,
     trained_on: str | PathLike[str] | None = None,
     image_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
     trust: bool = False,
     overwrite: bool = False,
@@ -98,7 +104,7 @@ def pack_bundle(
         except InputError as error:
             raise InputError(f"{found.source}: {error}") from error
 
-    training_scans = TrainingScans(trained_on, image_column, scans)
+    training_scans = TrainingScans(trained_on, image_column, scans, group_column, split_column)
     folder = write_packed(build, _try, found.weights, key, Path(out), training_scans, overwrite)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)

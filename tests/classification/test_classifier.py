@@ -79,3 +79,11 @@ def test_a_nibabel_image_of_a_truncated_file_is_refused_by_name(tmp_path, model,
     path.write_bytes(path.read_bytes()[:-1000])
     with pytest.raises(InputError, match=rf"{name}: "):
         Classifier.load(model).predict(nib.load(path))
+
+
+def test_a_nibabel_image_in_metres_is_read_as_its_file_is(model, sides):
+    image = nib.load(sides / "left" / "0.nii.gz")
+    in_metres = nib.Nifti1Image(image.get_fdata(), np.diag([1e-3, 1e-3, 1e-3, 1]))
+    in_metres.header.set_xyzt_units("meter")
+    classifier = Classifier.load(model)
+    assert classifier.predict(in_metres) == classifier.predict(image)

@@ -16,6 +16,8 @@ CONSTANTS = {
     "Voxels of a scan": "checks:_MOST_VOXELS",
     "A NIfTI header": "io.images.nifti:_LONGEST_EXTENSIONS",
     "Compressed data after": "io.images.compression:MOST_SURPLUS",
+    "A deflated DICOM": "io.images.compression:MOST_SURPLUS",
+    "Millimetres of a scan": "io.images.units:_LONGEST_SCAN",
     "Levels of nesting": "io.documents:_MOST_LEVELS",
     "Characters of a YAML file": "io.documents:_MOST_CHARACTERS",
     "A workbook, unpacked": "io.tables.workbooks:_MOST_BYTES",

@@ -35,6 +35,12 @@ SEGMENTER = {
     "preprocessing": CONFIG["preprocessing"],
 }
 SEGMENTER["network"] |= {"channels": [4, 8], "strides": [2]}
+INFERENCE = SEGMENTER | {
+    "preprocessing": [
+        {"_target_": "LoadImaged", "keys": "image", "ensure_channel_first": True},
+        *CONFIG["preprocessing"],
+    ]
+}
 CHANNELS = {"channel_def": dict(enumerate(SEGMENTER["classes"]))}
 
 
@@ -69,7 +75,7 @@ def write_files(folder):
     torch.save(registry.build(SEGMENTER["network"]).state_dict(), folder / "segmenter.pt")
     pack(SEGMENTER, folder / "segmenter.pt", folder / "segmenter")
     parts = {
-        "configs/inference.json": json.dumps(SEGMENTER).encode(),
+        "configs/inference.json": json.dumps(INFERENCE).encode(),
         "configs/metadata.json": json.dumps({"network_data_format": {"outputs": {"pred": CHANNELS}}}).encode(),
         "models/model.pt": (folder / "segmenter.pt").read_bytes(),
     }

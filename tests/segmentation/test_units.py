@@ -4,10 +4,10 @@ import pytest
 import SimpleITK
 
 from monai_ext.io import read_scan
-from monai_ext.segmentation import predict
+from monai_ext.segmentation import evaluate, pack, predict
 from tests.io.images.test_units import scaled, write
 from tests.io.writers import write_itk
-from tests.segmentation.cases import AFFINE, blobs, rows_of, voxels_of
+from tests.segmentation.cases import AFFINE, CONFIG, blobs, rows_of, save, voxels_of
 
 
 def test_scans_in_other_units_get_the_same_mask_and_volumes(tmp_path, segmenter):
@@ -29,3 +29,24 @@ def test_scans_in_other_units_get_the_same_mask_and_volumes(tmp_path, segmenter)
         if scan.suffix == ".gz":
             np.testing.assert_array_equal(nibabel.load(mask).affine, nibabel.load(scan).affine)
             assert SimpleITK.ReadImage(str(mask)).GetOrigin() == SimpleITK.ReadImage(str(scan)).GetOrigin()
+
+
+def test_a_mask_that_states_no_unit_has_its_scans(tmp_path):
+    (voxels, labels), affine = blobs(0), scaled(AFFINE, 1e-3)
+    save(labels, tmp_path / "data/labels/a.nii.gz", affine)
+    save(np.roll(labels, 1, 2), tmp_path / "tool/a.nii.gz", affine)
+    (tmp_path / "data/images").mkdir()
+    write(tmp_path / "data/images/a.nii.gz", affine, "meter", voxels)
+    metrics = evaluate(tmp_path / "tool", tmp_path / "data", tmp_path / "out").metrics
+    assert (metrics["unusable"], len(metrics["per_class"])) == (0, 3)
+    assert 1 < metrics["hd95"] < 10
+
+
+def test_the_row_carries_the_doubt_about_a_scan(tmp_path, segmenter):
+    (tmp_path / "train").mkdir()
+    save(blobs(0)[0], tmp_path / "train/pet.nii.gz")
+    model = pack(CONFIG, segmenter / "weights.safetensors", tmp_path / "model", trained_on=tmp_path / "train")
+    nibabel.Nifti1Image(blobs(0)[0], None).to_filename(tmp_path / "bare.nii")
+    scans = [tmp_path / "train/pet.nii.gz", save(blobs(0)[0] * 500 - 1000, tmp_path / "ct.nii"), tmp_path / "bare.nii"]
+    plain, ct, bare = predict(model, scans, tmp_path / "out").dataframe()["warning"]
+    assert (plain, "intensity range" in ct, "states no orientation" in bare) == ("", True, True)

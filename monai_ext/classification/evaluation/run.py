@@ -67,8 +67,8 @@ def evaluate(
         out: the folder to write to.
         image_column: the header of the table's column of scans, if not ``image``. Several are channels.
         label_column: the header of its column of labels, if not ``label``.
-        group_column: the header of its column of groups, such as patients, if not ``group``.
-        split_column: the header of its column of splits, if not ``split``.
+        group_column: the header of its column of patients, or ``none``. By default one that looks like it.
+        split_column: the header of its column of splits, or ``none``. By default one that looks like it.
         split: ``train``, ``val``, ``test`` or ``all``. By default the test split, if the data has splits.
         positive_class: of two classes, the one that sensitivity is for. By default the model's, or else the second.
         threshold: the probability from which a scan is called positive. By default the model's, if it has one.
@@ -109,7 +109,9 @@ def evaluate(
         )
         split, samples = split_scored(samples, split, data), named_apart(samples)
         warn_if_none_exists(samples)
-        numbers = class_numbers(samples, opened.classes)
+        numbers = class_numbers(
+            samples, opened.classes, were_names=bool(opened.familiar and opened.familiar.labels_were_names)
+        )
         task = Classifying(opened, precision=precision, backend=backend, tta=tta, identifies=True)
         summary, subject = (METRICS, REPORT, LABELLED), subject_of(folder, data, split, label_column)
         job = open_job(task, samples, folder / TABLE, overwrite=overwrite, summary=summary, subject=subject)

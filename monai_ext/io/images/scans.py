@@ -21,6 +21,9 @@ from monai_ext.io.images.units import in_millimetres, matching_unit
 if TYPE_CHECKING:
     from monai.data import MetaTensor
 
+UNORIENTED = "orientation_unknown"
+"""In the metadata of a scan whose file states no orientation."""
+
 
 def read_scan(path: str | PathLike[str]) -> "MetaTensor":
     """Read a scan as a C-contiguous float32 MetaTensor of shape (channel, i, j, k), with its affine to RAS mm.
@@ -60,7 +63,8 @@ def read_scan_beside(path: str | PathLike[str], other: np.ndarray | None) -> "Me
         affine = in_millimetres(affine, voxels.shape[1:], unit)
     claims.warn(path, affine, is_converted=True)
     scan = as_scan(voxels, affine, str(path))
-    scan.meta.update(dict.fromkeys(FORM_CODES, 0) if claims.no_orientation else codes)  # Pictures then name no sides.
+    unoriented = dict.fromkeys(FORM_CODES, 0) | {UNORIENTED: True}  # With such codes, pictures name no sides.
+    scan.meta.update(unoriented if claims.no_orientation else codes)
     return scan
 
 

@@ -1,6 +1,5 @@
 """A mask from disk, with the layers in which 3D Slicer keeps overlapping segments made into one label map."""
 
-import itertools
 import re
 from os import PathLike
 from pathlib import Path
@@ -34,7 +33,7 @@ def segment_names(path: Path) -> dict[int, str]:
     if format_of(path) != NRRD:
         return {}
     with blamed_on(path), path.open("rb") as file:
-        header = b"".join(itertools.takewhile(lambda line: line.strip(), file)).decode(errors="replace")
+        header = b"\n".join(iter(lambda: file.readline().strip(), b"")).decode(errors="replace")
     fields = {(int(number), kind): text.strip() for number, kind, text in _SEGMENT_FIELD.findall(header)}
     numbers = [number for number, kind in fields if kind == "Name" and fields.get((number, "Layer"), "0") == "0"]
     values = {number: fields.get((number, "LabelValue"), "1") for number in numbers}

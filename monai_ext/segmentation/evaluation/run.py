@@ -70,8 +70,8 @@ def evaluate(
         tolerance: how many millimetres a surface may be off, for surface Dice.
         classes: for a folder of masks, the name of each value from 0 on. By default those of the data or its masks.
         label_column: the header of the table's column of true masks, if not ``label``.
-        group_column: the header of its column of groups, such as patients, if not ``group``.
-        split_column: the header of its column of splits, if not ``split``.
+        group_column: the header of its column of patients, or ``none``. By default one that looks like it.
+        split_column: the header of its column of splits, or ``none``. By default one that looks like it.
         split: of a table, ``train``, ``val``, ``test`` or ``all``. By default the test split, if it has splits.
 
     Returns:
