@@ -18,7 +18,6 @@ from PIL import Image
 from monai_ext import registry
 from monai_ext._monai.versions import with_steady_defaults
 from monai_ext.errors import InputError
-from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import read_document
 from monai_ext.io.images.scans import read_scan
 from monai_ext.io.images.segments import read_label
@@ -26,7 +25,7 @@ from monai_ext.models.config import read_config
 from monai_ext.models.folder import is_model_folder
 from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_trained_numbers, leaves_of
 from monai_ext.visualize import Overlay, picture_grid
-from monai_ext.visualize.encode.png import png
+from monai_ext.visualize.encode.png import write_png
 from monai_ext.visualize.inputs.arrays import Located, locate
 
 __all__ = ["preview_pipeline"]
@@ -58,7 +57,8 @@ def preview_pipeline(
     Args:
         scan: goes through the pipeline under the key ``image``, loaded and channel first. Or a sample,
             which goes in as it is: a dict with an ``image`` and perhaps a ``label``, as file names or tensors.
-        out: where to write the picture, a name that ends in ``.png``. A file of that name is replaced.
+        out: where to write the picture, a name that ends in ``.png``. Any file there but an unchanged
+            preview is kept under another name.
         label: a mask to outline, under the key ``label``. The layers of a Slicer segmentation become one label map.
         pipeline: a ``Compose`` or any other dict transform. A copy runs, so its own draws stay as they are.
         config: instead of that, a YAML or JSON file with a list of transforms, a single one, or a model's
@@ -100,7 +100,7 @@ def preview_pipeline(
         pictures.append(_picture(sample, loaded["image"], f"Sample {number}"))
     picture = picture_grid(pictures)
     if out is not None:
-        write_files(Path(out).parent, {Path(out).name: png(picture, 6)})
+        write_png(picture, Path(out))
     return picture
 
 

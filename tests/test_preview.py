@@ -224,3 +224,14 @@ def test_a_bare_array_is_given_no_anatomy():
     found = np.asarray(preview_pipeline({"image": image}, pipeline=transforms.Identityd("image"), count=1))
     expected = np.asarray(Overlay(image, title="Sample 1", channels=[0]).planes(size=190))
     np.testing.assert_array_equal(found[-len(expected) :], expected)
+
+
+def test_only_an_unchanged_preview_is_replaced(tmp_path):
+    sample, out = {"image": np.random.default_rng(0).random((1, 8, 8, 8))}, tmp_path / "figure.png"
+    Image.new("RGB", (4, 4)).save(out)
+    own = out.read_bytes()
+    with pytest.warns(UserWarning, match=r"kept as figure\.backup-1\.png"):
+        preview_pipeline(sample, out, count=1)
+    preview_pipeline(sample, out, count=2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["figure.backup-1.png", "figure.png"]
+    assert (tmp_path / "figure.backup-1.png").read_bytes() == own

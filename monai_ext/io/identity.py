@@ -121,11 +121,9 @@ class Outputs:
         write_files(folder, contents)
 
     def back_up(self, path: Path) -> None:
-        """Move a file that is not as we wrote it out of the way, and say where to."""
+        """Move a file that is not as we wrote it out of the way."""
         if self.is_changed(path):
-            names = (_tagged(path, f"backup-{number}") for number in itertools.count(1))
-            backup = path.rename(next(name for name in names if not os.path.lexists(name)))
-            warnings.warn(f"{path} may hold changes of yours, so it is kept as {backup.name}", stacklevel=2)
+            keep_as_backup(path)
 
     def retire(self, path: Path) -> None:
         """Free a name, and keep the file as ``NAME.previous`` until `drop_retired` says that its successor is whole."""
@@ -141,6 +139,12 @@ class Outputs:
     def drop_retired(self, paths: Iterable[Path]) -> None:
         for previous in filter(self.is_ours, (_tagged(path, "previous") for path in paths)):
             previous.unlink()
+
+
+def keep_as_backup(path: Path) -> None:
+    names = (_tagged(path, f"backup-{number}") for number in itertools.count(1))
+    backup = path.rename(next(name for name in names if not os.path.lexists(name)))
+    warnings.warn(f"{path} may hold changes of yours, so it is kept as {backup.name}", stacklevel=3)
 
 
 def _tagged(path: Path, tag: str) -> Path:
