@@ -27,7 +27,7 @@ _RECORD = "run.json"
 _WRITTEN = ".written"
 _UNFINISHED = "unfinished"
 _STATE = re.compile(r"(fold_\d+/)?(resume\.pt|\.resume\.pt\.\w+\.partial)")
-_LOG = re.compile(r"logs/(fold_\d+/)?(train|val)/(events\.out\.tfevents\.[^/]+|nan_batch_\d+\.pt)")
+_LOG = re.compile(r"logs/(fold_\d+/)?(train|val)/(run_\d+/)?(events\.out\.tfevents\.[^/]+|nan_batch_\w+\.pt)")
 _TABLE = re.compile(r"\.?(out_of_fold\.csv|cross_validation\.json)(\.\w+\.partial)?")
 
 
@@ -162,7 +162,7 @@ def _run_files(folder: Path, *, logs: bool = True) -> list[Path]:
     """The files that training writes, with the state to resume from last. No link is followed."""
     patterns, found = [_STATE, _TABLE, *[_LOG] * logs], []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if re.fullmatch(r"logs|train|val|fold_\d+", name)]
+        folders[:] = [name for name in folders if re.fullmatch(r"logs|train|val|(fold|run)_\d+", name)]
         for file in (Path(parent, name) for name in names):
             name = file.relative_to(folder).as_posix()
             if name == FULL_CONFIG or any(pattern.fullmatch(name) for pattern in patterns):
