@@ -6,11 +6,9 @@ subpackages do, when they are first used.
 
 from monai_ext._monai.fall_through import stand_for_monai as _stand_for_monai
 from monai_ext.registry.components import register_on_demand as _register_on_demand
-from monai_ext.released import keep_released_paths as _keep_released_paths
 
 _register_on_demand(
     "monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.classification.network"
 )
-_keep_released_paths()
 
 __getattr__ = _stand_for_monai()

@@ -30,7 +30,7 @@ LAYERS = [
     "io",
     "kernels",
     "registry",
-    "distributed released resources",
+    "distributed resources",
     "checks",
     "errors",
     "_monai",
@@ -56,8 +56,9 @@ SOURCES = {
 }
 
 
+@functools.cache
 def nodes(kind):
-    """Yield each file's dotted name as a tuple, with each of its nodes of this kind."""
+    """Each file's dotted name as a tuple, with each of its nodes of this kind."""
     return [(file, node) for file, tree in SOURCES.items() for node in ast.walk(tree) if isinstance(node, kind)]
 
 

@@ -33,8 +33,9 @@ class Page(HTMLParser):
 def test_report_is_whole_in_itself_and_names_stay_text(tmp_path, model, sides):
     classes, name = ["<i>left $x_$", "{{ 7*7 }} & right"], '<video src=x>"é.nii.gz'
     shutil.copy(sides / "left" / "0.nii.gz", tmp_path / name)
-    rows = [f"{sides}/{side}/{n}.nii.gz\t{label}" for label, side in enumerate(("left", "right")) for n in (1, 2, 3)]
-    (tmp_path / "t.tsv").write_text("\n".join(["File\tDx", *rows, f"{name}\t1", "<u>gone.nii\t0"]), encoding="utf-8")
+    rows = [(f"{sides}/{side}/{n}.nii.gz", label) for label, side in enumerate(("left", "right")) for n in (1, 2, 3)]
+    lines = [f"{file}\t{classes[label]}" for file, label in (*rows, (name, 1), ("<u>gone.nii", 0))]
+    (tmp_path / "t.tsv").write_text("\n".join(["File\tDx", *lines]), encoding="utf-8")
     folder = edited(model, tmp_path, classes=classes)
 
     done = evaluate(folder, tmp_path / "t.tsv", tmp_path / "e", image_column="File", label_column="Dx", tta=2)
