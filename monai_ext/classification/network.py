@@ -36,8 +36,6 @@ class SmallConvNet(nn.Module):
         torch.Size([4, 3])
     """
 
-    pool_every_layer = False  # For a whole network that was pickled without it.
-
     def __init__(
         self,
         *,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monai_ext.cohort.lists import ImageColumns, is_table, labelled_scans
+from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name, existing, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
@@ -38,8 +39,8 @@ def masked_samples(
     if path.is_dir() or path.name == _DESCRIPTION:
         if split:
             raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
-        folder = path if path.is_dir() else path.parent
-        return _from_folder(folder)
+        found = _from_folder(path if path.is_dir() else path.parent)
+        return found._replace(samples=with_dicom_patients(found.samples, group_column))
     if not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
     rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True, split_column=split_column)
@@ -47,7 +48,7 @@ def masked_samples(
         Sample(row.image, row.path, row.label, row.split, row.where, row.group, row.channels, masks=(Path(row.label),))
         for row in rows
     ]
-    return Masked(of_splits(samples, splits_named(split), path, label_column), None)
+    return Masked(of_splits(with_dicom_patients(samples, group_column), splits_named(split), path, label_column), None)
 
 
 def _from_folder(root: Path) -> Masked:

@@ -12,6 +12,7 @@ from pathlib import Path
 from monai_ext.checks import one_of
 from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, ImageColumns, is_table, labelled_scans, listed_scans
 from monai_ext.cohort.medmnist import medmnist_samples
+from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import check_no_conflicts
 from monai_ext.errors import InputError
@@ -46,7 +47,7 @@ def labelled_samples(
         raise InputError(
             f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
         )
-    return of_splits(samples, splits, path, label_column)
+    return of_splits(with_dicom_patients(samples, group_column), splits, path, label_column)
 
 
 def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, label_column: str | None) -> list[Sample]:

@@ -11,7 +11,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 
 _GROUP_ADVICE = (
-    "a group stays within one split, so if that column is no patient's ID, name another or none with --group-column"
+    "a group stays within one split, so if that is no patient's ID, name another column or none with --group-column"
 )
 _VALIDATION_SHARE = 0.2
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from monai_ext.cohort.lists import SPLIT_NAMES, ImageColumns, grouped_scans, is_table
 from monai_ext.cohort.medmnist import medmnist_samples
+from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import existing, unlabelled_samples
 from monai_ext.errors import InputError
@@ -22,6 +23,9 @@ class TrainingScans(NamedTuple):
 
     def samples(self, channels: int | None = None) -> list[Sample]:
         """With their patients, and without any test split or masks. ``channels`` is how many the model takes."""
+        return with_dicom_patients(self._listed(channels), self.group_column)
+
+    def _listed(self, channels: int | None) -> list[Sample]:
         path = existing(self.source or "")
         if path.name == "dataset.json" and (path.parent / "imagesTr").is_dir():
             path = path.parent

@@ -15,6 +15,7 @@ from monai_ext.cohort.sources import labelled_samples
 from monai_ext.cohort.splits import folds_of, hold_out, linked_units
 from monai_ext.cohort.trained_on import TrainingScans
 from monai_ext.errors import InputError
+from tests.io.writers import save, slices
 
 
 @pytest.fixture(autouse=True)
@@ -152,3 +153,38 @@ def test_a_few_whole_numbers_are_classes(labels):
 def test_numbers_are_not_guessed_for_a_model_that_was_trained_on_names():
     with pytest.raises(InputError, match=r"'1' is a number, and the model was trained on the names \['AD', 'CN'\]"):
         class_numbers(labelled([1, 0]), ["AD", "CN"], were_names=True)
+
+
+def export(patients, root="export"):
+    """A folder of DICOM series for each class, in which the n-th scan is of the n-th patient."""
+    for number, patient in enumerate(patients):
+        save(Path(root, "ab"[number % 2], str(number)), slices(PatientID=patient))
+    return root
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_dicom_scans_of_one_patient_stay_on_one_side(seed):
+    with pytest.warns(UserWarning, match="PatientID: 16 scans are of 8 patients"):
+        samples = labelled_samples(export([f"P{n % 8}" for n in range(16)]), SPLITS)
+    sides = {(int(Path(sample.name).name) % 8, sample.split) for sample in hold_out(samples, seed)}
+    assert len(sides) == 8
+    assert {split for _, split in sides} == {"train", "val"}
+
+
+def test_dicom_patients_reach_every_reader_unless_they_are_declined():
+    export(["P1", "P2"])
+    Path("t.csv").write_text("image,label\nexport/a/0,x.nii\nexport/b/1,y.nii\ngone.dcm,z.nii")
+    assert [sample.group for sample in masked_samples("t.csv").samples] == ["P1", "P2", None]
+    assert [sample.group for sample in TrainingScans("export", None, None).samples()] == ["P1", "P2"]
+    assert [sample.group for sample in labelled_samples("export", SPLITS, group_column="none")] == [None, None]
+
+
+def test_an_anonymisers_one_id_groups_nothing():
+    assert {sample.group for sample in labelled_samples(export(["Anonymous"] * 4), SPLITS)} == {None}
+
+
+@pytest.mark.filterwarnings("ignore:taking the patients")
+def test_a_dicom_patient_in_two_splits_is_refused():
+    export(["P1", "P2"], "data/train"), export(["P3", "P1"], "data/test")
+    with pytest.raises(InputError, match=r"the group 'P1' has the split 'test'.*--group-column"):
+        labelled_samples("data", SPLITS)

@@ -111,6 +111,12 @@ def series_beside(files: Iterable[Path]) -> dict[Path, list[Path]]:
     return {part.files[0]: part.files for part in parts if not part.is_whole_file}
 
 
+def patient_of(file: Path) -> str:
+    """An image's PatientID, or nothing if it has none or is damaged."""
+    part = _part_of(file)
+    return "" if part is None or part.damage else part.identity[_IDENTITY.index("PatientID")].strip()
+
+
 def joined(parts: Iterable[Part]) -> list[list[Part]]:
     """Join the parts of a series that is spread over folders.
 
