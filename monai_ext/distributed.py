@@ -1,12 +1,14 @@
 """The processes of a run, as ``torchrun`` starts them. With one process, each function hands back what it is given."""
 
 import atexit
+import gc
 import hashlib
 import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -37,6 +39,7 @@ def join(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ and not dist.is_initialized():
+        import_module("torch.distributed.nn")  # If DDP imported it later, its default arguments would hold the group.
         dist.init_process_group("gloo", timeout=_PATIENCE)
         atexit.register(_leave)
 
@@ -123,5 +126,7 @@ def _have_own_cards(device: torch.device) -> bool:
 
 
 def _leave() -> None:
+    """The group's threads end once nothing holds it. One that is still freeing a tensor as Python ends would abort."""
     if dist.is_initialized():
+        gc.collect()
         dist.destroy_process_group()

@@ -76,6 +76,10 @@ def test_two_ranks_finish_one_ranks_job_and_one_rank_reads_theirs(ran, model, tm
     assert (again.count, again.backend, again.out.read_bytes()) == (21, "", alone)
 
 
+def test_no_thread_of_gloo_is_left_to_abort_the_exit(ran):
+    assert [rank for rank in (0, 1) if "gloo" in (ran.root / f"{rank}.threads").read_text()] == []
+
+
 def test_an_empty_shard_finishes(ran):
     assert [row["prediction"] for row in read_rows(ran.root / "one.csv")] == ["left"]
 

@@ -1,5 +1,6 @@
 """What each of two processes runs for test_two_ranks.py. All jobs share one launch, which is the slow part."""
 
+import atexit
 import json
 import sys
 from pathlib import Path
@@ -19,8 +20,14 @@ def refusal(work):
         return str(error)
 
 
+def list_threads():
+    """Linux names them. This runs after our own exit handler, since it is registered first."""
+    (root / f"{rank}.threads").write_text("".join(map(Path.read_text, Path("/proc/self/task").glob("*/comm"))))
+
+
 if __name__ == "__main__":
     model, sides, root = map(Path, sys.argv[1:])
+    atexit.register(list_threads)
     seen = {"resumed": predict(model, root / "list.csv", root / "resumed.csv").count}
     rank = dist.get_rank()
     predict(model, sides / "left" / "0.nii.gz", root / "one.csv")
