@@ -123,4 +123,4 @@ def test_a_dead_rank_ends_the_job_and_only_its_scan_is_blamed(tmp_path, model, s
     (blamed,) = (tmp_path / ".p.csv.job" / "started").iterdir()
     assert predict(model, scans, tmp_path / "p.csv").count == 2
     records = map(json.loads, next(tmp_path.glob(".p.csv.job/*.jsonl")).read_text().splitlines())
-    assert [record["image"] for record in records if blamed.name.startswith(record["key"])] == [str(scans[1])]
+    assert [record["image"] for record in records if record["key"] == blamed.name.split("-")[0]] == [str(scans[1])]
