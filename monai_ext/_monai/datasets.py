@@ -23,14 +23,14 @@ class DatasetHooks(monai.data.Dataset):
 class CacheHooks(monai.data.CacheDataset, DatasetHooks):
     _transform = DatasetHooks._transform
 
-    def _shelved(self, items: list) -> list:
+    def _as_shared(self, items: list) -> list:
         raise NotImplementedError
 
     def _prepared(self, index: int) -> Any:
         raise NotImplementedError
 
     def _fill_cache(self, indices: Any = None) -> list:
-        return self._shelved(super()._fill_cache(indices))
+        return self._as_shared(super()._fill_cache(indices))
 
     def _load_cache_item(self, idx: int) -> Any:
         return self._prepared(idx)

@@ -158,7 +158,7 @@ class Classifier:
         for doubt in doubts:
             warnings.warn(f"{name}: {doubt}", stacklevel=2)
         return Prediction(
-            label=self.classes[scores.winner],
+            label=self.classes[scores.predicted],
             probabilities=dict(zip(self.classes, scores.probabilities, strict=True)),
             spread=dict(zip(self.classes, scores.spread, strict=False)),
             warnings=doubts,

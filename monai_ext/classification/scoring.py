@@ -13,7 +13,7 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.model import Run, ScanModel
-from monai_ext.models.pool import Kit, Pool
+from monai_ext.models.pool import ModelReplica, Pool
 
 
 class Scores(NamedTuple):
@@ -27,7 +27,7 @@ class Scores(NamedTuple):
     """Of the scan, where it is to be compared with those that the model learned from."""
 
     @property
-    def winner(self) -> int:
+    def predicted(self) -> int:
         return int(np.argmax(self.probabilities)) if self.chosen is None else self.chosen
 
 
@@ -49,15 +49,15 @@ def logits_of(model: ScanModel, images: torch.Tensor, name: str, run: Run | None
 
 @torch.no_grad()
 def score(pool: Pool, image: MetaTensor, name: str, tta: int) -> Scores:
-    with pool.kit() as kit:
-        logits = torch.stack([_logits(pool, kit, view, name) for view in _views(kit, image, name, tta)])
+    with pool.replica() as replica:
+        logits = torch.stack([_logits(pool, replica, view, name) for view in _views(replica, image, name, tta)])
     decision = pool.model.decision
     draws = decision.probabilities(logits)
     mean = draws.mean(0)
     if decision.balance and tta > 1:  # Averaged first, as an ensemble is, so that the correction moves no decision.
         mean = decision.probabilities(logits.double().log_softmax(1).logsumexp(0))
     is_plain = decision.threshold is None and decision.balance is None
-    chosen = None if is_plain else int(decision.winners(mean.numpy()[None])[0])
+    chosen = None if is_plain else int(decision.decide(mean.numpy()[None])[0])
     return Scores(mean.tolist(), draws.std(0, correction=0).tolist() if tta > 1 else (), chosen)
 
 
@@ -70,19 +70,19 @@ def warn_of_default_tta(model: ScanModel, tta: int) -> None:
         )
 
 
-def _views(kit: Kit, image: MetaTensor, name: str, count: int) -> Iterator[MetaTensor]:
+def _views(replica: ModelReplica, image: MetaTensor, name: str, count: int) -> Iterator[MetaTensor]:
     """Every scan gets the same draws, so its result depends on neither its place in the job nor its process."""
     yield image.clone() if count > 1 else image  # A network may write into its input.
     for seed in range(1, count):
-        steps = kit.model.config.augmentation or default_augmentation(image.shape[1:], image.affine.numpy())
-        augmentation = kit.augmentation(steps)
+        steps = replica.model.config.augmentation or default_augmentation(image.shape[1:], image.affine.numpy())
+        augmentation = replica.augmentation(steps)
         augmentation.seed(seed)
         yield from augmentation(image.clone(), name)
 
 
-def _logits(pool: Pool, kit: Kit, image: MetaTensor, name: str) -> torch.Tensor:
-    output = pool.output(kit, image.as_tensor().float().contiguous()[None], name)
-    logits = as_logits(output, kit.model.classes)[0].cpu()
+def _logits(pool: Pool, replica: ModelReplica, image: MetaTensor, name: str) -> torch.Tensor:
+    output = pool.output(replica, image.as_tensor().float().contiguous()[None], name)
+    logits = as_logits(output, replica.model.classes)[0].cpu()
     if not logits.isfinite().all():
         raise ScanError(f"{name}: the network's output is not finite")
     return logits

@@ -15,9 +15,9 @@ from monai_ext.jobs.code import code_of
 from monai_ext.jobs.task import Entry, Result
 from monai_ext.jobs.threads import usable_cores
 from monai_ext.models.backends.choice import conversion_for
-from monai_ext.models.learned import fingerprint_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pool import Pool
+from monai_ext.models.training_fingerprints import fingerprint_of
 
 
 class _Prepared(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 from monai_ext._monai.datasets import MEMORY_HOOKS, CacheHooks
-from monai_ext.data._cache.kept import Kept
+from monai_ext.data._cache.cached_sample import CachedSample
 from monai_ext.data._cache.random_steps import RandomSteps
-from monai_ext.data._cache.shelf import Shelf
+from monai_ext.data._cache.shared_memory import SharedList
 from monai_ext.data._cache.split import run_spans, split
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms.deferred.deferring import overrides
@@ -31,17 +31,17 @@ class CacheDataset(CacheHooks, Dataset):
         """A subclass that fills the cache itself parts the chain by the steps' classes alone."""
         return () if overrides(self, *MEMORY_HOOKS) else RandomSteps()
 
-    def _shelved(self, items: list) -> list:
-        return Shelf(items)
+    def _as_shared(self, items: list) -> list:
+        return SharedList(items)
 
     def _prepared(self, index: int) -> Any:
         fixed, random = split(self.transform, self._drawing)
         sample = run_spans(fixed, self.data[index], threading=True)
-        return finished(sample) if overrides(self, *MEMORY_HOOKS) else Kept(sample, random)
+        return finished(sample) if overrides(self, *MEMORY_HOOKS) else CachedSample(sample, random)
 
     def _unfinished(self, index: int) -> Any:
         if (found := self._cached(index)) is None:
             return super()._unfinished(index)
         (item,) = found
-        sample = item.read(self.copy_cache) if type(item) is Kept else copy.deepcopy(item)
+        sample = item.read(self.copy_cache) if type(item) is CachedSample else copy.deepcopy(item)
         return run_spans(split(self.transform, self._drawing)[1], sample)

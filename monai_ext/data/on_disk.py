@@ -17,8 +17,8 @@ from monai.transforms.utils import reset_ops_id
 
 from monai_ext._monai.datasets import DISK_HOOKS, PersistentHooks
 from monai_ext.data._cache import entry
+from monai_ext.data._cache.cached_sample import CachedSample
 from monai_ext.data._cache.fixed_steps import FixedSteps
-from monai_ext.data._cache.kept import Kept
 from monai_ext.data._cache.random_steps import RandomSteps
 from monai_ext.data._cache.split import Span, leaves, run_spans, split
 from monai_ext.data._cache.stamps import stamps_of
@@ -79,7 +79,7 @@ class PersistentDataset(PersistentHooks, Dataset):
             return finished(run_spans(random, sample)) if is_costly else run_spans(random, sample)
         steps = self._ledger.steps(fixed, self.cache_dir, in_full=True)
         with steps.running(stamps) as inputs:
-            kept = Kept(run_spans(fixed, copy.deepcopy(item), threading=True), random)
+            kept = CachedSample(run_spans(fixed, copy.deepcopy(item), threading=True), random)
         if self.reset_ops_id:
             _forget_ids(kept.sample)
         self._store(self._path(item, steps), kept, inputs)
@@ -103,7 +103,7 @@ class PersistentDataset(PersistentHooks, Dataset):
             return None
         return (found.sample(contents), found.is_costly) if steps.had(contents.inputs, stamps) else None
 
-    def _store(self, path: Path, kept: Kept, inputs: dict[str, Any]) -> None:
+    def _store(self, path: Path, kept: CachedSample, inputs: dict[str, Any]) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             entry.write(path, kept.sample, inputs)
@@ -120,16 +120,16 @@ class PersistentDataset(PersistentHooks, Dataset):
 class _Ledger:
     """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
 
-    __slots__ = ("_contents", "_marks", "_steps", "drawing")
+    __slots__ = ("_contents", "_verified", "_steps", "drawing")
 
-    def __init__(self, drawing: RandomSteps, marks: torch.Tensor) -> None:
+    def __init__(self, drawing: RandomSteps, verified: torch.Tensor) -> None:
         self._steps: FixedSteps | None = None
         self._contents: dict[int, entry.Contents] = {}
-        self.drawing, self._marks = drawing, marks
+        self.drawing, self._verified = drawing, verified
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker imports the user's code anew, so it takes a fingerprint of its own."""
-        return _Ledger, (self.drawing, self._marks)
+        return _Ledger, (self.drawing, self._verified)
 
     def steps(self, fixed: list[Span], cache: Path, *, in_full: bool = False) -> FixedSteps:
         if self._steps is None or not self._steps.are_current(fixed, in_full=in_full):
@@ -138,10 +138,10 @@ class _Ledger:
 
     def verify(self, found: entry.Entry, index: int) -> None:
         """Check all of a mapped file once, so that later reads touch only their patches."""
-        marks = self._marks.numpy()[:-1]
-        if found.is_mapped and marks[index % len(marks)] != found.identity:
+        verified = self._verified.numpy()[:-1]
+        if found.is_mapped and verified[index % len(verified)] != found.identity:
             found.verify()
-            marks[index % len(marks)] = found.identity
+            verified[index % len(verified)] = found.identity
 
     def contents(self, found: entry.Entry) -> entry.Contents:
         if contents := self._contents.get(found.identity):
@@ -152,7 +152,7 @@ class _Ledger:
         return contents
 
     def is_first_failure(self) -> bool:
-        is_first, self._marks[-1] = not self._marks[-1], 1
+        is_first, self._verified[-1] = not self._verified[-1], 1
         return is_first
 
 

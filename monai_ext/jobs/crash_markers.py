@@ -17,28 +17,28 @@ class CrashMarkers:
 
     def deaths(self) -> Counter[str]:
         """Count, for each key, the runs that died while they worked on it."""
-        return Counter(mark.stem for mark in self._folder.glob("*"))
+        return Counter(marker.stem for marker in self._folder.glob("*"))
 
     def forget(self, finished: Container[str]) -> None:
         """Drop the markers of scans whose result was recorded just before the process died."""
-        for mark in list(self._folder.glob("*")):
-            if mark.stem in finished:
-                mark.unlink()
+        for marker in list(self._folder.glob("*")):
+            if marker.stem in finished:
+                marker.unlink()
 
     @contextmanager
     def working_on(self, key: str, deaths: int) -> Iterator[None]:
-        marks = [self._folder / f"{key}.{number}" for number in range(deaths + 1)]
+        markers = [self._folder / f"{key}.{number}" for number in range(deaths + 1)]
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._lock:
-            self._own.add(marks[-1])
-            marks[-1].touch()
+            self._own.add(markers[-1])
+            markers[-1].touch()
         try:
             yield
         finally:
             with self._lock:
-                for mark in marks:
-                    mark.unlink(missing_ok=True)
-                self._own.remove(marks[-1])
+                for marker in markers:
+                    marker.unlink(missing_ok=True)
+                self._own.remove(markers[-1])
 
     @contextmanager
     def removed_on_sigterm(self) -> Iterator[None]:
@@ -55,7 +55,7 @@ class CrashMarkers:
 
     def _end(self, number: int, _frame: Any) -> None:
         with self._lock:  # Held to the end, so that no thread starts another scan.
-            for mark in self._own:
-                mark.unlink(missing_ok=True)
+            for marker in self._own:
+                marker.unlink(missing_ok=True)
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.jobs.task import Entry
-from monai_ext.models.learned import fingerprint_of
 from monai_ext.models.model import ScanModel
+from monai_ext.models.training_fingerprints import fingerprint_of
 
 
 class Screened(NamedTuple):
@@ -25,8 +25,8 @@ def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
     for entry in entries:
         firsts.setdefault(entry.sample.identity(), entry)
     scored = [entry for entry in firsts.values() if entry.result.values]
-    familiar = model.familiar if model else None
-    records, is_unchecked = (familiar.learned, familiar.lacks_patients) if familiar else ([], False)
+    distribution = model.distribution if model else None
+    records, is_unchecked = (distribution.learned, distribution.lacks_patients) if distribution else ([], False)
     fingerprints = [result.values["fingerprint"] or _read_again(sample) for sample, _, result in scored]
     groups = [entry.sample.group_key() for entry in scored]
     patients = {key for record in records for key in record.known_among(set(filter(None, groups)))}

@@ -8,7 +8,7 @@ import numpy as np
 
 from monai_ext.kernels import buffers
 from monai_ext.kernels._support.jit import compiled, inner, strict, uint32, uint64
-from monai_ext.kernels.twister import WORDS, tempered, turn
+from monai_ext.kernels.mt19937 import WORDS, tempered, turn
 
 _POINTS = WORDS // 4 + 1
 _LEAST = 2000  # Below this, saving and restoring the state takes longer than NumPy's draws.

@@ -65,7 +65,7 @@ class Decision(NamedTuple):
             )
         return probabilities_of(logits)
 
-    def winners(self, probabilities: np.ndarray) -> np.ndarray:
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class of each row."""
         if self.threshold is None or self.positive is None:
             return (probabilities / self.balance.frequencies if self.balance else probabilities).argmax(1)

@@ -17,14 +17,14 @@ from monai_ext.io.documents import as_yaml
 from monai_ext.io.images.formats import stem_of
 from monai_ext.io.locks import LOCK
 from monai_ext.models.config import check_task, read_config
-from monai_ext.models.familiarity import Familiar
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import CONFIG, WEIGHTS, RunFolder, is_run_folder, state_of
 from monai_ext.models.sharing import shareable
 from monai_ext.models.weights import load_weights, read_checkpoint
 
-_FAMILIAR = "training_scans"
+_DISTRIBUTION = "training_scans"
 
 
 def open_model(
@@ -49,9 +49,9 @@ def open_model(
     except InputError as error:
         raise InputError(f"{folder / CONFIG}: {error}") from error
     load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
-    model.familiar, digest = _stored_familiar(folder / WEIGHTS), file_digest(folder / WEIGHTS)
-    if model.familiar and (patients := RunFolder(folder).patients().get(digest.hexdigest())):
-        model.familiar = model.familiar.with_patients(patients)
+    model.distribution, digest = _stored_distribution(folder / WEIGHTS), file_digest(folder / WEIGHTS)
+    if model.distribution and (patients := RunFolder(folder).patients().get(digest.hexdigest())):
+        model.distribution = model.distribution.with_patients(patients)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
     if config.segments:
         digest.update(ascii([config.task, config.inferer, *(config.postprocessing or ())]).encode())
@@ -80,9 +80,11 @@ def save_model(model: ScanModel, folder: Path) -> None:
     # Copies, because safetensors takes neither shared nor channels-last tensors.
     state = model.network.state_dict()
     weights = {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()}
-    familiar, run = model.familiar, RunFolder(folder)
-    hashes = [sorted(record.patients) for record in familiar.learned] if familiar else []
-    metadata = {_FAMILIAR: familiar.with_patients([[]] * len(hashes)).model_dump_json()} if familiar else None
+    distribution, run = model.distribution, RunFolder(folder)
+    hashes = [sorted(record.patients) for record in distribution.learned] if distribution else []
+    metadata = (
+        {_DISTRIBUTION: distribution.with_patients([[]] * len(hashes)).model_dump_json()} if distribution else None
+    )
     content = safetensors.torch.save(weights, metadata)
     patients = {hashlib.sha256(content).hexdigest(): hashes} if any(hashes) else {}
     run.store_patients(run.patients() | patients)
@@ -116,11 +118,11 @@ def is_model_folder(folder: Path) -> bool:
     return (folder / WEIGHTS).exists() or bool(state_of(folder))
 
 
-def _stored_familiar(weights: Path) -> Familiar | None:
+def _stored_distribution(weights: Path) -> TrainingDistribution | None:
     """Return what a safetensors file says of the scans that it was trained on."""
     with safetensors.safe_open(weights, "pt") as file:
-        text = (file.metadata() or {}).get(_FAMILIAR)
+        text = (file.metadata() or {}).get(_DISTRIBUTION)
     try:
-        return Familiar.model_validate_json(text) if text else None
+        return TrainingDistribution.model_validate_json(text) if text else None
     except ValueError as error:
         raise InputError(f"{weights}: its record of the training scans is damaged") from error

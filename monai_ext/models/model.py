@@ -17,8 +17,8 @@ from monai_ext.io.images.scans import UNORIENTED
 from monai_ext.models.config import ModelConfig
 from monai_ext.models.decision import Decision
 from monai_ext.models.ensemble import Ensemble
-from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
+from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.registry.signatures import parameters_of
 from monai_ext.registry.trust import FETCHING_ARGUMENTS
@@ -53,7 +53,7 @@ class ScanModel:
         self.channels = channels_of(config.network)
         self.trusted = trust
         self.hardware = PLAIN_CPU
-        self.familiar: Familiar | None = None
+        self.distribution: TrainingDistribution | None = None
         self.digest = ""
         """Of an opened folder: it differs between any two models that could give different results."""
 
@@ -76,11 +76,14 @@ class ScanModel:
     def doubts(self, scan: MetaTensor) -> tuple[str, ...]:
         """Say how a scan, as it was read, is unlike those that the model is made for."""
         found = []
-        if self.familiar:
-            found, orders = self.familiar.doubts(traits := Traits.of(scan)), self.familiar.orientations
-            if orders and traits.orientation not in orders and not self.preprocessing.orients:
+        if self.distribution:
+            found, orders = (
+                self.distribution.doubts(statistics := ScanStatistics.of(scan)),
+                self.distribution.orientations,
+            )
+            if orders and statistics.orientation not in orders and not self.preprocessing.orients:
                 found.append(
-                    f"it is stored as {traits.orientation} and the training scans as {' or '.join(orders)}, "
+                    f"it is stored as {statistics.orientation} and the training scans as {' or '.join(orders)}, "
                     "and preprocessing does not orient it"
                 )
         if self.preprocessing.orients and scan.meta.get(UNORIENTED):

@@ -15,11 +15,11 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
 from monai_ext.models.config import ConfigSource, check_task, read_config
-from monai_ext.models.familiarity import Familiar, Traits
 from monai_ext.models.folder import check_no_model, save_model
-from monai_ext.models.learned import Learned, fingerprint_of
 from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from monai_ext.models.run_folder import RunFolder
+from monai_ext.models.training_fingerprints import TrainingFingerprints, fingerprint_of
 from monai_ext.models.weights import load_weights, read_checkpoint
 
 _TRIAL_SIZE = (64, 64, 64)
@@ -48,7 +48,7 @@ def write_packed(
         _try_on_noise(model, trial)
         if trained_on.source is not None:
             columns = model.columns(trained_on.image_column)
-            model.familiar = _survey(trained_on._replace(image_column=columns).samples(model.channels))
+            model.distribution = _survey(trained_on._replace(image_column=columns).samples(model.channels))
         if not model.preprocessing.orients:
             _orient(model)
         run = RunFolder(folder)
@@ -61,7 +61,7 @@ def write_packed(
 
 def _orient(model: ScanModel) -> None:
     """Start with the axis order that all the training scans have, which changes none of them."""
-    if model.familiar and len(orders := model.familiar.orientations) == 1:
+    if model.distribution and len(orders := model.distribution.orientations) == 1:
         step = {"_target_": "Orientationd", "keys": "image", "axcodes": orders[0]}
         model.config = model.config.model_copy(update={"preprocessing": [step, *(model.config.preprocessing or ())]})
     else:
@@ -72,17 +72,19 @@ def _orient(model: ScanModel) -> None:
         )
 
 
-def _survey(samples: Sequence[Sample]) -> Familiar:
-    traits, fingerprints = [], []
+def _survey(samples: Sequence[Sample]) -> TrainingDistribution:
+    statistics, fingerprints = [], []
     for sample in samples:
         try:
-            traits.append(Traits.of(scan := load_sample(sample, allow_nan=True)))
+            statistics.append(ScanStatistics.of(scan := load_sample(sample, allow_nan=True)))
             fingerprints.append(fingerprint_of(scan))
         except ScanError as error:
             warnings.warn(f"leaving out {error}", stacklevel=4)
-    if not traits:
+    if not statistics:
         raise InputError(f"none of the training scans can be read, such as {samples[0].name}")
-    return Familiar.of(traits).model_copy(update={"learned": [Learned.of(fingerprints, samples)]})
+    return TrainingDistribution.of(statistics).model_copy(
+        update={"learned": [TrainingFingerprints.of(fingerprints, samples)]}
+    )
 
 
 @torch.no_grad()

@@ -25,7 +25,7 @@ def sharing_weights(owner: _Owner, network: torch.nn.Module) -> _Owner:
     return copy.deepcopy(owner, {id(tensor): tensor for tensor in network.state_dict(keep_vars=True).values()})
 
 
-class Kit:
+class ModelReplica:
     """What one thread works with."""
 
     def __init__(self, model: ScanModel) -> None:
@@ -47,20 +47,20 @@ class Pool:
         self.model = model
         self.conversion: Conversion | None = None
         self.backends_used: set[str] = set()
-        self._idle: deque[Kit] = deque()
+        self._idle: deque[ModelReplica] = deque()
         self._turn = _CUDA_TURN if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
         model.network.requires_grad_(False)
 
     @contextmanager
-    def kit(self) -> Iterator[Kit]:
+    def replica(self) -> Iterator[ModelReplica]:
         try:
-            kit = self._idle.pop()
+            replica = self._idle.pop()
         except IndexError:
-            kit = Kit(sharing_weights(self.model, self.model.network))
+            replica = ModelReplica(sharing_weights(self.model, self.model.network))
         try:
-            yield kit
+            yield replica
         finally:
-            self._idle.append(kit)
+            self._idle.append(replica)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -71,16 +71,16 @@ class Pool:
     @torch.no_grad()
     def prepare(self, scan: MetaTensor, name: str) -> MetaTensor:
         """Return the preprocessed image. The scan's voxels may be changed."""
-        with self.kit() as kit:
-            return kit.model.preprocessing.ready(scan, name, keep_history=self.model.config.segments)
+        with self.replica() as replica:
+            return replica.model.preprocessing.ready(scan, name, keep_history=self.model.config.segments)
 
-    def output(self, kit: Kit, images: torch.Tensor, name: str) -> Any:
+    def output(self, replica: ModelReplica, images: torch.Tensor, name: str) -> Any:
         """Run the network on a batch, through the conversion if there is one for that shape."""
         run = None
         if self.conversion and images.shape == self.conversion.shape:
-            run = kit.request = kit.request or self.conversion.request()
+            run = replica.request = replica.request or self.conversion.request()
         with self.turn():
-            output = kit.model.output(images, name, run)
+            output = replica.model.output(images, name, run)
         self.backends_used.add("openvino" if run else "torch")
         return output
 

@@ -21,7 +21,7 @@ ENTRY_POINT_GROUP = "monai_ext.components"
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 
-class _Entry(NamedTuple):
+class _Component(NamedTuple):
     kind: str
     factory: Callable[..., Any]
 
@@ -37,7 +37,7 @@ class _NameTaken(InputError):
     name: str
 
 
-_registered: dict[str, _Entry] = {}
+_registered: dict[str, _Component] = {}
 _own_modules: list[str] = []
 
 
@@ -79,7 +79,7 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
             error = _NameTaken(f"{_path(factory)} cannot take the name {name!r}: {_path(holder)} has it")
             error.name = name
             raise error
-    _registered[name] = _Entry(kind, hide_from_bundles(factory))
+    _registered[name] = _Component(kind, hide_from_bundles(factory))
     return factory
 
 
@@ -113,7 +113,7 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
     return sorted(name for name, entry in entries.items() if entry.kind in kinds)
 
 
-def find(name: str) -> _Entry:
+def find(name: str) -> _Component:
     trouble = _load_components()
     if name not in _registered:
         entry = _monai_components().get(name)
@@ -170,7 +170,7 @@ def _load_components() -> _Trouble:
 
 
 @functools.cache
-def _monai_components() -> dict[str, _Entry]:
+def _monai_components() -> dict[str, _Component]:
     def is_network(value: Any) -> bool:
         builds_one = inspect.isfunction(value) and not value.__name__.startswith(("get_", "drop_"))
         return builds_one or (inspect.isclass(value) and hasattr(value, "forward"))
@@ -182,7 +182,7 @@ def _monai_components() -> dict[str, _Entry]:
         "transform": ("monai.transforms", lambda value: inspect.isclass(value) and "__call__" in dir(value)),
     }
     return {
-        name: _Entry(kind, value)
+        name: _Component(kind, value)
         for kind, (module, belongs) in sources.items()
         for name, value in vars(import_module(module)).items()
         if not name.startswith("_") and callable(value) and belongs(value)

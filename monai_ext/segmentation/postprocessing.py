@@ -12,7 +12,7 @@ from monai.utils import TraceKeys
 from monai_ext import registry
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
-from monai_ext.kernels.winners import label_type
+from monai_ext.kernels.argmax import label_type
 from monai_ext.models.model import ScanModel
 from monai_ext.models.steps import build_quietly, check_dict_transforms, choosers_in, failure_in, leaves_of
 from monai_ext.segmentation.grids import ScanGrid

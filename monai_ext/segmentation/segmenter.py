@@ -25,7 +25,7 @@ from monai_ext.kernels.copying import copied
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.postprocessing import ONLY_NEAREST, built_postprocessing, postprocessed
-from monai_ext.transforms.labelling import Labeller, WayBack
+from monai_ext.transforms.inverse_argmax import Labeller, WayBack
 
 Network = Callable[[torch.Tensor], Any]
 

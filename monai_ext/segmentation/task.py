@@ -100,8 +100,10 @@ class Segmenting:
 
     def run(self, prepared: Prepared) -> np.ndarray:
         name = prepared.sample.name
-        with self._lanes, torch_threads(self._threads), self.pool.kit() as kit:
-            labels = Segmenter(kit.model, prepared.ready).labels(lambda x: self.pool.output(kit, x.contiguous(), name))
+        with self._lanes, torch_threads(self._threads), self.pool.replica() as replica:
+            labels = Segmenter(replica.model, prepared.ready).labels(
+                lambda x: self.pool.output(replica, x.contiguous(), name)
+            )
         return copied(labels.T[None])[0].T  # In the order of a NIfTI file.
 
     def finish(self, prepared: Prepared, output: np.ndarray) -> tuple[Result, list[bytes]]:

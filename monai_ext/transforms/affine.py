@@ -13,7 +13,7 @@ from monai_ext._monai.draws import after_affined, draw_affined, draw_motion, is_
 from monai_ext._monai.motion import motion_of
 from monai_ext.checks import check_voxels
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.sampled import CentredStep
 from monai_ext.transforms._steps.step import Step, skip
@@ -109,7 +109,7 @@ class Affined(Planned, monai.Affined):
     def _can_plan(self, volumes: Volumes) -> bool:
         return not _has_gradient(self.affine)
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         given = self.affine
         return {key: _fixed(volume, given, given.spatial_size, self._settings(key)) for key, volume in volumes.items()}
 
@@ -153,7 +153,7 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
     _rotates = True
     __init__ = _without_cached_grid(monai.RandAffined)
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         first, grid = next(iter(volumes.values())), self.rand_affine.rand_affine_grid
         shape = as_shape(fall_back_tuple(self.rand_affine.spatial_size, first.shape))
         draw_affined(self)

@@ -9,7 +9,7 @@ from monai.data import MetaTensor
 from monai.utils import ImageMetaKey, TraceKeys
 
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.valued import runs
+from monai_ext.transforms._mixins.intensity import runs
 from monai_ext.transforms.deferred.volume import rewrapped
 
 

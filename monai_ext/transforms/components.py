@@ -10,7 +10,7 @@ from scipy import ndimage
 from monai_ext.kernels.regions import Box, StrayValue, boxes_of
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import PerKey, Valued, runs
+from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -18,7 +18,7 @@ _MOST_CLASSES = 2**16
 
 
 @register
-class KeepLargestConnectedComponent(Valued, monai.KeepLargestConnectedComponent):
+class KeepLargestConnectedComponent(IntensityTransform, monai.KeepLargestConnectedComponent):
     """Clear all but the largest connected parts of each class, in a label map or in one-hot masks.
 
     >>> KeepLargestConnectedComponent()(sample["label"]).shape

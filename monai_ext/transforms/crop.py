@@ -11,7 +11,7 @@ from monai.utils import ensure_tuple_rep
 from monai_ext._monai.draws import drawn_size, drawn_slices
 from monai_ext._monai.transforms import keyed_slices
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._patches.foreground import foreground_box
 from monai_ext.transforms._steps.step import Step, box
 from monai_ext.transforms.deferred.bad_input import named
@@ -48,7 +48,7 @@ def drawn_crop_step(source: Shape, cropper: Any) -> Step:
     return centre_crop_step(source, drawn_size(cropper))
 
 
-def _corners(sample: Sample, key: Any) -> Sample:
+def _corners(sample: DataDict, key: Any) -> DataDict:
     return sample | {key: finished(sample[key])} if isinstance(key, str) and key in sample else sample
 
 
@@ -75,7 +75,7 @@ class SpatialCropd(Planned, monai.SpatialCropd):
 
     _moves_keys = False
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         cropper: Any = self.cropper
         slices = cropper.slices
         if self.requires_current_data:
@@ -106,7 +106,7 @@ class CenterSpatialCropd(Planned, monai.CenterSpatialCropd):
 
     _moves_keys = False
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         return {key: crop_step(v.shape, self.cropper.compute_slices(v.shape)) for key, v in volumes.items()}
 
 
@@ -133,7 +133,7 @@ class CenterScaleCropd(Planned, monai.CenterScaleCropd):
 
     _moves_keys = False
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         cropper: Any = self.cropper
         return {key: _scale_crop_step(volume.shape, cropper.roi_scale) for key, volume in volumes.items()}
 
@@ -150,7 +150,7 @@ class _ArrayRandomCrop(PlannedArray, Drawing):
 class _RandomCrop(Planned, Drawing):
     cropper: Any
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         self.randomize(next(iter(volumes.values())).shape)
         return {key: drawn_crop_step(volume.shape, self.cropper) for key, volume in volumes.items()}
 
@@ -238,7 +238,7 @@ class CropForegroundd(Padding, monai.CropForegroundd):
     def _array_padder(self) -> Any:
         return self.cropper.padder
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         start, end = _foreground_corners(self.cropper, self.source_key, sample[self.source_key])
         for name, corner in ((self.start_coord_key, start), (self.end_coord_key, end)):
             if name is not None:

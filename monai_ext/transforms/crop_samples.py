@@ -8,7 +8,7 @@ from monai import transforms as monai
 from monai.utils import ImageMetaKey, TraceKeys
 
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._patches import centres
 from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.crop import crop_step, drawn_crop_step
@@ -72,17 +72,17 @@ class _ArrayPatches(PlannedArray, Drawing, monai.InvertibleTransform):
 class _Patches(Planned, Drawing, monai.InvertibleTransform):
     cropper: Any
 
-    def _draw(self, sample: Sample) -> None:
+    def _draw(self, sample: DataDict) -> None:
         raise NotImplementedError
 
-    def _survey(self, sample: Sample) -> None:
+    def _survey(self, sample: DataDict) -> None:
         """Count what a draw will need, so that a cache can keep the counts."""
 
-    def _plan_patches(self, shapes: set[Shape], sample: Sample) -> dict[Shape, list[tuple[Step, Notes]]]:
+    def _plan_patches(self, shapes: set[Shape], sample: DataDict) -> dict[Shape, list[tuple[Step, Notes]]]:
         self._draw(sample)
         return {shape: _around_centres(self.cropper, shape) for shape in shapes}
 
-    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> list[Sample]:
+    def _transform(self, sample: DataDict, volumes: Volumes, lazy: bool | None) -> list[DataDict]:
         with drawing(self):
             by_shape = self._plan_patches({volume.shape for volume in volumes.values()}, sample)
         results = []
@@ -97,7 +97,7 @@ class _Patches(Planned, Drawing, monai.InvertibleTransform):
         return super().inverse(data) if _is_recorded(self, data.get(self.first_key(data))) else dict(data)
 
 
-def _tensor_at(sample: Sample, key: Hashable) -> Any:
+def _tensor_at(sample: DataDict, key: Hashable) -> Any:
     """What a subclass's own ``randomize`` reads."""
     return finished(resolve_sample(sample.get(key), None))
 
@@ -128,7 +128,7 @@ class RandSpatialCropSamplesd(_Patches, monai.RandSpatialCropSamplesd):
     (4, torch.Size([1, 32, 32, 32]))
     """
 
-    def _plan_patches(self, shapes: set[Shape], sample: Sample) -> dict[Shape, list[tuple[Step, Notes]]]:
+    def _plan_patches(self, shapes: set[Shape], sample: DataDict) -> dict[Shape, list[tuple[Step, Notes]]]:
         self.randomize()
         cropper, count = self.cropper.cropper, self.cropper.num_samples
         return {shape: _at_random(cropper.set_random_state(int(self.sub_seed)), shape, count) for shape in shapes}
@@ -160,10 +160,10 @@ class RandWeightedCropd(_Patches, monai.RandWeightedCropd):
 
     _guides = ("w_key",)
 
-    def _survey(self, sample: Sample) -> None:
+    def _survey(self, sample: DataDict) -> None:
         centres.survey_weights(self.cropper, sample[self.w_key])
 
-    def _draw(self, sample: Sample) -> None:
+    def _draw(self, sample: DataDict) -> None:
         if overrides(self, "randomize"):
             self.randomize(_tensor_at(sample, self.w_key))
         else:
@@ -205,10 +205,10 @@ class RandCropByPosNegLabeld(_Patches, monai.RandCropByPosNegLabeld):
         """Draw the centres."""
         super().randomize(centres.as_mask(label), fg_indices, bg_indices, image)
 
-    def _survey(self, sample: Sample) -> None:
+    def _survey(self, sample: DataDict) -> None:
         centres.survey_foreground(self.cropper, sample[self.label_key], sample.get(self.image_key))
 
-    def _draw(self, sample: Sample) -> None:
+    def _draw(self, sample: DataDict) -> None:
         indices = sample.pop(self.fg_indices_key, None), sample.pop(self.bg_indices_key, None)
         if overrides(self, "randomize"):
             self.randomize(_tensor_at(sample, self.label_key), *indices, _tensor_at(sample, self.image_key))
@@ -243,10 +243,10 @@ class RandCropByLabelClassesd(_Patches, monai.RandCropByLabelClassesd):
 
     _guides = ("label_key", "image_key")
 
-    def _survey(self, sample: Sample) -> None:
+    def _survey(self, sample: DataDict) -> None:
         centres.survey_classes(self.cropper, sample[self.label_key], sample.get(self.image_key))
 
-    def _draw(self, sample: Sample) -> None:
+    def _draw(self, sample: DataDict) -> None:
         indices = sample.pop(self.indices_key, None)
         if overrides(self, "randomize"):
             self.randomize(_tensor_at(sample, self.label_key), indices, _tensor_at(sample, self.image_key))

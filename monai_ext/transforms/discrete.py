@@ -11,12 +11,12 @@ from monai_ext.kernels import buffers
 from monai_ext.kernels.regions import StrayValue, boxes_of
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.planned import Sample
-from monai_ext.transforms._mixins.valued import PerKey, Valued, runs
+from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
+from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms._resampling.unsampled import Unsampled
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
-from monai_ext.transforms.labelling import labels_after
+from monai_ext.transforms.inverse_argmax import labels_after
 
 _FUNCTIONS = ("sigmoid", "softmax", "other")
 _CHOICES = ("argmax", "to_onehot", "threshold", "rounding")
@@ -24,7 +24,7 @@ _LEAST_VALUES = 2**15  # Below this, torch is done before a loop has been called
 
 
 @register
-class Activations(Valued, monai.Activations):
+class Activations(IntensityTransform, monai.Activations):
     """Apply a sigmoid, a softmax or a function. In a `Compose`, a softmax before an argmax takes no memory of its own.
 
     >>> Activations(softmax=True)(sample["image"]).shape
@@ -45,7 +45,7 @@ class Activationsd(PerKey, monai.Activationsd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         return _given(self, key, _FUNCTIONS)
 
 
@@ -55,7 +55,7 @@ def _given(transform: Any, key: Hashable, names: Sequence[str]) -> Options:
 
 
 @register
-class AsDiscrete(Valued, monai.AsDiscrete):
+class AsDiscrete(IntensityTransform, monai.AsDiscrete):
     """Take the best class of each voxel, make one-hot masks of labels, or apply a threshold.
 
     In a `Compose`, an argmax right after `Invert` is many times faster than the two are apart.
@@ -120,5 +120,5 @@ class AsDiscreted(PerKey, monai.AsDiscreted):
     torch.Size([3, 40, 48, 40])
     """
 
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         return _given(self, key, _CHOICES)

@@ -13,7 +13,7 @@ from monai.utils import convert_to_tensor, ensure_tuple_rep
 from monai_ext._monai.draws import is_hit, make_certain
 from monai_ext._monai.meta_tensors import meta_tensor
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import lines_grid
 from monai_ext.transforms._resampling.sampling import sample_lines
 from monai_ext.transforms._steps.step import Step, skip
@@ -93,7 +93,7 @@ class GridDistortiond(Planned, monai.InvertibleTransform, monai.GridDistortiond)
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         given = self.grid_distortion
         return _distortions(volumes, given.num_cells, given.distort_steps, self._settings)
 
@@ -148,12 +148,12 @@ class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.Ran
                 sample[key] = convert_to_tensor(finished(value), torch.float32, track_meta=get_track_meta())
         return sample
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         inner = self.rand_grid_distortion
         inner.randomize(next(iter(volumes.values())).shape)
         return _distortions(volumes, inner.num_cells, inner.distort_steps, self._settings)
 
-    def _leave_to_monai(self, sample: Sample) -> Any:
+    def _leave_to_monai(self, sample: DataDict) -> Any:
         certain = recast(self)  # The coin has been tossed.
         make_certain(certain)
         return super(RandGridDistortiond, certain)._leave_to_monai(sample)

@@ -15,12 +15,12 @@ from monai.utils import fall_back_tuple
 from monai_ext._monai.draws import draw_elastic, draw_elasticd, draw_motion, is_hit
 from monai_ext._monai.motion import motion_of
 from monai_ext.kernels import Displacement
+from monai_ext.kernels.mt19937 import signed_noise, skip_uniforms
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
-from monai_ext.kernels.twister import signed_noise, skip_uniforms
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.deformation import DeformStep
 from monai_ext.transforms._steps.step import Step, skip
 from monai_ext.transforms.affine import moved_by
@@ -169,7 +169,7 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         inner = self.rand_3d_elastic
         shape = _output_shape(volumes, inner.spatial_size, 3)
         draw_elasticd(self, lambda: _skip_noise(inner, shape))
@@ -198,7 +198,7 @@ class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
     torch.Size([1, 40, 48])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         inner = self.rand_2d_elastic
         shape = _output_shape(volumes, inner.spatial_size, 2)
         self.randomize(None)

@@ -13,8 +13,8 @@ from monai.utils import MetaKeys, get_equivalent_dtype
 from monai_ext._monai.meta_tensors import SPATIAL_NDIM
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.planned import Sample
-from monai_ext.transforms._mixins.valued import PerKey, Valued, runs
+from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
+from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -23,13 +23,13 @@ def _cast(voxels: Voxels, dtype: Any) -> Voxels:
     return voxels if dtype is None else voxels.cast(get_equivalent_dtype(dtype, torch.Tensor))
 
 
-class _Exact(Valued):
+class _Exact(IntensityTransform):
     def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
         return False
 
 
 class _Typing(PerKey):
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         dtype = self.dtype[self.keys.index(key)]
         return {} if dtype is None else {"dtype": dtype}
 

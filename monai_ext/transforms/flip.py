@@ -13,7 +13,7 @@ from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 from monai_ext._monai.draws import drawn_axis, drawn_turns, is_hit
 from monai_ext.transforms._mixins.alignment import lend_geometry
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.step import Step, permutation, skip
 from monai_ext.transforms.deferred.geometry import Shape, middle, scale_shift, with_rank
 from monai_ext.transforms.deferred.randomness import Drawing
@@ -70,7 +70,7 @@ class Flipd(Planned, monai.Flipd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         return {key: _flip(volume.shape, self.flipper.spatial_axis) for key, volume in volumes.items()}
 
 
@@ -97,7 +97,7 @@ class RandFlipd(Planned, Drawing, monai.RandFlipd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         self.randomize(None)
         axes = self.flipper.spatial_axis
         return {key: _flip(v.shape, axes) if is_hit(self) else skip(v.shape) for key, v in volumes.items()}
@@ -126,7 +126,7 @@ class RandAxisFlipd(Planned, Drawing, monai.RandAxisFlipd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         self.randomize(None)
         self.flipper.randomize(next(iter(volumes.values())).voxels.source)
         axis = drawn_axis(self.flipper)
@@ -154,7 +154,7 @@ class Rotate90d(Planned, monai.Rotate90d):
     torch.Size([1, 48, 40, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         return {key: _quarter_turns(v.shape, self.rotator.k, self.rotator.spatial_axes) for key, v in volumes.items()}
 
 
@@ -183,7 +183,7 @@ class RandRotate90d(Planned, Drawing, monai.RandRotate90d):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         self.randomize()
         if not is_hit(self):
             return {key: skip(volume.shape) for key, volume in volumes.items()}
@@ -237,6 +237,6 @@ class Orientationd(Planned, monai.Orientationd):
 
     _moves_keys = False
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         lend_geometry(volumes)
         return {key: _orientation(key, volume, self.ornt_transform) for key, volume in volumes.items()}

@@ -13,7 +13,7 @@ from monai_ext._monai.transforms import split_steps
 from monai_ext.errors import InputError
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import with_alignment_switch
-from monai_ext.transforms._mixins.valued import runs
+from monai_ext.transforms._mixins.intensity import runs
 from monai_ext.transforms.deferred.volume import rewrapped
 
 

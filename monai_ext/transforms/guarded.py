@@ -14,7 +14,7 @@ from monai import transforms as monai
 from monai.utils import convert_data_type
 
 from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
-from monai_ext.transforms._mixins.valued import as_torch_dtype, is_whole, skipped
+from monai_ext.transforms._mixins.intensity import as_torch_dtype, is_whole, skipped
 from monai_ext.transforms._patches.centres import as_mask
 from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.volume import as_volume, finished

@@ -6,7 +6,7 @@ from typing import Any
 from monai import transforms as monai
 
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.step import Step, box, pad_settings
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.volume import Volume
@@ -59,11 +59,11 @@ class Padding(Planned):
     def _can_plan(self, volumes: Volumes) -> bool:
         return all(self._padding(key) for key in volumes)
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         cropper = getattr(self.padder, "cropper", None)
         return {key: _pad(self._array_padder, v.shape, cropper, self._padding(key)) for key, v in volumes.items()}
 
-    def _largest_shape(self, key: Hashable, volume: Volume, sample: Sample) -> Shape:
+    def _largest_shape(self, key: Hashable, volume: Volume, sample: DataDict) -> Shape:
         return self._plan({key: volume}, dict(sample))[key].shape
 
 

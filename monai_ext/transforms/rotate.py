@@ -10,7 +10,7 @@ from monai.utils import ensure_tuple_rep
 from monai_ext._monai.draws import is_hit
 from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, rotation_options
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.modes import plain
 from monai_ext.transforms._steps.sampled import NormalisedStep
@@ -60,7 +60,7 @@ class Rotated(Planned, monai.Rotated):
     _rotates = True
     _stretches = ALIGNED_CORNERS_STRETCH
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         dtypes = dict(zip(self.keys, self.dtype, strict=True))
         return {key: _rotation(v, self.rotator, dtypes[key], self._settings(key)) for key, v in volumes.items()}
 
@@ -96,7 +96,7 @@ class RandRotated(Planned, Drawing, monai.RandRotated):
     _rotates = True
     _stretches = ALIGNED_CORNERS_STRETCH
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         drawn = self.rand_rotate
         self.randomize(None)
         drawn.randomize()

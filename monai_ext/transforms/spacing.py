@@ -15,7 +15,7 @@ from monai.utils import ImageMetaKey, MetaKeys
 from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, SPACING_UPDATES_META_DICTS
 from monai_ext.transforms._mixins.alignment import lend_geometry
 from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.sampled import NormalisedStep
 from monai_ext.transforms._steps.step import Step
@@ -164,7 +164,7 @@ class Spacingd(_Resampling, monai.Spacingd):
     torch.Size([1, 53, 64, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         steps: Steps = {}
         grids: dict[tuple, tuple[np.ndarray, Shape]] = {}
         lend_geometry(volumes)
@@ -189,7 +189,7 @@ class Spacingd(_Resampling, monai.Spacingd):
             return False
         return _is_close(voxel_sizes(first.affine, first.rank), voxel_sizes(other.affine, first.rank))
 
-    def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
+    def _carry_out(self, sample: DataDict, volumes: Volumes, steps: Steps, lazy: bool | None) -> DataDict:
         """Keep a NIfTI's ``image_meta_dict`` in step with its tensor."""
         sample = super()._carry_out(sample, volumes, steps, lazy)
         for key in steps if SPACING_UPDATES_META_DICTS else ():
@@ -229,7 +229,7 @@ class SpatialResampled(_Resampling, monai.SpatialResampled):
     torch.Size([1, 27, 32, 27])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         targets = dict(zip(self.keys, self.dst_keys, strict=True))
         return {key: self._onto(key, v, *_covering(v, finished(sample[targets[key]]))) for key, v in volumes.items()}
 
@@ -258,7 +258,7 @@ class ResampleToMatchd(_Resampling, monai.ResampleToMatchd):
     torch.Size([1, 27, 32, 27])
     """
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         steps = {}
         for key in volumes:
             volumes[key], target, shape = _matching(key, volumes[key], self.key_dst, sample[self.key_dst])

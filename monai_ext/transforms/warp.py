@@ -12,7 +12,7 @@ from monai.utils import ensure_tuple, ensure_tuple_rep
 from monai_ext.checks import one_of
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import lacks_geometry
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes
 from monai_ext.transforms._patches.patch_choice import foreground_voxel, middle_near, placed_middle
 from monai_ext.transforms._steps.anti_aliasing import AntiAliasedStep
 from monai_ext.transforms._steps.modes import plain
@@ -148,17 +148,17 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             *(translate_range, translate_prob, deform_spacing, deform_range, deform_prob),
         )
 
-    def _defer(self, data: Mapping[Hashable, Any]) -> Sample:  # type: ignore[override]
+    def _defer(self, data: Mapping[Hashable, Any]) -> DataDict:  # type: ignore[override]
         return self._warp(data, None)
 
-    def replay(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any]) -> Sample:
+    def replay(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any]) -> DataDict:
         """Warp ``data`` by a draw that an earlier call left under ``draw_key``. The random state is not touched."""
         return finished(self._warp(data, draw))
 
     def randomize(self, data: Any = None) -> None:
         """Nothing to do: a draw belongs to its sample, and is never kept in the transform."""
 
-    def inverse(self, data: Mapping[Hashable, Any]) -> Sample:
+    def inverse(self, data: Mapping[Hashable, Any]) -> DataDict:
         """Put each patch, and the landmarks, back on the grid that it came from."""
         sample = dict(data)
         first = sample.get(self.first_key(sample))
@@ -167,14 +167,14 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             self._move_points(sample, step.to_source, len(step.shape), strict=False)
         return super().inverse(sample)
 
-    def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
+    def _monai_inverse(self, sample: DataDict, key: Hashable) -> Any:
         raise ValueError(f"RandWarpd cannot invert {key!r}: its history has no record of a warp")
 
     def _advise(self, key: Hashable, volume: Volume, step: Any) -> None:
         """The warnings are about MONAI's numbers, and this transform has none of those."""
 
     @in_full_precision
-    def _warp(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any] | None) -> Sample:
+    def _warp(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any] | None) -> DataDict:
         sample = resolve_sample(dict(data), (*self.keys, self.foreground_key))
         volumes = {key: _image(sample, key) for key in self.key_iterator(sample)}
         if not volumes:
@@ -198,7 +198,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         whole = np.maximum(np.round(source * present / wanted), 1)
         return affine[:rank, :rank] * (wanted / present), as_shape(np.where(size > 0, size, whole))
 
-    def _draw(self, sample: Sample, first: Volume, grid: np.ndarray, shape: Shape) -> dict[str, Any]:
+    def _draw(self, sample: DataDict, first: Volume, grid: np.ndarray, shape: Shape) -> dict[str, Any]:
         affine = _affine(first, first)
         with drawing(self):
             motion = self._motions.draw(self.R, affine)
@@ -240,7 +240,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             steps[key] = kind(matrix, volume.shape, shape, **settings, **deformation)
         return steps
 
-    def _move_points(self, sample: Sample, move: Any, rank: int, strict: bool) -> None:
+    def _move_points(self, sample: DataDict, move: Any, rank: int, strict: bool) -> None:
         for key in self.point_keys:
             if key not in sample and not strict:
                 continue
@@ -256,7 +256,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             sample[key] = moved
 
 
-def _image(sample: Sample, key: Hashable) -> Volume:
+def _image(sample: DataDict, key: Hashable) -> Volume:
     value = sample[key]
     volume = as_volume(value)
     if volume is None or not volume.is_image:

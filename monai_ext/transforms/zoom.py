@@ -10,7 +10,7 @@ from monai.utils import ensure_tuple, ensure_tuple_rep, fall_back_tuple
 from monai_ext._monai.draws import drawn_zoom, is_hit
 from monai_ext._monai.versions import ZOOM_PASSES_PAD_OPTIONS
 from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import Planned, Sample, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
 from monai_ext.transforms._steps.resizing import interpolation, resize_step
 from monai_ext.transforms._steps.step import Step, pad_settings, skip
 from monai_ext.transforms.deferred.geometry import Shape, as_shape
@@ -85,7 +85,7 @@ class Resized(Planned, monai.Resized):
     def _can_plan(self, volumes: Volumes) -> bool:
         return all(_fits(self.resizer, volume.rank) for volume in volumes.values())
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         blurs = dict(zip(self.keys, zip(self.anti_aliasing, self.anti_aliasing_sigma, strict=True), strict=True))
         return {key: _resize(v.shape, self.resizer, *blurs[key], self._settings(key)) for key, v in volumes.items()}
 
@@ -136,7 +136,7 @@ class Zoomd(_Zooming, monai.Zoomd):
     def _zoomer(self) -> Any:
         return self.zoomer
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         return self._zoomed(volumes, self.zoomer.zoom)
 
 
@@ -169,7 +169,7 @@ class RandZoomd(_Zooming, Drawing, monai.RandZoomd):
     def _zoomer(self) -> Any:
         return self.rand_zoom
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         self.randomize(None)
         self.rand_zoom.randomize(next(iter(volumes.values())).voxels.source)
         if not is_hit(self):

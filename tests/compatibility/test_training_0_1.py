@@ -30,7 +30,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 
 def hashes_in(folder):
-    return {hidden for record in open_model(folder, trust=False).familiar.learned for hidden in record.patients}
+    return {hidden for record in open_model(folder, trust=False).distribution.learned for hidden in record.patients}
 
 
 def assert_is_safe_to_share(folder, old="classifier"):

@@ -26,8 +26,8 @@ with folder_lock(pathlib.Path(sys.argv[1])):
 ENDED = """
 import os, pathlib, signal, sys, threading
 from monai_ext.jobs.crash_markers import CrashMarkers
-marks = CrashMarkers(pathlib.Path(sys.argv[1]))
-with marks.removed_on_sigterm(), marks.working_on("healthy", 0), marks.working_on("suspect", 1):
+markers = CrashMarkers(pathlib.Path(sys.argv[1]))
+with markers.removed_on_sigterm(), markers.working_on("healthy", 0), markers.working_on("suspect", 1):
     os.kill(os.getpid(), int(sys.argv[2]))
     threading.Event().wait(60)
 """

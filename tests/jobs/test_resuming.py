@@ -108,11 +108,11 @@ def test_a_scan_that_kills_every_run_gets_a_row_in_the_end(tmp_path, model, side
     class Death(BaseException):
         pass
 
-    load, out, marks, left = pipeline.load_sample, tmp_path / "p.csv", tmp_path / ".p.csv.job" / "started", []
+    load, out, markers, left = pipeline.load_sample, tmp_path / "p.csv", tmp_path / ".p.csv.job" / "started", []
 
     def deadly(sample, **options):
         if sample.name == str(sides / "left" / "3.nii.gz"):
-            left[:] = marks.iterdir()
+            left[:] = markers.iterdir()
             raise Death
         return load(sample, **options)
 

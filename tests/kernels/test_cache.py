@@ -11,9 +11,9 @@ import monai_ext
 
 CALL = """
 import numpy as np
-from monai_ext.kernels import twister
-twister.skip_uniforms(np.random.RandomState(0), 1000)
-print(sum(twister.turn.stats.cache_hits.values()))
+from monai_ext.kernels import mt19937
+mt19937.skip_uniforms(np.random.RandomState(0), 1000)
+print(sum(mt19937.turn.stats.cache_hits.values()))
 """
 
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy import ndimage
 
+from monai_ext.kernels.mt19937 import signed_noise, skip_uniforms
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import Taps, area_taps, point_taps
-from monai_ext.kernels.twister import signed_noise, skip_uniforms
 from tests.kernels.test_sampler import SCIPY_PADDING, by_scipy, random_case
 
 

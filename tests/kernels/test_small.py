@@ -8,15 +8,15 @@ import pytest
 from scipy import ndimage
 
 from monai_ext.kernels import Displacement, Window, buffers, sample
-from monai_ext.kernels.cancelling import settle_zeros
 from monai_ext.kernels.copying import Code, Operation, copied, copy_into
+from monai_ext.kernels.exact_zeros import settle_zeros
 from monai_ext.kernels.grid import Grid, Summing
 from monai_ext.kernels.moments import nonzero_values, spread
+from monai_ext.kernels.mt19937 import signed_noise, skip_uniforms
 from monai_ext.kernels.normals import normal_noise
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import area_taps, point_taps
-from monai_ext.kernels.twister import signed_noise, skip_uniforms
 
 PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect", "mirror": "mirror"}
 SOURCE = np.random.default_rng(0).random((1, 4, 5, 20), np.float32)

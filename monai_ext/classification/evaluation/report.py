@@ -42,9 +42,9 @@ def write_report(
         (
             sample.name,
             classes[label],
-            classes[scores.winner],
-            scores.probabilities[scores.winner],
-            int(label == scores.winner),
+            classes[scores.predicted],
+            scores.probabilities[scores.predicted],
+            int(label == scores.predicted),
             seen,
         )
         for (sample, scores), label, seen in zip(scored, labels, screened.seen, strict=True)
@@ -89,4 +89,4 @@ def _picture(pool: Pool, sample: Sample, scores: Scores) -> dict[str, Any]:
         note = f"No Grad-CAM map: {without_name(error, sample.name)}"
     with suppress(ScanError), costing_one_scan(sample.name):
         picture = None if scan is None else picture_of(scan, heat, size=240)
-    return {"spread": scores.spread[scores.winner] if scores.spread else None, "picture": picture, "note": note}
+    return {"spread": scores.spread[scores.predicted] if scores.spread else None, "picture": picture, "note": note}

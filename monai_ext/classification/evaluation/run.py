@@ -110,7 +110,7 @@ def evaluate(
         split, samples = split_scored(samples, split, data), named_apart(samples)
         warn_if_none_exists(samples)
         numbers = class_numbers(
-            samples, opened.classes, were_names=bool(opened.familiar and opened.familiar.labels_were_names)
+            samples, opened.classes, were_names=bool(opened.distribution and opened.distribution.labels_were_names)
         )
         task = Classifying(opened, precision=precision, backend=backend, tta=tta, identifies=True)
         summary, subject = (METRICS, REPORT, LABELLED), subject_of(folder, data, split, label_column)

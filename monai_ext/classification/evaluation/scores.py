@@ -14,7 +14,7 @@ from monai_ext.models.decision import Decision
 def figures_of(
     samples: Sequence[Sample], labels: np.ndarray, chances: np.ndarray, decision: Decision
 ) -> dict[str, Any]:
-    predicted, units = decision.winners(chances), [sample.unit() for sample in samples]
+    predicted, units = decision.decide(chances), [sample.unit() for sample in samples]
     return {
         **with_intervals(labels, chances, units, decision.classes, predicted, decision.positive),
         **measure(labels, chances, predicted),

@@ -33,8 +33,8 @@ def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: 
     check_traceable(pool.model.preprocessing)
     if image.ndim != 4 or not image.meta["tracked"]:
         raise ScanError(f"{name}: preprocessing does not leave a 3D image with its affine")
-    with pool.kit() as kit, pool.turn():
-        heat = grad_cam(kit.model, image.as_tensor(), name, scores.winner)
+    with pool.replica() as replica, pool.turn():
+        heat = grad_cam(replica.model, image.as_tensor(), name, scores.predicted)
     return on_grid(heat, image, tuple(scan.shape[1:]), scan.affine.numpy())
 
 
@@ -54,7 +54,7 @@ def explanation_of(
     pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores
 ) -> tuple[list[bytes], tuple[str, ...]]:
     """Return the content of the two files, and what the user should know of them. There may be no map."""
-    number = scores.winner
+    number = scores.predicted
     title = f"{pool.model.classes[number]} ({scores.probabilities[number]:.3f}): {PurePath(name).name}"
     try:
         heat = heat_of(pool, scan, image, name, scores)

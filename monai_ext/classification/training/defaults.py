@@ -12,7 +12,7 @@ from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import TrainingSettings
-from monai_ext.models.familiarity import Traits, ras_order
+from monai_ext.models.out_of_distribution import ScanStatistics, ras_order
 
 Component = dict[str, Any]
 
@@ -116,7 +116,7 @@ def _survey(samples: Sequence[Sample]) -> list[_Look]:
             _Channel(random.choice(voxels.ravel(), _SURVEYED_VOXELS), float(voxels.min()), float(voxels.max()))
             for voxels in scan.numpy()
         ]
-        looks.append(_Look(shape, Traits.of(scan).spacing, channels))
+        looks.append(_Look(shape, ScanStatistics.of(scan).spacing, channels))
         if len(looks) == _SURVEYED_SCANS:
             break
     if not looks:

@@ -21,7 +21,7 @@ class Start:
         self._path, self._model = path, open_model(path, trust=trust) if path.is_dir() else None
         file = path / WEIGHTS if self._model else path
         self._weights, self.digest = read_checkpoint(file), file_digest(file).hexdigest()
-        self.learned = self._model.familiar.learned if self._model and self._model.familiar else []
+        self.learned = self._model.distribution.learned if self._model and self._model.distribution else []
 
     def preprocessing(self) -> list[dict[str, Any]] | None:
         return self._model.config.preprocessing if self._model else None

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 
 from monai_ext import distributed
 from monai_ext.classification.scoring import logits_of
-from monai_ext.classification.training.lockstep import Lockstep
+from monai_ext.classification.training.ddp import DataParallel
 from monai_ext.classification.training.losses import check_loss, loss_for
 from monai_ext.classification.training.prepared import Batch, PreparedScans
 from monai_ext.distributed import rank
@@ -46,7 +46,7 @@ class Fit:
         self._scans = scans
         self._augmentation = augmentation
         self._loss = loss_for(settings["loss"], [scan.label for scan in scans.train])
-        self._lockstep = Lockstep(model.network, group)
+        self._ddp = DataParallel(model.network, group)
         self._optimizer = torch.optim.AdamW(model.network.parameters(), weight_decay=settings["weight_decay"])
         self.trainer = _quiet_engine(self._step)
         self.evaluator = _quiet_engine(self._score)
@@ -94,7 +94,7 @@ class Fit:
             _seed_globals(int(generator.integers(2**32)) ^ rank())
             self._augmentation.seed(int(generator.integers(2**32)) ^ rank())
             order = self._scans.epoch_order(self._settings["batch_size"], self._settings["balance_classes"], generator)
-            yield from (self._scans.batch(self._lockstep.share_of(scans), self._augmentation) for scans in order)
+            yield from (self._scans.batch(self._ddp.share_of(scans), self._augmentation) for scans in order)
 
     def _logits(self, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
         name = f"the batch of {batch['image'].meta['filename_or_obj'][0]}"
@@ -105,9 +105,9 @@ class Fit:
         for group in self._optimizer.param_groups:
             group["lr"] = self._settings["learning_rate"] * share
         self._model.network.train()
-        logits = self._logits(batch, self._lockstep.network)
+        logits = self._logits(batch, self._ddp.network)
         self._optimizer.zero_grad()
-        loss = self._lockstep.backward(self._loss(logits, batch["label"]), self._settings["batch_size"])
+        loss = self._ddp.backward(self._loss(logits, batch["label"]), self._settings["batch_size"])
         self._optimizer.step()
         return {"loss": loss.item(), "pred": logits.detach()}
 
@@ -118,7 +118,7 @@ class Fit:
         return {"pred": logits}
 
     def _validate(self, trainer: Engine) -> None:
-        self._lockstep.align_buffers()
+        self._ddp.align_buffers()
         self._model.network.eval()
         self._scored = []
         if rank() < len(self._scans.val):
@@ -131,7 +131,7 @@ class Fit:
             raise self.divergence()
         decision = self._model.decision._replace(threshold=None)
         chances = decision.probabilities(logits).numpy()
-        metrics = measure(labels.numpy(), chances, decision.winners(chances))
+        metrics = measure(labels.numpy(), chances, decision.decide(chances))
         metrics |= {"loss": cross_entropy(logits, labels).item(), "epoch": trainer.state.epoch}
         shown = [name for name in ("auc", "accuracy", "loss") if metrics[name] is not None]
         trainer.state.metrics.update({f"val_{name}": metrics[name] for name in shown})

@@ -78,7 +78,7 @@ def _write(
     """The figures come before any fitted calibration or threshold, which would have seen their labels."""
     decision, samples = Decision.of(session.config), [scan.sample for scan in scans.train]
     labels, chances = np.array([scan.label for scan in scans.train]), decision.probabilities(logits).numpy()
-    predicted, classes = decision.winners(chances), decision.classes
+    predicted, classes = decision.decide(chances), decision.classes
     figures = {"format": _FORMAT, **figures_of(samples, labels, chances, decision), "left_out": len(scans.left_out)}
     figures["folds"] = [
         measure(labels[folds == number], chances[folds == number], predicted[folds == number]) | {"epoch": epoch}
@@ -87,7 +87,7 @@ def _write(
     config = operating.fitted(session.config, logits, labels).model_copy(update={"members": len(epochs)})
     ensemble = ScanModel(config, trust=True)
     ensemble.network.load_state_dict(weights)
-    ensemble.familiar = scans.familiar(session.start.learned if session.start else ())
+    ensemble.distribution = scans.distribution(session.start.learned if session.start else ())
 
     def write_tables(folder: Path) -> None:
         rows = zip(named_apart(samples), folds.tolist(), labels, predicted, chances.tolist(), strict=True)

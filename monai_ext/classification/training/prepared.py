@@ -22,9 +22,9 @@ from monai_ext.cohort.splits import linked_units
 from monai_ext.distributed import rank, world_size
 from monai_ext.errors import InputError
 from monai_ext.io.images.nifti import FORM_CODES
-from monai_ext.models.familiarity import Familiar, Traits
-from monai_ext.models.learned import Learned, fingerprint_of
+from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.training_fingerprints import TrainingFingerprints, fingerprint_of
 from monai_ext.resources import within_memory
 
 _CACHE_BYTES = 2 << 30
@@ -37,7 +37,7 @@ class PreparedScan(NamedTuple):
     sample: Sample
     label: int
     shape: tuple[int, ...]
-    traits: Traits
+    statistics: ScanStatistics
     checksum: int
     """Of the voxels as they were read."""
     fingerprints: tuple[str, ...]
@@ -87,12 +87,12 @@ class PreparedScans:
         part.train, part.val = train, val
         return part
 
-    def familiar(self, inherited: Sequence[Learned]) -> Familiar:
+    def distribution(self, inherited: Sequence[TrainingFingerprints]) -> TrainingDistribution:
         """The validation scans count as learned from, since they choose the epoch."""
         used = (*self.train, *self.val)
-        learned = Learned.of((scan.fingerprints[0] for scan in used), (scan.sample for scan in used))
+        learned = TrainingFingerprints.of((scan.fingerprints[0] for scan in used), (scan.sample for scan in used))
         more = {"learned": [learned, *inherited], "labels_were_names": not are_numbers(scan.sample for scan in used)}
-        return Familiar.of([scan.traits for scan in self.train]).model_copy(update=more)
+        return TrainingDistribution.of([scan.statistics for scan in self.train]).model_copy(update=more)
 
     def leaks(self) -> dict[PreparedScan, PreparedScan]:
         """Each training scan that is linked to a validation scan, and that scan."""
@@ -164,14 +164,14 @@ class PreparedScans:
         drawn = np.concatenate([np.resize(random.permutation(group), share) for group in groups])
         return [[self.train[i] for i in row] for row in random.permutation(drawn)[:total].reshape(-1, batch_size)]
 
-    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], Traits, int, tuple[str, ...]] | str:
-        """Return the preprocessed shape and the scan's traits, checksum and fingerprints, or why it cannot be used."""
+    def _survey(self, sample: Sample) -> tuple[tuple[int, ...], ScanStatistics, int, tuple[str, ...]] | str:
+        """Return the preprocessed shape and the scan's statistics, checksum and fingerprints, or why it cannot be used."""
         try:
             with costing_one_scan(sample.name):
                 scan = self._preprocessing.read(sample)
-                traits = Traits.of(scan)
-                further = [number for number, (low, high) in enumerate(traits.channels) if number and low < high]
-                marks = traits, zlib.crc32(scan.numpy().data), tuple(fingerprint_of(scan, n) for n in (0, *further))
+                statistics = ScanStatistics.of(scan)
+                further = [number for number, (low, high) in enumerate(statistics.channels) if number and low < high]
+                marks = statistics, zlib.crc32(scan.numpy().data), tuple(fingerprint_of(scan, n) for n in (0, *further))
                 image = self._kept(sample, self._preprocessing.ready(scan, sample.name))
             return tuple(image.shape), *marks
         except ScanError as error:

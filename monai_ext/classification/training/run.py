@@ -26,9 +26,9 @@ from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.models.config import ConfigSource, ModelConfig, TrainingSettings, check_task, read_config
 from monai_ext.models.decision import Decision
-from monai_ext.models.familiarity import Familiar
 from monai_ext.models.folder import check_no_model
 from monai_ext.models.hardware import Hardware
+from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import RunFolder
 
 _GRIDS_SEEN = 15
@@ -163,12 +163,12 @@ def _merged(
 
 
 def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> Outcome:
-    familiar, settings = Familiar.of([scan.traits for scan in scans.train]), session.config.training
+    distribution, settings = TrainingDistribution.of([scan.statistics for scan in scans.train]), session.config.training
     assert settings is not None
     doubts = tuple(
         f"{scan.sample.name}: {'; '.join(found)}"
         for scan in (*scans.train, *scans.val)
-        if (found := familiar.doubts(scan.traits))
+        if (found := distribution.doubts(scan.statistics))
     )
     decision = Decision.of(session.config)
     guesses = decision.is_guessed and (settings.folds or settings.threshold or decision.threshold is not None)

@@ -55,7 +55,7 @@ class Session:
             raise InputError(f"network: {type(model.network).__name__} has no weights to train")
         if start and state is None:
             self.bars.console.print(start.load_into(model))
-        model.familiar = scans.familiar(start.learned if start else ())
+        model.distribution = scans.distribution(start.learned if start else ())
         model.move_to(self.hardware)
         with distributed.gradient_group(self.hardware.device) as group:
             fit = Fit(model, scans, Pipeline("augmentation", config.augmentation or [], trust=True), group)

@@ -14,7 +14,7 @@ from monai_ext.jobs.task import Result
 from monai_ext.kernels.regions import Region, surface_distances
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.metrics.surfaces import hausdorff_of, share_within
-from monai_ext.models.learned import fingerprint_of
+from monai_ext.models.training_fingerprints import fingerprint_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import Classes, read_mask
 from monai_ext.segmentation.task import Columns, Prepared, Segmenting

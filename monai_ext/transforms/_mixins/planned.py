@@ -36,7 +36,7 @@ from monai_ext.transforms.deferred.volume import FROM_PLAIN_ARRAY, Record, Volum
 from monai_ext.transforms.label_maps import check_float32_holds, is_label_map
 from monai_ext.transforms.pending import pending_record, resolve_sample, resolve_volume
 
-Sample = dict[Hashable, Any]
+DataDict = dict[Hashable, Any]
 Volumes = dict[Hashable, Volume]
 Steps = dict[Hashable, Step]
 
@@ -103,7 +103,7 @@ class Stepping(Deferring):
         images = {key: guide for key, value in guides.items() if (guide := as_volume(value)) and guide.is_image}
         check_guides(type(self).__name__, images, volumes, may_pad=self._may_pad)
 
-    def _carry_out(self, sample: Sample, volumes: Volumes, steps: Steps, lazy: bool | None) -> Sample:
+    def _carry_out(self, sample: DataDict, volumes: Volumes, steps: Steps, lazy: bool | None) -> DataDict:
         name, tracing = type(self).__name__, self.tracing
         lazy = isinstance(self, LazyTrait) and (self.lazy if lazy is None else lazy)
         if self.check_alignment and not all(step.skipped for step in steps.values()):
@@ -182,7 +182,7 @@ class Planned(Stepping):
 
     _moves_keys = True  # False where keys on different grids are the point, or come to no harm.
 
-    def _plan(self, volumes: Volumes, sample: Sample) -> Steps:
+    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
         """Make MONAI's draws, in MONAI's order, and say what happens to each key. No voxel is computed here."""
         raise NotImplementedError
 
@@ -190,7 +190,7 @@ class Planned(Stepping):
         """False for the rare arguments that are left to MONAI's own code."""
         return True
 
-    def _largest_shape(self, key: Hashable, volume: Volume, sample: Sample) -> Shape:
+    def _largest_shape(self, key: Hashable, volume: Volume, sample: DataDict) -> Shape:
         """What MONAI's own code may make of the key, so that it is refused first if that is too large."""
         return grown(volume.shape, self._growing)
 
@@ -223,7 +223,7 @@ class Planned(Stepping):
         if guides.keys() - volumes.keys() or len({volume.shape for volume in volumes.values()}) > 1:
             self._check_guides(guides, volumes)
 
-    def _transform(self, sample: Sample, volumes: Volumes, lazy: bool | None) -> Any:
+    def _transform(self, sample: DataDict, volumes: Volumes, lazy: bool | None) -> Any:
         with drawing(self):
             steps = self._plan(volumes, sample)
             for key in steps if self._has_default_mode else ():
@@ -247,7 +247,7 @@ class Planned(Stepping):
         settings = {name: plain(getattr(self, name)[index]) for name in SETTINGS if hasattr(self, name)}
         return {name: value for name, value in settings.items() if value is not None}
 
-    def _leave_to_monai(self, sample: Sample) -> Any:
+    def _leave_to_monai(self, sample: DataDict) -> Any:
         """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
         sample = resolve_sample(sample, self.keys)
         sample.update({key: rewrapped(sample[key]) for key in self.key_iterator(sample)})
@@ -259,7 +259,7 @@ class Planned(Stepping):
             return super()._by_monai(data, *args, **kwargs)
 
     @contextlib.contextmanager
-    def _modes_for(self, sample: Sample) -> Iterator[None]:
+    def _modes_for(self, sample: DataDict) -> Iterator[None]:
         """Have MONAI's own code sample label maps by nearest. A copy would not match the id in its history."""
         volumes = {key: v for key in self.keys if self._interpolates and (v := as_volume(sample.get(key)))}
         for key, volume in volumes.items():
@@ -275,7 +275,7 @@ class Planned(Stepping):
         finally:
             self.mode = self._default_mode
 
-    def _monai_inverse(self, sample: Sample, key: Hashable) -> Any:
+    def _monai_inverse(self, sample: DataDict, key: Hashable) -> Any:
         """Undo what MONAI's own code did: a call left to it, or data from a cache that it filled."""
         with drawing(self), allow_missing_keys_mode(self):
             return super().inverse({key: rewrapped(sample[key])})[key]

@@ -1,4 +1,4 @@
-"""Sample voxels by the fastest means that can: views, the separable kernel, the general kernel, or torch."""
+"""DataDict voxels by the fastest means that can: views, the separable kernel, the general kernel, or torch."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from monai_ext.kernels import Displacement, Window, buffers, sample
-from monai_ext.kernels.cancelling import settle_zeros
 from monai_ext.kernels.copying import copied
+from monai_ext.kernels.exact_zeros import settle_zeros
 from monai_ext.kernels.grid import Grid
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
@@ -71,7 +71,7 @@ def sample_at(voxels: Voxels, points: torch.Tensor, mode: Mode, padding: str) ->
 def sample_lines(
     voxels: Voxels, lines: Sequence[np.ndarray], mode: Mode, padding: str, fill: float = 0.0, in_double: bool = False
 ) -> Voxels:
-    """Sample at every combination of one coordinate from each axis's line."""
+    """DataDict at every combination of one coordinate from each axis's line."""
     shape = voxels.shape[1:]
     if not (isinstance(mode, str) and mode in _KERNEL_MODES):
         return sample_at(

@@ -9,7 +9,7 @@ import torch
 from monai.networks.layers import gaussian_1d
 from monai.transforms.utils import resolves_modes
 
-from monai_ext.kernels.cancelling import settle_means
+from monai_ext.kernels.exact_zeros import settle_means
 from monai_ext.kernels.taps import Taps, area_taps, bicubic_taps, point_taps
 from monai_ext.transforms._resampling.sampling import sample_taps, smoothed
 from monai_ext.transforms._steps.modes import Mode, plain, sampling
@@ -73,9 +73,9 @@ def resize_taps(size: int, count: int, mode: str, keeps_corners: bool) -> Taps:
     points, kind = np.arange(count) * scale + shift, str(sampling(mode, "border")[0])
     if kind != "linear":
         return bicubic_taps(points, size) if kind == "bicubic" else point_taps(points, size, kind, "border")
-    # Marks on every third voxel show the weights of the nearest one's two neighbours.
-    marks = (ramp % 3 == torch.arange(3)[:, None]).float()
-    weights = torch.nn.functional.interpolate(marks, count, mode="linear", align_corners=keeps_corners)[0].numpy()
+    # Impulses on every third voxel show the weights of the nearest one's two neighbours.
+    impulses = (ramp % 3 == torch.arange(3)[:, None]).float()
+    weights = torch.nn.functional.interpolate(impulses, count, mode="linear", align_corners=keeps_corners)[0].numpy()
     nearest, positions = np.rint(points.clip(0, size - 1)).astype(np.int64), np.arange(count)
     offsets = weights[(nearest + 1) % 3, positions].astype(np.float64) - weights[(nearest - 1) % 3, positions]
     return point_taps(nearest + offsets, size, "linear", "border")

@@ -10,7 +10,14 @@ from monai.networks.layers import gaussian_1d
 
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._mixins.intensity import (
+    IntensityTransform,
+    PerKey,
+    RandomIntensityTransform,
+    RandomPerKey,
+    are_numbers,
+    runs,
+)
 from monai_ext.transforms._resampling.sampling import smoothed
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
@@ -37,7 +44,7 @@ def _sharpened(voxels: Voxels, first: Any, second: Any, alpha: Any, approx: str)
     return twice
 
 
-class _Filtering(Valued):
+class _Filtering(IntensityTransform):
     _converts = True
 
     def _readable(self, volume: Volume) -> Voxels | None:
@@ -68,7 +75,7 @@ class GaussianSmoothd(PerKey, monai.GaussianSmoothd):
 
 
 @register
-class RandGaussianSmooth(_Filtering, RandomValued, monai.RandGaussianSmooth):
+class RandGaussianSmooth(_Filtering, RandomIntensityTransform, monai.RandGaussianSmooth):
     """Blur with a Gaussian whose width is drawn for each axis, with probability ``prob``.
 
     >>> RandGaussianSmooth(prob=0.5)(sample["image"]).shape
@@ -110,7 +117,7 @@ class GaussianSharpend(PerKey, monai.GaussianSharpend):
 
 
 @register
-class RandGaussianSharpen(_Filtering, RandomValued, monai.RandGaussianSharpen):
+class RandGaussianSharpen(_Filtering, RandomIntensityTransform, monai.RandGaussianSharpen):
     """Sharpen with drawn widths and strength, with probability ``prob``.
 
     >>> RandGaussianSharpen(prob=0.5)(sample["image"]).shape

@@ -10,7 +10,14 @@ from monai_ext.kernels.copying import Code, Operation
 from monai_ext.kernels.moments import spread
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import PerKey, RandomPerKey, RandomValued, Valued, are_numbers, runs
+from monai_ext.transforms._mixins.intensity import (
+    IntensityTransform,
+    PerKey,
+    RandomIntensityTransform,
+    RandomPerKey,
+    are_numbers,
+    runs,
+)
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes
 
@@ -46,7 +53,7 @@ def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
 
 
 @register
-class AdjustContrast(Valued, monai.AdjustContrast):
+class AdjustContrast(IntensityTransform, monai.AdjustContrast):
     """Raise the values, as shares of their range, to the power ``gamma``.
 
     >>> AdjustContrast(gamma=1.5)(sample["image"]).shape
@@ -67,7 +74,7 @@ class AdjustContrastd(PerKey, monai.AdjustContrastd):
 
 
 @register
-class RandAdjustContrast(RandomValued, monai.RandAdjustContrast):
+class RandAdjustContrast(RandomIntensityTransform, monai.RandAdjustContrast):
     """Raise the values, as shares of their range, to a power drawn from ``gamma``, with probability ``prob``.
 
     >>> RandAdjustContrast(prob=0.5, gamma=(0.7, 1.5))(sample["image"]).shape

@@ -13,13 +13,13 @@ from monai_ext.kernels import buffers
 from monai_ext.kernels.normals import normal_noise
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import RandomPerKey, RandomValued, are_numbers, runs
+from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, are_numbers, runs
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 
 
 @register
-class RandGaussianNoise(RandomValued, monai.RandGaussianNoise):
+class RandGaussianNoise(RandomIntensityTransform, monai.RandGaussianNoise):
     """Add Gaussian noise, with probability ``prob``. For a seed, it is MONAI's own noise.
 
     >>> RandGaussianNoise(prob=0.5, std=0.1)(sample["image"]).shape
@@ -63,7 +63,7 @@ class RandGaussianNoised(RandomPerKey, monai.RandGaussianNoised):
 
 
 @register
-class RandBiasField(RandomValued, monai.RandBiasField):
+class RandBiasField(RandomIntensityTransform, monai.RandBiasField):
     """Multiply by the exponential of a random polynomial of the position, with probability ``prob``.
 
     >>> RandBiasField(degree=3, prob=0.5)(sample["image"]).shape

@@ -11,13 +11,13 @@ from monai_ext._monai.versions import NORMALISING_INVERTS
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import PerKey, Valued, are_numbers, runs
+from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, are_numbers, runs
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.intensity.statistics import moments
 
 
 @register
-class NormalizeIntensity(Valued, monai.NormalizeIntensity):
+class NormalizeIntensity(IntensityTransform, monai.NormalizeIntensity):
     """Subtract the mean and divide by the standard deviation, or use the numbers given.
 
     >>> NormalizeIntensity(nonzero=True, channel_wise=True)(sample["image"]).shape

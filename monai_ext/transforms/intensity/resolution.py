@@ -13,8 +13,8 @@ from monai_ext._monai.versions import LOW_RESOLUTION_ALIGNS_BOTH_WAYS
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.planned import Sample
-from monai_ext.transforms._mixins.valued import RandomPerKey, RandomValued, runs, skipped
+from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, runs, skipped
+from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms._resampling.sampling import sample_taps
 from monai_ext.transforms._steps.resizing import resize_taps
 from monai_ext.transforms.deferred.deferring import recast
@@ -49,7 +49,7 @@ def _choose_modes(drawn: Any, name: str, key: Hashable, image: Any, default_mode
 
 
 @register
-class RandSimulateLowResolution(RandomValued, monai.RandSimulateLowResolution):
+class RandSimulateLowResolution(RandomIntensityTransform, monai.RandSimulateLowResolution):
     """Shrink by a factor drawn from ``zoom_range`` and enlarge again, with probability ``prob``.
 
     >>> RandSimulateLowResolution(prob=0.5, zoom_range=(0.5, 1.0))(sample["image"]).shape
@@ -93,7 +93,7 @@ class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond)
     _default_mode: list[str] | None
     __init__ = _noting_default_modes(monai.RandSimulateLowResolutiond)
 
-    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+    def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
         """MONAI draws a factor for each key, and makes float32 of what it skips."""
         keys, name = list(self.key_iterator(sample)), type(self).__name__
         with drawing(self):

@@ -11,11 +11,11 @@ from monai_ext._monai.transforms import PERCENTILE_HOOKS
 from monai_ext.kernels.copying import Code, Operation, copied
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.valued import (
+from monai_ext.transforms._mixins.intensity import (
+    IntensityTransform,
     PerKey,
+    RandomIntensityTransform,
     RandomPerKey,
-    RandomValued,
-    Valued,
     are_numbers,
     check_channels,
     runs,
@@ -36,7 +36,7 @@ def _onto(low: Any, high: Any, start: Any, stop: Any, clip: bool = False) -> lis
 
 
 @register
-class ScaleIntensity(Valued, monai.ScaleIntensity):
+class ScaleIntensity(IntensityTransform, monai.ScaleIntensity):
     """Stretch the values from ``minv`` to ``maxv`` or, with both None, multiply them by ``1 + factor``.
 
     >>> ScaleIntensity(minv=0, maxv=1)(sample["image"]).shape
@@ -68,7 +68,7 @@ class ScaleIntensityd(PerKey, monai.ScaleIntensityd):
 
 
 @register
-class RandScaleIntensity(RandomValued, monai.RandScaleIntensity):
+class RandScaleIntensity(RandomIntensityTransform, monai.RandScaleIntensity):
     """Multiply the values by 1 plus a number drawn from ``factors``, with probability ``prob``.
 
     >>> RandScaleIntensity(factors=0.1, prob=0.5)(sample["image"]).shape
@@ -90,7 +90,7 @@ class RandScaleIntensityd(RandomPerKey, monai.RandScaleIntensityd):
 
 
 @register
-class ScaleIntensityRange(Valued, monai.ScaleIntensityRange):
+class ScaleIntensityRange(IntensityTransform, monai.ScaleIntensityRange):
     """Take ``a_min`` to ``b_min`` and ``a_max`` to ``b_max``, and clip to the new range if asked.
 
     >>> ScaleIntensityRange(-175, 250, 0, 1, clip=True)(sample["image"]).shape
@@ -114,7 +114,7 @@ class ScaleIntensityRanged(PerKey, monai.ScaleIntensityRanged):
 
 
 @register
-class ScaleIntensityRangePercentiles(Valued, monai.ScaleIntensityRangePercentiles):
+class ScaleIntensityRangePercentiles(IntensityTransform, monai.ScaleIntensityRangePercentiles):
     """Take the percentiles ``lower`` and ``upper`` to ``b_min`` and ``b_max``.
 
     >>> ScaleIntensityRangePercentiles(1, 99, 0, 1, clip=True)(sample["image"]).shape

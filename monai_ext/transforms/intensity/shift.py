@@ -12,23 +12,23 @@ from monai_ext._monai.transforms import STD_SHIFT_HOOKS, shifter_of
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import Options
-from monai_ext.transforms._mixins.planned import Sample
-from monai_ext.transforms._mixins.valued import (
+from monai_ext.transforms._mixins.intensity import (
+    IntensityTransform,
     PerKey,
+    RandomIntensityTransform,
     RandomPerKey,
-    RandomValued,
-    Valued,
     are_numbers,
     check_channels,
     runs,
 )
+from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import moments
 
 _ADDABLE = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
-def _factor(transform: Any, sample: Sample, key: Hashable) -> Any:
+def _factor(transform: Any, sample: DataDict, key: Hashable) -> Any:
     """What the key's metadata hold under ``factor_key``."""
     index = transform.keys.index(key)
     entry = transform.meta_keys[index] or f"{key}_{transform.meta_key_postfix[index]}"
@@ -44,7 +44,7 @@ def _by_deviations(transform: Any, voxels: Voxels) -> Voxels:
 
 
 @register
-class ShiftIntensity(Valued, monai.ShiftIntensity):
+class ShiftIntensity(IntensityTransform, monai.ShiftIntensity):
     """Add ``offset`` to the values.
 
     >>> ShiftIntensity(offset=10)(sample["image"]).shape
@@ -77,13 +77,13 @@ class ShiftIntensityd(PerKey, monai.ShiftIntensityd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         factor = _factor(self, sample, key)
         return {} if factor is None else {"offset": self.shifter.offset * factor}
 
 
 @register
-class RandShiftIntensity(RandomValued, monai.RandShiftIntensity):
+class RandShiftIntensity(RandomIntensityTransform, monai.RandShiftIntensity):
     """Add a number drawn from ``offsets`` to the values, with probability ``prob``.
 
     >>> RandShiftIntensity(offsets=0.1, prob=0.5)(sample["image"]).shape
@@ -112,13 +112,13 @@ class RandShiftIntensityd(RandomPerKey, monai.RandShiftIntensityd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         factor = _factor(self, sample, key)
         return {} if factor is None else {"factor": factor}
 
 
 @register
-class StdShiftIntensity(Valued, monai.StdShiftIntensity):
+class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
     """Add ``factor`` standard deviations to the values.
 
     >>> StdShiftIntensity(factor=0.5)(sample["image"]).shape
@@ -142,7 +142,7 @@ class StdShiftIntensityd(PerKey, monai.StdShiftIntensityd):
 
 
 @register
-class RandStdShiftIntensity(RandomValued, monai.RandStdShiftIntensity):
+class RandStdShiftIntensity(RandomIntensityTransform, monai.RandStdShiftIntensity):
     """Add a number of standard deviations, drawn from ``factors``, with probability ``prob``.
 
     >>> RandStdShiftIntensity(factors=0.5, prob=0.5)(sample["image"]).shape

@@ -69,18 +69,18 @@ def _scales(values: np.ndarray, window: list[float], *, fine: bool) -> Iterator[
         if span < 255:
             return
     low, high = np.clip(window, least, most)
-    marks = np.unique(np.clip([least, low, 0.0, high, most], least, most))
-    weights = np.diff(marks) / (high - low or span)
-    outside = (marks[1:] <= low) | (marks[:-1] >= high)
+    breaks = np.unique(np.clip([least, low, 0.0, high, most], least, most))
+    weights = np.diff(breaks) / (high - low or span)
+    outside = (breaks[1:] <= low) | (breaks[:-1] >= high)
     weights[outside] = np.minimum(weights[outside], _TAIL_WEIGHT)
     steps = np.cumsum([0, *np.maximum(1, (_STEPS * weights / weights.sum()).astype(int))])
     for fineness in (16, 4, 1) if fine else (1,):
-        yield 1 + steps * fineness, marks, False
+        yield 1 + steps * fineness, breaks, False
 
 
-def _differences(values: np.ndarray, knots: np.ndarray, marks: np.ndarray) -> np.ndarray:
+def _differences(values: np.ndarray, knots: np.ndarray, breaks: np.ndarray) -> np.ndarray:
     """Return each voxel's code less the one before, which compresses better. Code 0 stands for no finite value."""
     codes = np.empty(values.shape, np.min_scalar_type(knots[-1]))
     for index, layer in enumerate(values):  # Interpolation works in float64, so a whole volume would be costly.
-        codes[index] = np.where(np.isfinite(layer), np.interp(layer, marks, knots) + 0.5, 0)
+        codes[index] = np.where(np.isfinite(layer), np.interp(layer, breaks, knots) + 0.5, 0)
     return np.diff(codes.ravel(), prepend=codes.dtype.type(0))

@@ -149,7 +149,7 @@ def test_the_correction_gives_bayes_posterior_and_the_likelihoods_decision(frequ
     decision = Decision.of(read_config({"classes": list("abc"[: len(frequencies)]), "balance": balance.model_dump()}))
     chances = decision.probabilities(torch.tensor(likelihoods * weighed).log()).numpy()
     np.testing.assert_allclose(chances, likelihoods * frequencies / (likelihoods @ frequencies)[:, None])
-    np.testing.assert_array_equal(decision.winners(chances), likelihoods.argmax(1))
+    np.testing.assert_array_equal(decision.decide(chances), likelihoods.argmax(1))
 
 
 @pytest.mark.parametrize("folds", [None, 2])
@@ -183,10 +183,10 @@ def test_calibration_follows_the_validation_scans_and_a_threshold_goes_first():
     config = operating.fitted(config, logits, labels)
     chances = Decision.of(config).probabilities(logits).numpy()
     assert chances[:, 1].mean() == pytest.approx(labels.mean(), abs=0.002)
-    assert np.mean(Decision.of(config).winners(chances) == (logits[:, 1] > 0).numpy()) > 0.98
+    assert np.mean(Decision.of(config).decide(chances) == (logits[:, 1] > 0).numpy()) > 0.98
     overridden = Decision.overridden(config, None, 0.5)
     np.testing.assert_array_equal(overridden.probabilities(logits), chances)
-    np.testing.assert_array_equal(overridden.winners(chances), chances[:, 1] >= 0.5)
+    np.testing.assert_array_equal(overridden.decide(chances), chances[:, 1] >= 0.5)
 
 
 @pytest.mark.parametrize("threshold", [0.3, "sensitivity=0.9"])

@@ -40,7 +40,7 @@ def contents(*folders):
 
 
 def known(folder):
-    return [record.known_among(IDS) for record in open_model(folder, trust=False).familiar.learned]
+    return [record.known_among(IDS) for record in open_model(folder, trust=False).distribution.learned]
 
 
 def test_no_byte_of_a_model_folder_tells_of_its_patients(tmp_path, monkeypatch):
@@ -55,7 +55,7 @@ def test_no_byte_of_a_model_folder_tells_of_its_patients(tmp_path, monkeypatch):
 
     assert known("tuned") == [IDS, IDS]
     for name in ("plain", "folds", "tuned", "packed"):
-        records = open_model(name, trust=False).familiar.learned
+        records = open_model(name, trust=False).distribution.learned
         hashes = [hidden for record in records for hidden in record.hidden(IDS).values()]
         assert sorted(contents(name)) == [f"{name}/config.yaml", f"{name}/weights.safetensors"]
         whole = b"".join(contents(name).values())
@@ -75,9 +75,9 @@ def test_a_path_to_pretrained_weights_stays_out_and_one_that_prediction_needs_is
 
 def test_patients_are_known_only_beside_their_own_weights():
     train("t.csv", "m", config=QUICK)
-    assert (known("m"), open_model("m", trust=False).familiar.lacks_patients) == ([IDS], False)
+    assert (known("m"), open_model("m", trust=False).distribution.lacks_patients) == ([IDS], False)
     shutil.copytree("m", "shared")
-    assert (known("shared"), open_model("shared", trust=False).familiar.lacks_patients) == ([set()], True)
+    assert (known("shared"), open_model("shared", trust=False).distribution.lacks_patients) == ([set()], True)
     assert evaluate("shared", "t.csv", "e").metrics["overlap"]["scans"] == 20
     train("t.csv", "other", config=QUICK, seed=1)
     shutil.copytree("other.run", "shared.run")

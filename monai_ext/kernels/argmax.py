@@ -45,7 +45,7 @@ def argmax(scores: np.ndarray, threads: int = 1) -> np.ndarray:
     return labels
 
 
-def paint_winners(
+def paint_argmax(
     out: np.ndarray,
     lookup: Lookup,
     scores: np.ndarray,

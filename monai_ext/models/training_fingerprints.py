@@ -22,7 +22,7 @@ def fingerprint_of(scan: MetaTensor, channel: int = 0) -> str:
     return digest.hexdigest()[:16]
 
 
-class Learned(BaseModel):
+class TrainingFingerprints(BaseModel):
     scans: frozenset[str]
     patients: frozenset[str]
     """Hashes of IDs that can be guessed, so they are stored in the run folder and not with the weights."""
@@ -30,7 +30,7 @@ class Learned(BaseModel):
     """Whether there were any when it was stored."""
 
     @classmethod
-    def of(cls, scans: Iterable[str], samples: Iterable[Sample]) -> "Learned":
+    def of(cls, scans: Iterable[str], samples: Iterable[Sample]) -> "TrainingFingerprints":
         own = cls(scans=frozenset(scans), patients=frozenset())
         patients = own.hidden({key for sample in samples if (key := sample.group_key())})
         return cls(scans=own.scans, patients=frozenset(patients.values()))

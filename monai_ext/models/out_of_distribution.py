@@ -9,7 +9,7 @@ import numpy as np
 from monai.data import MetaTensor
 from pydantic import BaseModel, FiniteFloat
 
-from monai_ext.models.learned import Learned
+from monai_ext.models.training_fingerprints import TrainingFingerprints
 
 _SPACING_FACTOR = 1.5
 _EXTENT_FACTOR = 2
@@ -19,7 +19,7 @@ _SHIFT_SHARE = 0.2
 _Span = tuple[FiniteFloat, FiniteFloat]
 
 
-class Traits(NamedTuple):
+class ScanStatistics(NamedTuple):
     """One scan as it was read. Lengths are in RAS order, whatever the order of storage."""
 
     spacing: tuple[float, ...]
@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     """The order of storage, as axis codes."""
 
     @classmethod
-    def of(cls, scan: MetaTensor) -> "Traits":
+    def of(cls, scan: MetaTensor) -> "ScanStatistics":
         affine, voxels = scan.affine.numpy(), scan.numpy()
         ranges = tuple(map(_finite_range, voxels))
         spacing, order = np.linalg.norm(affine[:3, :3], axis=0), ras_order(affine)
@@ -63,7 +63,7 @@ class Intensities(BaseModel):
         ]
 
 
-class Familiar(Intensities):
+class TrainingDistribution(Intensities):
     """The least and greatest of each trait over the training scans."""
 
     spacing: tuple[_Span, _Span, _Span]
@@ -73,11 +73,11 @@ class Familiar(Intensities):
     """If there are several. Older models have only the range of all channels together."""
     orientations: list[str] = []
     labels_were_names: bool = False
-    learned: list[Learned] = []
+    learned: list[TrainingFingerprints] = []
     """Its own scans, and those of the models that it was fine-tuned from. Not every stored model has any."""
 
     @classmethod
-    def of(cls, scans: Sequence[Traits]) -> "Familiar":
+    def of(cls, scans: Sequence[ScanStatistics]) -> "TrainingDistribution":
         """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
         x, y, z, across, forward, up = _spans([[*scan.spacing, *scan.extent] for scan in scans])
         count = Counter(len(scan.channels) for scan in scans).most_common(1)[0][0]
@@ -90,7 +90,7 @@ class Familiar(Intensities):
             **dict(_intensities([(scan.low, scan.high) for scan in scans])),
         )
 
-    def with_patients(self, hashes: Sequence[Sequence[str]]) -> "Familiar":
+    def with_patients(self, hashes: Sequence[Sequence[str]]) -> "TrainingDistribution":
         """With these hashed IDs in each of the `learned` records."""
         learned = [
             record.model_copy(
@@ -105,7 +105,7 @@ class Familiar(Intensities):
         """Whether it learned from named patients whose hashes are not at hand, as without its run folder."""
         return any(record.has_patients and not record.patients for record in self.learned)
 
-    def doubts(self, scan: Traits) -> list[str]:
+    def doubts(self, scan: ScanStatistics) -> list[str]:
         found = []
         for name, lengths, spans, factor in (
             ("spacing", scan.spacing, self.spacing, _SPACING_FACTOR),

@@ -13,14 +13,14 @@ _ALIGNMENT = 64
 Layout = list[tuple[bytes, list[slice]]]  # For each item, its pickle and where that one's arrays lie in the file.
 
 
-class Shelf(list):
+class SharedList(list):
     """When the first worker is spawned, the arrays move into one nameless file, which every process then maps."""
 
     __slots__ = ("_shared",)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         if context.get_spawning_popen() is None or os.name != "posix":
-            return Shelf, (list(self),)
+            return SharedList, (list(self),)
         file, layout, items = getattr(self, "_shared", (None, [], None))
         if file is None or items != list(map(id, self)):
             file, layout = self._move()
@@ -63,6 +63,6 @@ def _mapped(descriptor: int, layout: Layout) -> list[Any]:
     return [pickle.loads(skeleton, buffers=[memory[place] for place in places]) for skeleton, places in layout]
 
 
-def _attached(handle: Any, layout: Layout) -> Shelf:
+def _attached(handle: Any, layout: Layout) -> SharedList:
     with open(handle.detach(), "rb") as file:
-        return Shelf(_mapped(file.fileno(), layout))
+        return SharedList(_mapped(file.fileno(), layout))

@@ -6,7 +6,7 @@ import pytest
 
 from monai_ext.classification import Classifier, pack, predict
 from monai_ext.io import read_scan
-from monai_ext.models.familiarity import Familiar, Traits
+from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, read_rows, write_scan
 
 
@@ -36,22 +36,24 @@ def test_axis_order_makes_no_difference(tmp_path):
         image.as_reoriented(nib.orientations.axcodes2ornt(codes)).to_filename(tmp_path / "a.nii")
         turned = nib.load(tmp_path / "a.nii")
         assert turned.header.get_zooms() != (1, 2, 5) or codes == "RAS"
-        assert Traits.of(read_scan(tmp_path / "a.nii"))[:4] == ((1, 2, 5), 0, 23, (2, 6, 20))
+        assert ScanStatistics.of(read_scan(tmp_path / "a.nii"))[:4] == ((1, 2, 5), 0, 23, (2, 6, 20))
 
 
-def test_one_stray_training_scan_does_not_widen_what_is_familiar():
-    stray = Traits((1, 1, 1), 0, 1e6, (8, 8, 8))
-    assert Familiar.of([Traits((1, 1, 1), 0, 100 + n, (8, 8, 8)) for n in range(99)] + [stray]).doubts(stray)
+def test_one_stray_training_scan_does_not_widen_what_is_distribution():
+    stray = ScanStatistics((1, 1, 1), 0, 1e6, (8, 8, 8))
+    assert TrainingDistribution.of(
+        [ScanStatistics((1, 1, 1), 0, 100 + n, (8, 8, 8)) for n in range(99)] + [stray]
+    ).doubts(stray)
 
 
 def test_a_whole_head_is_far_from_crops_at_the_same_spacing():
-    crops = Familiar.of([Traits((1, 1, 1), 0, 100, (side, 50, 35)) for side in (31, 43)])
-    head = Traits((1, 1, 1), 0, 100, (182, 218, 1200))
+    crops = TrainingDistribution.of([ScanStatistics((1, 1, 1), 0, 100, (side, 50, 35)) for side in (31, 43)])
+    head = ScanStatistics((1, 1, 1), 0, 100, (182, 218, 1200))
     assert crops.doubts(head) == [
         "its field of view, 182 × 218 × 1200 mm, is far from the training scans' 31–43 × 50 × 35 mm"
     ]
     assert not crops.doubts(head._replace(extent=(80, 30, 35)))
-    assert not Familiar.model_validate_json(crops.model_dump_json(exclude={"extent"})).doubts(head)
+    assert not TrainingDistribution.model_validate_json(crops.model_dump_json(exclude={"extent"})).doubts(head)
 
 
 def test_pack_learns_the_training_scans_only_if_given_them(tmp_path, model, sides):

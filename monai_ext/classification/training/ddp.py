@@ -11,7 +11,7 @@ from monai_ext.distributed import rank, world_size
 T = TypeVar("T")
 
 
-class Lockstep:
+class DataParallel:
     """With one process it changes nothing. ``network`` is what a training step must call."""
 
     def __init__(self, network: torch.nn.Module, group: Any) -> None:

@@ -12,7 +12,7 @@ from monai.utils import convert_to_tensor, get_equivalent_dtype
 from monai_ext._monai.draws import is_hit
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.array_form import KEY, Options
-from monai_ext.transforms._mixins.planned import Sample
+from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms.deferred.bad_input import check_loaded, raise_clearer
 from monai_ext.transforms.deferred.deferring import (
     Deferring,
@@ -29,7 +29,7 @@ from monai_ext.transforms.deferred.voxels import Voxels
 _FLOAT32 = (np.float32, torch.float32, "float32")
 
 
-class Valued(Deferring):
+class IntensityTransform(Deferring):
     """For an array transform: put this before the MONAI class among the bases, and write `_values`."""
 
     _converts: ClassVar[bool] = False  # Whether MONAI's class begins by turning other floats into float32.
@@ -86,7 +86,7 @@ class Valued(Deferring):
             raise
 
 
-class RandomValued(Valued, Drawing):
+class RandomIntensityTransform(IntensityTransform, Drawing):
     """The same for a random one, whose `_values` reads what MONAI's ``randomize`` has drawn."""
 
     def _draw(self, image: Any, options: Options) -> None:
@@ -120,7 +120,7 @@ class PerKey(Deferring):
 
     _inner: ClassVar[str]
 
-    def _options(self, sample: Sample, key: Hashable) -> Options:
+    def _options(self, sample: DataDict, key: Hashable) -> Options:
         return {}
 
     def _defer(self, data: Mapping[Hashable, Any]) -> Any:
@@ -130,7 +130,7 @@ class PerKey(Deferring):
                 return self._by_monai(sample)
         return self._each(inner, sample)
 
-    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+    def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
         for key in self.key_iterator(sample):
             sample[key] = inner._run(type(self).__name__, key, sample[key], {**self._options(sample, key), **shared})
         return sample
@@ -139,7 +139,7 @@ class PerKey(Deferring):
 class RandomPerKey(PerKey, Drawing):
     """One draw serves all keys."""
 
-    def _each(self, inner: Any, sample: Sample, **shared: Any) -> Sample:
+    def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
         keys = list(self.key_iterator(sample))
         with drawing(self):
             self.randomize(None)

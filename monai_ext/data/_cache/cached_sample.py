@@ -20,7 +20,7 @@ _UNCHANGING = {str, int, float, bool, type(None), bytes, torch.Size}
 _BLOCK = 2**16
 
 
-class Kept:
+class CachedSample:
     """``upcoming`` are the steps that each read will run. If they begin with a sampler, its counts are kept too."""
 
     __slots__ = ("sample",)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_ext.kernels.argmax import Activation, Lookup, argmax, label_type, paint_argmax
 from monai_ext.kernels.copying import copied
-from monai_ext.kernels.winners import Activation, Lookup, argmax, label_type, paint_winners
 from monai_ext.transforms._resampling.unsampled import through
 from monai_ext.transforms._steps.resizing import ResizeStep, resize_taps
 from monai_ext.transforms._steps.sampled import NormalisedStep
@@ -56,7 +56,7 @@ class Labeller:
                 return activation(table, (where[0] + first, *where[1:])) if activation else table
 
             if self._lookup:
-                paint_winners(self._held, self._lookup, part, at, activate, torch.get_num_threads())
+                paint_argmax(self._held, self._lookup, part, at, activate, torch.get_num_threads())
             else:
                 self._keep(part, at, activate)
 
