@@ -1,14 +1,33 @@
 """Fast training pipelines, truthful TensorBoard handlers, and 3D classification and segmentation for MONAI.
 
-Every subpackage of MONAI resolves under this one. Importing this package loads neither torch nor MONAI; its
-subpackages do, when they are first used.
+`train`, `pack`, `predict` and `evaluate` are the commands of the same names, with each flag as a keyword. Every
+subpackage of MONAI resolves under this one. Importing it loads neither torch nor MONAI, until one of these is used.
 """
+
+from typing import TYPE_CHECKING
 
 from monai_ext._monai.fall_through import stand_for_monai as _stand_for_monai
 from monai_ext.registry.components import register_on_demand as _register_on_demand
 
+if TYPE_CHECKING:
+    from monai_ext.importers.packing import pack as pack
+    from monai_ext.importers.packing import pack_bundle as pack_bundle
+    from monai_ext.jobs.evaluation import evaluate as evaluate
+    from monai_ext.jobs.outcome import Outcome as Outcome
+    from monai_ext.jobs.prediction import predict as predict
+    from monai_ext.training.run import train as train
+
 _register_on_demand(
-    "monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.classification.network"
+    *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.classification.network"),
+    classification="monai_ext.classification.task",
+    segmentation="monai_ext.segmentation.task",
 )
 
-__getattr__ = _stand_for_monai()
+__getattr__ = _stand_for_monai(
+    train="monai_ext.training.run",
+    pack="monai_ext.importers.packing",
+    pack_bundle="monai_ext.importers.packing",
+    predict="monai_ext.jobs.prediction",
+    evaluate="monai_ext.jobs.evaluation",
+    Outcome="monai_ext.jobs.outcome",
+)

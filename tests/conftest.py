@@ -45,7 +45,8 @@ def sides(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(tmp_path_factory, sides):
     """A folder that tells the two sides apart."""
-    from monai_ext.classification.training import train, watching
+    from monai_ext import train
+    from monai_ext.training import watching
     from tests.classification.scans_for_tests import CONFIG
 
     config = {**CONFIG, "augmentation": [], "training": {"epochs": 20, "learning_rate": 0.02}}

@@ -16,9 +16,9 @@ import psutil
 import torch
 
 from monai_ext import transforms
-from monai_ext.cohort.sources import unlabelled_samples
 from monai_ext.io import read_scan
 from monai_ext.models.config import read_config
+from tests.cohort.reading import unlabelled_samples
 
 NIFTI = nib.Nifti1Image(np.ones((4, 4, 4), np.uint8), np.eye(4)).to_bytes()
 ZEROS = gzip.compress(bytes(2**24)) * 256  # 4 GiB.

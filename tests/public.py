@@ -3,6 +3,7 @@
 import importlib
 
 MODULES = (
+    "",
     "transforms",
     "data",
     "inferers",
@@ -14,20 +15,23 @@ MODULES = (
     "bundle",
     "classification",
     "segmentation",
+    "tasks",
     "io",
     "kernels",
     "registry",
     "preview",
     "errors",
 )
-_WITHOUT_ALL = {"preview": ["preview_pipeline"], "errors": ["InputError"]}
+_COMMANDS = ["train", "pack", "pack_bundle", "predict", "evaluate", "Outcome"]
+_MEMBERS = {"ScanTask": ["columns", "loss", "outputs", "result", "scores", "target", "titles"]}
+_WITHOUT_ALL = {"": _COMMANDS, "preview": ["preview_pipeline"], "errors": ["InputError"]}
 
 
 def public_objects():
     """Map each dotted name to its object, but for MONAI's own, guarded or not, and aliases such as `RandAffineD`."""
     found = {}
     for short in MODULES:
-        module = importlib.import_module(f"monai_ext.{short}")
+        module = importlib.import_module(f"monai_ext.{short}".rstrip("."))
         for name in _WITHOUT_ALL.get(short) or module.__all__:
             value = getattr(module, name)
             is_ours = getattr(value, "__module__", "").startswith("monai_ext") and value.__name__ == name
@@ -35,3 +39,13 @@ def public_objects():
             if is_ours or (name.isupper() and name in vars(module)):
                 found[f"{module.__name__}.{name}"] = value
     return found
+
+
+def is_alias(path):
+    """Such as ``monai_ext.classification.train`` for ``monai_ext.train``."""
+    parent, _, name = path.rpartition(".")
+    return parent != "monai_ext" and name in _COMMANDS
+
+
+def is_public_member(cls, name):
+    return name in _MEMBERS.get(cls.__name__, [name])

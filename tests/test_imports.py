@@ -18,7 +18,9 @@ LAYERS = [
     "cli",
     "preview",
     "classification segmentation",
+    "importers training",
     "jobs",
+    "tasks",
     "models",
     "cohort",
     "handlers",
@@ -38,7 +40,7 @@ LAYERS = [
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts.split()}
 LIGHT = {"kernels", "viewer"}  # These import neither torch nor MONAI.
 EXTRAS = {"IPython", "nilearn", "openvino", "pandas"}
-NAMED_TUPLES = {"_replace", "_asdict"}
+NAMED_TUPLES = {"_replace", "_asdict", "_fields"}
 # Other libraries' private names that we use for want of a public way.
 BORROWED = {
     "_allowed_events": "ignite",
@@ -72,7 +74,7 @@ def imports():
 
 
 def own_imports():
-    return [(file, name) for file, name in imports() if name[0] == "monai_ext"]
+    return [(file, name) for file, name in imports() if name[0] == "monai_ext" and len(name) > 1]
 
 
 def is_private(name):

@@ -14,7 +14,7 @@ from PIL import Image
 
 from monai_ext.classification import Outcome
 from monai_ext.errors import InputError
-from monai_ext.io.tables.predictions import header_for, row_for, write_rows
+from monai_ext.io.tables.predictions import class_columns, write_rows
 from tests.manual.pages import blocks_of
 
 FROZEN = Path(__file__).parent / "compatibility/format_1"
@@ -46,8 +46,8 @@ def test_pictures_bars_and_tables_show_themselves(tmp_path):
 
 def test_a_dataframe_keeps_names_as_text_and_every_digit(tmp_path, monkeypatch):
     classes, names = ["NA", "=1"], ["001", "-a.nii", "'=b"]
-    rows = [row_for(names[0], classes, [0.1 + 0.7, 0.2], ""), row_for(names[1], classes, [0.0, 1.0], "")]
-    write_rows(tmp_path / "predictions.csv", "w", [header_for(classes), *rows, row_for(names[2], classes, [], "cut")])
+    rows = [[names[0], "NA", 0.1 + 0.7, 0.2, ""], [names[1], "=1", 0.0, 1.0, ""], [names[2], None, None, None, "cut"]]
+    write_rows(tmp_path / "predictions.csv", "w", [["image", *class_columns(classes), "error"], *rows])
     table = Outcome(out=tmp_path, count=2).dataframe()
     assert (list(table.image), list(table.prediction), list(table.error)) == (names, [*classes, ""], ["", "", "cut"])
     np.testing.assert_array_equal(table.p_NA, [0.1 + 0.7, 0, np.nan])

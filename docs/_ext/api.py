@@ -9,7 +9,7 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util import logging
 
 from _ext.generated import Generated, monai_original
-from tests.public import public_objects
+from tests.public import is_alias, is_public_member, public_objects
 
 
 class PublicApi(Generated):
@@ -24,7 +24,9 @@ class PublicApi(Generated):
             parent, _, name = path.rpartition(".")
             if parent != module:
                 continue
-            if inspect.isclass(value):
+            if is_alias(path):
+                yield f".. py:data:: {name}\n\n   The same as :py:obj:`monai_ext.{name}`.\n"
+            elif inspect.isclass(value):
                 yield f".. auto{'exception' if issubclass(value, Exception) else 'class'}:: {name}\n"
                 yield from _members(value)
             elif callable(value):
@@ -39,7 +41,7 @@ def _members(cls: type) -> Iterator[str]:
     for name, member in inspect.getmembers(cls):
         function = member.fget if isinstance(member, property) else member
         is_ours = inspect.isroutine(function) and str(getattr(function, "__module__", "")).startswith("monai_ext")
-        if is_ours and function.__doc__ and not name.startswith("_") and name not in overridden:
+        if is_ours and function.__doc__ and name[0] != "_" and name not in overridden and is_public_member(cls, name):
             yield f"   .. auto{'property' if isinstance(member, property) else 'method'}:: {name}\n"
 
 

@@ -19,11 +19,16 @@ from monai_ext._monai.bundles import hide_from_bundles
 _exported: dict[str, dict[str, Any]] = {}  # What each of our packages defines, by name.
 
 
-def stand_for_monai() -> Callable[[str], Any]:
-    """Make MONAI's modules importable under monai_ext, and return the ``__getattr__`` of that package."""
+def stand_for_monai(**own: str) -> Callable[[str], Any]:
+    """Make MONAI's modules importable under monai_ext, and return the ``__getattr__`` of that package.
+
+    ``own`` has the module of each of its own names, which is imported on first use.
+    """
     sys.meta_path.append(_Mirrors())  # The last to be asked, so our own files come first.
 
     def __getattr__(name: str) -> Any:
+        if name in own:
+            return getattr(import_module(own[name]), name)
         if name in ("__all__", "__version__", "__revision_id__"):
             return getattr(import_module("monai"), name)
         # A miss must not load MONAI: tools probe modules for all sorts of names.

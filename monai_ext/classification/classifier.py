@@ -16,16 +16,18 @@ from numpy.typing import ArrayLike
 
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.checks import at_least
-from monai_ext.classification.scoring import score, warn_of_default_tta
+from monai_ext.classification.decision import Scores
+from monai_ext.classification.task import Classification
 from monai_ext.cohort.loading import check_finite, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.grids import is_usable
 from monai_ext.io.images.scans import affine_in_millimetres, as_scan
 from monai_ext.jobs.threads import usable_cores
-from monai_ext.models.folder import open_model
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.pool import Pool
+from monai_ext.tasks.scan_predictor import passes_over, warn_of_default_tta
+from monai_ext.tasks.task import task_in
 
 _Scan = str | PathLike[str] | np.ndarray | torch.Tensor | nibabel.spatialimages.SpatialImage
 _ARRAY = "the array"
@@ -76,7 +78,7 @@ class Classifier:
     def __init__(self, _pool: Pool, /) -> None:
         if not isinstance(_pool, Pool):
             raise InputError("open a model folder with Classifier.load(MODEL)")
-        self._pool = _pool
+        self._pool, self._task = _pool, Classification(_pool.model.config)
 
     @classmethod
     def load(
@@ -99,8 +101,11 @@ class Classifier:
         Example:
             >>> classifier = Classifier.load("model", device="cpu")
         """
-        opened = open_model(model, trust=trust, hardware=Hardware.choose(device, precision))
-        return cls(Pool(opened, usable_cores()))
+        if not isinstance(task := task_in(Path(model)), Classification):
+            raise InputError(f"{model} is for {task.config.task}, and this takes only a classifier; use predict")
+        return cls(
+            Pool(task.load(Path(model), trust=trust, hardware=Hardware.choose(device, precision)), usable_cores())
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -143,7 +148,7 @@ class Classifier:
         if isinstance(scan, list | tuple):
             return [self.predict(each, affine=affine, tta=tta) for each in scan]
         tta = at_least("tta", tta, 1)
-        warn_of_default_tta(self._pool.model, tta)
+        warn_of_default_tta(self._task, tta)
         if isinstance(scan, str | PathLike):
             name = fspath(scan)
             if affine is not None:
@@ -154,7 +159,9 @@ class Classifier:
         if not self._pool.model.preprocessing.fills_nan:
             check_finite(loaded, name)
         doubts = self._pool.model.doubts(loaded)
-        scores = score(self._pool, self._pool.prepare(loaded, name), name, tta)
+        scores = Scores(
+            **self._task.values(passes_over(self._task, self._pool, self._pool.prepare(loaded, name), name, tta))
+        )
         for doubt in doubts:
             warnings.warn(f"{name}: {doubt}", stacklevel=2)
         return Prediction(

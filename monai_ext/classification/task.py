@@ -1,105 +1,112 @@
-"""Classifying scans, as a task for a job."""
+"""Classification, as a task."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from monai.data import MetaTensor
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
 
-from monai_ext.classification.explain.maps import explanation_of, map_files
-from monai_ext.classification.scoring import Scores, logits_of, score
+from monai_ext.classification.decision import Decision, Scores
+from monai_ext.classification.evaluation.intervals import with_intervals
+from monai_ext.classification.evaluation.report import ClassifierEvaluation
+from monai_ext.classification.predictor import ClassifierPredictor
+from monai_ext.classification.training import ClassifierTraining
+from monai_ext.cohort.labels import class_numbers
 from monai_ext.cohort.samples import Sample
-from monai_ext.io.tables.cells import as_text_cell
-from monai_ext.io.tables.predictions import header_for, row_for
-from monai_ext.jobs.code import code_of
-from monai_ext.jobs.task import Entry, Result
-from monai_ext.jobs.threads import usable_cores
-from monai_ext.models.backends.choice import conversion_for
+from monai_ext.errors import InputError
+from monai_ext.io.tables.predictions import class_columns
+from monai_ext.metrics.classes import measure
+from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.model import ScanModel
-from monai_ext.models.pool import Pool
-from monai_ext.models.training_fingerprints import fingerprint_of
+from monai_ext.registry import register
+from monai_ext.tasks.scan_task import ScanTask, Values
+from monai_ext.tasks.task import shown
 
 
-class _Prepared(NamedTuple):
-    name: str
-    image: MetaTensor
-    doubts: tuple[str, ...]
-    scan: MetaTensor | None
-    """Kept only for drawing a map on."""
-    fingerprint: str
+@register(kind="task", name="classification")
+class Classification(ScanTask):
+    """One class for each scan."""
 
+    titles = {"auc": "AUC", "accuracy": "accuracy"}  # noqa: RUF012
+    needs = ("classes", *ScanTask.needs)
+    uses = (
+        *(*ScanTask.uses, "explain", "positive_class", "threshold", "balance", "calibration"),
+        *("training.balance_classes", "training.calibrate", "training.threshold"),
+    )
+    predictor, evaluation, training = ClassifierPredictor, ClassifierEvaluation, ClassifierTraining
 
-class Classifying:
-    """``maps`` is a folder for each scan's Grad-CAM map, and ``identifies`` adds its fingerprint to its scores."""
+    def update(self, **sections: Any) -> None:
+        super().update(**sections)
+        self.classes = self.config.classes or []
+        self.outputs, self.columns = len(self.classes), class_columns(self.classes)
+        if self.classes:
+            self.decision = Decision.overridden(self.config, self.options.positive_class, self.options.threshold)
 
-    title = "Classifying"
+    def targets(self, samples: Sequence[Sample], model: ScanModel | None = None) -> list[int]:
+        were_names = bool(model and model.distribution and model.distribution.labels_were_names)
+        return list(class_numbers(samples, self.classes, were_names=were_names).values())
 
-    def __init__(
-        self,
-        model: ScanModel,
-        *,
-        precision: str,
-        backend: str,
-        tta: int,
-        maps: Path | None = None,
-        identifies: bool = False,
-    ) -> None:
-        self.settings: Mapping[str, Any] = {"model": model.digest, "precision": precision, "tta": tta}
-        if model.decision.threshold is not None:  # Evaluation may have set it.
-            self.settings = {
-                **self.settings,
-                "threshold": f"{model.decision.threshold} on {model.decision.positive_class}",
-            }
-        self.code, self._identifies = code_of(model), identifies
-        self.columns = _Columns(model.classes, maps)
-        self.pool = Pool(model, usable_cores())
-        self._backend, self._tta, self._maps = backend, tta, maps
+    def label_of(self, sample: Sample, target: int) -> str:
+        return self.classes[target]
 
-    def start(self, trials: Iterable[_Prepared], count: int, threads: int) -> None:
-        model, images = self.pool.model, (trial.image.as_tensor() for trial in trials)
-        self.pool.conversion = conversion_for(
-            model,
-            lambda batch, run: logits_of(model, batch, "", run),
-            images,
-            self._backend,
-            passes=count * self._tta,
-            threads=threads,
+    def checked_output(self, output: Any, images: torch.Tensor) -> torch.Tensor:
+        """One logit for each image and class."""
+        if not isinstance(output, torch.Tensor) or output.ndim < 2 or output.shape[2:].numel() != 1:
+            gives = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else type(output).__name__
+            hint = "; to pack one that segments, add task: segmentation" * (getattr(output, "ndim", 0) > 3)
+            raise InputError(f"the network is no classifier: its output is {gives}, not (batch, classes){hint}")
+        logits = two_or_more_logits(output.flatten(1).float())
+        if logits.shape[1] != self.outputs:
+            raise InputError(f"the network has {output.shape[1]} output(s), but classes lists {self.outputs}")
+        return logits
+
+    @staticmethod
+    def combine(outputs: torch.Tensor) -> torch.Tensor:
+        """The logarithms of the mean probabilities."""
+        return two_or_more_logits(outputs).log_softmax(-1).logsumexp(0).log_softmax(-1)
+
+    def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return cross_entropy(outputs, targets)
+
+    def values(self, outputs: torch.Tensor) -> dict[str, Any]:
+        decision, are_several = self.decision, len(outputs) > 1
+        passes = decision.probabilities(outputs)
+        # With a balance, the passes are averaged first, as an ensemble is, so that the correction moves no decision.
+        mean = (
+            decision.probabilities(self.combine(outputs.double()))
+            if decision.balance and are_several
+            else passes.mean(0)
         )
+        is_plain = decision.threshold is None and decision.balance is None
+        chosen = None if is_plain else int(decision.decide(mean.numpy()[None])[0])
+        return Scores(mean.tolist(), passes.std(0, correction=0).tolist() if are_several else (), chosen)._asdict()
 
-    def prepare(self, sample: Sample) -> _Prepared:
-        scan = self.pool.model.preprocessing.read(sample)
-        doubts, kept = self.pool.model.doubts(scan), scan.clone() if self._maps else None
-        fingerprint = fingerprint_of(scan) if self._identifies else ""
-        return _Prepared(sample.name, self.pool.prepare(scan, sample.name), doubts, kept, fingerprint)
+    def cells(self, values: Values) -> list[object]:
+        return [self.classes[Scores(**values).predicted], *values["probabilities"]]
 
-    def run(self, prepared: _Prepared) -> Scores:
-        return score(self.pool, prepared.image, prepared.name, self._tta)._replace(fingerprint=prepared.fingerprint)
+    def probabilities(self, results: Sequence[Values]) -> np.ndarray:
+        return np.reshape([result["probabilities"] for result in results], (-1, self.outputs))
 
-    def finish(self, prepared: _Prepared, output: Scores) -> tuple[Result, Sequence[bytes]]:
-        name, image, doubts, scan, _ = prepared
-        contents, more = ([], ()) if scan is None else explanation_of(self.pool, scan, image, name, output)
-        return Result(output._asdict(), doubts + more), contents
+    def scored(self, results: Sequence[Values], targets: Sequence[int]) -> dict[str, Any]:
+        chances = self.probabilities(results)
+        return measure(np.array(targets, int), chances, self.decision.decide(chances))
 
-    def files_of(self, sample: Sample, key: str) -> list[Path]:
-        return map_files(self._maps, sample.name, key) if self._maps else []
+    def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[int]) -> dict[str, Any]:
+        decision, chances, units = self.decision, self.probabilities(results), [sample.unit() for sample in samples]
+        return {
+            **with_intervals(
+                np.array(targets, int), chances, units, self.classes, decision.decide(chances), decision.positive
+            ),
+            **self.scored(results, targets),
+            "classes": self.classes,
+            "positive_class": decision.positive_class,
+            "threshold": decision.threshold,
+        }
 
-    def result_of_edited(self, sample: Sample) -> None:
-        return None
-
-
-class _Columns:
-    def __init__(self, classes: Sequence[str], maps: Path | None) -> None:
-        self.header = header_for(classes)
-        self.details_header = ["image", *(f"sd_{name}" for name in classes), "explanation", "warning"]
-        self._classes, self._maps = classes, maps
-
-    def row(self, name: str, result: Result) -> list[str]:
-        scores = Scores(**result.values)
-        return row_for(name, self._classes, scores.probabilities, result.error, scores.chosen)
-
-    def details(self, entry: Entry) -> list[str]:
-        name, result = entry.sample.name, entry.result
-        spread = [repr(value) for value in Scores(**result.values).spread] or [""] * len(self._classes)
-        files = map_files(self._maps, name, entry.key) if self._maps and not result.error else []
-        explanation = files[0].name if files and files[0].is_file() else ""
-        return [as_text_cell(name), *spread, explanation, as_text_cell("; ".join(result.doubts))]
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        if not (name := metrics.get("positive_class")) or "sensitivity" not in metrics:
+            return []
+        return [
+            f"Sensitivity {shown(metrics['sensitivity'])} and specificity {shown(metrics['specificity'])} for {name}."
+        ]

@@ -22,11 +22,11 @@ def command(
     for kind in EVERY_KIND:
         print(f"{kind.capitalize()}s")
         for listed in registry.names(kind):
-            print(f"  {listed:{width}}  {_entry(listed)}")
+            print(f"  {listed:{width}}  {_line(listed)}")
     print("A config can also name any of MONAI's transforms, handlers, networks and inferers.")
 
 
-def _entry(name: str) -> str:
+def _line(name: str) -> str:
     try:
         factory = registry.get(name)
     except InputError as error:  # Two packages claim it.

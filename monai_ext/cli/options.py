@@ -51,9 +51,9 @@ def with_single_columns(flags: dict[str, Any]) -> dict[str, Any]:
     return flags | single
 
 
-def without(flags: dict[str, Any], task: str, **defaults: Any) -> dict[str, Any]:
-    """Leave out the flags that the other task takes, and refuse any of them that was given."""
+def without(flags: dict[str, Any], what: str, **defaults: Any) -> dict[str, Any]:
+    """Leave out the flags that do not apply, and refuse any of them that was given."""
     for name, default in defaults.items():
         if flags[name] != default:
-            raise InputError(f"--{name.replace('_', '-')} is not for {task}")
+            raise InputError(f"--{name.replace('_', '-')} is not for {what}")
     return {name: value for name, value in with_single_columns(flags).items() if name not in defaults}

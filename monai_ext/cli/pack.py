@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monai_ext import classification
+import monai_ext
 from monai_ext.cli.options import GroupColumn, ImageColumn, NewModel, Overwrite, Scans, SplitColumn, flag, without
 from monai_ext.cli.run_folder import run_folder_of
 from monai_ext.errors import InputError
@@ -39,14 +39,10 @@ def command(
     flags = dict(locals())
     if bundle is None and (config is None or weights is None):
         raise InputError("pack needs --config and --weights, or a bundle's folder")
-    from monai_ext import segmentation
-    from monai_ext.models.config import read_config
-
     if bundle is not None:
-        segmentation.pack_bundle(**without(flags, "a bundle", config=None))
+        monai_ext.pack_bundle(**without(flags, "a bundle", config=None))
     else:
-        task = segmentation if read_config(flags["config"]).segments else classification
-        task.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
+        monai_ext.pack(**without(flags, "--config, which is always trusted", bundle=None, trust=False))
     print(f"Wrote the model to {out}.")
     if run_folder_of(out).is_dir():
         print(f"{run_folder_of(out)} holds patient data, such as hashes of IDs: share only {out}.")

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from monai_ext import classification
-from monai_ext.cli.options import Backend, Device, ImageColumn, Model, Overwrite, Precision, Scans, Trust, Tta, without
-from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_how_it_ran
+import monai_ext
+from monai_ext.cli.options import Backend, Device, ImageColumn, Model, Overwrite, Precision, Scans, Trust, Tta
+from monai_ext.cli.output import finish, say
 
 
 def command(
@@ -29,21 +29,5 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Classify or segment scans, as the model does. The same command resumes a job that did not finish."""
-    flags = dict(locals())
-    from monai_ext.models.folder import is_segmenter
-
-    if is_segmenter(model):
-        from monai_ext import segmentation
-        from monai_ext.io.tables.predictions import VOLUMES
-
-        done = segmentation.predict(**without(flags, "segmentation", explain=None, tta=1), progress=True)
-        did, table, wrote = "Segmented", out / VOLUMES, f"their masks and {out / VOLUMES}"
-    else:
-        done = classification.predict(**flags, progress=True)
-        did, table, wrote = "Classified", out, str(out)
-    leave_the_rest_to_rank_0()
-    print(f"{did} {done.count} of {done.count + len(done.failures)} scans. Wrote {wrote}.")
-    if explain:
-        print(f"The Grad-CAM maps are in {explain}.")
-    say_how_it_ran(done, table)
+    say(done := monai_ext.predict(**locals(), progress=True))
     finish(done.failures)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monai_ext import classification
+import monai_ext
 from monai_ext.cli.allocator import keep_freed_memory
 from monai_ext.cli.options import (
     Data,
@@ -23,14 +23,15 @@ from monai_ext.cli.options import (
     flag,
     with_single_columns,
 )
-from monai_ext.cli.output import finish, leave_the_rest_to_rank_0, say_sensitivity, scores
-from monai_ext.cli.run_folder import run_folder_of, say_where_the_run_is
+from monai_ext.cli.output import finish, say
+from monai_ext.cli.run_folder import say_where_the_run_is
 
 
 def command(
     data: Data,
     out: NewModel,
     val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validation data, if not a split of DATA.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="A registered task, if not classification.")] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="YAML or JSON. What it leaves out is chosen from the data.")
     ] = None,
@@ -55,29 +56,12 @@ def command(
     scans: Scans = None,
     device: Device = "auto",
     precision: Precision = "fp32",
+    workers: Annotated[int | None, typer.Option(metavar="N", min=0, help="Processes that make the batches.")] = None,
     trust: Trust = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a classifier and write a model folder."""
+    """Train a network and write a model folder."""
     keep_freed_memory()
-    done = classification.train(**with_single_columns(locals()), progress=True)
-    leave_the_rest_to_rank_0()
-    from monai_ext.models.config import read_config
-
-    figures, balance = done.metrics, read_config(out / "config.yaml").balance
-    left_out = f" {figures['left_out']} scan(s) were left out, as named above." * bool(figures["left_out"])
-    for number, fold in enumerate(figures.get("folds", ()), start=1):
-        print(f"Fold {number}: {scores(fold)} on {fold['count']} scans.")
-    if "folds" in figures:
-        table = run_folder_of(out) / "out_of_fold.csv"
-        print(f"Pooled: {scores(figures)} on {figures['count']} scans, which are in {table}.{left_out}")
-        say_sensitivity(figures)
-    else:
-        print(f"Kept epoch {figures['epoch']}: {scores(figures)} on {figures['count']} validation scans.{left_out}")
-    if figures["threshold"] is not None:
-        print(f"The model calls a scan {figures['positive_class']} from a probability of {figures['threshold']:.4g}.")
-    elif balance:
-        print("Its probabilities follow how common each class is, but its decisions weigh the classes equally.")
-    print(f"Wrote the model to {out}.")
+    say(done := monai_ext.train(**with_single_columns(locals()), progress=True))
     say_where_the_run_is(out)
     finish(done.failures)

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from monai_ext.cohort.columns import NO_COLUMN, find_patient_column, find_split_column, one_column
+from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
 from monai_ext.io.images.formats import format_of
@@ -33,15 +35,14 @@ ImageColumns = str | Sequence[str] | None
 """Several are one scan's channels."""
 
 
-class Entry(NamedTuple):
-    where: str
-    image: str
-    """As the table has it."""
-    path: Path
-    label: str = ""
-    split: str | None = None
-    group: str | None = None
-    channels: tuple[Path, ...] = ()
+class Layout(NamedTuple):
+    """Where a table has its columns and its scans. None leaves each to the usual names."""
+
+    image_column: ImageColumns = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    scans: str | PathLike[str] | None = None
 
 
 def is_table(path: Path) -> bool:
@@ -55,72 +56,58 @@ def image_names(given: ImageColumns) -> list[str]:
     return names
 
 
-def listed_scans(table: Path, image_column: ImageColumns, scans: str | PathLike[str] | None = None) -> list[Entry]:
+def listed_scans(table: Path, layout: Layout) -> list[Sample]:
     """Read the image column, or a text file that is nothing but a path on each line."""
-    images, paths = image_names(image_column), _paths(table, scans)
+    images, paths = image_names(layout.image_column), _paths(table, layout.scans)
     try:
         rows = _rows(table, images, [])
     except NoHeaderError:
-        if image_column or table.suffix.lower() not in TEXT_SUFFIXES or not (rows := _bare_paths(table, paths)):
+        if layout.image_column or table.suffix.lower() not in TEXT_SUFFIXES or not (rows := _bare_paths(table, paths)):
             raise
-    return [_entry(paths, row, *images) for row in rows]
+    return [_sample(paths, row, *images) for row in rows]
 
 
-def labelled_scans(
-    table: Path,
-    image_column: ImageColumns,
-    label_column: str | None,
-    group_column: str | None = None,
-    scans: str | PathLike[str] | None = None,
-    masks: bool = False,
-    split_column: str | None = None,
-) -> list[Entry]:
+def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sample]:
     """Read all the columns that training uses. Only a label may be empty, for a split that is merely predicted.
 
-    With ``masks``, a label is a file, and comes back as its path.
+    With ``masks``, each label names a file.
     """
-    images, label = image_names(image_column), one_column(label_column, "label") or "label"
+    images, label = image_names(layout.image_column), one_column(layout.label_column, "label") or "label"
     if label in images:
         raise InputError(f"the image and the label cannot both be the column {label!r}")
-    for role, given in (("group", group_column), ("split", split_column)):
+    for role, given in (("group", layout.group_column), ("split", layout.split_column)):
         if one_column(given, role) == label:
             raise InputError(f"the {role} and the label cannot both be the column {label!r}")
-    paths, entries = _paths(table, scans), []
-    for row, split, group in _grouped_rows(table, [*images, label], group_column, split_column):
-        entry = _entry(paths, row, *images)
-        text = row.cells.get(label, "")
-        if masks:
-            text = text and str(_entry(paths, row, label).path)
-        elif text.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
-            raise InputError(f"{row.where}: the label {text!r} is a mask; classification needs a class for each scan")
-        entries.append(entry._replace(label=text, split=split, group=group))
-    _check_last_row(entries, paths)
-    return entries
+    paths, samples = _paths(table, layout.scans), []
+    for row, split, group in _grouped_rows(table, [*images, label], layout):
+        sample = replace(_sample(paths, row, *images), label=row.cells.get(label, ""), split=split, group=group)
+        if masks and sample.label:
+            (mask,) = _sample(paths, row, label).files()
+            sample = replace(sample, label=str(mask), masks=(mask,))
+        elif sample.label.lower().endswith((".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".mgz")):
+            raise InputError(
+                f"{row.where}: the label {sample.label!r} is a mask; classification needs a class for each scan"
+            )
+        samples.append(sample)
+    _check_last_row(samples, paths)
+    return samples
 
 
-def grouped_scans(
-    table: Path,
-    image_column: ImageColumns,
-    group_column: str | None,
-    split_column: str | None,
-    scans: str | PathLike[str] | None,
-) -> list[Entry]:
+def grouped_scans(table: Path, layout: Layout) -> list[Sample]:
     """As `listed_scans`, with any splits and groups."""
-    images, paths = image_names(image_column), _paths(table, scans)
+    images, paths = image_names(layout.image_column), _paths(table, layout.scans)
     try:
-        rows = _grouped_rows(table, images, group_column, split_column)
+        rows = _grouped_rows(table, images, layout)
     except NoHeaderError:
-        if group_column or split_column:
+        if layout.group_column or layout.split_column:
             raise
-        return listed_scans(table, image_column, scans)
-    return [_entry(paths, row, *images)._replace(split=split, group=group) for row, split, group in rows]
+        return listed_scans(table, layout)
+    return [replace(_sample(paths, row, *images), split=split, group=group) for row, split, group in rows]
 
 
-def _grouped_rows(
-    table: Path, required: list[str], group_column: str | None, split_column: str | None
-) -> list[tuple[TableRow, str | None, str | None]]:
+def _grouped_rows(table: Path, required: list[str], layout: Layout) -> list[tuple[TableRow, str | None, str | None]]:
     """Each row with its split and group. A flag names their column, or else it has that name, or else we find it."""
-    given = {"group": one_column(group_column, "group"), "split": one_column(split_column, "split")}
+    given = {"group": one_column(layout.group_column, "group"), "split": one_column(layout.split_column, "split")}
     columns = {role: name for role, name in given.items() if name and name != NO_COLUMN}
     required = list(dict.fromkeys([*required, *columns.values()]))
     optional = [role for role, name in given.items() if name is None and role not in required]
@@ -148,18 +135,18 @@ def _paths(table: Path, scans: str | PathLike[str] | None) -> ScanPaths:
     return ScanPaths(table.parent if scans is None else Path(scans))
 
 
-def _check_last_row(entries: list[Entry], paths: ScanPaths) -> None:
+def _check_last_row(samples: list[Sample], paths: ScanPaths) -> None:
     """A total under the table would otherwise become a missing scan, and its sum a class."""
-    *others, last = entries
-    if not others or _names_a_scan(last.path):
+    *others, last = samples
+    if not others or _names_a_scan(last.files()[0]):
         return
-    if any(entry.path != paths.as_written(entry.image) for entry in others):
+    if any(sample.source != paths.as_written(sample.name) for sample in others):
         # Among bare IDs, only its label tells a total from a scan that is missing.
-        is_total = last.label not in {entry.label for entry in others}
+        is_total = last.label not in {sample.label for sample in others}
     else:
-        is_total = all(_names_a_scan(entry.path) for entry in others)
+        is_total = all(_names_a_scan(sample.files()[0]) for sample in others)
     if is_total:
-        raise InputError(f"{last.where}: {last.image!r} is neither a scan nor a folder; remove any total or note")
+        raise InputError(f"{last.where}: {last.name!r} is neither a scan nor a folder; remove any total or note")
 
 
 def _names_a_scan(path: Path) -> bool:
@@ -191,12 +178,12 @@ def _bare_paths(table: Path, paths: ScanPaths) -> list[TableRow]:
     return rows if is_one_cell and _names_a_scan(path) else []
 
 
-def _entry(paths: ScanPaths, row: TableRow, *images: str) -> Entry:
+def _sample(paths: ScanPaths, row: TableRow, *images: str) -> Sample:
     for name in images:
         if "\0" in _filled(row, name):
             raise InputError(f"{row.where}: the {name} has a null character, which no path can")
     first, *others = (paths.find(row.cells[name], row.where) for name in images)
-    return Entry(row.where, row.cells[images[0]], first, channels=tuple(others))
+    return Sample(row.cells[images[0]], first, where=row.where, channels=tuple(others))
 
 
 def _filled(row: TableRow, name: str) -> str:

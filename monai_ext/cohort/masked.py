@@ -5,15 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monai_ext.cohort.lists import ImageColumns, is_table, labelled_scans
-from monai_ext.cohort.patients import with_dicom_patients
+from monai_ext.cohort.lists import SPLITS, Layout, is_table, labelled_scans
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name, existing, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document
 
 _DESCRIPTION = "dataset.json"
-_LAYOUTS = (("imagesTs", "labelsTs", "test"), ("imagesTr", "labelsTr", None), ("images", "labels", None))
+_FOLDERS = (("imagesTs", "labelsTs", "test"), ("imagesTr", "labelsTr", None), ("images", "labels", None))
 
 
 class Masked(NamedTuple):
@@ -24,35 +23,21 @@ class Masked(NamedTuple):
     """Which of a data set's folders the scans are from, if it is ``imagesTr`` or ``imagesTs``."""
 
 
-def masked_samples(
-    data: str | PathLike[str],
-    *,
-    image_column: ImageColumns = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    split: str | None = None,
-    scans: str | PathLike[str] | None = None,
-) -> Masked:
+def masked_samples(data: str | PathLike[str], split: str | None, layout: Layout) -> Masked:
     """Return one split, by default the test split, or every scan of data that has no splits."""
     path = existing(data)
     if path.is_dir() or path.name == _DESCRIPTION:
         if split:
             raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
         found = _from_folder(path if path.is_dir() else path.parent)
-        return found._replace(samples=with_dicom_patients(found.samples, group_column))
+        return found._replace(samples=of_splits(found.samples, SPLITS, path, layout))
     if not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
-    rows = labelled_scans(path, image_column, label_column, group_column, scans, masks=True, split_column=split_column)
-    samples = [
-        Sample(row.image, row.path, row.label, row.split, row.where, row.group, row.channels, masks=(Path(row.label),))
-        for row in rows
-    ]
-    return Masked(of_splits(with_dicom_patients(samples, group_column), splits_named(split), path, label_column), None)
+    return Masked(of_splits(labelled_scans(path, layout, masks=True), splits_named(split), path, layout), None)
 
 
 def _from_folder(root: Path) -> Masked:
-    found = [layout for layout in _LAYOUTS if (root / layout[0]).is_dir() and (root / layout[1]).is_dir()]
+    found = [names for names in _FOLDERS if (root / names[0]).is_dir() and (root / names[1]).is_dir()]
     if not found:
         raise InputError(f"{root} should hold imagesTr and labelsTr, imagesTs and labelsTs, or images and labels")
     images, labels, split = found[0]

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from monai_ext.checks import one_of
-from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, ImageColumns, is_table, labelled_scans, listed_scans
+from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, Layout, is_table, labelled_scans, listed_scans
 from monai_ext.cohort.medmnist import medmnist_samples
 from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample
@@ -22,16 +22,7 @@ from monai_ext.io.images.formats import format_of, is_hidden, stem_of
 NUMBERED_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
-def labelled_samples(
-    data: str | PathLike[str],
-    splits: Collection[str],
-    *,
-    image_column: ImageColumns = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    split_column: str | None = None,
-    scans: str | PathLike[str] | None = None,
-) -> list[Sample]:
+def labelled_samples(data: str | PathLike[str], splits: Collection[str], layout: Layout) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
     path = existing(data)
     if path.is_dir():
@@ -39,31 +30,31 @@ def labelled_samples(
     elif path.suffix.lower() == ".npz":
         samples = medmnist_samples(path, splits, labelled=True)
     elif is_table(path):
-        entries = labelled_scans(path, image_column, label_column, group_column, scans, split_column=split_column)
-        samples = [
-            Sample(row.image, row.path, row.label, row.split, row.where, row.group, row.channels) for row in entries
-        ]
+        samples = labelled_scans(path, layout)
     else:
         raise InputError(
             f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json), a folder for each class or a MedMNIST .npz"
         )
-    return of_splits(with_dicom_patients(samples, group_column), splits, path, label_column)
+    return of_splits(samples, splits, path, layout)
 
 
-def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, label_column: str | None) -> list[Sample]:
+def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, layout: Layout) -> list[Sample]:
+    """Check that no scan or patient is in two splits, and return the scans of the wanted ones."""
+    samples = with_dicom_patients(samples, layout.group_column)
     check_no_conflicts(samples)
     wanted = [sample for sample in samples if sample.split is None or sample.split in splits]
     if not wanted:
         raise InputError(f"{path} has splits, but no {' or '.join(splits)} split")
     for sample in wanted:
         if not sample.label:
-            raise InputError(f"{sample.where} has no {label_column or 'label'}")
+            raise InputError(f"{sample.where} has no {layout.label_column or 'label'}")
     firsts: dict[str, Sample] = {}
     if repeats := [sample for sample in wanted if firsts.setdefault(sample.identity(), sample) is not sample]:
         again, first = repeats[0], firsts[repeats[0].identity()]
         warnings.warn(
             f"{len(repeats)} row(s) repeat a scan: {again.name} is in {first.where} and {again.where}", stacklevel=2
         )
+    _warn_if_none_exists(wanted)
     return wanted
 
 
@@ -81,16 +72,8 @@ def split_scored(samples: Sequence[Sample], split: str | None, data: object) -> 
     return samples[0].split and (wanted[0] if len(wanted) == 1 else "all")
 
 
-def described(split: str | None) -> str:
-    return {None: "every scan", "all": "all splits"}.get(split, f"{split} split")
-
-
 def unlabelled_samples(
-    inputs: Iterable[str | PathLike[str]],
-    *,
-    image_column: ImageColumns = None,
-    scans: str | PathLike[str] | None = None,
-    channels: int | None = None,
+    inputs: Iterable[str | PathLike[str]], layout: Layout, channels: int | None = None
 ) -> list[Sample]:
     """Return every scan in these files, folders, tables and MedMNIST files, in the order given.
 
@@ -104,14 +87,13 @@ def unlabelled_samples(
         elif path.suffix.lower() == ".npz":
             samples += medmnist_samples(path, SPLITS, labelled=False)
         elif is_table(path):
-            samples += [
-                Sample(row.image, row.path, channels=row.channels) for row in listed_scans(path, image_column, scans)
-            ]
+            samples += listed_scans(path, layout)
         else:
             samples.append(Sample(str(path), path))
             files.append(samples[-1])
     if not samples:
         raise InputError("there are no scans to predict: inputs is empty")
+    _warn_if_none_exists(samples)
     joined = _joined_channels(files, channels)
     return [whole for sample in samples if (whole := joined.get(sample, sample))]
 
@@ -140,7 +122,7 @@ def case_name(path: Path) -> str:
     return stem_of(re.sub(r"(?i)\.seg(?=\.nrrd$)", "", path.name)) or path.name
 
 
-def warn_if_none_exists(samples: Sequence[Sample]) -> None:
+def _warn_if_none_exists(samples: Sequence[Sample]) -> None:
     """When every scan is missing, the table was read against the wrong folder."""
     if len(samples) > 1 and all(isinstance(s.source, Path) and not os.path.lexists(s.source) for s in samples):
         warnings.warn(

@@ -67,16 +67,18 @@ def _without_templates(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [[key for key in row if key not in common] for row in rows]
 
 
-def hold_out(samples: Sequence[Sample], seed: int, units: Sequence[Hashable] | None = None) -> list[Sample]:
-    """Move a fifth of each label's scans to the validation split. Each of the `linked_units` moves as one.
+def hold_out(
+    samples: Sequence[Sample], seed: int, units: Sequence[Hashable] | None = None, *, by_label: bool = True
+) -> list[Sample]:
+    """Move a fifth of the scans to the validation split. Each of the `linked_units` moves as one.
 
-    Groups with the same set of labels are drawn together and one of them always stays, so no label leaves training.
+    ``by_label`` draws among groups with the same set of labels. One of them always stays, so no label leaves training.
     """
     random = np.random.default_rng(seed)
     units = units or linked_units(samples)
     labels: dict[Hashable, set[str]] = {}
     for unit, sample in zip(units, samples, strict=True):
-        labels.setdefault(unit, set()).add(sample.label)
+        labels.setdefault(unit, set()).add(sample.label * by_label)
     strata: dict[tuple[str, ...], list[Hashable]] = {}
     for unit, own in labels.items():
         strata.setdefault(tuple(sorted(own)), []).append(unit)
@@ -93,19 +95,21 @@ def hold_out(samples: Sequence[Sample], seed: int, units: Sequence[Hashable] | N
     ]
 
 
-def folds_of(samples: Sequence[Sample], count: int, seed: int, units: Sequence[Hashable]) -> list[int]:
-    """Give each scan a fold from 1 on, with each label in about equal shares, and each unit within one fold."""
+def folds_of(
+    samples: Sequence[Sample], count: int, seed: int, units: Sequence[Hashable], *, by_label: bool = True
+) -> list[int]:
+    """Give each scan a fold from 1 on, with each unit within one fold. ``by_label`` shares each label out evenly."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    for label, number in Counter(
-        label for label, _ in {(s.label, u) for s, u in zip(samples, units, strict=True)}
-    ).items():
+    labels = [sample.label * by_label for sample in samples]
+    for label, number in Counter(label for label, _ in set(zip(labels, units, strict=True))).items():
         if number < count:
-            raise InputError(f"{count} folds need {count} scans or groups of each class, and {label!r} has {number}")
+            which = f" of each class, and {label!r} has" if by_label else ", and there are"
+            raise InputError(f"{count} folds need {count} scans or groups{which} {number}")
     distinct = list(dict.fromkeys(units))
     # We shuffle by renaming, since scikit-learn's own shuffle spoils the balance in some versions.
     names = dict(zip(distinct, np.random.default_rng(seed).permutation(len(distinct)), strict=True))
-    parts = StratifiedGroupKFold(count).split(units, [sample.label for sample in samples], [names[u] for u in units])
+    parts = StratifiedGroupKFold(count).split(units, labels, [names[u] for u in units])
     folds = np.zeros(len(samples), int)
     for number, (_, held) in enumerate(parts, start=1):
         folds[held] = number

@@ -120,7 +120,7 @@ class PersistentDataset(PersistentHooks, Dataset):
 class _Ledger:
     """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
 
-    __slots__ = ("_contents", "_verified", "_steps", "drawing")
+    __slots__ = ("_contents", "_steps", "_verified", "drawing")
 
     def __init__(self, drawing: RandomSteps, verified: torch.Tensor) -> None:
         self._steps: FixedSteps | None = None

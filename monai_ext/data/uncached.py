@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from monai.config import DtypeLike
 from monai_ext._monai.datasets import DatasetHooks
 from monai_ext.data.mask_transform import MaskTransform
 from monai_ext.transforms import Compose, LoadImage
-from monai_ext.transforms.deferred.deferring import deferred_call, defers, recast
+from monai_ext.transforms.deferred.deferring import call_unfinished, defers, recast
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import finished
 
@@ -41,8 +42,7 @@ class Dataset(DatasetHooks):
         return finished(self._unfinished(index))
 
     def _unfinished(self, index: int) -> Any:
-        transform: Any = self.transform
-        return (deferred_call(transform) if defers(transform) else transform)(self.data[index])
+        return call_unfinished(self.transform, self.data[index])
 
 
 class ImageDataset(monai.data.ImageDataset, Drawing):
@@ -77,7 +77,7 @@ class ImageDataset(monai.data.ImageDataset, Drawing):
     def __getitem__(self, index: int) -> Any:
         own = _after_draw(self)
         if all(step is None or defers(step) for step in (self.transform, self.seg_transform, self.loader)):
-            own.loader = deferred_call(self.loader)
+            own.loader = functools.partial(call_unfinished, self.loader)
         if self.seg_transform is not None:
             own.seg_transform = MaskTransform(self.seg_transform, self.transform)
         with _turn(self, own.seg_transform):

@@ -11,7 +11,7 @@ from ignite.engine import Engine, Events
 from monai_ext.errors import InputError
 from monai_ext.handlers._hooks.runs import is_whole_epoch
 from monai_ext.handlers._state.batches import first_field, is_list_of, predictions, sample_names
-from monai_ext.io.tables.predictions import header_for, row_for, rows_of_own_table, write_rows
+from monai_ext.io.tables.predictions import class_columns, rows_of_own_table, write_rows
 from monai_ext.io.tables.rows import Successor
 from monai_ext.metrics.probabilities import probabilities_of
 from monai_ext.registry import register
@@ -60,6 +60,7 @@ class PredictionTable:
         self._path = Path(path)
         self._successor = Successor(self._path, replaces=False)
         self._classes = [str(name) for name in classes]
+        self._header = ["image", *class_columns(self._classes), "error"]
         self._logits = logits
         self._output_transform = output_transform
         self._overwrite = overwrite
@@ -88,16 +89,16 @@ class PredictionTable:
 
     def _start(self) -> None:
         if not self._overwrite:
-            next(rows_of_own_table(self._path, header_for(self._classes)), None)
+            next(rows_of_own_table(self._path, self._header), None)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._successor = Successor(self._path)
-        write_rows(self._successor.path, "w", [header_for(self._classes)])
+        write_rows(self._successor.path, "w", [self._header])
         self._count = 0
 
     def _finish(self, engine: Engine) -> None:
         self._successor.finish(is_whole_epoch(engine))
 
-    def _row(self, name: str, item: Mapping[str, Any]) -> list[str]:
+    def _row(self, name: str, item: Mapping[str, Any]) -> list[object]:
         cause = item.get("error")
         if not cause:
             if "pred" not in item:
@@ -107,9 +108,9 @@ class PredictionTable:
             if len(values) != len(self._classes):
                 raise InputError(f"a prediction has {len(values)} values, but there are {len(self._classes)} classes")
             if values.isfinite().all():
-                return row_for(name, self._classes, values.tolist(), "")
+                return [name, self._classes[int(values.argmax())], *values.tolist(), ""]
             cause = "the prediction is not finite"
-        return row_for(name, self._classes, (), str(cause))
+        return [name, *[""] * (1 + len(self._classes)), str(cause)]
 
 
 def _items(output: Any) -> Sequence[Mapping[str, Any]]:

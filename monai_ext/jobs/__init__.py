@@ -1,5 +1,5 @@
-"""Run a `Task` over many scans to the end, whatever dies on the way.
+"""`predict` and `evaluate`: run a task's `Predictor` over many scans to the end, whatever dies on the way.
 
 `resume.open_job` finds what is left to do, `runner.run_job` deals that out to the processes, and in each of them
-`shard` takes every scan through the task and into the `journal` and the `table`.
+`shard` takes every scan through the predictor and into the `journal` and the `table`.
 """

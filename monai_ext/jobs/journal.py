@@ -18,7 +18,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.io.atomic import write_files
 from monai_ext.io.identity import Checksum, Log
 from monai_ext.jobs.crash_markers import CrashMarkers
-from monai_ext.jobs.task import Result
+from monai_ext.tasks.predictor import Result
 
 FORMAT = 2
 _JOB = "job.json"

@@ -6,29 +6,29 @@ from typing import Any, NamedTuple
 
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
-from monai_ext.jobs.task import Entry
 from monai_ext.models.model import ScanModel
 from monai_ext.models.training_fingerprints import fingerprint_of
+from monai_ext.tasks.predictor import Row
 
 
 class Screened(NamedTuple):
-    scored: list[Entry]
-    """The entries that have values. Rows that name the same files count once."""
+    scored: list[Row]
+    """The rows that have values. Rows that name the same files count once."""
     seen: list[str]
     """For each of them: ``scan`` if the model learned from it, ``patient`` if from the same patient, or nothing."""
     figures: dict[str, Any]
     lines: list[str]
 
 
-def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
-    firsts: dict[str, Entry] = {}
-    for entry in entries:
-        firsts.setdefault(entry.sample.identity(), entry)
-    scored = [entry for entry in firsts.values() if entry.result.values]
+def screen(rows: Sequence[Row], model: ScanModel | None) -> Screened:
+    firsts: dict[str, Row] = {}
+    for row in rows:
+        firsts.setdefault(row.sample.identity(), row)
+    scored = [row for row in firsts.values() if row.result.values]
     distribution = model.distribution if model else None
     records, is_unchecked = (distribution.learned, distribution.lacks_patients) if distribution else ([], False)
     fingerprints = [result.values["fingerprint"] or _read_again(sample) for sample, _, result in scored]
-    groups = [entry.sample.group_key() for entry in scored]
+    groups = [row.sample.group_key() for row in scored]
     patients = {key for record in records for key in record.known_among(set(filter(None, groups)))}
     seen = [
         "scan" if any(fingerprint in record.scans for record in records) else "patient" if group in patients else ""
@@ -43,18 +43,18 @@ def screen(entries: Sequence[Entry], model: ScanModel | None) -> Screened:
         )
     if is_unchecked and any(groups):
         lines.append("Patients were not checked for a leak, since the model's run folder is not beside it.")
-    others = (tuple(entry.sample.places()[1:]) for entry in scored)  # A fingerprint is of the first channel.
+    others = (tuple(row.sample.places()[1:]) for row in scored)  # A fingerprint is of the first channel.
     distinct = len(set(zip(fingerprints, others, strict=True)))
     if distinct < len(scored):
         lines.append(f"{len(scored) - distinct} file(s) repeat the voxels of another, and count again.")
     figures = {
         "count": len(scored),
         "failed": len(firsts) - len(scored),
-        "warned": sum(bool(entry.result.doubts) for entry in scored),
+        "warned": sum(bool(row.result.doubts) for row in scored),
         "overlap": {"scans": seen.count("scan"), "patients": len(patients) or (None if is_unchecked else 0)}
         if records
         else None,
-        "repeated": sum(bool(entry.result.values) for entry in entries) - distinct,
+        "repeated": sum(bool(row.result.values) for row in rows) - distinct,
     }
     return Screened(scored, seen, figures, lines)
 

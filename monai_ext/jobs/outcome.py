@@ -21,10 +21,11 @@ class Outcome:
         backend: what ran the network in this call: ``torch``, ``openvino``, both with a comma between, or nothing.
         metrics: as in ``metrics.json``. From `train`, those of the chosen epoch on the validation scans, with its
             ``epoch``; from `demo`, only ``accuracy``; from `predict`, nothing.
+        summary: the lines that the command prints.
 
     Example:
         >>> from pathlib import Path
-        >>> from monai_ext.classification import predict
+        >>> from monai_ext import predict
         >>> Path("empty.nii.gz").touch()
         >>> done = predict("model", ["scans/001.nii.gz", "empty.nii.gz"], "predictions.csv")
         >>> done.count, done.failures
@@ -37,6 +38,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     backend: str = ""
     metrics: Mapping[str, Any] = field(default_factory=dict)
+    summary: str = ""
 
     def dataframe(self) -> Any:
         """Return the table of results as a pandas ``DataFrame``, with a row for each scan.

@@ -14,7 +14,7 @@ from monai_ext.io.identity import Outputs, content_of, status_of
 from monai_ext.io.images.writing import is_from_our_writer
 from monai_ext.jobs.journal import FORMAT, Journal, Record
 from monai_ext.jobs.table import Table
-from monai_ext.jobs.task import Result, Task
+from monai_ext.tasks.predictor import Predictor, Result
 
 _WAY_OUT = "choose another --out or pass --overwrite"
 
@@ -37,7 +37,7 @@ class Scan(NamedTuple):
 
 
 class Job(NamedTuple):
-    task: Task
+    predictor: Predictor
     journal: Journal
     table: Table
     outputs: Outputs
@@ -47,10 +47,9 @@ class Job(NamedTuple):
 
 
 def open_job(
-    task: Task,
+    predictor: Predictor,
     samples: Sequence[Sample],
     path: Path,
-    *,
     overwrite: bool,
     summary: Sequence[str] = (),
     subject: Mapping[str, Any] | None = None,
@@ -58,12 +57,13 @@ def open_job(
     """Refuse outputs that are not this job's, or bring them up to date. Every process calls it, and the first writes.
 
     ``summary`` names the files beside the table that are made from it, and ``subject`` is what they describe.
+    Another evaluation's would replace them, though its scans may be the same.
     """
-    journal = Journal(path, task.settings)
+    journal = Journal(path, predictor.settings)
     outputs = Outputs(journal.folder, path.parent)
-    job = Job(task, journal, Table(path, task.columns, outputs), outputs, [path.parent / name for name in summary])
-    distributed.check_alike("model or settings", task.settings)
-    distributed.check_alike("code or packages", task.code)
+    job = Job(predictor, journal, Table(path, predictor, outputs), outputs, [path.parent / name for name in summary])
+    distributed.check_alike("model or settings", predictor.settings)
+    distributed.check_alike("code or packages", predictor.code)
     distributed.check_alike("scans", [sample.name for sample in samples])
     scans, deaths = distributed.on_first(lambda: _take_over(job, _scans_of(job, samples), subject or {}, overwrite))
     outputs.read_log()
@@ -77,7 +77,7 @@ def _scans_of(job: Job, samples: Sequence[Sample]) -> list[Scan]:
         inputs, key = [], job.journal.key_of(sample)
         for path in sample.files():
             inputs += sorted({*(path.rglob("*") if os.path.isdir(path) else [path]), *behind.get(path, ())})
-        scans.append(Scan(sample, key, inputs, job.task.files_of(sample, key)))
+        scans.append(Scan(sample, key, inputs, job.predictor.files_of(sample, key)))
     return scans
 
 
@@ -97,7 +97,7 @@ def _take_over(
     has_table, is_format_1 = table.exists() and table.stat().st_size > 0, bool(stored and stored.get("format") == 1)
     if not overwrite:
         if stored and (has_table or any(map(os.path.lexists, [*own_files, *job.summary]))):
-            _check_same_job(job, stored, {**job.task.settings, **subject})
+            _check_same_job(job, stored, {**job.predictor.settings, **subject})
         if has_table:
             _check_table(job, scans, stored, records)
         for path in () if is_format_1 else filter(job.outputs.is_foreign, [*own_files, *beside]):
@@ -110,7 +110,7 @@ def _take_over(
         job.outputs.claim({table: content_of(table)})  # Its rows have been checked.
     for path in own_files if overwrite else ():
         job.outputs.back_up(path)
-    anew = overwrite or not has_table or is_format_1 or any(record.code != job.task.code for record in records)
+    anew = overwrite or not has_table or is_format_1 or any(record.code != job.predictor.code for record in records)
     for path in [*beside, table] if anew else beside:
         job.outputs.retire(path)
     job.journal.begin(subject, anew=anew)
@@ -134,7 +134,7 @@ def _check_same_job(job: Job, stored: Mapping[str, Any], wanted: Mapping[str, An
     if stored.get("model") != wanted["model"]:
         raise InputError(f"{holds} from another model; {_WAY_OUT}")
     for key, now in wanted.items():
-        if stored.get(key, None if key in job.task.settings else now) != now:
+        if stored.get(key, None if key in job.predictor.settings else now) != now:
             raise InputError(f"{holds} for {key} {stored.get(key)}, not {now}; {_WAY_OUT}")
     for key in stored.keys() - {"format", *wanted}:
         raise InputError(f"{holds} for {key} {stored[key]}, which this command does not have; {_WAY_OUT}")

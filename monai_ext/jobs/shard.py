@@ -12,8 +12,8 @@ from monai_ext.distributed import rank, world_size
 from monai_ext.io.identity import Checksum, content_of
 from monai_ext.jobs.journal import Record
 from monai_ext.jobs.resume import Job, Scan
-from monai_ext.jobs.task import Result
 from monai_ext.jobs.threads import as_finished, torch_threads, usable_cores
+from monai_ext.tasks.predictor import Result
 
 _MOST_DEATHS = 3
 
@@ -23,10 +23,10 @@ def work_through(job: Job, shard: Sequence[Scan], bars: Progress) -> dict[str, R
     # A scan that was under way when a run died goes alone, so that another death can only be its own.
     suspects = [scan for scan in shard if job.deaths and scan.marker in job.deaths]
     others = [scan for scan in shard if not (job.deaths and scan.marker in job.deaths)]
-    bar = bars.add_task(job.task.title + " rank 0's share" * (world_size() > 1), total=len(shard))
+    bar = bars.add_task(job.predictor.verbs[0] + " rank 0's share" * (world_size() > 1), total=len(shard))
     results, cores = {}, usable_cores()
     with torch_threads(1), job.journal.markers.removed_on_sigterm() if world_size() > 1 else nullcontext():
-        lanes = job.task.start(_trials(job, others or suspects), len(shard), cores) or cores
+        lanes = job.predictor.start(_trials(job, others or suspects), len(shard), cores) or cores
         # One thread more, to read the next scan while every core runs the network.
         for scans, workers in ((suspects, 1), (others, lanes + 1)):
             with closing(as_finished(partial(_recorded, job), scans, workers)) as finished:
@@ -54,21 +54,21 @@ def _recorded(job: Job, scan: Scan) -> Result:
             return result._replace(doubts=(*result.doubts, *earlier))
         outputs = {job.outputs.name_of(path): content_of(path) for path in scan.outputs}
         inputs = job.journal.inputs_of(scan.sample)
-        job.journal.add(Record(scan.key, name, result, inputs, checksum, outputs, job.task.code))
+        job.journal.add(Record(scan.key, name, result, inputs, checksum, outputs, job.predictor.code))
     return result
 
 
 def _written(job: Job, scan: Scan) -> Result:
     """A file that someone has edited stays, even if that happens while the network runs."""
-    task = job.task
+    predictor = job.predictor
     contents: Sequence[bytes] = ()
-    result = task.result_of_edited(scan.sample) if any(map(job.outputs.is_changed, scan.outputs)) else None
+    result = predictor.result_of_edited(scan.sample) if any(map(job.outputs.is_changed, scan.outputs)) else None
     if result is None:
-        prepared = task.prepare(scan.sample)
-        result, contents = task.finish(prepared, task.run(prepared))
+        prepared = predictor.prepare(scan.sample)
+        result, contents = predictor.finish(prepared, predictor.run(prepared))
     edited = [path for path in scan.outputs if job.outputs.is_changed(path)]
     if edited and contents:
-        result = task.result_of_edited(scan.sample) or result
+        result = predictor.result_of_edited(scan.sample) or result
     if files := {path.name: data for path, data in zip(scan.outputs, contents, strict=False) if path not in edited}:
         job.outputs.write(scan.outputs[0].parent, files)
     since = ", although its scan has changed" * scan.has_changed
@@ -81,7 +81,7 @@ def _trials(job: Job, scans: Sequence[Scan]) -> Iterator[Any]:
         if (deaths := job.deaths.get(marker := scan.marker, 0)) < _MOST_DEATHS:
             try:
                 with job.journal.markers.working_on(marker, deaths), costing_one_scan(scan.sample.name):
-                    prepared = job.task.prepare(scan.sample)
+                    prepared = job.predictor.prepare(scan.sample)
             except ScanError:
                 continue
             yield prepared

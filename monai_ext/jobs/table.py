@@ -4,17 +4,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from monai_ext.io.identity import Outputs
-from monai_ext.io.tables.cells import as_text_cell
 from monai_ext.io.tables.predictions import csv_bytes, rows_of_own_table, write_rows
 from monai_ext.jobs.journal import Record
-from monai_ext.jobs.task import Columns, Entry, Result
+from monai_ext.tasks.predictor import Predictor, Result, Row
 
 
 class Table:
-    def __init__(self, path: Path, columns: Columns, outputs: Outputs) -> None:
+    def __init__(self, path: Path, predictor: Predictor, outputs: Outputs) -> None:
         self.path, self.details = path, details_beside(path)
-        self._columns, self._outputs = columns, outputs
-        self._header = [*columns.header, "warning"]
+        self._predictor, self._outputs = predictor, outputs
+        self._header = ["image", *predictor.columns, "error", "warning"]
 
     def rows(self) -> list[list[str]]:
         """Those that are there now. A file with another header is refused."""
@@ -33,20 +32,22 @@ class Table:
 
     def write(self, results: Iterable[tuple[str, Result]]) -> None:
         """Replace the table in one step, so that a full disk leaves the rows that were there."""
-        rows = [self._header, *(self._row(name, result) for name, result in results)]
-        self._outputs.write(self.path.parent, {self.path.name: csv_bytes(rows)})
+        rows = [self._row(name, result) for name, result in results]
+        self._outputs.write(self.path.parent, {self.path.name: csv_bytes([self._header, *rows])})
 
     def append(self, name: str, result: Result) -> None:
         write_rows(self.path, "a", [self._row(name, result)])
 
-    def write_details(self, entries: Iterable[Entry]) -> None:
+    def write_details(self, rows: Iterable[Row]) -> None:
         """Write them unless no scan has any."""
-        rows = list(map(self._columns.details, entries))
-        if any(any(row[1:]) for row in rows):
-            self._outputs.write(self.path.parent, {self.details.name: csv_bytes([self._columns.details_header, *rows])})
+        details = [[row.sample.name, *self._predictor.details(row), "; ".join(row.result.doubts)] for row in rows]
+        if any(cell not in (None, "") for row in details for cell in row[1:]):
+            header = ["image", *self._predictor.detail_columns, "warning"]
+            self._outputs.write(self.path.parent, {self.details.name: csv_bytes([header, *details])})
 
-    def _row(self, name: str, result: Result) -> list[str]:
-        return [*self._columns.row(name, result), as_text_cell("; ".join(result.doubts))]
+    def _row(self, name: str, result: Result) -> list[object]:
+        cells = self._predictor.cells(result.values) if result.values else [None] * len(self._predictor.columns)
+        return [name, *cells, result.error, "; ".join(result.doubts)]
 
 
 def details_beside(table: Path) -> Path:

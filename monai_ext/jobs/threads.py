@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from monai_ext.resources import within_cores
+from monai_ext.resources import usable_cpus
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 def usable_cores() -> int:
     """torch counts the machine's cores, even in a container that may use only a few."""
-    return within_cores(torch.get_num_threads())
+    return min(torch.get_num_threads(), usable_cpus())
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
@@ -15,7 +15,7 @@ from monai_ext.io.documents import read_document, yaml_round_trip
 FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
-_FOR_CLASSIFIERS = ("positive_class", "threshold", "balance", "calibration", "members")
+DEFAULT_TASK = "classification"
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
 
@@ -95,7 +95,7 @@ class ModelConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     format: int = FORMAT
-    task: Literal["classification", "segmentation"] | None = None
+    task: str | None = None
     classes: list[str] | None = None
     positive_class: str | None = None
     threshold: Annotated[_Amount, Field(le=1)] | None = None
@@ -132,10 +132,6 @@ class ModelConfig(BaseModel):
     def _as_typed(cls, name: Any) -> Any:
         return str(name).lower() if isinstance(name, bool) else name
 
-    @property
-    def segments(self) -> bool:
-        return self.task == "segmentation"
-
     def as_data(self) -> dict[str, Any]:
         """Return the sections that are set, as plain data."""
         data = {key: value for key, value in self.model_dump().items() if value is not None}
@@ -145,39 +141,25 @@ class ModelConfig(BaseModel):
         return data
 
 
-def read_config(source: ConfigSource, *, required: tuple[str, ...] = ()) -> ModelConfig:
+def name_of(source: ConfigSource) -> str:
+    return "the config" if isinstance(source, Mapping) else str(source)
+
+
+def read_config(source: ConfigSource) -> ModelConfig:
     """Read a YAML or JSON file, or take a mapping, and check all that can be checked without building it."""
-    if isinstance(source, Mapping):
-        name, data = "the config", yaml_round_trip(source)
-    else:
-        name, data = str(source), read_document(Path(source), text_lists=["classes"])
+    name = name_of(source)
+    data = (
+        yaml_round_trip(source) if isinstance(source, Mapping) else read_document(Path(source), text_lists=["classes"])
+    )
     if not isinstance(data, Mapping):
         found = "is empty" if data is None else "is not a mapping"
         raise InputError(f"{name} {found}; a config has sections such as classes, network and preprocessing")
     if data.get("format", FORMAT) not in (1, "1", FORMAT, str(FORMAT)):
         raise InputError(f"{name} has format {data['format']!r}, and this monai-ext reads up to {FORMAT}; upgrade it")
     try:
-        config = ModelConfig.model_validate(dict(data))
+        return ModelConfig.model_validate(dict(data))
     except ValidationError as error:
         raise InputError(f"{name}: {_explain(error.errors()[0])}") from error
-    if config.inferer and not config.segments:
-        raise InputError(f"{name} has an inferer, which only segmentation uses; add task: segmentation")
-    if config.postprocessing and not config.segments:
-        raise InputError(f"{name} has postprocessing, which only segmentation uses; add task: segmentation")
-    for key in _FOR_CLASSIFIERS if config.segments else ():
-        if getattr(config, key) is not None:
-            raise InputError(f"{name} has {key}, which only classification uses")
-    for section in required:
-        if getattr(config, section) is None:
-            raise InputError(f"{name} needs a {section} section")
-    return config
-
-
-def check_task(config: ModelConfig, segments: bool, name: str) -> None:
-    if config.segments and not segments:
-        raise InputError(f"{name} is for segmentation, and this takes only a classifier; see monai_ext.segmentation")
-    if segments and not config.segments:
-        raise InputError(f"{name} is for classification, since it does not say task: segmentation")
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

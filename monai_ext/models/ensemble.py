@@ -1,24 +1,21 @@
 """The networks of several folds, as one."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import nn
 
 from monai_ext._monai.bundles import hide_from_bundles
-from monai_ext.metrics.probabilities import two_or_more_logits
 
 
 @hide_from_bundles
 class Ensemble(nn.Module):
-    """Its logits are the logarithms of its members' mean probabilities."""
+    """``combine`` makes one output of the members' outputs, which are stacked along a new first axis."""
 
-    def __init__(self, members: Iterable[nn.Module]) -> None:
+    def __init__(self, members: Iterable[nn.Module], combine: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.members, self.combine = nn.ModuleList(members), combine
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         # A copy for each, since a network may write into its input.
-        logits = [two_or_more_logits(member(images.clone()).flatten(1).float()) for member in self.members]
-        return torch.stack(logits).log_softmax(-1).logsumexp(0) - math.log(len(logits))
+        return self.combine(torch.stack([member(images.clone()).flatten(1).float() for member in self.members]))

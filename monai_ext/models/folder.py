@@ -2,7 +2,6 @@
 
 import hashlib
 import warnings
-from os import PathLike
 from pathlib import Path
 
 import safetensors
@@ -16,9 +15,8 @@ from monai_ext.io.digests import file_digest
 from monai_ext.io.documents import as_yaml
 from monai_ext.io.images.formats import stem_of
 from monai_ext.io.locks import LOCK
-from monai_ext.models.config import check_task, read_config
-from monai_ext.models.hardware import PLAIN_CPU, Hardware
-from monai_ext.models.model import NEEDED_SECTIONS, ScanModel
+from monai_ext.models.config import DEFAULT_TASK, ModelConfig, read_config
+from monai_ext.models.model import ScanModel
 from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import CONFIG, WEIGHTS, RunFolder, is_run_folder, state_of
 from monai_ext.models.sharing import shareable
@@ -27,10 +25,7 @@ from monai_ext.models.weights import load_weights, read_checkpoint
 _DISTRIBUTION = "training_scans"
 
 
-def open_model(
-    folder: str | PathLike[str], *, trust: bool, hardware: Hardware = PLAIN_CPU, segments: bool = False
-) -> ScanModel:
-    folder = Path(folder)
+def stored_config(folder: Path) -> ModelConfig:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a model folder; `monai-ext pack` makes one from a checkpoint")
     for name in (CONFIG, WEIGHTS):
@@ -42,31 +37,24 @@ def open_model(
         if not folder.exists():
             raise InputError(f"the model folder {folder} does not exist{unfinished}")
         raise InputError(f"{folder} is not a model folder: it has no {name}{unfinished}")
-    config = read_config(folder / CONFIG, required=NEEDED_SECTIONS)
-    check_task(config, segments, str(folder))
-    try:
-        model = ScanModel(config, trust=trust, stored=True)
-    except InputError as error:
-        raise InputError(f"{folder / CONFIG}: {error}") from error
+    return read_config(folder / CONFIG)
+
+
+def load_model(model: ScanModel, folder: Path) -> None:
+    """Give a model that was built from the folder's config its weights, its training distribution and its digest."""
+    config = model.config
     load_weights(model.network, read_checkpoint(folder / WEIGHTS), folder / WEIGHTS)
     model.distribution, digest = _stored_distribution(folder / WEIGHTS), file_digest(folder / WEIGHTS)
     if model.distribution and (patients := RunFolder(folder).patients().get(digest.hexdigest())):
         model.distribution = model.distribution.with_patients(patients)
     digest.update(ascii([config.classes, config.network, config.preprocessing, config.augmentation]).encode())
-    if config.segments:
+    if config.task not in (None, DEFAULT_TASK):
         digest.update(ascii([config.task, config.inferer, *(config.postprocessing or ())]).encode())
     if config.threshold is not None or config.calibration:
         digest.update(ascii([config.positive_class, config.threshold, config.as_data().get("calibration")]).encode())
     if config.balance:
         digest.update(ascii(config.balance.model_dump()).encode())
     model.digest = digest.hexdigest()
-    model.move_to(hardware)
-    return model
-
-
-def is_segmenter(folder: Path) -> bool:
-    """False also for what is no model, which opening it will explain."""
-    return (folder / CONFIG).is_file() and read_config(folder / CONFIG).segments
 
 
 def is_folder_of_masks(folder: Path) -> bool:

@@ -1,6 +1,5 @@
 """A network with its classes and preprocessing."""
 
-import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,8 +14,6 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.scans import UNORIENTED
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.decision import Decision
-from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from monai_ext.models.pipeline import Pipeline
@@ -25,28 +22,20 @@ from monai_ext.registry.trust import FETCHING_ARGUMENTS
 
 Run = Callable[[torch.Tensor], Any]
 
-NEEDED_SECTIONS = ("classes", "network", "preprocessing")
-
 
 class ScanModel:
-    """All that prediction needs, built from a config that has the `NEEDED_SECTIONS`."""
+    """All that prediction needs. `Task.build` makes one of a config."""
 
     def __init__(self, config: ModelConfig, *, trust: bool, pretrained: bool = False, stored: bool = False) -> None:
-        assert config.classes is not None
         assert config.network is not None
         assert config.preprocessing is not None
         self.config = config
-        self.classes = config.classes
+        self.classes = config.classes or []
         self.preprocessing = Pipeline("preprocessing", config.preprocessing, trust=trust, stored=stored)
         self.network = registry.build(config.network if pretrained else offline(config.network), trust=trust)
         if not isinstance(self.network, torch.nn.Module):
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
-        if (config.members or 1) > 1:
-            self.network = Ensemble(
-                [self.network, *(copy.deepcopy(self.network) for _ in range(1, config.members or 1))]
-            )
         self.network.eval()
-        self.decision = Decision.of(config)
         self.inferer = registry.build(config.inferer, trust=trust)
         if config.inferer and not isinstance(self.inferer, Inferer | None):
             raise InputError(f"inferer: {config.inferer['_target_']} is no inferer; try SlidingWindowInferer")
@@ -64,12 +53,7 @@ class ScanModel:
     def columns(self, given: ImageColumns) -> ImageColumns:
         """The image columns to read from a table. Those that it was trained on must keep their order."""
         own = self.config.image_columns
-        if (
-            own
-            and given
-            and image_names(given) != image_names(own)
-            and set(image_names(given)) == set(image_names(own))
-        ):
+        if own and given and image_names(given) != image_names(own) and {*image_names(given)} == {*image_names(own)}:
             raise InputError(f"the model takes the image columns in the order {', '.join(own)}")
         return given or own
 

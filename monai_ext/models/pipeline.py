@@ -31,6 +31,8 @@ from monai_ext.models.steps import (
     keep_trained_numbers,
     leaves_of,
 )
+from monai_ext.transforms.deferred.deferring import call_unfinished
+from monai_ext.transforms.deferred.volume import Volume, finished
 
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
 
@@ -64,10 +66,14 @@ class Pipeline:
 
     def __call__(self, image: MetaTensor, name: str) -> list[MetaTensor]:
         """Return the transformed image, or several if a step draws several crops."""
+        images = finished(self.unfinished(image, name))
+        return [image if isinstance(image, MetaTensor) else MetaTensor(image) for image in images]
+
+    def unfinished(self, image: MetaTensor | Volume, name: str) -> list[Any]:
+        """The same for a loader, whose collation writes the voxels straight into the batch."""
         try:
-            result = self._compose({"image": image})
-            images = [item["image"] for item in (result if isinstance(result, list) else [result])]
-            return [image if isinstance(image, MetaTensor) else MetaTensor(image) for image in images]
+            result = call_unfinished(self._compose, {"image": image})
+            return [item["image"] for item in (result if isinstance(result, list) else [result])]
         except Exception as error:
             raise ScanError(f"{name}: {failure_in(self._section, error)}") from error
 

@@ -26,7 +26,7 @@ def sharing_weights(owner: _Owner, network: torch.nn.Module) -> _Owner:
 
 
 class ModelReplica:
-    """What one thread works with."""
+    """One thread's copy of the model, which shares its weights."""
 
     def __init__(self, model: ScanModel) -> None:
         self.model = model
@@ -69,10 +69,10 @@ class Pool:
             yield
 
     @torch.no_grad()
-    def prepare(self, scan: MetaTensor, name: str) -> MetaTensor:
+    def prepare(self, scan: MetaTensor, name: str, keep_history: bool = False) -> MetaTensor:
         """Return the preprocessed image. The scan's voxels may be changed."""
         with self.replica() as replica:
-            return replica.model.preprocessing.ready(scan, name, keep_history=self.model.config.segments)
+            return replica.model.preprocessing.ready(scan, name, keep_history)
 
     def output(self, replica: ModelReplica, images: torch.Tensor, name: str) -> Any:
         """Run the network on a batch, through the conversion if there is one for that shape."""

@@ -28,6 +28,12 @@ from monai_ext._monai.transforms import failed_step
 from monai_ext.errors import InputError, one_line
 from monai_ext.transforms.deferred.deferring import keep_default_mode, keep_true_corners, recast
 
+# The usual steps from logits to a mask, as a config's postprocessing writes them.
+SOFTMAX = {"_target_": "Activationsd", "keys": "pred", "softmax": True}
+ARGMAX = {"_target_": "AsDiscreted", "keys": "pred", "argmax": True}
+LINEAR = {"_target_": "Invertd", "keys": "pred", "nearest_interp": False}
+NEAREST = {**LINEAR, "nearest_interp": True}
+
 
 def build_quietly(config: Any, *, trust: bool) -> Any:
     """MONAI announces a changed default whenever it is used, as that of every plain Orientationd is."""

@@ -14,7 +14,7 @@ from monai_ext.errors import InputError, one_line
 from monai_ext.registry.signatures import package_of
 
 KINDS = ("transform", "handler", "network")  # Programs may unpack these three.
-EVERY_KIND = (*KINDS, "inferer")
+EVERY_KIND = (*KINDS, "inferer", "task")
 ENTRY_POINT_GROUP = "monai_ext.components"
 
 
@@ -39,11 +39,16 @@ class _NameTaken(InputError):
 
 _registered: dict[str, _Component] = {}
 _own_modules: list[str] = []
+_task_modules: dict[str, str] = {}
 
 
-def register_on_demand(*modules: str) -> None:
-    """Note modules that register components as they are imported, which they are when a name is first looked up."""
+def register_on_demand(*modules: str, **tasks: str) -> None:
+    """Note modules that register components as they are imported, which they are when a name is first looked up.
+
+    A task's module is slow to import, so that waits until the task itself is.
+    """
     _own_modules.extend(modules)
+    _task_modules.update(tasks)
 
 
 @overload
@@ -61,8 +66,8 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
 
     Args:
         factory: what a config's ``_target_`` will call.
-        kind: one of `KINDS`, or ``inferer``. A class that has ``forward`` is taken for a network, one that has
-            ``attach`` for a handler and any other for a transform. A function or an inferer must state its kind.
+        kind: one of `KINDS`, ``inferer`` or ``task``. A class that has ``forward`` is taken for a network, one that has
+            ``attach`` for a handler and any other for a transform. Any other kind, and a function's, must be stated.
         name: defaults to the factory's own.
     """
     if factory is None:
@@ -93,7 +98,7 @@ def get(name: str) -> Callable[..., Any]:
 
 
 def kind_of(name: str) -> str:
-    """Return which of `KINDS` the named component is, or ``inferer``.
+    """Return which of `KINDS` the named component is, or ``inferer`` or ``task``.
 
     >>> kind_of("StatsHandler")
     'handler'
@@ -109,28 +114,36 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
     """
     _load_components()
     kinds = EVERY_KIND if kind is None else (one_of("kind", kind, EVERY_KIND),)
-    entries = {**_monai_components(), **_registered} if include_monai else _registered
-    return sorted(name for name, entry in entries.items() if entry.kind in kinds)
+    for module in _task_modules.values() if "task" in kinds else ():
+        import_module(module)
+    components = {**_monai_components(), **_registered} if include_monai else _registered
+    return sorted(name for name, component in components.items() if component.kind in kinds)
+
+
+def has(name: str, kind: str) -> bool:
+    return (kind == "task" and name in _task_modules) or name in names(kind)
 
 
 def find(name: str) -> _Component:
     trouble = _load_components()
+    if name in _task_modules:
+        import_module(_task_modules[name])
     if name not in _registered:
-        entry = _monai_components().get(name)
-        if entry is None:
+        component = _monai_components().get(name)
+        if component is None:
             hint = suggest(name, names(include_monai=True)) or "; if another package supplies it, install that package"
             skipped = f" (entry points that failed to load: {', '.join(trouble.skipped)})" if trouble.skipped else ""
             raise InputError(f"unknown component {name!r}{hint}{skipped}")
-        if entry.factory.__name__ not in _registered:
-            return entry._replace(factory=ours_for(entry.factory))
-        name = entry.factory.__name__  # An alias, such as RandAffineD, follows its class.
+        if component.factory.__name__ not in _registered:
+            return component._replace(factory=ours_for(component.factory))
+        name = component.factory.__name__  # An alias, such as RandAffineD, follows its class.
     if name in trouble.contested:
         raise InputError(f"{trouble.contested[name]}; rename one, uninstall one, or give a dotted _target_")
-    entry = _registered[name]
+    component = _registered[name]
     # Installing a package would otherwise change, in silence, what a stored model does.
-    if package_of(entry.factory) not in ("monai", "monai_ext") and name in _monai_components():
-        warnings.warn(f"{name} is {_path(entry.factory)} here, in place of MONAI's {name}", stacklevel=1)
-    return entry
+    if package_of(component.factory) not in ("monai", "monai_ext") and name in _monai_components():
+        warnings.warn(f"{name} is {_path(component.factory)} here, in place of MONAI's {name}", stacklevel=1)
+    return component
 
 
 def _is_drop_in(factory: Any) -> bool:
@@ -158,7 +171,9 @@ def _load_components() -> _Trouble:
     for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
             loaded = point.load()
-            if not inspect.ismodule(loaded) and all(entry.factory is not loaded for entry in _registered.values()):
+            if not inspect.ismodule(loaded) and all(
+                component.factory is not loaded for component in _registered.values()
+            ):
                 register(loaded, name=point.name)
         except Exception as error:
             reason = f"{type(error).__name__}: {one_line(error)}"

@@ -1,11 +1,7 @@
-"""Pack a segmentation network, turn scans into masks with it, and score masks.
+"""A mask for each scan. `pack`, `pack_bundle`, `predict` and `evaluate` are those of ``monai_ext``."""
 
-`pack`, `predict` and `evaluate` are the commands of the same names, with each flag as a keyword. The last two return
-an `~monai_ext.classification.Outcome`.
-"""
-
-from monai_ext.segmentation.evaluation.run import evaluate
-from monai_ext.segmentation.packing import pack, pack_bundle
-from monai_ext.segmentation.prediction import predict
+from monai_ext.importers.packing import pack, pack_bundle
+from monai_ext.jobs.evaluation import evaluate
+from monai_ext.jobs.prediction import predict
 
 __all__ = ["evaluate", "pack", "pack_bundle", "predict"]

@@ -14,13 +14,18 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.kernels.argmax import label_type
 from monai_ext.models.model import ScanModel
-from monai_ext.models.steps import build_quietly, check_dict_transforms, choosers_in, failure_in, leaves_of
+from monai_ext.models.steps import (
+    ARGMAX,
+    NEAREST,
+    SOFTMAX,
+    build_quietly,
+    check_dict_transforms,
+    choosers_in,
+    failure_in,
+    leaves_of,
+)
 from monai_ext.segmentation.grids import ScanGrid
 
-SOFTMAX = {"_target_": "Activationsd", "keys": "pred", "softmax": True}
-ARGMAX = {"_target_": "AsDiscreted", "keys": "pred", "argmax": True}
-LINEAR = {"_target_": "Invertd", "keys": "pred", "nearest_interp": False}
-NEAREST = {**LINEAR, "nearest_interp": True}
 ONLY_NEAREST = ([ARGMAX, NEAREST], [SOFTMAX, ARGMAX, NEAREST], [SOFTMAX, NEAREST, ARGMAX])
 """These take each voxel's best class from its nearest neighbour, which needs only a slab of logits at a time."""
 

@@ -24,7 +24,7 @@ from monai_ext.inferers.windows import Windows
 from monai_ext.kernels.copying import copied
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.postprocessing import ONLY_NEAREST, built_postprocessing, postprocessed
+from monai_ext.segmentation.postprocessing import ONLY_NEAREST, postprocessed
 from monai_ext.transforms.inverse_argmax import Labeller, WayBack
 
 Network = Callable[[torch.Tensor], Any]
@@ -44,13 +44,6 @@ class Ready(NamedTuple):
     way_back: WayBack
     image: MetaTensor
     grid: ScanGrid
-
-
-def check_reversible(model: ScanModel) -> None:
-    if step := model.preprocessing.untracked:
-        raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
-    if model.config.postprocessing:
-        built_postprocessing(model)
 
 
 def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:

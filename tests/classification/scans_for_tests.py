@@ -2,11 +2,14 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import torch
 import yaml
+
+from monai_ext.tasks.task import task_in
 
 NETWORK = {"_target_": "SmallConvNet", "channels": [8, 8], "strides": [2, 2]}
 PREPROCESSING = [
@@ -14,6 +17,8 @@ PREPROCESSING = [
     {"_target_": "Resized", "keys": "image", "spatial_size": [8, 8, 8]},
     {"_target_": "ScaleIntensityd", "keys": "image"},
 ]
+
+
 CONFIG = {"classes": ["left", "right"], "network": NETWORK, "preprocessing": PREPROCESSING}
 
 
@@ -54,3 +59,7 @@ def probabilities(path):
 def linear_network():
     """With no batch normalisation, sharing a batch among processes changes nothing but rounding."""
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(512, 2))
+
+
+def open_model(folder):
+    return task_in(Path(folder)).load(Path(folder), trust=False)

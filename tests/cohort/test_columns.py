@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from monai_ext.cohort.labels import class_numbers, classes_of
-from monai_ext.cohort.lists import SPLITS
-from monai_ext.cohort.masked import masked_samples
+from monai_ext.cohort.lists import SPLITS, Layout
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import labelled_samples
 from monai_ext.cohort.splits import folds_of, hold_out, linked_units
-from monai_ext.cohort.trained_on import TrainingScans
+from monai_ext.cohort.trained_on import training_samples
 from monai_ext.errors import InputError
+from tests.cohort.reading import labelled_samples, masked_samples
 from tests.io.writers import save, slices
 
 
@@ -24,6 +23,7 @@ def _in_scratch(tmp_path, monkeypatch):
 
 
 def table(header, *rows):
+    Path("0.nii").touch()
     Path("t.csv").write_text("\n".join([f"image,label,{header}", *(f"{n}.nii,x,{row}" for n, row in enumerate(rows))]))
     return "t.csv"
 
@@ -127,8 +127,8 @@ def test_training_scans_leave_out_test_scans_and_masks():
         "u.txt": ["a.nii", "b.nii"],
         "m.npz": ["m.npz:train/0"],
     }.items():
-        assert [sample.name for sample in TrainingScans(source, None, None).samples()] == expected
-    assert [sample.group for sample in TrainingScans("u.csv", None, None).samples()] == ["p", "q"]
+        assert [sample.name for sample in training_samples(source, Layout())] == expected
+    assert [sample.group for sample in training_samples("u.csv", Layout())] == ["p", "q"]
 
 
 def labelled(labels):
@@ -175,7 +175,7 @@ def test_dicom_patients_reach_every_reader_unless_they_are_declined():
     export(["P1", "P2"])
     Path("t.csv").write_text("image,label\nexport/a/0,x.nii\nexport/b/1,y.nii\ngone.dcm,z.nii")
     assert [sample.group for sample in masked_samples("t.csv").samples] == ["P1", "P2", None]
-    assert [sample.group for sample in TrainingScans("export", None, None).samples()] == ["P1", "P2"]
+    assert [sample.group for sample in training_samples("export", Layout())] == ["P1", "P2"]
     assert [sample.group for sample in labelled_samples("export", SPLITS, group_column="none")] == [None, None]
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from monai_ext.classification import evaluate, predict, train
 from monai_ext.cohort.lists import SPLITS
-from monai_ext.cohort.sources import labelled_samples
 from monai_ext.errors import InputError
 from tests.classification.scans_for_tests import CONFIG, read_rows
+from tests.cohort.reading import labelled_samples
 
 COLUMNS = {"image_column": "Scan ID", "label_column": "Diagnosis", "group_column": "Patient"}
 

@@ -9,9 +9,9 @@ import pytest
 from monai_ext.cohort.labels import class_numbers, classes_of
 from monai_ext.cohort.lists import SPLITS
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import labelled_samples, unlabelled_samples
 from monai_ext.cohort.splits import hold_out
 from monai_ext.errors import InputError
+from tests.cohort.reading import labelled_samples, unlabelled_samples
 
 
 def samples_with(*labels):

@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 
 from monai_ext.cli import program
-from tests.public import public_objects
+from tests.public import is_public_member, public_objects
 
 PINNED = Path(__file__).with_name("surface.json")
 
@@ -68,7 +68,8 @@ def breaks(old, new):
 
 def _own_members(cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("monai_ext")]
-    return sorted({name for base in ours for name in vars(base) if name[0] != "_" or name == "__call__"})
+    names = {name for base in ours for name in vars(base) if name[0] != "_" or name == "__call__"}
+    return sorted(name for name in names if is_public_member(cls, name))
 
 
 def _text(default):

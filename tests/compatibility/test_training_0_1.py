@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load_file
 
 from monai_ext.classification import pack, train
-from monai_ext.classification.training import watching
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
-from monai_ext.models.folder import open_model
-from tests.classification.scans_for_tests import probabilities
+from monai_ext.tasks.task import task_in
+from monai_ext.training import watching
+from tests.classification.scans_for_tests import open_model, probabilities
 
 FROZEN = Path(__file__).with_name("release_0_1")
 EVENTS = "logs/train/events.out.tfevents.1"
@@ -30,7 +30,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 
 def hashes_in(folder):
-    return {hidden for record in open_model(folder, trust=False).distribution.learned for hidden in record.patients}
+    return {hidden for record in open_model(folder).distribution.learned for hidden in record.patients}
 
 
 def assert_is_safe_to_share(folder, old="classifier"):
@@ -50,7 +50,7 @@ def test_a_run_resumes_to_the_model_that_it_was(name, killed):
     assert Path(f"{name}.run", EVENTS).read_text() == "pictures"
     assert hashes_in(name) == hashes_in(FROZEN / name)
     torch.testing.assert_close(*(load_file(root / name / "weights.safetensors") for root in (Path(), FROZEN)))
-    now, before = (open_model(root / name, trust=False).decision for root in (Path(), FROZEN))
+    now, before = (task_in(root / name).decision for root in (Path(), FROZEN))
     logits = torch.tensor([[0.0, 1.0], [2.0, -1.0]])
     torch.testing.assert_close(now.probabilities(logits), before.probabilities(logits), atol=1e-4, rtol=0)
     if name == "ensemble":

@@ -7,9 +7,9 @@ import warnings
 import pytest
 
 from tests.manual.workspace import load_sample, make_engines
-from tests.public import public_objects
+from tests.public import is_alias, public_objects
 
-DOCUMENTED = {name: value for name, value in public_objects().items() if callable(value)}
+DOCUMENTED = {name: value for name, value in public_objects().items() if callable(value) and not is_alias(name)}
 TOO_SLOW = {"monai_ext.classification.demo"}  # The release check runs it.
 
 

@@ -40,7 +40,7 @@ CONSTANTS = {
     "The least `max_bytes`": "visualize.record.case:_LEAST_BYTES",
     "Voxels of an image or heat map": "visualize.record.levels:_MOST_VOXELS",
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
-    "Preprocessed scans": "classification.training.prepared:_CACHE_BYTES",
+    "Preprocessed scans": "training.prepared:_CACHE_BYTES",
     "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",
     "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
 }
@@ -81,7 +81,7 @@ def test_every_stated_limit_is_checked():
     ("row", "constant"),
     [
         ("[Config]", "models.config:FORMAT"),
-        ("[`metrics.json`]", "classification.evaluation.run:_FORMAT"),
+        ("[`metrics.json`]", "jobs.evaluation:_FORMAT"),
         ("A job's record", "jobs.journal:FORMAT"),
         ("[Volume record]", "visualize.record.format:_VERSION"),
     ],

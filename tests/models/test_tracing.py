@@ -6,6 +6,7 @@ import torch
 from monai.networks import nets
 
 from monai_ext.classification import SmallConvNet
+from monai_ext.classification.task import Classification
 from monai_ext.models.backends.tracing import Untraceable, traced
 from monai_ext.models.ensemble import Ensemble
 
@@ -164,7 +165,7 @@ def test_scripted_modules_are_followed(module):
     [
         *(pytest.param(lambda f=function: Calling(f), 4, id=name) for name, function in TRACEABLE.items()),
         (lambda: torch.nn.Sequential(torch.jit.script(ScriptedShape())), 4),
-        (lambda: Ensemble([SmallConvNet(), SmallConvNet(pool_every_layer=True)]), 8),
+        (lambda: Ensemble([SmallConvNet(), SmallConvNet(pool_every_layer=True)], Classification.combine), 8),
         (lambda: nets.UNet(3, 1, 2, (2, 4), (2,), num_res_units=1, dropout=0.1), 8),
         (lambda: nets.DenseNet(3, 1, 2, init_features=4, growth_rate=2, block_config=(1, 1)), 16),
         (lambda: nets.SegResNet(init_filters=8, blocks_down=(1, 1), blocks_up=(1,)), 8),

@@ -127,7 +127,7 @@ def test_register(scratch_registry):
         registry.register(double, kind="handler", name="Bell")
     with pytest.raises(InputError, match="state its kind"):
         registry.register(double)
-    with pytest.raises(InputError, match="kind must be one of transform, handler, network, inferer, not 'loss'"):
+    with pytest.raises(InputError, match="kind must be one of transform, handler, network, inferer, task, not 'loss'"):
         registry.names("loss")
 
 

@@ -12,7 +12,7 @@ import SimpleITK
 from monai_ext import classification
 from monai_ext.errors import InputError
 from monai_ext.segmentation import evaluate, predict
-from monai_ext.segmentation import task as segmenting
+from monai_ext.segmentation import predictor as segmenting
 from tests.segmentation.cases import blobs, rows_of, save, voxels_of
 
 MASK = Path("out/case1.nii.gz")
@@ -66,8 +66,8 @@ def test_a_corrected_mask_outlives_whatever_happens_to_its_scan(segmenter, cohor
 def test_a_mask_that_is_corrected_while_the_network_runs_stays(segmenter, cohort, monkeypatch):
     predict(segmenter, "data/images", "out")
     save(blobs(7)[0], cohort / "images/case1.nii.gz")
-    run = segmenting.Segmenting.run
-    monkeypatch.setattr(segmenting.Segmenting, "run", lambda *given: (edit_in_nibabel(MASK), run(*given))[1])
+    run = segmenting.MaskPredictor.run
+    monkeypatch.setattr(segmenting.MaskPredictor, "run", lambda *given: (edit_in_nibabel(MASK), run(*given))[1])
     assert "has been edited" in predict(segmenter, "data/images", "out").warnings[0]
     assert (voxels_of(MASK)[:9] == 1).all()
 
@@ -134,7 +134,7 @@ def test_results_stay_until_their_successors_are_whole(segmenter, cohort, monkey
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(segmenting.Segmenting, "start", interrupt)
+        patch.setattr(segmenting.MaskPredictor, "start", interrupt)
         for _ in range(2):
             with pytest.raises(KeyboardInterrupt):
                 evaluate(segmenter, "data", "out", overwrite=True)

@@ -35,7 +35,7 @@ def test_one_bad_scan_costs_one_row(segmenter, cohort, run):
     (cohort / "images/empty.nii.gz").touch()
     save(np.stack([blobs(0)[0]] * 2, -1), cohort / "images/two.nii.gz")
     status, said, complaints = run("predict", segmenter, "data/images", "--out", "out")
-    assert (status, said.splitlines()[0]) == (1, "Segmented 3 of 5 scans. Wrote their masks and out/volumes.csv.")
+    assert (status, said.splitlines()[0]) == (1, "Segmented 3 of 5 scans. Wrote out/volumes.csv.")
     assert "data/images/two.nii.gz: it has 2 channel(s), and the network takes 1" in complaints
     rows = rows_of(Path("out/volumes.csv"))
     assert [row["mask"] for row in rows] == [*sorted(masks_in("out")), "", ""]
@@ -104,9 +104,7 @@ def test_two_processes_share_the_job(segmenter, cohort):
     assert masks_in("out/masks") == masks_in(predict(segmenter, "data/images", "one", backend="torch").out)
 
 
-def test_each_task_refuses_the_others_models_and_flags(segmenter, cohort, run):
-    with pytest.raises(InputError, match="is for segmentation"):
-        classification.predict(segmenter, "data/images", "a.csv")
+def test_what_is_for_classifiers_is_refused(segmenter, cohort, run):
     with pytest.raises(InputError, match="is for segmentation"):
         classification.Classifier.load(segmenter)
     assert run("predict", segmenter, "data/images", "--out", "a", "--tta", 2)[::2] == (

@@ -131,9 +131,9 @@ def test_a_tilted_grid_is_kept_and_no_qform_contradicts_it(tmp_path):
         ({"preprocessing": [step("monai.transforms.Flipd")]}, "preprocessing cannot be undone"),
         ({"inferer": {"_target_": "Flip"}}, "inferer: Flip is no inferer"),
         ({"inferer": CONFIG["inferer"] | {"roi_size": [8, 8]}}, "inferer: roi_size"),
-        ({"task": None}, "has an inferer, which only segmentation uses; add task: segmentation"),
-        ({"task": None, "inferer": None}, "does not say task: segmentation"),
-        ({"task": "segment"}, "task should be 'classification' or 'segmentation', not 'segment'"),
+        ({"task": None}, "has inferer, which only segmentation uses; add task: segmentation"),
+        ({"task": None, "inferer": None}, "to pack one that segments, add task: segmentation"),
+        ({"task": "segment"}, "task must be one of classification, segmentation, not 'segment'"),
     ],
 )
 def test_a_model_that_cannot_give_true_masks_is_not_packed(network, tmp_path, changes, message):

@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import monai_ext.transforms as ours
-from monai_ext.transforms import labelling
+from monai_ext.transforms import inverse_argmax
 from monai_ext.transforms._resampling import unsampled
 
 LIBRARIES = (ours, monai.transforms)
@@ -74,7 +74,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("oblique", [False, True])
 @pytest.mark.parametrize("name", PREPROCESSING)
 def test_an_argmax_after_an_inverse_gives_monais_labels(name, oblique, monkeypatch):
-    monkeypatch.setattr(labelling, "_VALUES_AT_ONCE", 3000)  # Several blocks, as a real scan has.
+    monkeypatch.setattr(inverse_argmax, "_VALUES_AT_ONCE", 3000)  # Several blocks, as a real scan has.
     assert_same(*(exported(t, PREPROCESSING[name], scan(oblique)) for t in LIBRARIES))
 
 

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from monai_ext.classification.demonstration.brain_crops import template_path, write_crops
-from monai_ext.classification.prediction import predict
-from monai_ext.classification.training.run import train
 from monai_ext.io.identity import Outputs, content_of
 from monai_ext.io.locks import folder_lock
 from monai_ext.io.tables.predictions import TABLE
 from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.prediction import predict
 from monai_ext.models.folder import check_free
+from monai_ext.training.run import train
 
 _NOTE = """\
 Written by `monai-ext demo`.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize, stats
 
+from monai_ext.metrics.bootstrap import resampled_counts, unit_numbers, widened
 from monai_ext.metrics.classes import ranks_of, weighted_auc
 
-RESAMPLES = 2000
 _MEASURES = ("auc", "sensitivity", "specificity")
 _Z = 1.959964
 
@@ -32,32 +32,27 @@ def with_intervals(
     Overall means the positive one of two classes, or else the mean over the classes that occur. Scans of one unit, such
     as a patient, count as fully dependent. What the scans cannot define is None.
     """
-    numbers: dict[Hashable, int] = {}
-    unit_of = np.array([numbers.setdefault(unit, len(numbers)) for unit in units], dtype=int)
+    unit_of = unit_numbers(units)
     ranks = [ranks_of(column) for column in probabilities.T]
     called = probabilities.argmax(1) if predicted is None else predicted
     chosen = [1 if positive is None else positive] if len(classes) == 2 else np.unique(labels).tolist() or [0]
-    random = np.random.default_rng(0)
 
     def measured(weights: np.ndarray) -> np.ndarray:
         return np.array([_against_rest(labels == k, called == k, ranks[k], weights) for k in range(len(classes))])
 
-    def drawn() -> np.ndarray:
-        return np.bincount(random.choice(len(numbers), len(numbers)), minlength=len(numbers))[unit_of].astype(float)
-
     with np.errstate(invalid="ignore"):
         found = measured(np.ones(len(labels)))
-        draws = np.array([measured(drawn()) for _ in range(RESAMPLES)])
+        draws = np.array([measured(counts.astype(float)) for counts in resampled_counts(units)])
 
     ends = np.full((*found.shape, 2), np.nan)
     for k, (auc, sensitivity, specificity) in enumerate(found):
         positives, negatives = _independent(unit_of[labels == k]), _independent(unit_of[labels != k])
-        ends[k, 0] = _widened(_auc_interval(auc, positives, negatives), draws[:, k, 0])
+        ends[k, 0] = widened(_auc_interval(auc, positives, negatives), draws[:, k, 0])
         ends[k, 1:] = _exact(sensitivity, positives), _exact(specificity, negatives)
     mean, mean_ends = found[chosen].mean(0), ends[chosen[0]]
     if len(chosen) > 1:  # The classes' margins add up as errors do, and the resamples know how they move together.
         margins = np.linalg.norm(ends[chosen] - found[chosen][..., None], axis=0) / len(chosen) * [-1, 1]
-        mean_ends = np.array([_widened(mean[n] + margins[n], draws[:, chosen, n].mean(1)) for n in range(len(mean))])
+        mean_ends = np.array([widened(mean[n] + margins[n], draws[:, chosen, n].mean(1)) for n in range(len(mean))])
 
     overall = _summary(mean, mean_ends)
     accuracy = float(np.mean(labels == called)) if len(labels) else np.nan
@@ -100,13 +95,6 @@ def _auc_interval(auc: float, positives: float, negatives: float) -> Any:
 
     inside = float(np.clip(auc, 1e-9, 1 - 1e-9))
     return [end if excess(end) <= 0 else optimize.brentq(excess, end, inside) for end in (0.0, 1.0)]
-
-
-def _widened(ends: Any, draws: np.ndarray) -> Any:
-    if not (defined := draws[~np.isnan(draws)]).size:
-        return ends
-    low, high = np.percentile(defined, [2.5, 97.5])
-    return np.minimum(ends[0], low), np.maximum(ends[1], high)
 
 
 def _summary(values: np.ndarray, ends: np.ndarray) -> dict[str, Any]:

@@ -1,71 +1,69 @@
 """A classifier's evaluation as a page, and as a table of every case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from monai_ext.classification.decision import Decision, Scores
 from monai_ext.classification.explain.maps import heat_of, picture_of
-from monai_ext.classification.scoring import Scores
 from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.io.tables.predictions import table_bytes
-from monai_ext.jobs.leaks import Screened
-from monai_ext.jobs.outcome import Outcome
-from monai_ext.jobs.reports import write_summary
-from monai_ext.jobs.resume import Job
-from monai_ext.models.decision import Decision
+from monai_ext.io.tables.predictions import csv_bytes
 from monai_ext.models.pool import Pool
+from monai_ext.tasks.evaluation import Evaluation, Report
+from monai_ext.tasks.predictor import Row
 from monai_ext.visualize.figures import Plot, calibration_curve, plots
 from monai_ext.visualize.render.palette import PALETTE
 
-LABELLED = "predictions.labelled.csv"
+_LABELLED = "predictions.labelled.csv"
 _COLUMNS = ("image", "label", "prediction", "probability", "correct", "learned_from")
 _MISTAKES_SHOWN = 12
 
 
-def write_report(
-    job: Job,
-    pool: Pool,
-    scored: Sequence[tuple[Sample, Scores]],
-    labels: np.ndarray,
-    probabilities: np.ndarray,
-    screened: Screened,
-    done: Outcome,
-    facts: Mapping[str, Any],
-) -> None:
-    classes, decision = pool.model.classes, pool.model.decision
-    rows = [
-        (
-            sample.name,
-            classes[label],
-            classes[scores.predicted],
-            scores.probabilities[scores.predicted],
-            int(label == scores.predicted),
-            seen,
-        )
-        for (sample, scores), label, seen in zip(scored, labels, screened.seen, strict=True)
-    ]
-    cases = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-    order = sorted(range(len(cases)), key=lambda n: (cases[n]["correct"], -cases[n]["probability"]))  # type: ignore[operator]
-    wrong = [n for n in order if not cases[n]["correct"]]
-    write_summary(
-        job,
-        done,
-        "classification/evaluation/report.html.jinja",
-        facts,
-        {LABELLED: table_bytes(_COLUMNS, rows)},
-        alerts=screened.lines,
-        decision=decision,
-        plots=_plots(labels, probabilities, decision) if len(labels) else [],
-        colors=["#333333", *(f"#{color.tobytes().hex()}" for color in PALETTE[1:])],
-        cases=[cases[n] for n in order],
-        wrong=len(wrong),
-        mistakes=[cases[n] | _picture(pool, *scored[n]) for n in wrong[:_MISTAKES_SHOWN]],
-    )
+class ClassifierEvaluation(Evaluation):
+    more_tables = (_LABELLED,)
+    template = "classification/evaluation/report.html.jinja"
+
+    def figures(self, rows: Sequence[Row]) -> dict[str, Any]:
+        spreads = [spread for row in rows if (spread := row.result.values["spread"])]
+        return super().figures(rows) | {"spread": float(np.mean(spreads)) if spreads else None}
+
+    def report(self, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]) -> Report:
+        classes, decision = self.task.classes, self.task.decision
+        scored = [(row.sample, Scores(**row.result.values)) for row in rows]
+        labels = np.array([self.targets[row.sample] for row in rows], int)
+        cases: list[dict[str, Any]] = []
+        for (sample, scores), label, leak in zip(scored, labels, seen, strict=True):
+            called = scores.predicted
+            cells = (
+                sample.name,
+                classes[label],
+                classes[called],
+                scores.probabilities[called],
+                int(label == called),
+                leak,
+            )
+            cases.append(dict(zip(_COLUMNS, cells, strict=True)))
+        order = sorted(range(len(cases)), key=lambda n: (cases[n]["correct"], -cases[n]["probability"]))
+        wrong = [n for n in order if not cases[n]["correct"]]
+        chances = self.task.probabilities([row.result.values for row in rows])
+        context = {
+            "decision": decision,
+            "plots": _plots(labels, chances, decision) if rows else [],
+            "colors": ["#333333", *(f"#{color.tobytes().hex()}" for color in PALETTE[1:])],
+            "cases": [cases[n] for n in order],
+            "wrong": len(wrong),
+            "mistakes": [cases[n] | _picture(self.pool, *scored[n]) for n in wrong[:_MISTAKES_SHOWN]],
+        }
+        return Report(context, {_LABELLED: csv_bytes([_COLUMNS, *(case.values() for case in cases)])})
+
+    def notes(self) -> list[str]:
+        return [self.task.decision.guess()] if self.task.decision.is_guessed else []
 
 
 def _plots(labels: np.ndarray, chances: np.ndarray, decision: Decision) -> list[Plot]:

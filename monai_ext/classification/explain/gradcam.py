@@ -8,10 +8,10 @@ import torch
 from monai.data import MetaTensor
 from torch import nn
 
-from monai_ext.classification.scoring import logits_of
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.kernels.sampler import sample
+from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.model import ScanModel
 from monai_ext.models.pipeline import Pipeline
@@ -50,7 +50,7 @@ def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: st
     hooks = [module.register_forward_hook(cutter) for module in network.modules()]
     try:
         with torch.inference_mode(False), torch.enable_grad():
-            logits = logits_of(model, image[None].clone(), name, network)[0]
+            logits = two_or_more_logits(model.output(image[None].clone(), name, network).flatten().float())
             # Log odds, since what raises every logit alike is evidence for nothing.
             odds = logits[number] - torch.cat([logits[:number], logits[number + 1 :]]).logsumexp(0)
     finally:

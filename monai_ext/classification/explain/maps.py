@@ -9,8 +9,8 @@ import nibabel
 import numpy as np
 from monai.data import MetaTensor
 
+from monai_ext.classification.decision import Scores
 from monai_ext.classification.explain.gradcam import check_traceable, grad_cam, on_grid
-from monai_ext.classification.scoring import Scores
 from monai_ext.cohort.loading import ScanError, without_name
 from monai_ext.errors import InputError
 from monai_ext.kernels import sample

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from monai import transforms as monai
 
 from monai_ext.transforms import Compose
-from monai_ext.transforms.deferred.deferring import deferred_call, defers
-from monai_ext.transforms.deferred.volume import finished
+from monai_ext.transforms.deferred.deferring import call_unfinished
 
 _CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
 
@@ -45,8 +44,7 @@ def split(compose: Any, drawing: Container[Any], lazy: bool | None = None) -> tu
 def run_spans(spans: Sequence[Span], data: Any, **options: Any) -> Any:
     """The result may be unfinished."""
     for compose, start, end, lazy in spans:
-        call, data = (deferred_call(compose), data) if defers(compose) else (compose, finished(data))
-        data = call(data, start=start, end=end, **options, **{} if lazy is None else {"lazy": lazy})
+        data = call_unfinished(compose, data, start=start, end=end, **options, **{} if lazy is None else {"lazy": lazy})
     return data
 
 

@@ -3,7 +3,7 @@
 import re
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e-\d+)?")
 
 
 def as_text_cell(text: str) -> str:

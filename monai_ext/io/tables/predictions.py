@@ -3,51 +3,34 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from monai_ext.errors import InputError
-from monai_ext.io.atomic import naming, write_files
+from monai_ext.io.atomic import naming
 from monai_ext.io.tables.cells import as_text_cell, from_text_cell
 
-# Their names where a job writes a whole folder: of classes, of masks' volumes, and of masks' scores.
+# Their names where a job writes a whole folder: of one result for each scan, of masks' volumes, and of masks' scores.
 TABLE, VOLUMES, CASES = TABLES = ("predictions.csv", "volumes.csv", "cases.csv")
-_NUMBERS = ("p_", "ml_", "dice_", "hd95_", "surface_dice_")
+_TEXT_COLUMNS = ("image", "prediction", "mask", "error", "warning")
 
 
-def header_for(classes: Sequence[str]) -> list[str]:
-    return ["image", "prediction", *(f"p_{name}" for name in classes), "error"]
+def class_columns(classes: Sequence[str]) -> list[str]:
+    return ["prediction", *(f"p_{name}" for name in classes)]
 
 
-def row_for(
-    name: str, classes: Sequence[str], probabilities: Sequence[float], error: str, chosen: int | None = None
-) -> list[str]:
-    """The prediction is the ``chosen`` class, or else the likeliest."""
-    if error:
-        return [as_text_cell(name), *[""] * (1 + len(classes)), as_text_cell(error)]
-    prediction = classes[probabilities.index(max(probabilities)) if chosen is None else chosen]
-    return [as_text_cell(name), as_text_cell(prediction), *map(repr, probabilities), ""]
-
-
-def write_rows(path: Path, mode: str, rows: Iterable[Sequence[str]]) -> None:
-    # No file stays open between rows, so however the run ends, the finished ones are in it.
-    with naming(path), path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
-        csv.writer(file).writerows(rows)
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In one step, and so that text stays text."""
-    write_files(path.parent, {path.name: table_bytes(header, rows)})
-
-
-def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    return csv_bytes([header, *([as_text_cell(c) if isinstance(c, str) else c for c in row] for row in rows)])
-
-
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """Text stays text in a spreadsheet, and None is an empty cell."""
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text).writerows([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue().encode(errors="backslashreplace")
+
+
+def write_rows(path: Path, mode: str, rows: Iterable[Iterable[object]]) -> None:
+    # No file stays open between rows, so however the run ends, the finished ones are in it.
+    with naming(path), path.open(f"{mode}b") as file:
+        file.write(csv_bytes(rows))
 
 
 def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:
@@ -62,7 +45,7 @@ def rows_of_own_table(path: Path, header: list[str]) -> Iterator[list[str]]:
         try:
             if next(rows, None) != header:
                 raise InputError(refusal)
-            yield from rows
+            yield from ([*map(from_text_cell, row)] for row in rows)
         except csv.Error as error:
             raise InputError(refusal) from error
 
@@ -75,6 +58,8 @@ def as_dataframe(path: Path) -> Any:
         raise InputError("a DataFrame needs pandas; run: pip install pandas") from error
     table = pandas.read_csv(path, dtype=str, keep_default_na=False)
     for name in table:
-        is_number = name.startswith(_NUMBERS)
-        table[name] = table[name].map((lambda cell: float(cell or "nan")) if is_number else from_text_cell)
+        table[name] = table[name].map(from_text_cell)
+        if name not in _TEXT_COLUMNS:
+            with suppress(ValueError):
+                table[name] = table[name].map(lambda cell: float(cell or "nan"))
     return table

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from monai_ext.resources import within_cores
-
 # Waking a thread costs about as much as sampling this many voxels.
+from monai_ext.resources import usable_cpus
+
 _VOXELS_PER_THREAD = 50_000
 _SHARES_PER_THREAD = 4  # A thread that starts late, or has the costlier part, then takes fewer.
 
 
 def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, voxels: int, threads: int) -> None:
     """Call ``loop(*arguments, start, stop)`` on shares of ``range(count)``, one of them on the calling thread."""
-    threads = max(1, min(within_cores(threads), count, voxels // _VOXELS_PER_THREAD))
+    threads = min(threads, count, voxels // _VOXELS_PER_THREAD)
+    threads = min(threads, usable_cpus()) if threads > 1 else 1
     if threads == 1:
         loop(*arguments, 0, count)
         return

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from platformdirs import user_cache_path
 from torch import nn
 
 from monai_ext.data.fingerprint import fingerprint
@@ -34,8 +35,9 @@ class Conversion:
         self._compiled: Any = None
         recipe = [fingerprint(network), tuple(shape), precision, *map(version, ("openvino", "torch", "monai"))]
         # Not in the model folder: that may come from anyone, and its weights alone must decide the results.
-        root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-        self._folder = root / "monai_ext" / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
+        self._folder = (
+            user_cache_path("monai_ext") / "openvino" / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
+        )
 
     @property
     def cached(self) -> bool:

@@ -6,11 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from monai_ext.segmentation.evaluation.task import MEASURES
-
-RESAMPLES = 2000
+from monai_ext.metrics.bootstrap import interval, resampled_counts, unit_numbers
+from monai_ext.segmentation.evaluation.scoring import MEASURES
 
 
 def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], names: Sequence[str]) -> dict[str, Any]:
@@ -27,11 +25,7 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     # A spurious class adds a term to the mean. With a small scan's own diagonal, that could lower it.
     scores[:, 1][predicted & ~labelled] = max((case["diagonal"] for case in cases), default=0)
     known = np.isfinite(scores)
-    numbers: dict[Hashable, int] = {}
-    unit_of = np.array([numbers.setdefault(unit, len(numbers)) for unit in units], int)
-    random, count = np.random.default_rng(0), max(len(numbers), 1)
-    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, unit_of]
-    weights = np.vstack([np.ones(len(cases)), draws])
+    unit_of, weights = unit_numbers(units), np.array([np.ones(len(cases)), *resampled_counts(units)])
     with warnings.catch_warnings(), np.errstate(invalid="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)  # Of means over nothing, which become None.
         means = np.tensordot(weights, np.where(known, scores, 0), 1) / np.tensordot(weights, known, 1)
@@ -40,11 +34,11 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     def figures(values: np.ndarray, counted: np.ndarray) -> dict[str, Any]:
         """``values`` has the mean and then its resamples, and ``counted`` the cases behind them, for each measure."""
         found = {name: None if np.isnan(v) else float(v) for name, v in zip(MEASURES, values[0], strict=True)}
-        counts = [len(set(unit_of[column])) for column in counted.T]
-        ends = [
-            _interval(values[:, n], counts[n], math.inf if name == "hd95" else 1) for n, name in enumerate(MEASURES)
-        ]
-        return found | {"intervals": dict(zip(MEASURES, ends, strict=True))}
+        ends = {}
+        for name, draws, column in zip(MEASURES, values[1:].T, counted.T, strict=True):
+            both = interval(found[name], draws, len(set(unit_of[column])))
+            ends[name] = both and np.clip(both, 0, math.inf if name == "hd95" else 1).tolist()
+        return found | {"intervals": ends}
 
     per_class = {
         name: {
@@ -57,13 +51,3 @@ def summary_of(cases: Sequence[Mapping[str, Any]], units: Sequence[Hashable], na
     }
     totals = {kind: sum(scores[kind] for scores in per_class.values()) for kind in ("missed", "spurious")}
     return figures(overall, known.any(axis=2)) | totals | {"per_class": per_class}
-
-
-def _interval(values: np.ndarray, count: int, most: float) -> list[float] | None:
-    """The percentile bootstrap's, which is too narrow for few units, widened to Student's from the same resamples."""
-    if count < 2:
-        return None
-    mean, draws = values[0], values[1:]
-    margin = stats.t.ppf(0.975, count - 1) * np.nanstd(draws) * math.sqrt(count / (count - 1))
-    low, high = np.nanpercentile(draws, [2.5, 97.5])
-    return np.clip([min(low, mean - margin), max(high, mean + margin)], 0, most).tolist()

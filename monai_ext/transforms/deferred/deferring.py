@@ -73,9 +73,9 @@ def defers(transform: Any) -> bool:
     return getattr(type(transform).__call__, "__code__", None) is _CALL
 
 
-def deferred_call(transform: Any) -> Any:
-    """The call that takes and returns unfinished volumes, for a transform that `defers`."""
-    return transform._defer
+def call_unfinished(transform: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call any transform on data that may hold unfinished volumes. The result may hold some too."""
+    return transform._defer(data, *args, **kwargs) if defers(transform) else transform(finished(data), *args, **kwargs)
 
 
 def in_full_precision(function: Function) -> Function:

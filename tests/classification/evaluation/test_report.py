@@ -11,9 +11,9 @@ from scipy import stats
 from sklearn import metrics
 
 from monai_ext.classification import evaluate
-from monai_ext.classification.evaluation import intervals
 from monai_ext.classification.evaluation.intervals import with_intervals
 from monai_ext.errors import InputError
+from monai_ext.metrics import bootstrap
 from tests.classification.scans_for_tests import edited, read_rows
 
 
@@ -109,7 +109,7 @@ def test_a_shares_interval_is_scipys_exact_one_and_a_patient_counts_once(hits, c
 
 @pytest.mark.parametrize(("count", "apart"), [(2, 1), (5, 2.3), (12, 3)])
 def test_an_aucs_interval_holds_for_few_scans(count, apart, monkeypatch):
-    monkeypatch.setattr(intervals, "RESAMPLES", 1)  # More could only widen it.
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 1)  # More could only widen it.
     random, labels, true = np.random.default_rng(0), np.arange(2 * count) % 2, stats.norm.cdf(apart / 2**0.5)
     held = []
     for _ in range(200):

@@ -14,9 +14,16 @@ from monai_ext.classification.explain import maps
 from monai_ext.classification.explain.gradcam import grad_cam
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
-from monai_ext.models.folder import open_model
 from monai_ext.models.model import ScanModel
-from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, probabilities, read_rows, write_scan
+from tests.classification.scans_for_tests import (
+    CONFIG,
+    PREPROCESSING,
+    edited,
+    open_model,
+    probabilities,
+    read_rows,
+    write_scan,
+)
 
 ORIENT = PREPROCESSING[0]
 
@@ -145,7 +152,7 @@ def test_no_map_is_written_where_its_place_is_unknown(tmp_path, model, sides):
     with pytest.warns(UserWarning, match=r"0\.nii\.gz: it has no Grad-CAM map"):
         assert predict(edited(model, tmp_path, preprocessing=steps), scan, tmp_path / "p.csv", explain=maps).count == 1
     assert not maps.exists()
-    with pytest.raises(InputError, match="where maps would be taken for scans"):
+    with pytest.raises(InputError, match="where Grad-CAM maps would be taken for scans"):
         predict(model, sides, tmp_path / "q.csv", explain=sides / "maps")
 
 
@@ -155,7 +162,7 @@ def test_tta_is_the_mean_and_spread_of_monais_seeded_draws(tmp_path, model, side
     scans = sorted((sides / "left").iterdir())[:3]
     predict(folder, scans, tmp_path / "p.csv", tta=4)
 
-    network = open_model(model, trust=False).network
+    network = open_model(model).network
     load = [mt.LoadImaged("image", ensure_channel_first=True), mt.Orientationd("image", "RAS")]
     image = mt.Compose([*load, mt.Resized("image", [8] * 3), mt.ScaleIntensityd("image")])({"image": scans[2]})
     views = [image, *(mt.Compose([mt.RandAffined(**arguments)]).set_random_state(seed)(image) for seed in (1, 2, 3))]

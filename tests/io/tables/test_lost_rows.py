@@ -6,8 +6,8 @@ import numpy as np
 import openpyxl
 import pytest
 
-from monai_ext.cohort.lists import listed_scans
 from monai_ext.errors import InputError
+from tests.cohort.reading import listed_scans
 from tests.io.tables.test_tables import pairs, read, workbook
 
 

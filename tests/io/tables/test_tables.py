@@ -1,15 +1,16 @@
 import csv
 import datetime
 import json
+from dataclasses import astuple
 
 import numpy as np
 import openpyxl
 import pytest
 from monai.data import load_decathlon_datalist
 
-from monai_ext.cohort.lists import labelled_scans, listed_scans
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
+from tests.cohort.reading import labelled_scans, listed_scans
 
 
 def read(tmp_path, content):
@@ -18,7 +19,7 @@ def read(tmp_path, content):
 
 
 def pairs(table, image_column=None, label_column=None):
-    return [(entry.image, entry.label) for entry in labelled_scans(table, image_column, label_column)]
+    return [(sample.name, sample.label) for sample in labelled_scans(table, image_column, label_column)]
 
 
 def workbook(path, **sheets):
@@ -95,9 +96,9 @@ def test_paths_are_relative_to_the_table(tmp_path):
 
 def test_other_headers(tmp_path):
     (tmp_path / "t.csv").write_text("image;File  Name;Group\nthumb.png;a.nii;AD\n")
-    (entry,) = labelled_scans(tmp_path / "t.csv", " file name", "GROUP")
-    assert (entry.path, entry.label, entry.group) == (tmp_path / "a.nii", "AD", None)
-    assert [entry.image for entry in listed_scans(tmp_path / "t.csv", "File Name")] == ["a.nii"]
+    (sample,) = labelled_scans(tmp_path / "t.csv", " file name", "GROUP")
+    assert (sample.source, sample.label, sample.group) == (tmp_path / "a.nii", "AD", None)
+    assert [sample.name for sample in listed_scans(tmp_path / "t.csv", "File Name")] == ["a.nii"]
     with pytest.raises(InputError, match=r"image, label; .*name yours with --image-column, --label-column"):
         pairs(tmp_path / "t.csv")
     with pytest.raises(InputError, match="cannot both be the column 'image'"):
@@ -109,7 +110,10 @@ def test_a_list_of_paths_needs_no_header(tmp_path, first):
     (tmp_path / "series").mkdir()
     (tmp_path / "Doe, J.nii").touch()
     (tmp_path / "t.txt").write_bytes(f'\ufeff{first}\r\n\r\n "b;c.nii" \r\n'.encode())
-    assert [entry.path for entry in listed_scans(tmp_path / "t.txt", None)] == [tmp_path / first, tmp_path / "b;c.nii"]
+    assert [sample.source for sample in listed_scans(tmp_path / "t.txt", None)] == [
+        tmp_path / first,
+        tmp_path / "b;c.nii",
+    ]
 
 
 @pytest.mark.parametrize("content", ["file\na.nii\n", "1,a.nii\n2,b.nii\n", "a.nii,1\n", ""])
@@ -162,15 +166,14 @@ def test_decathlon_list_matches_monai(tmp_path):
         for key, split in (("training", "train"), ("validation", "val"), ("test", "test"))
         for item in load_decathlon_datalist(path, is_segmentation=False, data_list_key=key)
     ]
-    assert [(str(entry.path), entry.label, entry.split) for entry in labelled_scans(path, None, None)] == expected
-    assert [str(entry.path) for entry in listed_scans(path, None)] == [image for image, _, _ in expected]
+    assert [(str(sample.source), sample.label, sample.split) for sample in labelled_scans(path, None, None)] == expected
+    assert [str(sample.source) for sample in listed_scans(path, None)] == [image for image, _, _ in expected]
 
 
 def test_plain_json_list(tmp_path):
     path = datalist(tmp_path, [{"File": ["a.nii"], "label": "x", "split": "Test", "group": 7}])
-    assert labelled_scans(path, "file", None) == [
-        (f"{path}, entry 1", "a.nii", tmp_path / "a.nii", "x", "test", "7", ())
-    ]
+    (sample,) = labelled_scans(path, "file", None)
+    assert astuple(sample) == ("a.nii", tmp_path / "a.nii", "x", "test", f"{path}, entry 1", "7", (), ())
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,83 @@
+"""`predict`, from its arguments to its files."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from monai_ext.checks import check_outside
+from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.samples import named_apart
+from monai_ext.cohort.sources import unlabelled_samples
+from monai_ext.jobs.opening import opened
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.resume import open_job
+from monai_ext.jobs.runner import closing_lines, run_job
+from monai_ext.tasks.task import Options, task_in
+
+
+def predict(
+    model: str | PathLike[str],
+    inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
+    out: str | PathLike[str],
+    *,
+    image_column: str | Sequence[str] | None = None,
+    scans: str | PathLike[str] | None = None,
+    explain: str | PathLike[str] | None = None,
+    tta: int = 1,
+    device: str = "auto",
+    precision: str = "fp32",
+    backend: str = "auto",
+    trust: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Outcome:
+    """Run a model over scans, and write each one's row as soon as it is done. A scan that fails gets the cause.
+
+    A segmenter also writes each scan's mask, on that scan's own grid, and leaves alone a mask that you have edited.
+    The same call resumes a job that did not finish. Under ``torchrun`` every process makes it, and takes a shard.
+
+    Args:
+        model: a model folder from `train` or `pack`.
+        inputs: scans, folders to search, tables with an ``image`` column or MedMNIST files.
+        out: the CSV file, or for a segmenter the folder for the masks and ``volumes.csv``.
+        image_column: the header of the tables' column of scans, if not ``image``. Several are channels.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
+        explain: for a classifier, a folder for each scan's Grad-CAM map and its picture.
+        tta: average this many passes: the scan itself, and seeded augmentations of it.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it.
+        backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
+        trust: let the model's config import code and write files.
+        overwrite: start anew. A file that is not as an earlier job left it is kept under another name.
+        progress: show a progress bar on standard error.
+
+    Returns:
+        An `Outcome` with the number of scans that have a result, and a line for each that failed or is in doubt.
+
+    Raises:
+        InputError: the model, an input or an argument is wrong, or ``out`` holds what this job did not write.
+
+    Example:
+        >>> done = predict("model", ["scans"], "predictions.csv")
+        >>> done.out.read_text().splitlines()[0]
+        'image,prediction,p_control,p_patient,error,warning'
+        >>> done = predict("segmenter", ["head.nii.gz"], "masks")
+        >>> (done.out / "volumes.csv").read_text().splitlines()[0]
+        'image,mask,ml_core,ml_spot,error,warning'
+    """
+    task = task_in(Path(model), Options(precision, backend, tta, explain))
+    inputs, out = [inputs] if isinstance(inputs, str | PathLike) else list(inputs), Path(out)
+    table = out / task.predictor.table
+    with opened(task, Path(model), out, table, device, trust) as pool:
+        assert pool is not None
+        layout = Layout(pool.model.columns(image_column), scans=scans)
+        samples = named_apart(unlabelled_samples(inputs, layout, pool.model.channels))
+        predictor = task.predictor(task, pool, samples, out)
+        for what, folder in predictor.folders.items():
+            check_outside(folder, inputs, what)
+        done, rows = run_job(open_job(predictor, samples, table, overwrite=overwrite), progress=progress)
+    backends = pool.backends()
+    lines = [f"{predictor.verbs[1]} {done.count} of {len(rows)} scans. Wrote {table}."]
+    lines += [f"The {what} are in {folder}." for what, folder in predictor.folders.items()]
+    return replace(done, out=out, backend=backends, summary="\n".join(lines + closing_lines(table, backends)))

@@ -1,0 +1,118 @@
+"""A segmenter's predictions: a mask for each scan, and a row with its volumes."""
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from monai.data import MetaTensor
+
+from monai_ext.cohort.loading import load_sample
+from monai_ext.cohort.samples import Sample
+from monai_ext.io.images.writing import nifti_bytes
+from monai_ext.io.tables.predictions import VOLUMES
+from monai_ext.jobs.threads import torch_threads
+from monai_ext.kernels.copying import copied
+from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.model import Run
+from monai_ext.models.pool import Pool
+from monai_ext.resources import within_memory
+from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.mask_files import mask_paths
+from monai_ext.segmentation.masks import Classes, read_mask
+from monai_ext.segmentation.segmenter import Ready, Segmenter, logits_of, ready_of
+from monai_ext.tasks.predictor import Predictor, Result
+from monai_ext.tasks.task import Task
+
+_MEMORY_SHARE = 0.6
+_PASSES_TO_TUNE = 40
+_NETWORK_BYTES = 2 * 2**30  # A guess at what one window's activations take.
+_SHEARED = "its slices are tilted, so ITK-based programs may refuse its mask, which is on the same grid"
+
+
+class Prepared(NamedTuple):
+    sample: Sample
+    grid: ScanGrid
+    ready: Ready
+    doubts: tuple[str, ...]
+
+
+def mask_cells(mask: str, numbers: Iterable[float | None]) -> list[object]:
+    return [mask, *(None if number is None else f"{number:.7g}" for number in numbers)]
+
+
+class MaskPredictor(Predictor[Prepared, np.ndarray]):
+    verbs = ("Segmenting", "Segmented")
+    table = VOLUMES
+
+    def __init__(self, task: Task, pool: Pool, samples: Sequence[Sample], out: Path) -> None:
+        super().__init__(task, pool)
+        self.columns, self.folders = ["mask", *(f"ml_{name}" for name in pool.model.classes[1:])], {"masks": out}
+        self.pool, self.paths = pool, mask_paths(out, samples)
+        self._backend, self._lanes, self._threads = task.options.backend, threading.Semaphore(), 1
+
+    def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int:
+        """As many scans run side by side as fit in memory, and they share the cores."""
+        model, trial = self.pool.model, next(iter(trials), None)
+        if trial is None:
+            return 1
+        segmenter = Segmenter(model, trial.ready)
+        needed = segmenter.bytes + _NETWORK_BYTES + 8 * math.prod(trial.grid.shape)
+        free = within_memory(int(psutil.virtual_memory().available * _MEMORY_SHARE), _MEMORY_SHARE)
+        lanes = max(min(threads, count, free // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // needed), 1)
+        self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
+        images, passes = segmenter.first_input().contiguous(), count * segmenter.passes
+
+        def forward(batch: torch.Tensor, run: Run | None = None) -> torch.Tensor:
+            return logits_of(model.output(batch, "", run), batch, len(model.classes))
+
+        self.pool.conversion = conversion_for(
+            model, forward, images[:1], self._backend, passes=passes, threads=threads, streams=lanes
+        )
+        if not self.pool.conversion and passes >= _PASSES_TO_TUNE:
+            model.hardware.tune(model.network, lambda: forward(images.clone()))
+        return lanes
+
+    def prepare(self, sample: Sample) -> Prepared:
+        scan = self.pool.model.preprocessing.read(sample)
+        return self.preprocess(sample, scan, ScanGrid.of(scan, sample))
+
+    def preprocess(self, sample: Sample, scan: MetaTensor, grid: ScanGrid) -> Prepared:
+        doubts = self.pool.model.doubts(scan) + (_SHEARED,) * (grid.is_sheared and grid.header is None)
+        return Prepared(
+            sample, grid, ready_of(self.pool.prepare(scan, sample.name, keep_history=True), grid, sample.name), doubts
+        )
+
+    def run(self, prepared: Prepared) -> np.ndarray:
+        name = prepared.sample.name
+        with self._lanes, torch_threads(self._threads), self.pool.replica() as replica:
+            labels = Segmenter(replica.model, prepared.ready).labels(
+                lambda x: self.pool.output(replica, x.contiguous(), name)
+            )
+        return copied(labels.T[None])[0].T  # In the order of a NIfTI file.
+
+    def finish(self, prepared: Prepared, output: np.ndarray) -> tuple[Result, list[bytes]]:
+        sample, grid, _, doubts = prepared
+        volumes = self._volumes(sample, Classes(output, range(len(self.pool.model.classes))), grid)
+        return Result(volumes, doubts), [nifti_bytes(grid.image_of(output))]
+
+    def cells(self, values: Mapping[str, Any]) -> list[object]:
+        return mask_cells(values["mask"], values["ml"])
+
+    def files_of(self, sample: Sample, key: str) -> list[Path]:
+        return [self.paths[sample]]
+
+    def result_of_edited(self, sample: Sample) -> Result:
+        """A row's volumes are those of the mask that it names."""
+        grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
+        mask = read_mask(self.paths[sample], grid, sample.name, dict(enumerate(self.pool.model.classes)))
+        return Result(self._volumes(sample, mask.checked(sample.name), grid))
+
+    def _volumes(self, sample: Sample, regions: Classes, grid: ScanGrid) -> dict[str, Any]:
+        volumes = [grid.millilitres(region.size if region else 0) for region in regions]
+        return {"mask": self.paths[sample].name, "ml": volumes}

@@ -1,0 +1,138 @@
+"""The base of every task, and how a config or a model folder finds its own."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from monai.data import MetaTensor
+
+from monai_ext import registry
+from monai_ext.checks import at_least, one_of
+from monai_ext.errors import InputError
+from monai_ext.models.config import DEFAULT_TASK, ModelConfig
+from monai_ext.models.ensemble import Ensemble
+from monai_ext.models.folder import load_model, stored_config
+from monai_ext.models.hardware import PLAIN_CPU, Hardware
+from monai_ext.models.model import ScanModel
+from monai_ext.models.run_folder import CONFIG
+from monai_ext.registry.components import has
+
+_SECTIONS_OF_SOME_TASKS = (
+    *("positive_class", "threshold", "balance", "calibration", "members", "inferer", "postprocessing"),
+    *("training.balance_classes", "training.calibrate", "training.threshold"),
+)
+
+
+class Options(NamedTuple):
+    """The arguments of `predict` and `evaluate` that reach the task. Every task takes the first two."""
+
+    precision: str = "fp32"
+    backend: str = "auto"
+    tta: int = 1
+    explain: str | PathLike[str] | None = None
+    positive_class: str | None = None
+    threshold: float | None = None
+    tolerance: float = 2.0
+    classes: Sequence[str] | None = None
+
+
+_NO_OPTIONS = Options()
+
+
+class Task:
+    """One kind of problem, under one config. A command makes one with `task_of`, and knows nothing else of it."""
+
+    titles: ClassVar[Mapping[str, str]] = {}
+    """The scores of a headline, by their names in ``metrics.json``."""
+    needs: ClassVar[tuple[str, ...]] = ("network", "preprocessing")
+    uses: ClassVar[tuple[str, ...]] = ()
+    """Which it takes of the `Options`, and of the sections that only some tasks have."""
+    predictor: ClassVar[Any]
+    """Its subclass of `Predictor`."""
+    evaluation: ClassVar[Any]
+    """Its subclass of `Evaluation`."""
+    training: ClassVar[Any] = None
+    """Its subclass of `Training`, if it can be trained."""
+
+    def __init__(self, config: ModelConfig, options: Options = _NO_OPTIONS) -> None:
+        self.config, self.options = config, options
+        self.update()
+
+    def update(self, **sections: Any) -> None:
+        """Change the config. A subclass derives here what depends on it."""
+        self.config = self.config.model_copy(update=sections)
+
+    def build(self, source: object = "the config", **settings: bool) -> ScanModel:
+        """The model of the config, with `ScanModel`'s settings. ``source`` is for messages."""
+        for section in self.needs:
+            if getattr(self.config, section) is None:
+                raise InputError(f"{source} needs a {section} section")
+        try:
+            model = ScanModel(self.config, **settings)
+            self.check_model(model)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from error
+        if (count := self.config.members or 1) > 1:
+            model.network = Ensemble([copy.deepcopy(model.network) for _ in range(count)], self.combine).eval()
+        return model
+
+    def load(self, folder: Path, *, trust: bool, hardware: Hardware = PLAIN_CPU) -> ScanModel:
+        """The model in the folder that the config is from."""
+        model = self.build(folder / CONFIG, trust=trust, stored=True)
+        load_model(model, folder)
+        model.move_to(hardware)
+        return model
+
+    def check_model(self, model: ScanModel) -> None:
+        """Refuse one that does not suit the task, as far as that shows before it runs."""
+
+    def checked_output(self, output: Any, images: torch.Tensor) -> torch.Tensor:
+        """Return the network's output for a batch in float32, or refuse a network that does not suit the task."""
+        raise NotImplementedError
+
+    def try_on(self, model: ScanModel, scan: MetaTensor, name: str) -> None:
+        """Take a scan through the model, so that `pack` finds now what a job would."""
+        images = model.preprocessing(scan, name)[0].as_tensor().float()[None]
+        self.checked_output(model.output(images, name), images)
+
+    @staticmethod
+    def combine(outputs: torch.Tensor) -> torch.Tensor:
+        """One output from those of several networks or passes, which lie along the first axis."""
+        return outputs.mean(0)
+
+    def headline(self, metrics: Mapping[str, Any]) -> str:
+        return ", ".join(f"{title} {shown(metrics[name])}" for name, title in self.titles.items())
+
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        """Sentences to print after the headline."""
+        return []
+
+
+def shown(score: float | None) -> str:
+    return "undefined" if score is None else f"{score:.3f}"
+
+
+def task_of(config: ModelConfig, source: object = "the config", options: Options = _NO_OPTIONS) -> Task:
+    """Look the config's task up in the registry, and refuse the sections and options that it would ignore."""
+    name = config.task or DEFAULT_TASK
+    if not has(name, "task"):
+        one_of(f"{source}: task", name, registry.names("task"))
+    kind: Any = registry.get(name)
+    data = config.as_data()
+    data |= {f"training.{key}": value for key, value in data.get("training", {}).items()}
+    for key in _SECTIONS_OF_SOME_TASKS:
+        if key not in kind.uses and data.get(key, False) is not False and data[key] != []:
+            users = [other for other in registry.names("task") if key in getattr(registry.get(other), "uses", ())]
+            hint = f"; add task: {users[0]}" * (config.task is None)
+            raise InputError(f"{source} has {key}, which only {' and '.join(users)} uses{hint}")
+    for key, value, default in list(zip(Options._fields, options, _NO_OPTIONS, strict=True))[2:]:
+        if key not in kind.uses and value != default:
+            raise InputError(f"--{key.replace('_', '-')} is not for {name}")
+    return kind(config, options._replace(tta=at_least("tta", options.tta, 1)))
+
+
+def task_in(folder: Path, options: Options = _NO_OPTIONS) -> Task:
+    return task_of(stored_config(folder), folder / CONFIG, options)

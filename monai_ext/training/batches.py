@@ -1,0 +1,98 @@
+"""Batches of preprocessed scans. Each has its own seed, so it is the same whichever process makes it."""
+
+import itertools
+import math
+import multiprocessing
+import os
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from monai_ext.data import DataLoader, list_data_collate
+from monai_ext.data.uncached import ForBatch
+from monai_ext.errors import InputError
+from monai_ext.models.pipeline import Pipeline
+from monai_ext.resources import usable_cpus
+from monai_ext.training.prepared import PreparedScan, PreparedScans
+from monai_ext.training.seeds import seed_globals
+from monai_ext.transforms.deferred.volume import Volume
+
+Batch = dict[str, Any]
+
+_MOST_WORKERS = 8
+_CORES_PER_WORKER = {"cpu": 8}  # There the network needs the cores itself. Beside a GPU, every second core loads.
+
+
+class Draw(NamedTuple):
+    scans: Sequence[PreparedScan]
+    seed: int = 0
+
+
+class Batches(torch.utils.data.Dataset):
+    """A dataset whose index is a `Draw`. It hands back a refusal, since a worker's own would arrive as a traceback."""
+
+    def __init__(self, scans: PreparedScans, augmentation: Pipeline | None = None) -> None:
+        self._images, self._augmentation = scans.images, augmentation
+
+    def __getitem__(self, draw: tuple[list[tuple[int, str, Any]], int]) -> Batch | InputError:
+        try:
+            return self._batch(*draw)
+        except InputError as error:
+            return error
+
+    def load(self, draws: Iterable[Draw], workers: int = 0) -> Generator[Batch, None, None]:
+        indices = (([(scan.place, scan.sample.name, scan.target) for scan in scans], seed) for scans, seed in draws)
+        settings = {"batch_size": None, "collate_fn": _as_it_is, "generator": torch.Generator()}
+        for batch in DataLoader(self, workers, sampler=indices, **settings):
+            if isinstance(batch, InputError):
+                raise batch
+            yield batch
+
+    def _batch(self, scans: list[tuple[int, str, Any]], seed: int) -> Batch:
+        if self._augmentation:
+            seed_globals(seed)
+            self._augmentation.seed(seed)
+        images, targets, names = [], [], {}
+        for place, name, target in scans:
+            image = self._images[ForBatch(place)]["image"]
+            for result in self._augmentation.unfinished(image, name) if self._augmentation else [image]:
+                volume = (result if isinstance(result, Volume) else Volume(result)).tracked(track=True)
+                images.append(volume.but(volume.voxels.cast(torch.float32), applied=[]))  # Nothing here is inverted.
+                targets.append(target)
+                names[volume.voxels.shape] = name
+        if len(names) > 1:
+            shapes = " and ".join(f"{name} has shape {shape}" for shape, name in list(names.items())[:2])
+            raise InputError(f"{shapes}, so they cannot share a batch; end preprocessing with Resized")
+        return {"image": list_data_collate(images), "label": torch.tensor(targets), "name": scans[0][1]}
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def epoch_order(
+    scans: Sequence[PreparedScan], size: int, balance: bool, random: np.random.Generator
+) -> list[list[PreparedScan]]:
+    """Fill whole batches with about as many scans as there are; if balanced, equally many of each class."""
+    total = math.ceil(len(scans) / size) * size
+    labels = np.array([scan.target if balance else 0 for scan in scans])
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    drawn = np.concatenate([np.resize(random.permutation(group), math.ceil(total / len(groups))) for group in groups])
+    return [[scans[index] for index in row] for row in random.permutation(drawn)[:total].reshape(-1, size)]
+
+
+def by_shape(scans: Sequence[PreparedScan], size: int) -> Iterable[Draw]:
+    for _, alike in itertools.groupby(sorted(scans, key=lambda scan: scan.shape), lambda scan: scan.shape):
+        while batch := list(itertools.islice(alike, size)):
+            yield Draw(batch)
+
+
+def default_workers(device: torch.device) -> int:
+    """None where they would be spawned, which runs the user's script again, or cannot be started."""
+    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    if method != "fork" or multiprocessing.current_process().daemon:
+        return 0
+    cores = usable_cpus() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return min(cores // _CORES_PER_WORKER.get(device.type, 2), _MOST_WORKERS)

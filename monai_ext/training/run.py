@@ -1,0 +1,210 @@
+"""`train`, from its arguments to its files."""
+
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_ext import distributed
+from monai_ext.checks import at_least
+from monai_ext.cohort.lists import Layout, image_names
+from monai_ext.distributed import rank
+from monai_ext.errors import InputError
+from monai_ext.io.locks import folder_lock
+from monai_ext.jobs.outcome import Outcome
+from monai_ext.jobs.progress import progress_bars
+from monai_ext.jobs.threads import torch_threads, usable_cores
+from monai_ext.models.config import DEFAULT_TASK, ConfigSource, ModelConfig, TrainingSettings, name_of, read_config
+from monai_ext.models.folder import check_no_model
+from monai_ext.models.hardware import Hardware
+from monai_ext.models.out_of_distribution import TrainingDistribution
+from monai_ext.models.run_folder import OUT_OF_FOLD, RunFolder
+from monai_ext.tasks.task import task_of
+from monai_ext.training import resuming, watching
+from monai_ext.training.batches import default_workers
+from monai_ext.training.fine_tuning import Start
+from monai_ext.training.folds import cross_validate
+from monai_ext.training.prepared import PreparedScans, targets_of
+from monai_ext.training.seeds import seeded
+from monai_ext.training.session import Session
+from monai_ext.training.splitting import listed_samples, prepare_apart
+
+_GRIDS_SEEN = 15
+
+
+def train(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    val: str | PathLike[str] | None = None,
+    task: str | None = None,
+    image_column: str | Sequence[str] | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+    config: ConfigSource | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    folds: int | None = None,
+    weights: str | PathLike[str] | None = None,
+    positive_class: str | None = None,
+    threshold: float | str | None = None,
+    calibrate: bool = False,
+    resume: bool = False,
+    device: str = "auto",
+    precision: str = "fp32",
+    workers: int | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Outcome:
+    """Fit on the train split, keep the epoch that does best on the validation scans, and write a model folder.
+
+    A scan that cannot be used is left out, with a warning. The test split is never read. Under ``torchrun`` every
+    process makes this call, and they share each batch.
+
+    Args:
+        data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
+        out: the model folder, which is safe to share. Logs, tables and the state to resume from hold patient data, and
+            go to a folder beside it, with ``.run`` added to its name.
+        val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
+        task: the registered task to learn. By default the config's, or else ``classification``.
+        image_column: the header of a table's column of scans, if not ``image``. Several are channels.
+        label_column: the header of its column of labels, if not ``label``.
+        group_column: the header of its column of groups, such as patients, or ``none``. By default ``group``, or one
+            such as ``patient_id``.
+        split_column: the header of its column of splits, or ``none``. By default ``split``, or one such as ``set``.
+        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
+        config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
+        epochs: overrides the config's.
+        seed: overrides the config's; 0 if neither gives one.
+        folds: cross-validate over all but the test split, and make the model an ensemble of this many networks.
+        weights: a model folder or a checkpoint to fine-tune.
+        positive_class: of two classes, the one that sensitivity and the threshold are for. By default the second,
+            but a threshold needs it named unless the config lists the classes.
+        threshold: the probability from which a scan is called positive; or ``youden`` or one such as
+            ``sensitivity=0.9``, to choose it on the validation scans.
+        calibrate: fit the probabilities to the validation scans' frequencies.
+        resume: continue the run in ``out`` after its last finished epoch, if there is one.
+        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
+        precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
+        workers: how many processes make the batches, which does not change them. By default one for every second core
+            beside a GPU, or every eighth without, up to 8.
+        trust: when resuming or fine-tuning, let the sections of a stored config import code and write files.
+        overwrite: write into a folder that is not empty, replacing the model and its run once the new one is whole.
+        progress: show a progress bar and each epoch's scores on standard error.
+
+    Returns:
+        An `Outcome` whose ``metrics`` are the kept epoch's on the validation scans, or with ``folds`` those of
+        ``cross_validation.json``, and whose ``failures`` name the scans that could not be used. ``left_out`` in
+        its ``metrics`` counts those, and the training scans that repeat a validation scan.
+
+    Raises:
+        InputError: the data, the config or an argument is wrong, ``out`` is neither empty nor a run that this one can
+            resume, another command is writing it, or training diverges.
+
+    Example:
+        >>> done = train("labels.csv", "trained", config={"training": {"batch_size": 4}}, epochs=1)
+        >>> done.metrics["epoch"], (done.out / "weights.safetensors").is_file()
+        (1, True)
+    """
+    folder, hardware = Path(out), Hardware.choose(device, precision)
+    distributed.join(hardware.device)
+    flags = {"epochs": epochs, "seed": seed, "folds": folds, "calibrate": calibrate or None}
+    workers = default_workers(hardware.device) if workers is None else at_least("workers", workers, 0)
+    with distributed.held_by_first(folder_lock(folder)), torch_threads(usable_cores()):
+        state = distributed.on_first(lambda: resuming.read_state(RunFolder(folder).to_resume())) if resume else None
+        may_replace, also = overwrite or state is not None, "" if resume else " or --resume"
+        distributed.on_first(lambda: check_no_model(folder, overwrite=may_replace, also=also))
+        own = {} if config is None else read_config(config).as_data()
+        stored = resuming.stored_sections(state, own, trust=trust) if state else {}
+        given = _merged(stored, own | ({"task": task} if task else {}), flags, positive_class, threshold, image_column)
+        chosen = task_of(given, name_of(config or {}))
+        if chosen.training is None:
+            raise InputError(f"train cannot learn {given.task}; train the network elsewhere, and pack it")
+        training, settings, is_old = (
+            chosen.training(chosen),
+            given.training or TrainingSettings(),
+            resuming.is_from_0_1(state),
+        )
+        with seeded(0):  # It builds a network.
+            start = None if weights is None else Start(Path(weights), trust=trust)
+        layout = Layout(image_column or given.image_columns, label_column, group_column, split_column, scans)
+        samples = listed_samples(data, val, settings, layout)
+        distributed.check_alike("config", [given.as_data(), start and start.digest])
+        distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
+        with seeded(settings.seed or 0), progress_bars(progress and rank() == 0) as bars:
+            training.read_labels(
+                samples, "classes" not in own and not is_old and (state is None or threshold is not None)
+            )
+            prepared = prepare_apart(training, samples, start, bars, is_old)
+            session = Session(folder, training, start, hardware, bars, workers, state is not None, is_old)
+            return _train(session, prepared, state)
+
+
+def _merged(
+    stored: dict[str, Any],
+    own: dict[str, Any],
+    flags: dict[str, Any],
+    positive_class: str | None,
+    threshold: float | str | None,
+    image_column: str | Sequence[str] | None,
+) -> ModelConfig:
+    """Flags go before the config, and that before a resumed run's. What was fitted to another model is dropped."""
+    settings = {"seed": 0, **stored.get("training", {}), **own.get("training", {})}
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    if threshold is not None:
+        is_rule = isinstance(threshold, str) and threshold[:1].isalpha()
+        settings["threshold"], own = (threshold, own) if is_rule else (None, own | {"threshold": threshold})
+    sections = {**stored, **own, "training": settings, "balance": None, "calibration": None, "members": None}
+    sections |= {"threshold": None} if settings.get("threshold") else {}
+    sections |= {} if positive_class is None else {"positive_class": positive_class}
+    if image_column:
+        sections["image_columns"] = list(image_column) if len(image_names(image_column)) > 1 else None
+    given = read_config(sections | ({"task": None} if sections.get("task") == DEFAULT_TASK else {}))
+    watching.check_handlers(given)
+    return given
+
+
+def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> Outcome:
+    task, usual = session.training.task, TrainingDistribution.of([scan.statistics for scan in scans.train])
+    has_folds = bool(task.config.training.folds)
+    affines = [scans.images[scan.place]["image"].affine.numpy() for scan in scans.train[:_GRIDS_SEEN]]
+    affine, held = sorted(affines, key=np.linalg.det)[len(affines) // 2], scans.train if has_folds else scans.val
+    session.training.complete(scans.train[0].shape, affine, targets_of(scans.train), targets_of(held))
+    task.update(handlers=task.config.handlers or [], **{"balance": None} if session.is_from_0_1 else {})
+    doubts = tuple(
+        f"{scan.sample.name}: {'; '.join(found)}"
+        for scan in (*scans.train, *scans.val)
+        if (found := usual.doubts(scan.statistics))
+    )
+    for line in (*(f"leaving out {failure}" for failure in scans.left_out), *doubts, *scans.twins()) * (rank() == 0):
+        warnings.warn(line, stacklevel=3)
+    metrics = cross_validate(session, scans, state) if has_folds else session.train_once(scans, state)
+    return Outcome(
+        out=session.folder,
+        count=len(scans.train),
+        failures=tuple(scans.failures),
+        warnings=(*scans.copies, *doubts),
+        backend="torch",
+        metrics=metrics,
+        summary=distributed.on_first(lambda: _summary(session, metrics)),
+    )
+
+
+def _summary(session: Session, metrics: dict[str, Any]) -> str:
+    task, folds = session.training.task, enumerate(metrics.get("folds", ()), start=1)
+    lines = [f"Fold {number}: {task.headline(fold)} on {fold['count']} scans." for number, fold in folds]
+    scores = f"{task.headline(metrics)} on {metrics['count']}"
+    if lines:
+        lines.append(f"Pooled: {scores} scans, which are in {RunFolder(session.folder).path / OUT_OF_FOLD}.")
+    else:
+        lines.append(f"Kept epoch {metrics['epoch']}: {scores} validation scans.")
+    lines[-1] += f" {metrics['left_out']} scan(s) were left out, as named above." * bool(metrics["left_out"])
+    return "\n".join(
+        [*lines, *task.remarks(metrics), *session.training.remarks(), f"Wrote the model to {session.folder}."]
+    )

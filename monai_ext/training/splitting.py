@@ -1,0 +1,88 @@
+"""From the data to preprocessed training and validation scans that have nothing in common."""
+
+import functools
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from rich.progress import Progress
+
+from monai_ext import registry
+from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import labelled_samples
+from monai_ext.cohort.splits import check_no_conflicts, hold_out, linked_units
+from monai_ext.errors import InputError
+from monai_ext.io.tables.delimited import NoHeaderError
+from monai_ext.models.config import TrainingSettings
+from monai_ext.models.model import channels_of, offline
+from monai_ext.models.pipeline import Pipeline
+from monai_ext.tasks.training import Training
+from monai_ext.training import resuming
+from monai_ext.training.fine_tuning import Start
+from monai_ext.training.prepared import PreparedScans
+from monai_ext.training.seeds import seeded
+
+
+def listed_samples(
+    data: str | PathLike[str], val: str | PathLike[str] | None, settings: TrainingSettings, layout: Layout
+) -> list[Sample]:
+    """Their splits are None if it is for us to hold some out."""
+    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], layout)
+    if all(sample.split == "val" for sample in samples):
+        raise InputError(f"{data} has splits, but no train split")
+    if val is None and not settings.folds:
+        has_val = any(sample.split == "val" for sample in samples)
+        return samples if has_val else [replace(sample, split=None) for sample in samples]
+    samples = [replace(sample, split="train") for sample in samples]
+    if val is None:
+        return samples
+    try:
+        others = labelled_samples(val, ["val"], layout)
+    except NoHeaderError:  # A table that is all for validation needs no column of splits.
+        others = labelled_samples(val, ["val"], layout._replace(split_column=None))
+    samples += [replace(sample, split="val") for sample in others]
+    check_no_conflicts(samples)
+    return samples
+
+
+def prepare_apart(
+    training: Training, samples: list[Sample], start: Start | None, bars: Progress, is_from_0_1: bool
+) -> PreparedScans:
+    """Preprocess the scans, with no voxels on both sides of training and validation."""
+    task, we_split = training.task, samples[0].split is None
+    given = _with_start(task, start)
+    split = functools.partial(hold_out, seed=given.training.seed, by_label=training.by_label)
+
+    def prepare(samples: list[Sample]) -> PreparedScans:
+        targets, steps = dict(zip(samples, task.targets(samples), strict=True)), given.preprocessing
+        if steps is None:
+            steps = training.preprocessing([sample for sample in samples if sample.split == "train"])
+        task.update(preprocessing=steps)
+        channels = channels_of(given.network) if given.network else None
+        return PreparedScans(targets, Pipeline("preprocessing", steps, trust=True), channels, bars)
+
+    if we_split:
+        samples = split(samples, units=resuming.units_of_0_1(samples) if is_from_0_1 else None)
+    scans = prepare(samples)
+    if we_split and not is_from_0_1 and scans.leaks():
+        # Copies show only once the scans are read. All is done again, since the training scans choose preprocessing.
+        found = {scan.sample: scan.fingerprints for scan in (*scans.train, *scans.val)}
+        del scans
+        scans = prepare(split(samples, units=linked_units(samples, [found.get(sample, ()) for sample in samples])))
+    if not is_from_0_1:
+        scans.leave_out_leaks()
+    scans.check_enough(training, needs_val=not given.training.folds)
+    return scans
+
+
+def _with_start(task: Any, start: Start | None) -> Any:
+    """Give the task's config what it lacks of the model that is fine-tuned, and return it."""
+    if start:
+        start.check_columns(task.config.image_columns)
+        preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing
+        task.update(network=task.config.network or start.network(task.outputs), preprocessing=preprocessing)
+    with seeded(0):  # Built and dropped, to meet a wrong name or argument before the scans are read.
+        Pipeline("augmentation", task.config.augmentation or [], trust=True)
+        registry.build(offline(task.config.network))
+    return task.config
