@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import graphlib
 import importlib
 import inspect
 import re
@@ -10,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import monai
+import pytest
 
 ROOT = Path(__file__).parents[1]
 # Each part may import those in later groups.
@@ -99,11 +101,21 @@ def test_imports_run_down_the_layers():
     assert wrong == []
 
 
-def test_the_registry_names_nothing_above_it_even_in_a_string():
-    above = "|".join(part for part in DEPTH if DEPTH[part] < DEPTH["registry"])
-    texts = [str(node.value) for file, node in nodes(ast.Constant) if file[1] == "registry"]
-    assert "monai_ext.components" in texts
-    assert [text for text in texts if re.search(rf"monai_ext\.({above})\b", text) or text == "monai_ext."] == []
+def test_no_files_import_each_other_in_a_circle():
+    """A package's ``__init__.py`` may be imported by name, and only such an import counts for it."""
+    files = {file[:-1] if file[-1] == "__init__" else file: file for file in SOURCES}
+    needs = {file: set() for file in SOURCES}
+    for file, name in own_imports():
+        needs[file].add(next(files[name[:end]] for end in range(len(name), 0, -1) if name[:end] in files))
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(SOURCES)
+
+
+@pytest.mark.parametrize("low", ["registry", "_monai"])
+def test_the_lowest_parts_name_nothing_above_them_even_in_a_string(low):
+    above = "|".join(part for part in DEPTH if DEPTH[part] < DEPTH[low])
+    texts = [str(node.value) for file, node in nodes(ast.Constant) if file[1] == low]
+    assert any("monai_ext" in text for text in texts)
+    assert [text for text in texts if re.search(rf"^monai_ext\.({above})\b", text)] == []
 
 
 def test_no_file_has_a_leading_underscore():

@@ -17,28 +17,9 @@ drawn_offset = attrgetter("_offset")
 drawn_coefficients = attrgetter("_coeff")
 
 
-def make_certain(transform: Any) -> None:
-    """Have a transform take its next call for a hit, without tossing its coin."""
-    transform.randomize, transform._do_transform = lambda data: None, True
-
-
 def draw_motion(transform: Any) -> None:
     """After ``randomize``, a transform with a ``RandAffineGrid`` draws its motion again, and uses the second."""
     transform.rand_affine_grid.randomize()
-
-
-def draw_affined(transform: Any) -> None:
-    """The draws of a ``RandAffined`` before those that `after_affined` stands for."""
-    transform.randomize(None)
-    transform.rand_affine.randomize()
-    if is_hit(transform):
-        draw_motion(transform.rand_affine)
-
-
-def after_affined(transform: Any, keys: int) -> None:
-    """It draws once more for each key that it resamples."""
-    for _ in range(keys):
-        transform.rand_affine.randomize()
 
 
 def draw_elastic(transform: Any, draw_noise: Callable[[], None]) -> None:

@@ -1,15 +1,15 @@
 """Which of MONAI's transforms have changed in a version that is newer than any we have tested.
 
 Ours imitate MONAI's code, so each class is compared by a digest of that code and of all that it names. Comments,
-docstrings, annotations and error messages do not count. ``python -m monai_ext._monai.drift`` records the installed
-version's digests.
+docstrings, annotations and error messages do not count. ``python -m tests.versions`` records the installed version's
+digests.
 """
 
 import ast
 import functools
 import hashlib
 import json
-from importlib import import_module
+from collections.abc import Container
 from pathlib import Path
 
 import monai
@@ -38,10 +38,12 @@ def digest_of(name: str) -> str:
     return hashlib.sha256("".join(definitions[each][0] for each in sorted(reached)).encode()).hexdigest()[:12]
 
 
-def installed() -> dict:
-    """What `TESTED` would hold for the installed version."""
-    names = [name for name in _definitions() if name in vars(import_module("monai_ext.transforms"))]
-    return {"version": monai.__version__, "digests": {name: digest_of(name) for name in names}}
+def record_of(names: Container[str]) -> dict:
+    """What `TESTED` would hold of these classes for the installed version."""
+    return {
+        "version": monai.__version__,
+        "digests": {name: digest_of(name) for name in _definitions() if name in names},
+    }
 
 
 @functools.cache
@@ -80,7 +82,3 @@ def _strip(definition: ast.AST) -> None:
             node.annotation = None
         elif isinstance(node, ast.Raise):
             node.exc = node.cause = None
-
-
-if __name__ == "__main__":
-    TESTED.write_text(json.dumps(installed(), indent=0) + "\n")

@@ -38,6 +38,7 @@ class _NameTaken(InputError):
 
 
 _registered: dict[str, _Component] = {}
+_factories: list[Any] = []
 _own_modules: list[str] = []
 _task_modules: dict[str, str] = {}
 
@@ -76,6 +77,7 @@ def register(factory: Any = None, /, *, kind: str | None = None, name: str | Non
         raise InputError(f"register takes a class or function, not {factory!r}; pass kind= and name= by keyword")
     name = name or factory.__name__
     kind = one_of("kind", kind or _guess_kind(factory), EVERY_KIND)
+    _factories.append(factory)
     # The same definition may run twice, in a notebook cell or a reloaded module.
     if name in _registered and _path(holder := _registered[name].factory) != _path(factory):
         if _is_drop_in(factory):
@@ -118,6 +120,11 @@ def names(kind: str | None = None, *, include_monai: bool = False) -> list[str]:
         import_module(module)
     components = {**_monai_components(), **_registered} if include_monai else _registered
     return sorted(name for name, component in components.items() if component.kind in kinds)
+
+
+def is_registered(factory: Any) -> bool:
+    """Ours count even where a user's class has taken their name."""
+    return any(known is factory for known in _factories)
 
 
 def has(name: str, kind: str) -> bool:

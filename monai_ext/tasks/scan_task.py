@@ -109,4 +109,6 @@ class ScanTask(Task):
         draws = [self.scored([results[n] for n in pick], [targets[n] for n in pick]) for pick in picks]
         ends = {name: interval(found[name], [draw[name] for draw in draws], len(set(units))) for name in found}
         # Resamples that all agree, as without any mistake, say nothing of how far off a score may be.
-        return found | {"intervals": {name: both if both and both[0] < both[1] else None for name, both in ends.items()}}
+        return found | {
+            "intervals": {name: both if both and both[0] < both[1] else None for name, both in ends.items()}
+        }

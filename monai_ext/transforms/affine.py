@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import torch
 from monai import transforms as monai
 from monai.utils import ensure_tuple, fall_back_tuple
 
-from monai_ext._monai.draws import after_affined, draw_affined, draw_motion, is_hit
+from monai_ext._monai.draws import draw_motion
 from monai_ext._monai.motion import motion_of
 from monai_ext.checks import check_voxels
-from monai_ext.transforms._mixins.array_form import Options, PlannedArray
-from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planner import Planner, Steps
+from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.sampled import CentredStep
 from monai_ext.transforms._steps.step import Step, skip
@@ -22,38 +23,58 @@ from monai_ext.transforms.deferred.randomness import Drawing
 from monai_ext.transforms.deferred.volume import Volume
 
 
-def _fixed(volume: Volume, given: Any, size: Any, settings: dict[str, Any]) -> Step:
-    """The step of one of MONAI's ``Affine``."""
-    grid, source, rank = given.affine_grid, volume.shape, volume.rank
-    shape = as_shape(fall_back_tuple(size, source))
-    motion = motion_of(grid, rank) if grid.affine is None else with_rank(as_numbers(grid.affine), rank)
-    matrix, corners = motion, bool(grid.align_corners)
-    if corners:  # The outer voxels' centres then stand for the faces of both boxes.
-        inward, outward = np.array(source), np.maximum(shape, 2)
-        matrix = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
-        matrix = matrix @ scale_shift(outward / (outward - 1), [0] * rank)
-    return CentredStep(
-        about_middles(matrix, source, shape),
-        source,
-        shape,
-        notes={"affine": torch.tensor(motion, dtype=torch.float32)},
-        motion=motion.tolist(),
-        rounding=precision_of(grid.dtype, torch.float32),
-        precision=precision_of(given.resampler.dtype, volume.voxels.dtype),
-        keeps_corners=corners,
-        **dict[str, Any](settings, align_corners=corners),
-    )
+class _FixedMotion(Planner):
+    inner, rotates = "affine", True
+
+    def can_plan(self) -> bool:
+        return self.given.norm_coord and not getattr(self.given.affine_grid.affine, "requires_grad", False)
+
+    def step(self, key: Hashable, volume: Volume) -> Step:
+        grid, source, rank = self.given.affine_grid, volume.shape, volume.rank
+        shape = as_shape(fall_back_tuple(self.option("spatial_size"), source))
+        motion = motion_of(grid, rank) if grid.affine is None else with_rank(as_numbers(grid.affine), rank)
+        matrix, corners = motion, bool(grid.align_corners)
+        if corners:  # The outer voxels' centres then stand for the faces of both boxes.
+            inward, outward = np.array(source), np.maximum(shape, 2)
+            matrix = scale_shift((inward - 1) / np.maximum(inward, 2), [0] * rank) @ motion
+            matrix = matrix @ scale_shift(outward / (outward - 1), [0] * rank)
+        if not (self.is_dict or self.given.image_only):
+            self.extras = (about_middles(motion, source, shape),)
+        return CentredStep(
+            about_middles(matrix, source, shape),
+            source,
+            shape,
+            notes={"affine": torch.tensor(motion, dtype=torch.float32)},
+            motion=motion.tolist(),
+            rounding=precision_of(grid.dtype, torch.float32),
+            precision=precision_of(self.given.resampler.dtype, volume.voxels.dtype),
+            keeps_corners=corners,
+            **dict[str, Any](self.settings(key), align_corners=corners),
+        )
 
 
-def _has_gradient(given: Any) -> bool:
-    return getattr(given.affine_grid.affine, "requires_grad", False)
+class _RandomMotion(Planner):
+    inner, rotates = "rand_affine", True
 
+    def can_plan(self) -> bool:
+        return "grid" not in self.options
 
-def _latest(grid: Any, rank: int, moves: bool) -> np.ndarray:
-    """The motion of a ``RandAffineGrid``'s latest draw, which is also left where MONAI's users look for it."""
-    motion = motion_of(grid, rank) if moves else np.eye(rank + 1, dtype=np.float32)
-    grid.affine = torch.from_numpy(motion)
-    return motion
+    def steps(self) -> Steps:
+        source, rank, grid = self.first.shape, self.first.rank, self.given.rand_affine_grid
+        shape = as_shape(fall_back_tuple(self.option("spatial_size"), source))
+        if (moves := self.draw()) and self.options.get("randomize", True):
+            draw_motion(self.given)
+        notes: dict[str, Any] = {"do_resampling": moves or shape != source}
+        nested = {"extra_info": notes} if self.is_dict else notes  # As the readers of MONAI's history expect.
+        if not notes["do_resampling"]:
+            return {key: skip(volume.shape, to_float=True, notes=nested) for key, volume in self.volumes.items()}
+        motion = motion_of(grid, rank) if moves else np.eye(rank + 1, dtype=np.float32)
+        notes["affine"] = grid.affine = torch.from_numpy(motion)
+        for _ in self.volumes if self.is_dict else ():  # MONAI draws once more for each key, and never uses that.
+            self.given.randomize()
+        return {
+            key: moved_by(motion, v.shape, shape, notes=nested, **self.settings(key)) for key, v in self.volumes.items()
+        }
 
 
 def moved_by(motion: np.ndarray, source: Shape, shape: Shape, **settings: Any) -> Step:
@@ -76,27 +97,15 @@ def _without_cached_grid(base: type) -> Any:
     return __init__
 
 
-@drop_in
-class Affine(PlannedArray, monai.Affine):
+class Affine(SpatialArray, monai.Affine, planner=_FixedMotion):
     """Rotate, shear, translate and scale by fixed amounts, or apply a given matrix.
 
     >>> Affine(rotate_params=0.3, image_only=True)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
 
-    _rotates = True
 
-    def _can_plan(self, volume: Volume, options: Options) -> bool:
-        return self.norm_coord and not _has_gradient(self)
-
-    def _transform(self, volume: Volume, options: Options) -> Any:
-        step: Any = _fixed(volume, self, self._option(options, "spatial_size"), self._settings(options))
-        moved = self._take(volume, step, options)
-        return moved if self.image_only else (moved, about_middles(step.motion, step.source_shape, step.shape))
-
-
-@drop_in
-class Affined(Planned, monai.Affined):
+class Affined(SpatialDict, monai.Affined, planner=_FixedMotion):
     """Rotate, shear, translate and scale by fixed amounts, or apply a given matrix.
 
     >>> move = Affined(["image", "label"], rotate_params=0.3, mode=("bilinear", "nearest"))
@@ -104,45 +113,18 @@ class Affined(Planned, monai.Affined):
     torch.Size([1, 40, 48, 40])
     """
 
-    _rotates = True
 
-    def _can_plan(self, volumes: Volumes) -> bool:
-        return not _has_gradient(self.affine)
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        given = self.affine
-        return {key: _fixed(volume, given, given.spatial_size, self._settings(key)) for key, volume in volumes.items()}
-
-
-@drop_in
-class RandAffine(PlannedArray, Drawing, monai.RandAffine):
+class RandAffine(SpatialArray, Drawing, monai.RandAffine, planner=_RandomMotion):
     """Rotate, shear, translate and scale by random amounts.
 
     >>> RandAffine(prob=0.5, rotate_range=0.3)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
 
-    _rotates = True
     __init__ = _without_cached_grid(monai.RandAffine)
 
-    def _can_plan(self, volume: Volume, options: Options) -> bool:
-        return "grid" not in options
 
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        shape = as_shape(fall_back_tuple(self._option(options, "spatial_size"), volume.shape))
-        if options.get("randomize", True):
-            self.randomize()
-            if is_hit(self):
-                draw_motion(self)
-        if not is_hit(self) and shape == volume.shape:
-            return skip(shape, to_float=True, notes={"do_resampling": False})
-        motion = _latest(self.rand_affine_grid, volume.rank, is_hit(self))
-        notes = {"affine": self.rand_affine_grid.affine, "do_resampling": True}
-        return moved_by(motion, volume.shape, shape, notes=notes, **self._settings(options))
-
-
-@drop_in
-class RandAffined(Planned, Drawing, monai.RandAffined):
+class RandAffined(SpatialDict, Drawing, monai.RandAffined, planner=_RandomMotion):
     """Rotate, shear, translate and scale by random amounts, all keys alike.
 
     >>> move = RandAffined(["image", "label"], prob=0.5, rotate_range=0.3, mode=("bilinear", "nearest"))
@@ -150,18 +132,4 @@ class RandAffined(Planned, Drawing, monai.RandAffined):
     torch.Size([1, 40, 48, 40])
     """
 
-    _rotates = True
     __init__ = _without_cached_grid(monai.RandAffined)
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        first, grid = next(iter(volumes.values())), self.rand_affine.rand_affine_grid
-        shape = as_shape(fall_back_tuple(self.rand_affine.spatial_size, first.shape))
-        draw_affined(self)
-        moves = is_hit(self)
-        if not moves and shape == first.shape:
-            unmoved = {"extra_info": {"do_resampling": False}}
-            return {key: skip(volume.shape, to_float=True, notes=unmoved) for key, volume in volumes.items()}
-        motion = _latest(grid, first.rank, moves)
-        notes = {"extra_info": {"affine": grid.affine, "do_resampling": True}}
-        after_affined(self, len(volumes))
-        return {key: moved_by(motion, v.shape, shape, notes=notes, **self._settings(key)) for key, v in volumes.items()}

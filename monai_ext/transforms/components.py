@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from monai_ext.kernels.regions import Box, StrayValue, boxes_of
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
+from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 

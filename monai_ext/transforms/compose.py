@@ -11,10 +11,9 @@ from monai.utils import MAX_SEED, MONAIEnvVars
 from monai_ext._monai.fall_through import monais_names
 from monai_ext._monai.transforms import failure_of, log_applied, log_pending
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.planned import resolver_is_ours
 from monai_ext.transforms.deferred.deferring import Deferring, defers
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
-from monai_ext.transforms.deferred.volume import Volume, finished, rewrapped
+from monai_ext.transforms.deferred.volume import Unsampled, Volume, finished, rewrapped
 from monai_ext.transforms.pending import resolve_sample
 
 __getattr__ = monais_names(__name__)  # MONAI has a module of this name too.
@@ -75,7 +74,7 @@ class Compose(Deferring, Drawing, monai.Compose):
             # With no metadata or no tracing, MONAI's own lazy transforms would lose the image or the operation.
             can_defer = is_ours or (get_track_meta() and getattr(transform, "tracing", True))
             data = self._apply(transform, data, threading, lazy if can_defer else False)
-        return self._resolved(data, None)
+        return _sampled(self._resolved(data, None))
 
     def _apply(self, transform: Any, data: Any, threading: bool, lazy: bool | None) -> Any:
         joins_run = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
@@ -88,15 +87,11 @@ class Compose(Deferring, Drawing, monai.Compose):
         if threading and isinstance(transform, Compose):
             call, data = (transform._defer, data) if fuses else (transform, finished(data))
             return call(data, threading=True, lazy=lazy)
-        token = resolver_is_ours.set(not isinstance(transform, monai.Compose))
-        try:
-            if fuses:
-                return _handed(transform, data, 0 if isinstance(transform, Compose) else int(self.map_items), lazy)
-            return monai.apply_transform(
-                transform, finished(data), self.map_items, self.unpack_items, log_stats, lazy, self.overrides
-            )
-        finally:
-            resolver_is_ours.reset(token)
+        if fuses:
+            return _handed(transform, data, 0 if isinstance(transform, Compose) else int(self.map_items), lazy)
+        return monai.apply_transform(
+            transform, finished(data), self.map_items, self.unpack_items, log_stats, lazy, self.overrides
+        )
 
     def _resolved(self, data: Any, keys: Any, upcoming: Any = None, lazy: bool | None = None) -> Any:
         resolved = resolve_sample(data, keys, self.overrides)
@@ -117,6 +112,15 @@ class Compose(Deferring, Drawing, monai.Compose):
         for key, value in after.items() if isinstance(after, dict) else [(None, after)]:
             if isinstance(value, MetaTensor) and value is not (before if key is None else before[key]):
                 log_applied(value, key, self.log_stats)
+
+
+def _sampled(data: Any) -> Any:
+    """No `Unsampled` leaves its chain, so datasets and loaders meet only volumes."""
+    if type(data) is dict and Unsampled in map(type, data.values()):
+        return {key: _sampled(value) for key, value in data.items()}
+    if type(data) is list:
+        return [_sampled(item) for item in data]
+    return data.sampled() if type(data) is Unsampled else data
 
 
 def _handed(transform: Deferring, data: Any, depth: int, lazy: bool | None) -> Any:

@@ -10,12 +10,10 @@ from monai import transforms as monai
 from monai_ext.kernels import buffers
 from monai_ext.kernels.regions import StrayValue, boxes_of
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
-from monai_ext.transforms._mixins.planned import DataDict
-from monai_ext.transforms._resampling.unsampled import Unsampled
-from monai_ext.transforms.deferred.volume import Volume
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.deferred.deferring import DataDict, Options
+from monai_ext.transforms.deferred.volume import Unsampled, Volume
+from monai_ext.transforms.deferred.voxels import Voxels, in_full_precision
 from monai_ext.transforms.inverse_argmax import labels_after
 
 _FUNCTIONS = ("sigmoid", "softmax", "other")
@@ -31,10 +29,11 @@ class Activations(IntensityTransform, monai.Activations):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
+    def _change(self, volume: Volume, options: Options) -> Any:
         sigmoid, softmax, other = (options.get(name) or getattr(self, name) for name in _FUNCTIONS)
         is_softmax = softmax and not sigmoid and other is None and self.kwargs.get("dim", 0) == 0
-        return Unsampled(voxels, softmax=True) if is_softmax else None
+        voxels = self._readable(volume) if is_softmax and not volume.pending else None
+        return voxels and Unsampled(volume.tracked(voxels), softmax=True)
 
 
 @runs("converter", Activations)
@@ -67,28 +66,33 @@ class AsDiscrete(IntensityTransform, monai.AsDiscrete):
     def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
         return False
 
+    def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
+        is_waiting = type(image) is Unsampled and options.get("argmax", self.argmax)
+        return (is_waiting and self._discrete(image, options)) or super()._run(name, key, image, options)
+
     def _change(self, volume: Volume, options: Options) -> Volume | None:
+        return self._discrete(Unsampled(volume), options)
+
+    def _discrete(self, scores: Unsampled, options: Options) -> Volume | None:
         argmax, classes, threshold, rounding = (options.get(name, getattr(self, name)) for name in _CHOICES)
+        volume, dtype = scores.volume, self.kwargs.get("dtype", torch.float32)
         is_plain = threshold is None and rounding is None and self.kwargs.keys() <= {"dtype"} and not volume.is_batch
-        voxels = volume.voxels
-        if not (is_plain and (argmax or classes) and len(voxels.shape) in (3, 4) and type(classes or 0) is int):
+        is_plain = is_plain and type(classes or 0) is int and isinstance(dtype, torch.dtype)
+        if not (is_plain and (argmax or classes) and volume.rank in (2, 3)):
             return None
-        labels = _best_of(voxels) if argmax else _lone_channel(voxels)
+        labels = _best_of(scores) if argmax else _lone_channel(volume.voxels)
         if labels is None or (masks := labels[None] if classes is None else _one_hot(labels, classes)) is None:
-            return None
-        dtype = self.kwargs.get("dtype", torch.float32)
-        if not isinstance(dtype, torch.dtype):
             return None
         return volume.tracked(Voxels.fresh(masks).cast(dtype))
 
 
-def _best_of(voxels: Voxels) -> np.ndarray | None:
-    waiting = voxels if isinstance(voxels, Unsampled) else Unsampled(voxels)
-    origin, steps = waiting.origin, waiting.steps
+@in_full_precision
+def _best_of(scores: Unsampled) -> np.ndarray | None:
+    origin, steps = scores.volume.voxels, scores.steps
     if not (origin.is_array and origin.dtype == torch.float32 and origin.size >= (1 if steps else _LEAST_VALUES)):
         return None
     try:
-        return labels_after(origin.array().astype(np.float32, copy=False), steps, waiting.softmax)
+        return labels_after(origin.array().astype(np.float32, copy=False), steps, scores.softmax)
     except FloatingPointError:
         return None
 

@@ -1,26 +1,22 @@
 """Grid distortion: each axis is cut into cells, which stretch or shrink."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.data import MetaTensor, get_track_meta
-from monai.utils import convert_to_tensor, ensure_tuple_rep
+from monai.utils import ensure_tuple_rep
 
-from monai_ext._monai.draws import is_hit, make_certain
-from monai_ext._monai.meta_tensors import meta_tensor
-from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
+from monai_ext._monai.draws import is_hit
+from monai_ext.transforms._mixins.planner import Planner
+from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._resampling.grids import lines_grid
 from monai_ext.transforms._resampling.sampling import sample_lines
-from monai_ext.transforms._steps.step import Step, skip
-from monai_ext.transforms.deferred.deferring import recast
+from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.deferred.geometry import Shape
-from monai_ext.transforms.deferred.randomness import Drawing, drawing
-from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
+from monai_ext.transforms.deferred.randomness import Drawing
+from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 
 
@@ -53,39 +49,41 @@ def _line(size: int, cells: int, stretches: Sequence[float]) -> np.ndarray:
     return line
 
 
-def _distortions(volumes: Volumes, cells: Any, stretches: Any, settings: Callable[[Hashable], dict]) -> Steps:
-    steps: Steps = {}
-    grids = {}
-    for key, volume in volumes.items():
-        shape = volume.shape
+class _Distortion(Planner):
+    inner, part = "grid_distortion", "resampler"
+
+    def step(self, key: Hashable, volume: Volume) -> Step:
+        shape, stretches = volume.shape, self.options.get("distort_steps", self.given.distort_steps)
         if len(stretches) != volume.rank:
             raise ValueError(f"{key!r} is {volume.rank}D, but distort_steps has {len(stretches)} axes")
-        if shape not in grids:
-            grids[shape] = lines_grid(list(map(_line, shape, ensure_tuple_rep(cells, volume.rank), stretches)), shape)
-        steps[key] = step = LinesStep(np.eye(volume.rank + 1), shape, shape, **settings(key))
-        step.lines = grids[shape].lines(shape, step.sampling[1])
-    return steps
+        grid = lines_grid(
+            list(map(_line, shape, ensure_tuple_rep(self.given.num_cells, volume.rank), stretches)), shape
+        )
+        step = LinesStep(np.eye(volume.rank + 1), shape, shape, **self.settings(key))
+        step.lines = grid.lines(shape, step.sampling[1])
+        return step
 
 
-@drop_in
-class GridDistortion(PlannedArray, monai.InvertibleTransform, monai.GridDistortion):
+class _RandomDistortion(_Distortion):
+    inner, part = "rand_grid_distortion", "grid_distortion.resampler"
+
+    def draw(self) -> bool:
+        if self.is_dict:
+            self.transform.randomize(None)
+        if self.options.get("randomize", True) and (not self.is_dict or is_hit(self.transform)):
+            self.given.randomize(self.first.shape)
+        return is_hit(self.transform)
+
+
+class GridDistortion(SpatialArray, monai.InvertibleTransform, monai.GridDistortion, planner=_Distortion):
     """Stretch the cells of each axis by the factors ``distort_steps``.
 
     >>> GridDistortion(num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
 
-    @property
-    def _defaults(self) -> Any:
-        return self.resampler
 
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        stretches = options.get("distort_steps", self.distort_steps)
-        return _distortions({KEY: volume}, self.num_cells, stretches, lambda _: self._settings(options))[KEY]
-
-
-@drop_in
-class GridDistortiond(Planned, monai.InvertibleTransform, monai.GridDistortiond):
+class GridDistortiond(SpatialDict, monai.InvertibleTransform, monai.GridDistortiond, planner=_Distortion):
     """Stretch the cells of each axis by the factors ``distort_steps``.
 
     >>> distort = GridDistortiond("image", num_cells=2, distort_steps=[(0.9, 1.1, 1.0)] * 3)
@@ -93,67 +91,23 @@ class GridDistortiond(Planned, monai.InvertibleTransform, monai.GridDistortiond)
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        given = self.grid_distortion
-        return _distortions(volumes, given.num_cells, given.distort_steps, self._settings)
 
-
-@drop_in
-class RandGridDistortion(PlannedArray, monai.InvertibleTransform, Drawing, monai.RandGridDistortion):
+class RandGridDistortion(
+    SpatialArray, monai.InvertibleTransform, Drawing, monai.RandGridDistortion, planner=_RandomDistortion
+):
     """Stretch the cells of each axis by random factors.
 
     >>> RandGridDistortion(prob=0.5)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
 
-    @property
-    def _defaults(self) -> Any:
-        return self.grid_distortion.resampler
 
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        if options.get("randomize", True):
-            self.randomize(volume.shape)
-        if not is_hit(self):
-            return skip(volume.shape, to_float=True)
-        return _distortions({KEY: volume}, self.num_cells, self.distort_steps, lambda _: self._settings(options))[KEY]
-
-
-@drop_in
-class RandGridDistortiond(Planned, monai.InvertibleTransform, Drawing, monai.RandGridDistortiond):
+class RandGridDistortiond(
+    SpatialDict, monai.InvertibleTransform, Drawing, monai.RandGridDistortiond, planner=_RandomDistortion
+):
     """Stretch the cells of each axis by random factors, all keys alike.
 
     >>> distort = RandGridDistortiond(["image", "label"], prob=0.5, mode=("bilinear", "nearest"))
     >>> distort(sample)["image"].shape
     torch.Size([1, 40, 48, 40])
     """
-
-    def _defer(self, data: Mapping[Hashable, Any], lazy: bool | None = None) -> Any:
-        """MONAI's skip does next to nothing, so ours does not take a tensor apart only to add a record."""
-        with drawing(self):
-            self.randomize(None)
-            distorts = is_hit(self)
-        if distorts:
-            return super()._defer(data, lazy)
-        sample, tracing = dict(data), self.tracing
-        for key in self.key_iterator(sample):
-            value = sample[key]
-            is_plain = type(value) is MetaTensor and tracing and get_track_meta() and not value.pending_operations
-            tensor = value.as_subclass(torch.Tensor) if is_plain else None
-            if tensor is not None and tensor.dtype == torch.float32 and tensor.ndim in (3, 4):
-                history = [*value.applied_operations, self._record(skip(tuple(tensor.shape[1:])), tracing)]
-                sample[key] = meta_tensor(value, vars(value), dict(value.meta), history, [])
-            elif (volume := as_volume(value)) and volume.is_image:
-                self._carry_out(sample, {key: volume}, {key: skip(volume.shape, to_float=True)}, lazy)
-            else:
-                sample[key] = convert_to_tensor(finished(value), torch.float32, track_meta=get_track_meta())
-        return sample
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        inner = self.rand_grid_distortion
-        inner.randomize(next(iter(volumes.values())).shape)
-        return _distortions(volumes, inner.num_cells, inner.distort_steps, self._settings)
-
-    def _leave_to_monai(self, sample: DataDict) -> Any:
-        certain = recast(self)  # The coin has been tossed.
-        make_certain(certain)
-        return super(RandGridDistortiond, certain)._leave_to_monai(sample)

@@ -1,5 +1,6 @@
 """Random elastic deformations, with MONAI's draws. Unlike MONAI's, they record their affine part and invert."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -19,8 +20,8 @@ from monai_ext.kernels.mt19937 import signed_noise, skip_uniforms
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
-from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planner import Planner, Steps
+from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._steps.deformation import DeformStep
 from monai_ext.transforms._steps.step import Step, skip
 from monai_ext.transforms.affine import moved_by
@@ -66,35 +67,65 @@ class ControlGridStep(DeformStep):
         return Displacement(positions)
 
 
-Settings = Callable[[Hashable], dict[str, Any]]
+class _Elastic(Planner):
+    rotates = True
+    rank: int
+
+    def draw_for(self, shape: Shape) -> None:
+        if self.is_dict:
+            self.transform.randomize(None)
+        self.given.randomize(shape)
+
+    def field(self, shape: Shape) -> Callable[..., Step]:
+        """The kind of step, with the arguments that make the latest draw's field."""
+        raise NotImplementedError
+
+    def steps(self) -> Steps:
+        if any(volume.rank != self.rank for volume in self.volumes.values()):
+            raise ValueError(f"it takes channel-first {self.rank}D images")
+        shape = as_shape(fall_back_tuple(self.option("spatial_size"), self.first.shape))
+        check_output(next(iter(self.volumes)), self.first, shape)  # Before the draws, which are as many as the voxels.
+        if self.options.get("randomize", True):
+            self.draw_for(shape)
+        if not is_hit(self.transform):
+            return {key: self._unmoved(key, volume, shape) for key, volume in self.volumes.items()}
+        kind, shared = self.field(shape), list[Any]()
+        draw_motion(self.given)
+        motion = motion_of(self.given.rand_affine_grid, self.rank)
+        return {
+            key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **self.settings(key), _shared=shared)
+            for key, v in self.volumes.items()
+        }
+
+    def _unmoved(self, key: Hashable, volume: Volume, shape: Shape) -> Step:
+        """MONAI resamples even so. That changes no label, but it leaves traces of an image in the zeros beside it."""
+        step = moved_by(np.eye(self.rank + 1, dtype=np.float32), volume.shape, shape, **self.settings(key))
+        return skip(shape, to_float=True) if volume.shape == shape and step.sampling[0] != "linear" else step
 
 
-def _output_shape(volumes: Volumes, size: Any, rank: int) -> Shape:
-    if any(volume.rank != rank for volume in volumes.values()):
-        raise ValueError(f"it takes channel-first {rank}D images")
-    key, first = next(iter(volumes.items()))
-    shape = as_shape(fall_back_tuple(size, first.shape))
-    check_output(key, first, shape)  # Before the draws, which are as many as the voxels.
-    return shape
+class _ByNoise(_Elastic):
+    inner, rank = "rand_3d_elastic", 3
+
+    def draw_for(self, shape: Shape) -> None:
+        if not self.is_dict:
+            return super().draw_for(shape)
+        draw_elasticd(self.transform, lambda: _skip_noise(self.given, shape))
+
+    def field(self, shape: Shape) -> Callable[..., Step]:
+        given = self.given
+        return functools.partial(NoiseStep, random_state=given._noise[0], sigma=given.sigma, magnitude=given.magnitude)
 
 
-def _unmoved(volumes: Volumes, shape: Shape, settings: Settings) -> Steps:
-    """MONAI resamples even so. That changes no label, but it leaves traces of an image in the zeros beside it."""
-    identity = np.eye(len(shape) + 1, dtype=np.float32)
-    steps = {key: moved_by(identity, volume.shape, shape, **settings(key)) for key, volume in volumes.items()}
-    return {
-        key: skip(shape, to_float=True) if step.source_shape == shape and step.sampling[0] != "linear" else step
-        for key, step in steps.items()
-    }
+class _ByControlPoints(_Elastic):
+    inner, rank = "rand_2d_elastic", 2
 
-
-def _deformed(volumes: Volumes, shape: Shape, settings: Settings, given: Any, kind: type, **field: Any) -> Steps:
-    draw_motion(given)
-    motion, shared = motion_of(given.rand_affine_grid, len(shape)), list[Any]()
-    return {
-        key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **settings(key), **field, _shared=shared)
-        for key, v in volumes.items()
-    }
+    def field(self, shape: Shape) -> Callable[..., Step]:
+        grid = self.given.deform_grid
+        spacing = fall_back_tuple(grid.spacing, (1.0, 1.0))
+        points = np.asarray(create_control_grid(shape, spacing, homogeneous=False))
+        grid.randomize(points.shape[1:])
+        points = (points + grid.rand_mag * grid.random_offset).astype(np.float32)
+        return functools.partial(ControlGridStep, points=points, spacing=spacing)
 
 
 def _skip_noise(given: Any, shape: Any) -> None:
@@ -103,50 +134,12 @@ def _skip_noise(given: Any, shape: Any) -> None:
     skip_uniforms(given.R, 3 * math.prod(shape))
 
 
-def _by_noise(volumes: Volumes, shape: Shape, settings: Settings, given: Any) -> Steps:
-    noise = {"random_state": given._noise[0], "sigma": given.sigma, "magnitude": given.magnitude}
-    return _deformed(volumes, shape, settings, given, NoiseStep, **noise)
-
-
-def _by_control_points(volumes: Volumes, shape: Shape, settings: Settings, given: Any) -> Steps:
-    grid = given.deform_grid
-    spacing = fall_back_tuple(grid.spacing, (1.0, 1.0))
-    points = np.asarray(create_control_grid(shape, spacing, homogeneous=False))
-    grid.randomize(points.shape[1:])
-    points = (points + grid.rand_mag * grid.random_offset).astype(np.float32)
-    return _deformed(volumes, shape, settings, given, ControlGridStep, points=points, spacing=spacing)
-
-
-class _ArrayElastic(PlannedArray, Drawing, monai.InvertibleTransform):
-    _rotates = True
-    _rank: int
-
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        volumes: Volumes = {KEY: volume}
-        shape, settings = (
-            _output_shape(volumes, self._option(options, "spatial_size"), self._rank),
-            self._settings(options),
-        )
-        if options.get("randomize", True):
-            self.randomize(shape)
-        if not is_hit(self):
-            return _unmoved(volumes, shape, lambda _: settings)[KEY]
-        return (_by_noise if self._rank == 3 else _by_control_points)(volumes, shape, lambda _: settings, self)[KEY]
-
-
-class _Elastic(Planned, Drawing, monai.InvertibleTransform):
-    _rotates = True
-
-
-@drop_in
-class Rand3DElastic(_ArrayElastic, monai.Rand3DElastic):
+class Rand3DElastic(SpatialArray, Drawing, monai.InvertibleTransform, monai.Rand3DElastic, planner=_ByNoise):
     """Deform by smoothed random noise, followed by a random affine motion.
 
     >>> Rand3DElastic((5, 8), (100, 200), prob=0.5)(sample["image"]).shape
     torch.Size([1, 40, 48, 40])
     """
-
-    _rank = 3
 
     def randomize(self, grid_size: Any) -> None:
         """Make MONAI's draws. The noise itself is drawn only when it is used."""
@@ -160,8 +153,7 @@ class Rand3DElastic(_ArrayElastic, monai.Rand3DElastic):
         return signed_noise(*self._noise)
 
 
-@drop_in
-class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
+class Rand3DElasticd(SpatialDict, Drawing, monai.InvertibleTransform, monai.Rand3DElasticd, planner=_ByNoise):
     """Deform by smoothed random noise, followed by a random affine motion.
 
     >>> deform = Rand3DElasticd(["image", "label"], (5, 8), (100, 200), prob=0.5, mode=("bilinear", "nearest"))
@@ -169,40 +161,19 @@ class Rand3DElasticd(_Elastic, monai.Rand3DElasticd):
     torch.Size([1, 40, 48, 40])
     """
 
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        inner = self.rand_3d_elastic
-        shape = _output_shape(volumes, inner.spatial_size, 3)
-        draw_elasticd(self, lambda: _skip_noise(inner, shape))
-        if not is_hit(self):
-            return _unmoved(volumes, shape, self._settings)
-        return _by_noise(volumes, shape, self._settings, inner)
 
-
-@drop_in
-class Rand2DElastic(_ArrayElastic, monai.Rand2DElastic):
+class Rand2DElastic(SpatialArray, Drawing, monai.InvertibleTransform, monai.Rand2DElastic, planner=_ByControlPoints):
     """Deform by moving a grid of control points at random, followed by a random affine motion.
 
     >>> Rand2DElastic((10, 10), (1, 2), prob=0.5)(sample["image"][..., 20]).shape
     torch.Size([1, 40, 48])
     """
 
-    _rank = 2
 
-
-@drop_in
-class Rand2DElasticd(_Elastic, monai.Rand2DElasticd):
+class Rand2DElasticd(SpatialDict, Drawing, monai.InvertibleTransform, monai.Rand2DElasticd, planner=_ByControlPoints):
     """Deform by moving a grid of control points at random, followed by a random affine motion.
 
     >>> deform = Rand2DElasticd(["image", "label"], (10, 10), (1, 2), prob=0.5, mode=("bilinear", "nearest"))
     >>> deform({key: volume[..., 20] for key, volume in sample.items()})["image"].shape
     torch.Size([1, 40, 48])
     """
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        inner = self.rand_2d_elastic
-        shape = _output_shape(volumes, inner.spatial_size, 2)
-        self.randomize(None)
-        inner.randomize(shape)
-        if not is_hit(self):
-            return _unmoved(volumes, shape, self._settings)
-        return _by_control_points(volumes, shape, self._settings, inner)

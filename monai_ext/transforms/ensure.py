@@ -12,9 +12,8 @@ from monai.utils import MetaKeys, get_equivalent_dtype
 
 from monai_ext._monai.meta_tensors import SPATIAL_NDIM
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
-from monai_ext.transforms._mixins.planned import DataDict
+from monai_ext.transforms.deferred.deferring import DataDict, Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 

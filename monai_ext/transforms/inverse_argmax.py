@@ -8,7 +8,7 @@ import torch
 
 from monai_ext.kernels.argmax import Activation, Lookup, argmax, label_type, paint_argmax
 from monai_ext.kernels.copying import copied
-from monai_ext.transforms._resampling.unsampled import through
+from monai_ext.transforms._resampling.resolve import one_by_one
 from monai_ext.transforms._steps.resizing import ResizeStep, resize_taps
 from monai_ext.transforms._steps.sampled import NormalisedStep
 from monai_ext.transforms._steps.step import Step, box, is_ours, recorded_step
@@ -92,7 +92,7 @@ def labels_after(scores: np.ndarray, steps: Sequence[Step], softmax: bool = Fals
     _argmax(scores := activated(scores))  # Only to refuse NaN.
     labels, best = np.zeros(steps[-1].shape, label_type(len(scores))), np.full(steps[-1].shape, -np.inf, np.float32)
     for number, channel in enumerate(scores):
-        values = through(Voxels(channel[None], torch.float32), steps).array()[0]
+        values = one_by_one(Voxels(channel[None], torch.float32), steps).array()[0]
         np.putmask(labels, values > best, number)
         np.maximum(best, values, out=best)
     return labels
@@ -115,7 +115,7 @@ def _argmax(scores: np.ndarray) -> np.ndarray:
 
 def _moved(labels: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
     """Where a step pads, every score is 0, and so the first class wins."""
-    return through(Voxels.fresh(labels[None]), steps).array()[0].astype(labels.dtype, copy=False)
+    return one_by_one(Voxels.fresh(labels[None]), steps).array()[0].astype(labels.dtype, copy=False)
 
 
 def _plan(shape: Shape, steps: Sequence[Step]) -> tuple[Lookup, list[Step]] | None:

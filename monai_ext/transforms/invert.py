@@ -14,15 +14,13 @@ from monai.utils import TraceKeys
 
 from monai_ext._monai.transforms import failure_of
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import PlannedArray
-from monai_ext.transforms._mixins.planned import Planned
-from monai_ext.transforms._resampling.unsampled import Unsampled
+from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms.compose import Compose
 from monai_ext.transforms.deferred.deferring import Deferring, recast
-from monai_ext.transforms.deferred.volume import Volume, as_volume, finished, rewrapped
+from monai_ext.transforms.deferred.volume import Unsampled, Volume, as_volume, finished, rewrapped
 
 
-class _Unhurried(monai.MapTransform):
+class _DeferredInverse(monai.MapTransform):
     """Stands for a transform in MONAI's inverting steps, and leaves the last resamplings for when they are needed."""
 
     def __init__(self, transform: Any, to_tensor: Any) -> None:
@@ -35,18 +33,21 @@ class _Unhurried(monai.MapTransform):
 
     def lend(self, value: Any) -> Any:
         """MONAI needs a tensor, so it gets the logits of a softmax that is waiting. Lend in the order of its calls."""
-        is_waiting = isinstance(value, Volume) and isinstance(value.voxels, Unsampled) and not value.voxels.steps
-        self._softmaxes.append(is_waiting and value.voxels.softmax)
-        return finished(value.but(value.voxels.origin) if is_waiting else value)
+        self._softmaxes.append(is_waiting := type(value) is Unsampled and value.softmax and not value.steps)
+        return finished(value.volume if is_waiting else value)
 
     def inverse(self, data: Any) -> Any:
         if self._softmaxes.pop(0):
-            data = _mapped(lambda x: Volume(x).but(Unsampled(Volume(x).voxels, softmax=True)), data)
+            data = _mapped(lambda x: Unsampled(Volume(x), softmax=True), data)
         return _mapped(self._typed, self._undone(data))
 
     def _typed(self, value: Any) -> Any:
         """MONAI would try to make a tensor of an unfinished volume too."""
-        return monai.ToTensor()(value) if self.to_tensor and not isinstance(value, MetaTensor | Volume) else value
+        return (
+            monai.ToTensor()(value)
+            if self.to_tensor and not isinstance(value, MetaTensor | Volume | Unsampled)
+            else value
+        )
 
     def _undone(self, data: Any) -> Any:
         if type(self.transform) is not Compose:
@@ -64,11 +65,15 @@ def _mapped(function: Callable[[Any], Any], data: Any) -> Any:
 
 
 def _put_back(step: Any, data: Any) -> Any:
-    if type(step).inverse in (Planned.inverse, PlannedArray.inverse):
+    if type(step).inverse in (SpatialDict.inverse, SpatialArray.inverse):
         return step._put_back(data)
     if isinstance(step, monai.MapTransform) and isinstance(data, Mapping) and data.keys().isdisjoint(step.keys):
         return data
     return step.inverse(finished(data))
+
+
+def _as_it_waits(value: Any) -> Volume | None:
+    return value.volume if type(value) is Unsampled else as_volume(value)
 
 
 def _can_wait(
@@ -76,9 +81,9 @@ def _can_wait(
 ) -> bool:
     """Whether MONAI's step would find each history sound, and do nothing to the inverse's result."""
     stays = all(device is None or torch.device(device).type == "cpu" for device in devices)
-    volumes = [as_volume(value) for value in values]
-    are_here = all(v and v.has_meta and Unsampled(v.voxels).origin.is_array for v in volumes)
-    lenders = [as_volume(value) for value in histories]
+    volumes = [_as_it_waits(value) for value in values]
+    are_here = all(v and v.has_meta and v.voxels.is_array for v in volumes)
+    lenders = [_as_it_waits(value) for value in histories]
     are_sound = all(v and v.has_meta and not any(TraceKeys.STATUSES in r for r in v.applied) for v in lenders)
     return stays and are_here and are_sound and get_track_meta() and not any(map(callable, functions))
 
@@ -96,7 +101,7 @@ class Invert(Deferring, monai.Invert):
     def _defer(self, data: Any) -> Any:
         own = recast(self)
         if _can_wait([self.device], [self.post_func], [data], [data]):
-            own.transform, own.to_tensor = _Unhurried(self.transform, self.to_tensor), False
+            own.transform, own.to_tensor = _DeferredInverse(self.transform, self.to_tensor), False
             data = own.transform.lend(data)
         return own._by_monai(rewrapped(data))
 
@@ -122,13 +127,16 @@ class Invertd(Deferring, monai.Invertd):
             original = as_volume(sample.get(orig_key))
             if not (original and original.has_meta):
                 continue
-            if (volume := as_volume(sample[key])) and not volume.has_meta:
-                sample[key] = volume.tracked(track=True)
+            if (volume := _as_it_waits(sample[key])) and not volume.has_meta:
+                sample[key] = Unsampled.of(sample[key]).sampled().tracked(track=True)
             if self._came_from_another_process(original.applied):
                 lent[orig_key] = sample[orig_key]
                 sample[orig_key] = original.but(applied=reset_ops_id(copy.deepcopy(original.applied)))
         if self._can_wait(sample, pairs):
-            own.transform, own.to_tensor = _Unhurried(self.transform, self.to_tensor[0]), (False,) * len(self.keys)
+            own.transform, own.to_tensor = (
+                _DeferredInverse(self.transform, self.to_tensor[0]),
+                (False,) * len(self.keys),
+            )
             sample |= {key: own.transform.lend(sample[key]) for key, _ in pairs}
         with contextlib.ExitStack() as stack:  # MONAI does this too, but does not look inside OneOf and its kin.
             for part in _parts(self.transform):

@@ -1,7 +1,7 @@
 """Load scans from their paths."""
 
-from __future__ import annotations
-
+import functools
+import inspect
 import os
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.config import DtypeLike, KeysCollection
 from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, get_track_meta
 from monai.transforms.io.array import switch_endianness
 from monai.utils import ImageMetaKey, ensure_tuple
@@ -26,9 +25,22 @@ from monai_ext.transforms.label_maps import FLOAT32_EXACT, check_float32_holds, 
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
 _VOLUME_OPTIONS = {"series_name"}
-
-
 _NARROW_TYPES = (np.uint8, np.int8, np.uint16, np.int16)  # float32 holds each of their values.
+
+
+def _with_our_readers(base: Any) -> Any:
+    """MONAI's constructor, after which ours join the readers, unless the caller has chosen or set up MONAI's."""
+
+    @functools.wraps(base.__init__)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        base.__init__(self, *args, **kwargs)
+        given, loader = inspect.signature(base.__init__).bind(self, *args, **kwargs).arguments, self
+        if isinstance(self, monai.LoadImaged):
+            set_loader(self, loader := recast(loader_of(self), LoadImage))
+        if given.get("reader") is None and "args" not in given:
+            loader._add_our_readers(given.get("kwargs", {}))
+
+    return __init__
 
 
 @register
@@ -39,23 +51,7 @@ class LoadImage(Deferring, monai.LoadImage):
     4
     """
 
-    def __init__(  # type: ignore[no-untyped-def]
-        self,
-        reader=None,
-        image_only: bool = True,
-        dtype: DtypeLike | None = np.float32,
-        ensure_channel_first: bool = False,
-        simple_keys: bool = False,
-        prune_meta_pattern: str | None = None,
-        prune_meta_sep: str = ".",
-        expanduser: bool = True,
-        *args,
-        **kwargs,
-    ) -> None:
-        settings = (ensure_channel_first, simple_keys, prune_meta_pattern, prune_meta_sep, expanduser)
-        super().__init__(reader, image_only, dtype, *settings, *args, **kwargs)
-        if reader is None and not args:
-            self._add_our_readers(kwargs)
+    __init__ = _with_our_readers(monai.LoadImage)
 
     def _add_our_readers(self, options: Mapping[str, Any]) -> None:
         readers = self.readers
@@ -127,44 +123,7 @@ class LoadImaged(Deferring, monai.LoadImaged):
         (4, [0.0, 1.0, 2.0])
     """
 
-    def __init__(  # type: ignore[no-untyped-def]
-        self,
-        keys: KeysCollection,
-        reader: type[ImageReader] | str | None = None,
-        dtype: DtypeLike = np.float32,
-        meta_keys: KeysCollection | None = None,
-        meta_key_postfix: str = "meta_dict",
-        overwriting: bool = False,
-        image_only: bool = True,
-        ensure_channel_first: bool = False,
-        simple_keys: bool = False,
-        prune_meta_pattern: str | None = None,
-        prune_meta_sep: str = ".",
-        allow_missing_keys: bool = False,
-        expanduser: bool = True,
-        *args,
-        **kwargs,
-    ) -> None:
-        super().__init__(
-            keys,
-            reader,
-            dtype,
-            meta_keys,
-            meta_key_postfix,
-            overwriting,
-            image_only,
-            ensure_channel_first,
-            simple_keys,
-            prune_meta_pattern,
-            prune_meta_sep,
-            allow_missing_keys,
-            expanduser,
-            *args,
-            **kwargs,
-        )
-        set_loader(self, loader := recast(loader_of(self), LoadImage))
-        if reader is None and not args:
-            loader._add_our_readers(kwargs)
+    __init__ = _with_our_readers(monai.LoadImaged)
 
     def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
         loader = loader_of(self)

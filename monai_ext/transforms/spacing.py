@@ -14,11 +14,12 @@ from monai.utils import ImageMetaKey, MetaKeys
 
 from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, SPACING_UPDATES_META_DICTS
 from monai_ext.transforms._mixins.alignment import lend_geometry
-from monai_ext.transforms._mixins.array_form import KEY, Options, PlannedArray
-from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes, drop_in
+from monai_ext.transforms._mixins.planner import Planner, Steps
+from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.sampled import NormalisedStep
 from monai_ext.transforms._steps.step import Step
+from monai_ext.transforms.deferred.deferring import DataDict
 from monai_ext.transforms.deferred.geometry import (
     Shape,
     as_numbers,
@@ -52,23 +53,22 @@ class GridStep(NormalisedStep):
         return [replace(self, matrix=matrix, source_shape=shape, shape=self.source_shape)]
 
 
-def _onto(
-    key: Hashable, volume: Volume, target: np.ndarray, shape: Shape, dtype: Any, settings: dict[str, Any]
-) -> Step:
-    own, target = with_rank(volume.affine, volume.rank), with_rank(target, volume.rank)
-    try:
-        matrix = np.linalg.solve(own, target)
-    except np.linalg.LinAlgError as error:
-        raise ValueError(f"the affine of {key!r} has no inverse: {own.tolist()}") from error
-    identity = np.eye(volume.rank + 1)
-    if shape == volume.shape and (_is_close(own, target) or _is_close(matrix, identity)):
-        return Step(identity, shape, shape, to_float=True)
-    settings = {
-        "mode": "bilinear",
-        "padding_mode": "border",
-        "precision": precision_of(dtype, volume.voxels.dtype),
-    } | settings
-    return GridStep(matrix, volume.shape, shape, source_affine=own.tolist(), **settings)
+class _Resampling(Planner):
+    moves_keys, stretches = False, ALIGNED_CORNERS_STRETCH
+
+    def onto(self, key: Hashable, volume: Volume, target: np.ndarray, shape: Shape) -> Step:
+        own, target = with_rank(volume.affine, volume.rank), with_rank(target, volume.rank)
+        try:
+            matrix = np.linalg.solve(own, target)
+        except np.linalg.LinAlgError as error:
+            raise ValueError(f"the affine of {key!r} has no inverse: {own.tolist()}") from error
+        identity = np.eye(volume.rank + 1)
+        if shape == volume.shape and (_is_close(own, target) or _is_close(matrix, identity)):
+            return Step(identity, shape, shape, to_float=True)
+        precision = precision_of(self.option("dtype", key), volume.voxels.dtype)
+        return GridStep(
+            matrix, volume.shape, shape, source_affine=own.tolist(), precision=precision, **self.settings(key)
+        )
 
 
 def _is_close(a: np.ndarray, b: np.ndarray) -> bool:
@@ -91,107 +91,40 @@ def _spaced(given: Any, affine: np.ndarray, shape: Shape, scale_extent: bool) ->
     return target, as_shape(new_shape)
 
 
-def _warn_of_spacing(name: str, key: Hashable, volume: Volume, scale_extent: bool, settings: dict[str, Any]) -> None:
-    if not volume.has_meta:
-        warnings.warn(f"{key!r} is no MetaTensor, so {name} takes its voxels for 1 mm cubes", stacklevel=2)
-    if scale_extent and not settings.get("align_corners"):
-        warnings.warn(f"{name}'s scale_extent=True is meant for align_corners=True", stacklevel=2)
+class _Spacing(_Resampling):
+    inner, part = "spacing_transform", "sp_resample"
 
+    def can_plan(self) -> bool:
+        return self.is_dict or not self.given.recompute_affine
 
-def _covering(volume: Volume, target: Any) -> tuple[np.ndarray, Shape]:
-    """The affine, which None leaves as it is, and the shape that covers the volume on it."""
-    target = volume.affine if target is None else as_numbers(target)
-    return target, as_shape(compute_shape_offset(volume.shape, volume.affine, target)[0])
-
-
-def _matching(key: Hashable, volume: Volume, name: Hashable, target: Any) -> tuple[Volume, np.ndarray, Shape]:
-    """The volume with the target's metadata but for the file name, and the target's grid."""
-    other = as_volume(target)
-    if other is None or other.rank != volume.rank:
-        found = f"{other.rank}D" if other else type(target).__name__
-        raise ValueError(f"{key!r} is {volume.rank}D, so it cannot match the {found} {name!r}")
-    if other.has_meta:
-        file = volume.meta.get(ImageMetaKey.FILENAME_OR_OBJ, "resample_to_match_source")
-        borrowed = copy.deepcopy({k: v for k, v in other.meta.items() if k != MetaKeys.AFFINE})
-        volume = volume.tracked(track=True).but(meta=borrowed | {ImageMetaKey.FILENAME_OR_OBJ: file})
-    return volume, other.affine, other.shape
-
-
-class _Resampling(Planned):
-    _moves_keys = False
-    _stretches = ALIGNED_CORNERS_STRETCH
-
-    def _onto(self, key: Hashable, volume: Volume, target: np.ndarray, shape: Shape) -> Step:
-        dtype = self.dtype[self.keys.index(key)]
-        return _onto(key, volume, target, shape, np.float64 if dtype is None else dtype, self._settings(key))
-
-
-class _ArrayResampling(PlannedArray):
-    _stretches = ALIGNED_CORNERS_STRETCH
-
-    def _onto(self, volume: Volume, target: np.ndarray, shape: Shape, options: Options) -> Step:
-        return _onto(KEY, volume, target, shape, self._option(options, "dtype"), self._settings(options))
-
-
-@drop_in
-class Spacing(_ArrayResampling, monai.Spacing):
-    """Resample to a voxel size, in the units of the affine.
-
-    >>> Spacing(pixdim=(1.5, 1.5, 2.0))(sample["image"]).shape
-    torch.Size([1, 53, 64, 40])
-    """
-
-    @property
-    def _defaults(self) -> Any:
-        return self.sp_resample
-
-    def _can_plan(self, volume: Volume, options: Options) -> bool:
-        return not self.recompute_affine
-
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        scale_extent = bool(options.get("scale_extent", self.scale_extent))
-        _warn_of_spacing("Spacing", KEY, volume, scale_extent, self._settings(options))
-        target, shape = _spaced(self, with_rank(volume.affine, volume.rank), volume.shape, scale_extent)
-        return self._onto(volume, target, as_shape(options.get("output_spatial_shape", shape)), options)
-
-
-@drop_in
-class Spacingd(_Resampling, monai.Spacingd):
-    """Resample to a voxel size, in the units of the affine.
-
-    >>> resample = Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))
-    >>> resample(sample)["image"].shape
-    torch.Size([1, 53, 64, 40])
-    """
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
+    def steps(self) -> Steps:
         steps: Steps = {}
         grids: dict[tuple, tuple[np.ndarray, Shape]] = {}
-        lend_geometry(volumes)
-        first_key, first = next(iter(volumes.items()))
-        for key, volume in volumes.items():
-            settings, scale_extent = self._settings(key), bool(self.scale_extent[self.keys.index(key)])
-            _warn_of_spacing("Spacingd", key, volume, scale_extent, settings)
-            affine = with_rank(volume.affine, volume.rank)
-            given = (affine.tobytes(), volume.shape, scale_extent)
-            if given not in grids:
-                grids[given] = _spaced(self.spacing_transform, affine, volume.shape, scale_extent)
-            target, shape = grids[given]
-            if steps and self.ensure_same_shape and self._are_twins(first, volume):
-                shape = steps[first_key].shape
-            steps[key] = self._onto(key, volume, target, shape)
+        lend_geometry(self.volumes)
+        name = type(self.transform).__name__
+        for key, volume in self.volumes.items():
+            affine, scale_extent = with_rank(volume.affine, volume.rank), bool(self.option("scale_extent", key))
+            if not volume.has_meta:
+                warnings.warn(f"{key!r} is no MetaTensor, so {name} takes its voxels for 1 mm cubes", stacklevel=2)
+            if scale_extent and not self.option("align_corners", key):
+                warnings.warn(f"{name}'s scale_extent=True is meant for align_corners=True", stacklevel=2)
+            if (grid := (affine.tobytes(), volume.shape, scale_extent)) not in grids:
+                grids[grid] = _spaced(self.given, affine, volume.shape, scale_extent)
+            target, shape = grids[grid]
+            if steps and self.transform.ensure_same_shape and self._is_like_first(volume):
+                shape = next(iter(steps.values())).shape
+            steps[key] = self.onto(key, volume, target, as_shape(self.options.get("output_spatial_shape", shape)))
         return steps
 
-    @staticmethod
-    def _are_twins(first: Volume, other: Volume) -> bool:
-        """Grids so alike that rounding must not give them different shapes."""
-        if not (first.has_meta and other.has_meta and first.shape == other.shape):
+    def _is_like_first(self, volume: Volume) -> bool:
+        """So alike that rounding must not give them different shapes."""
+        if not (self.first.has_meta and volume.has_meta and self.first.shape == volume.shape):
             return False
-        return _is_close(voxel_sizes(first.affine, first.rank), voxel_sizes(other.affine, first.rank))
+        return _is_close(voxel_sizes(self.first.affine, volume.rank), voxel_sizes(volume.affine, volume.rank))
 
-    def _carry_out(self, sample: DataDict, volumes: Volumes, steps: Steps, lazy: bool | None) -> DataDict:
+    def carry_out(self, sample: DataDict, steps: Steps) -> DataDict:
         """Keep a NIfTI's ``image_meta_dict`` in step with its tensor."""
-        sample = super()._carry_out(sample, volumes, steps, lazy)
+        sample = super().carry_out(sample, steps)
         for key in steps if SPACING_UPDATES_META_DICTS else ():
             file = sample[key].meta.get(ImageMetaKey.FILENAME_OR_OBJ, "")
             for name, value in sample.items():
@@ -201,8 +134,55 @@ class Spacingd(_Resampling, monai.Spacingd):
         return sample
 
 
-@drop_in
-class SpatialResample(_ArrayResampling, monai.SpatialResample):
+class _OntoAffine(_Resampling):
+    inner = "sp_transform"
+
+    def can_plan(self) -> bool:
+        size = self.options.get("spatial_size", self.first.shape)
+        return np.shape(size) == (self.first.rank,) and all(side is not None and side > 0 for side in size)
+
+    def step(self, key: Hashable, volume: Volume) -> Step:
+        target = finished(self.sample[self.option("dst_keys", key)]) if self.is_dict else self.options.get("dst_affine")
+        target = volume.affine if target is None else as_numbers(target)
+        shape = self.options.get("spatial_size", compute_shape_offset(volume.shape, volume.affine, target)[0])
+        return self.onto(key, volume, target, as_shape(shape))
+
+
+class _Matching(_Resampling):
+    inner = "resampler"
+
+    def step(self, key: Hashable, volume: Volume) -> Step:
+        """The volume also gets the target's metadata, but for the file name."""
+        name = self.transform.key_dst if self.is_dict else "img_dst"
+        other = as_volume(target := self.sample[name] if self.is_dict else self.options.get(name))
+        if other is None or other.rank != volume.rank:
+            found = f"{other.rank}D" if other else type(target).__name__
+            raise ValueError(f"{key!r} is {volume.rank}D, so it cannot match the {found} {name!r}")
+        if other.has_meta:
+            file = volume.meta.get(ImageMetaKey.FILENAME_OR_OBJ, "resample_to_match_source")
+            borrowed = copy.deepcopy({k: v for k, v in other.meta.items() if k != MetaKeys.AFFINE})
+            self.volumes[key] = volume.tracked(track=True).but(meta=borrowed | {ImageMetaKey.FILENAME_OR_OBJ: file})
+        return self.onto(key, volume, other.affine, other.shape)
+
+
+class Spacing(SpatialArray, monai.Spacing, planner=_Spacing):
+    """Resample to a voxel size, in the units of the affine.
+
+    >>> Spacing(pixdim=(1.5, 1.5, 2.0))(sample["image"]).shape
+    torch.Size([1, 53, 64, 40])
+    """
+
+
+class Spacingd(SpatialDict, monai.Spacingd, planner=_Spacing):
+    """Resample to a voxel size, in the units of the affine.
+
+    >>> resample = Spacingd(["image", "label"], pixdim=(1.5, 1.5, 2.0), mode=("bilinear", "nearest"))
+    >>> resample(sample)["image"].shape
+    torch.Size([1, 53, 64, 40])
+    """
+
+
+class SpatialResample(SpatialArray, monai.SpatialResample, planner=_OntoAffine):
     """Resample onto a given affine.
 
     >>> import numpy as np
@@ -210,17 +190,8 @@ class SpatialResample(_ArrayResampling, monai.SpatialResample):
     torch.Size([1, 27, 32, 27])
     """
 
-    def _can_plan(self, volume: Volume, options: Options) -> bool:
-        size = options.get("spatial_size", volume.shape)
-        return np.shape(size) == (volume.rank,) and all(side is not None and side > 0 for side in size)
 
-    def _plan(self, volume: Volume, options: Options) -> Step:
-        target, shape = _covering(volume, options.get("dst_affine"))
-        return self._onto(volume, target, as_shape(options.get("spatial_size", shape)), options)
-
-
-@drop_in
-class SpatialResampled(_Resampling, monai.SpatialResampled):
+class SpatialResampled(SpatialDict, monai.SpatialResampled, planner=_OntoAffine):
     """Resample onto the affine that the sample holds under ``dst_keys``.
 
     >>> import numpy as np
@@ -229,13 +200,8 @@ class SpatialResampled(_Resampling, monai.SpatialResampled):
     torch.Size([1, 27, 32, 27])
     """
 
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        targets = dict(zip(self.keys, self.dst_keys, strict=True))
-        return {key: self._onto(key, v, *_covering(v, finished(sample[targets[key]]))) for key, v in volumes.items()}
 
-
-@drop_in
-class ResampleToMatch(_ArrayResampling, monai.ResampleToMatch):
+class ResampleToMatch(SpatialArray, monai.ResampleToMatch, planner=_Matching):
     """Resample onto the grid of ``img_dst``, and take over its metadata but for the file name.
 
     >>> from monai_ext.transforms import Spacing
@@ -243,13 +209,8 @@ class ResampleToMatch(_ArrayResampling, monai.ResampleToMatch):
     torch.Size([1, 27, 32, 27])
     """
 
-    def _transform(self, volume: Volume, options: Options) -> Any:
-        volume, target, shape = _matching(KEY, volume, "img_dst", options.get("img_dst"))
-        return self._take(volume, self._onto(volume, target, shape, options), options)
 
-
-@drop_in
-class ResampleToMatchd(_Resampling, monai.ResampleToMatchd):
+class ResampleToMatchd(SpatialDict, monai.ResampleToMatchd, planner=_Matching):
     """Resample onto the grid of the key ``key_dst``, and take over its metadata but for the file name.
 
     >>> from monai_ext.transforms import Spacingd
@@ -257,10 +218,3 @@ class ResampleToMatchd(_Resampling, monai.ResampleToMatchd):
     >>> ResampleToMatchd("label", key_dst="image", mode="nearest")(apart)["label"].shape
     torch.Size([1, 27, 32, 27])
     """
-
-    def _plan(self, volumes: Volumes, sample: DataDict) -> Steps:
-        steps = {}
-        for key in volumes:
-            volumes[key], target, shape = _matching(key, volumes[key], self.key_dst, sample[self.key_dst])
-            steps[key] = self._onto(key, volumes[key], target, shape)
-        return steps

@@ -12,7 +12,8 @@ from monai.utils import ensure_tuple, ensure_tuple_rep
 from monai_ext.checks import one_of
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import lacks_geometry
-from monai_ext.transforms._mixins.planned import DataDict, Planned, Steps, Volumes
+from monai_ext.transforms._mixins.planner import Planner, Steps, Volumes
+from monai_ext.transforms._mixins.spatial import SpatialDict
 from monai_ext.transforms._patches.patch_choice import foreground_voxel, middle_near, placed_middle
 from monai_ext.transforms._steps.anti_aliasing import AntiAliasedStep
 from monai_ext.transforms._steps.modes import plain
@@ -20,10 +21,11 @@ from monai_ext.transforms._steps.spline_field import SplineStep
 from monai_ext.transforms._steps.step import recorded_step
 from monai_ext.transforms._steps.world_motion import Motions, check_probability, per_axis
 from monai_ext.transforms.deferred.bad_input import check_volumes
-from monai_ext.transforms.deferred.deferring import in_full_precision
+from monai_ext.transforms.deferred.deferring import DataDict, Deferring
 from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, middle, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
+from monai_ext.transforms.deferred.voxels import in_full_precision
 from monai_ext.transforms.label_maps import is_label_map
 from monai_ext.transforms.pending import resolve_sample
 
@@ -40,8 +42,13 @@ class _Default(str):
 _LINEAR = _Default("linear")
 
 
+class _Unadvised(Planner):
+    def advise(self, key: Hashable, step: Any) -> None:
+        """The warnings are about MONAI's numbers, and this transform has none of those."""
+
+
 @register
-class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform):
+class RandWarpd(SpatialDict, Drawing, monai.MapTransform, monai.InvertibleTransform):
     """Cut a randomly moved and deformed patch at a chosen voxel size, computing only the patch.
 
     Lengths are in millimetres, angles in radians, and axes are the world's: x, y, z point right, anterior, superior.
@@ -148,6 +155,8 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
             *(translate_range, translate_prob, deform_spacing, deform_range, deform_prob),
         )
 
+    _call = Deferring._call
+
     def _defer(self, data: Mapping[Hashable, Any]) -> DataDict:  # type: ignore[override]
         return self._warp(data, None)
 
@@ -170,9 +179,6 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
     def _monai_inverse(self, sample: DataDict, key: Hashable) -> Any:
         raise ValueError(f"RandWarpd cannot invert {key!r}: its history has no record of a warp")
 
-    def _advise(self, key: Hashable, volume: Volume, step: Any) -> None:
-        """The warnings are about MONAI's numbers, and this transform has none of those."""
-
     @in_full_precision
     def _warp(self, data: Mapping[Hashable, Any], draw: Mapping[str, Any] | None) -> DataDict:
         sample = resolve_sample(dict(data), (*self.keys, self.foreground_key))
@@ -187,7 +193,7 @@ class RandWarpd(Planned, Drawing, monai.MapTransform, monai.InvertibleTransform)
         self._move_points(sample, next(iter(steps.values())).to_output, first.rank, strict=not self.allow_missing_keys)  # type: ignore[attr-defined]
         if self.draw_key is not None:
             sample[self.draw_key] = dict(draw)
-        return self._carry_out(sample, volumes, steps, False)
+        return _Unadvised(self, sample, volumes, {}).carry_out(sample, steps)
 
     def _patch_grid(self, affine: np.ndarray, source: Shape) -> tuple[np.ndarray, Shape]:
         """The world step of each of the patch's axes, as columns, and its shape."""

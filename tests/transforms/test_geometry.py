@@ -123,7 +123,7 @@ def test_keys_on_different_grids_do_not_move_apart_in_silence(name, arguments, s
     if name == "CropForegroundd":
         sample = sample | {"label": sample["label"] * 0}
         sample["label"][0, 1:4, 1:4, 1:4] = 1
-    with pytest.raises(ValueError, match=f"{name} would move 'image' and 'label' apart"):
+    with pytest.raises(ValueError, match=f"{name} .*'label'.* lie on different grids"):
         ours(name, arguments)(sample)
     assert each(ours(name, arguments | {"check_alignment": False})(sample))[0]["label"].ndim == 4
 

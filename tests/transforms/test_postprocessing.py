@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import monai_ext.transforms as ours
 from monai_ext.transforms import inverse_argmax
-from monai_ext.transforms._resampling import unsampled
+from monai_ext.transforms._resampling import resolve
 
 LIBRARIES = (ours, monai.transforms)
 PREPROCESSING = {
@@ -117,10 +117,8 @@ def test_thin_scans(shape):
 
 
 def test_the_classes_are_never_resampled(monkeypatch):
-    channels, run = [], unsampled.run_step
-    monkeypatch.setattr(
-        unsampled, "run_step", lambda voxels, step: channels.append(voxels.shape[0]) or run(voxels, step)
-    )
+    channels, run = [], resolve.run_step
+    monkeypatch.setattr(resolve, "run_step", lambda voxels, step: channels.append(voxels.shape[0]) or run(voxels, step))
     exported(ours, PREPROCESSING["ct"], scan())
     assert channels == [1]
 

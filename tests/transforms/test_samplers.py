@@ -80,7 +80,8 @@ def test_indices_that_were_listed_beforehand_are_used():
 )
 def test_a_subclass_draws_from_tensors_by_its_own_method(name, arguments):
     class Centred(getattr(t, name)):
-        def randomize(self, values, *more):
+        def randomize(self, *args, **kwargs):
+            values, *_ = *args, *kwargs.values()
             self.cropper.centers = [[size // 2 for size in values.abs().shape[1:]]]
 
     sample = {"image": scan(torch.rand(1, 9, 9, 9)), "label": scan(torch.ones(1, 9, 9, 9))}

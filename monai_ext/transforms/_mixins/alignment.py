@@ -121,7 +121,7 @@ def _corner_slack(volume: Volume) -> float:
     Programs often do that to the image alone, since torch cannot do it by nearest.
     """
     affine, slack = with_rank(volume.affine, volume.rank), 0.0
-    for record in reversed([*volume.applied, *volume.pending]):
+    for record in reversed([*volume.applied, *(record for _, record in volume.pending)]):
         details = record[TraceKeys.EXTRA_INFO] if is_ours(record) else {}
         if np.shape(details.get("matrix", ())) == affine.shape:
             after, affine = affine, affine @ np.linalg.pinv(as_numbers(details["matrix"]))

@@ -11,20 +11,21 @@ from monai.utils import convert_to_tensor, get_equivalent_dtype
 
 from monai_ext._monai.draws import is_hit
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import KEY, Options
-from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms.deferred.bad_input import check_loaded, raise_clearer
 from monai_ext.transforms.deferred.deferring import (
+    KEY,
+    DataDict,
     Deferring,
+    Options,
     call_arguments,
     defers,
-    in_full_precision,
+    for_randomize,
     overrides,
     recast,
 )
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, rewrapped
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.deferred.voxels import Voxels, in_full_precision
 
 _FLOAT32 = (np.float32, torch.float32, "float32")
 
@@ -90,7 +91,7 @@ class RandomIntensityTransform(IntensityTransform, Drawing):
     """The same for a random one, whose `_values` reads what MONAI's ``randomize`` has drawn."""
 
     def _draw(self, image: Any, options: Options) -> None:
-        self.randomize(self._shown(image))
+        self.randomize(for_randomize(self, image))
 
     def _change(self, volume: Volume, options: Options) -> Volume | None:
         if is_hit(self):

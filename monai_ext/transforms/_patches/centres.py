@@ -1,11 +1,10 @@
-"""Leave patch centres in one of MONAI's array samplers, as its ``randomize`` does, but from counts, not lists."""
+"""What MONAI's samplers draw their patches' centres from, without listing every voxel as they do."""
 
 from typing import Any
 
 import torch
 from monai.utils import fall_back_tuple
 
-from monai_ext.transforms._patches import voxel_sets
 from monai_ext.transforms._patches.weighted import weight_sums, weighted_centres
 from monai_ext.transforms.deferred.geometry import Shape, as_shape
 from monai_ext.transforms.deferred.volume import as_volume
@@ -17,33 +16,9 @@ def patch_size(cropper: Any, shape: Shape) -> Shape:
     return as_shape(fall_back_tuple(cropper.spatial_size, shape))
 
 
-def survey_foreground(cropper: Any, label: Any, image: Any) -> tuple[voxel_sets.VoxelSet, ...]:
-    voxels, mask = _label_and_image(label, image)
-    return voxel_sets.foreground_and_background(voxels, mask, cropper.image_threshold)
-
-
 def as_mask(label: Any) -> Any:
     """For MONAI's own code, which negates the bits of a uint8 label and so finds background everywhere."""
     return label.bool() if isinstance(label, torch.Tensor) and label.dtype == torch.uint8 else label
-
-
-def draw_by_foreground(cropper: Any, label: Any, image: Any, foreground: Any, background: Any) -> None:
-    if foreground is None or background is None:
-        label, image = resolve_sample((label, image), None)
-        foreground, background = survey_foreground(cropper, label, image)
-    cropper.randomize(_outline(label), foreground, background, _outline(image))
-
-
-def survey_classes(cropper: Any, label: Any, image: Any) -> list[voxel_sets.VoxelSet]:
-    label, image = _label_and_image(label, image)
-    return voxel_sets.classes(label, cropper.num_classes, image, cropper.image_threshold, cropper.max_samples_per_class)
-
-
-def draw_by_class(cropper: Any, label: Any, image: Any, indices: Any) -> None:
-    if indices is None:
-        label, image = resolve_sample((label, image), None)
-        indices = survey_classes(cropper, label, image)
-    cropper.randomize(_outline(label), indices, _outline(image))
 
 
 def survey_weights(cropper: Any, weights: Any) -> None:
@@ -60,7 +35,7 @@ def draw_by_weight(cropper: Any, weights: Any) -> None:
         cropper.randomize(voxels.tensor())
 
 
-def _label_and_image(label: Any, image: Any) -> tuple[Voxels, Voxels | None]:
+def label_and_image(label: Any, image: Any) -> tuple[Voxels, Voxels | None]:
     label, image = _voxels(label, "label"), None if image is None else _voxels(image, "image")
     if image is not None and image.shape[1:] != label.shape[1:]:
         raise ValueError(f"the label's shape {label.shape} does not match the image's {image.shape}")
@@ -74,7 +49,7 @@ def _voxels(value: Any, role: str) -> Voxels:
     return volume.voxels
 
 
-def _outline(value: Any) -> Any:
+def outline(value: Any) -> Any:
     """Given the indices, MONAI reads only a shape."""
     volume = as_volume(value)
     return volume and _Outline((1, *volume.shape))

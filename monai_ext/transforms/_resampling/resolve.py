@@ -1,5 +1,6 @@
 """Run a chain of steps with one resampling, in which every step keeps its own padding."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from monai_ext.transforms._resampling.sampling import move_voxels, sample_at, sa
 from monai_ext.transforms._steps.modes import Mode, degree, sampling
 from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.deferred.geometry import product, with_rank
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.deferred.voxels import Voxels, in_full_precision
 
 
 def run_step(voxels: Voxels, step: Step) -> Voxels:
@@ -28,6 +29,11 @@ def run_step(voxels: Voxels, step: Step) -> Voxels:
         return sample_route(voxels, [window], step.shape, mode, grid=step.grid())
     voxels = move_voxels(voxels, window, step.shape)
     return voxels.cast(torch.float32) if step.to_float else voxels
+
+
+@in_full_precision
+def one_by_one(voxels: Voxels, steps: Sequence[Step]) -> Voxels:
+    return functools.reduce(run_step, steps, voxels)
 
 
 def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None = None) -> Voxels:

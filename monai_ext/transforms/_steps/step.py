@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from monai.utils import LazyAttr, TraceKeys
+from monai.utils import TraceKeys
 
 from monai_ext.kernels.grid import Grid
 from monai_ext.transforms._steps.modes import Mode, plain, sampling
-from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, reach, scale_shift, with_rank
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, reach, scale_shift
 from monai_ext.transforms.deferred.voxels import Voxels
 
 _KINDS: dict[str, type["Step"]] = {}
@@ -92,10 +92,16 @@ class Step:
         """The plain step with this one's matrix and settings."""
         return Step(**{item.name: getattr(self, item.name) for item in fields(Step)} | changes)
 
-    def describe(self) -> dict[str, Any]:
-        """Plain values only: tensors in a history slow down every copy and every hand-over from a worker."""
+    def record(self, is_lazy: bool) -> dict[str, Any]:
+        """Its part of a history. Tensors there would slow down every copy and every hand-over from a worker."""
         values = {name: value for name, value in vars(self).items() if value is not None and name[0] != "_"}
-        return {**values.pop("notes"), **values, "matrix": self.matrix.tolist(), "step": type(self).__name__}
+        details = {**values.pop("notes"), **values, "matrix": self.matrix.tolist(), "step": type(self).__name__}
+        return {
+            TraceKeys.DO_TRANSFORM: not self.skipped,
+            TraceKeys.ORIG_SIZE: self.source_shape,
+            TraceKeys.LAZY: is_lazy,
+            TraceKeys.EXTRA_INFO: details,
+        }
 
 
 _KINDS["Step"] = Step
@@ -135,37 +141,10 @@ def is_ours(record: Any) -> bool:
 
 
 def recorded_step(record: Mapping[str, Any]) -> Step:
-    """Read back what `Step.describe` wrote."""
+    """Read back what `Step.record` wrote."""
     details = record[TraceKeys.EXTRA_INFO]
     kind = _KINDS[details["step"]]
     step = kind(**{name: details[name] for name in kind.__dataclass_fields__ if name in details})
     step.matrix, step.align_corners = as_numbers(step.matrix), step.align_corners is True
     step.source_shape, step.shape = as_shape(step.source_shape), as_shape(step.shape)
     return step
-
-
-def pending_step(record: Mapping[str, Any], source_shape: Shape) -> Step:
-    """The step of a pending operation. MONAI's own transforms bury their settings, at varying depth, in its details."""
-    if is_ours(record):
-        return recorded_step(record)
-    matrix = with_rank(as_numbers(record[LazyAttr.AFFINE]), len(source_shape))
-    step = Step(matrix, source_shape, as_shape(record.get(LazyAttr.SHAPE, source_shape)))
-    details = record
-    while "mode" not in details and (deeper := details.get(TraceKeys.EXTRA_INFO) or details.get("pad_info")):
-        details = deeper
-    mode, padding = record.get(LazyAttr.INTERP_MODE), record.get(LazyAttr.PADDING_MODE)
-    if "padded" in details:
-        return replace(step, **pad_settings(details["mode"], {}) or {"padding_mode": "border"})
-    if mode is None and "mode" not in details and _moves_whole_voxels(matrix):
-        return replace(step, matrix=matrix.round(), padding_mode=plain(padding) or "zeros")
-    mode = plain(details.get("mode", "bilinear") if mode is None else mode)
-    step.mode = "bilinear" if mode == "area" else mode
-    step.padding_mode = plain(padding or details.get("padding_mode", "border"))
-    step.align_corners = details.get("align_corners") is True
-    return step
-
-
-def _moves_whole_voxels(matrix: np.ndarray) -> bool:
-    whole = matrix.round()
-    axes = whole[:-1, :-1]
-    return np.allclose(matrix, whole, rtol=0, atol=1e-6) and np.array_equal(axes @ axes.T, np.eye(len(axes)))

@@ -3,18 +3,18 @@
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
-from types import FunctionType
-from typing import Any, TypeVar
-
-import torch
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 from monai_ext._monai.drift import has_changed
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
 from monai_ext.transforms.deferred.volume import Volume, finished
 
+DataDict = dict[Hashable, Any]
+Options = Mapping[str, Any]  # The arguments of an array transform's call, beside the array, that are not None.
+KEY = "img"  # What messages call that array.
+
 MonaiTransform: Any = object  # Stands, for the type checker, for the class that follows among the bases.
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Deferring(MonaiTransform):
@@ -23,72 +23,58 @@ class Deferring(MonaiTransform):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Give each of our classes a ``__call__`` that shows the arguments that it really takes."""
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("monai_ext.") and any("__call__" in vars(base) for base in _after_us(cls)):
-            shown = inspect.signature(cls._defer)
-            call: Any = FunctionType(_CALL, globals(), "__call__")
-            call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
-            cls.__call__ = call  # type: ignore[method-assign]
-            if has_changed(cls.__name__):
-                cls._defer = _handed_back(cls.__name__)  # type: ignore[method-assign]
+        after_us = cls.__mro__[cls.__mro__.index(Deferring) + 1 :]
+        if not (cls.__module__.startswith("monai_ext.") and any("__call__" in vars(base) for base in after_us)):
+            return
+
+        def __call__(self: Deferring, *args: Any, **kwargs: Any) -> Any:
+            return self._call(*args, **kwargs)
+
+        call: Any = _handed_back(cls.__name__) if has_changed(cls.__name__) else __call__
+        shown = inspect.signature(cls._defer)
+        call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
+        cls.__call__, cls._own_call = call, __call__
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         """As MONAI's ``__call__``, but a `Volume` may stand for any array that it takes or returns."""
         raise NotImplementedError
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
+        """A call from other code."""
         return finished(self._defer(*args, **kwargs))
 
     def _by_monai(self, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(*finished(args), **kwargs)
 
-    def _shown(self, image: Any) -> Any:
-        """For MONAI's ``randomize``, which reads only the shape. A subclass's own may read the voxels."""
-        needs_only_shape = isinstance(image, Volume) and not overrides(self, "randomize")
-        return image.voxels.source if needs_only_shape else finished(image)
-
-
-_CALL = Deferring.__call__.__code__
-
 
 def _handed_back(name: str) -> Any:
-    """A `_defer` for a class whose original has changed in an untested MONAI."""
+    """A ``__call__`` for a class whose original has changed in an untested MONAI."""
 
     @functools.cache
     def warn() -> None:
         warnings.warn(f"{name} has changed in this MONAI, so its own slower code runs; upgrade monai_ext", stacklevel=2)
 
-    def _defer(self: Deferring, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: Deferring, *args: Any, **kwargs: Any) -> Any:
         warn()
         return self._by_monai(*args, **kwargs)
 
-    return _defer
-
-
-def _after_us(cls: type) -> tuple[type, ...]:
-    return cls.__mro__[cls.__mro__.index(Deferring) + 1 :]
+    return __call__
 
 
 def defers(transform: Any) -> bool:
     """False for other code, and for a user's subclass of ours that has a ``__call__`` of its own."""
-    return getattr(type(transform).__call__, "__code__", None) is _CALL
+    return isinstance(transform, Deferring) and type(transform).__call__ is type(transform)._own_call
+
+
+def for_randomize(transform: Any, image: Any) -> Any:
+    """MONAI's ``randomize`` reads only the image's shape. A subclass's own may read the voxels."""
+    needs_only_shape = isinstance(image, Volume) and not overrides(transform, "randomize")
+    return image.voxels.source if needs_only_shape else finished(image)
 
 
 def call_unfinished(transform: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
     """Call any transform on data that may hold unfinished volumes. The result may hold some too."""
     return transform._defer(data, *args, **kwargs) if defers(transform) else transform(finished(data), *args, **kwargs)
-
-
-def in_full_precision(function: Function) -> Function:
-    """A transform may be called within a network's autocast, which would round its grids and filters to 16 bits."""
-
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
-            return function(*args, **kwargs)
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            return function(*args, **kwargs)
-
-    return call  # type: ignore[return-value]
 
 
 def survey(transform: Any, sample: dict) -> None:

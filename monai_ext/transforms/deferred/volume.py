@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaObj, MetaTensor, get_track_meta
-from monai.utils import LazyAttr, MetaKeys, SpaceKeys, TraceKeys, convert_to_tensor
+from monai.utils import MetaKeys, SpaceKeys, TraceKeys, convert_to_tensor
 
 from monai_ext._monai.meta_tensors import HELD_APART, IS_BATCH, SPATIAL_NDIM, meta_tensor
 from monai_ext._monai.versions import UPDATES_PIXDIM
-from monai_ext.transforms.deferred.geometry import Shape, as_numbers, as_shape, product, voxel_sizes, with_rank
+from monai_ext.transforms._resampling.resolve import one_by_one
+from monai_ext.transforms._steps.lazy_records import Pending, read_pending, write_pending
+from monai_ext.transforms._steps.step import Step
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, product, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.voxels import Voxels
 
 Record = dict[str, Any]
@@ -38,11 +41,13 @@ class Volume:
         self.attributes: dict[str, Any] | None = None
         self.meta: dict[str, Any] = {}
         self.applied: list[Record] = []
-        self.pending: list[Record] = []
+        self.pending: list[Pending] = []
         self.stored_affine, self.has_moved = _IDENTITY, False
         if isinstance(value, MetaTensor):
             self.attributes, self.meta = vars(value), value.meta
-            self.applied, self.pending = value.applied_operations, value.pending_operations
+            self.applied = value.applied_operations
+            if records := value.pending_operations:
+                self.pending = read_pending(records, tuple(value.shape[1:]))
             if MetaKeys.AFFINE in self.meta:
                 self.stored_affine = as_numbers(self.meta[MetaKeys.AFFINE])
         elif isinstance(value, np.ndarray):
@@ -86,18 +91,19 @@ class Volume:
     @property
     def is_placed(self) -> bool:
         """Whether it has a place in the world, unlike a plain array and what our transforms have made of one."""
-        history = self.applied or self.pending
+        history = self.applied or [record for _, record in self.pending]
         return self.has_meta and not (history and history[0].get(FROM_PLAIN_ARRAY))
 
     @property
     def shape(self) -> Shape:
-        return as_shape(self.pending[-1][LazyAttr.SHAPE]) if self.pending else tuple(self.voxels.source.shape[1:])
+        last = self.pending[-1].step if self.pending else None
+        return last.shape if last else tuple(self.voxels.source.shape[1:])
 
     @property
     def affine(self) -> np.ndarray:
         if not self.pending:
             return self.stored_affine
-        return self.moved_affine([as_numbers(record[LazyAttr.AFFINE]) for record in self.pending])
+        return self.moved_affine([step.matrix for step, _ in self.pending if step])
 
     def moved_affine(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
         affine = self.stored_affine
@@ -122,9 +128,9 @@ class Volume:
             return self.but(voxels, attributes={SPATIAL_NDIM: min(max(self.rank, 1), 3)}, meta=_NEW_META)
         return self.but(voxels)
 
-    def deferring(self, record: Record) -> "Volume":
+    def deferring(self, last: Pending) -> "Volume":
         """The same voxels with one more pending operation."""
-        return self.tracked(track=True).but(pending=[*self.pending, record], has_moved=True)
+        return self.tracked(track=True).but(pending=[*self.pending, last], has_moved=True)
 
     def replaced(self, voxels: Voxels, affine: np.ndarray, applied: list[Record]) -> "Volume":
         """New voxels on a new grid, with nothing pending."""
@@ -160,13 +166,47 @@ class Volume:
         if self.attributes is None:
             return self.voxels.tensor()
         attributes = self.attributes | {SPATIAL_NDIM: self.spatial_ndim}
-        return meta_tensor(self.voxels.tensor(), attributes, self.current_meta(), [*self.applied], [*self.pending])
+        return meta_tensor(
+            self.voxels.tensor(), attributes, self.current_meta(), [*self.applied], write_pending(self.pending)
+        )
+
+
+class Unsampled:
+    """Scores on their way back through a pipeline, so that an argmax that follows need not resample every class.
+
+    ``volume`` has the result's affine and history, but the voxels from before any softmax and the ``steps``. It is no
+    `Volume` itself, so nothing can take those for the result's. `as_volume` and `finished` call `sampled`.
+    """
+
+    def __init__(self, volume: Volume, steps: Sequence[Step] = (), softmax: bool = False) -> None:
+        self.volume, self.steps, self.softmax = volume, steps, softmax
+
+    @staticmethod
+    def of(value: Any) -> "Unsampled":
+        return value if type(value) is Unsampled else Unsampled(value if type(value) is Volume else Volume(value))
+
+    @property
+    def shape(self) -> Shape:
+        return self.steps[-1].shape if self.steps else self.volume.shape
+
+    def then(self, steps: Sequence[Step], applied: list[Record]) -> "Unsampled":
+        affine = self.volume.moved_affine([step.matrix for step in steps])
+        return Unsampled(self.volume.replaced(self.volume.voxels, affine, applied), [*self.steps, *steps], self.softmax)
+
+    def sampled(self) -> Volume:
+        """The work is done only once."""
+        voxels = Voxels.of(self.volume.voxels.tensor().softmax(0)) if self.softmax else self.volume.voxels
+        self.volume, self.steps, self.softmax = self.volume.but(one_by_one(voxels, self.steps)), (), False
+        return self.volume
+
+    def wrapped(self) -> Any:
+        return self.sampled().wrapped()
 
 
 def as_volume(value: Any) -> Volume | None:
     """None for what is no array of numbers."""
-    if isinstance(value, Volume):
-        return value
+    if isinstance(value, Volume | Unsampled):
+        return value if isinstance(value, Volume) else value.sampled()
     is_numbers = isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
     return Volume(value) if is_numbers else None
 
@@ -176,8 +216,12 @@ def finished(data: Any, only_borrowed: bool = False) -> Any:
     kind = type(data)
     if kind is Volume:
         return data if only_borrowed and not data.voxels.is_borrowed else data.wrapped()
+    if kind is Unsampled:
+        return data.wrapped()
     if kind is dict:
-        done = {key: finished(value, only_borrowed) for key, value in data.items() if type(value) is Volume}
+        done = {
+            key: finished(value, only_borrowed) for key, value in data.items() if type(value) in (Volume, Unsampled)
+        }
         return data | done if done else data
     if kind is list or kind is tuple:
         items = [finished(item, only_borrowed) for item in data]
@@ -187,6 +231,6 @@ def finished(data: Any, only_borrowed: bool = False) -> Any:
 
 def rewrapped(value: Any) -> Any:
     """A MetaTensor's voxels under a copy of its metadata, whose history may then be edited. Anything else as it is."""
-    if isinstance(value, Volume):
+    if isinstance(value, Volume | Unsampled):
         return value.wrapped()
     return value.as_subclass(MetaTensor).copy_meta_from(value) if isinstance(value, MetaTensor) else value

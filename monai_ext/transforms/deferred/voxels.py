@@ -4,9 +4,10 @@ None of these changes a result by being put off, and together they cost one pass
 batch. So a patch is read from a cache, or from a file's own order and type, without a copy of the scan.
 """
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,9 +15,24 @@ import torch
 from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import Operation, copied, copy_into
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _NAMES = ("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float32", "float64")
 NUMPY_TYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 TORCH_TYPES = {kind: dtype for dtype, kind in NUMPY_TYPES.items()}
+
+
+def in_full_precision(function: Function) -> Function:
+    """A transform may be called within a network's autocast, which would round its grids and filters to 16 bits."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
+            return function(*args, **kwargs)
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return function(*args, **kwargs)
+
+    return call  # type: ignore[return-value]
 
 
 def indexable(tensor: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,6 @@ from monai import transforms as monai
 from monai.networks.layers import gaussian_1d
 
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -19,6 +18,7 @@ from monai_ext.transforms._mixins.intensity import (
     runs,
 )
 from monai_ext.transforms._resampling.sampling import smoothed
+from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 

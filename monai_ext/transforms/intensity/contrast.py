@@ -9,7 +9,6 @@ from monai import transforms as monai
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.kernels.moments import spread
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -18,6 +17,7 @@ from monai_ext.transforms._mixins.intensity import (
     are_numbers,
     runs,
 )
+from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes
 

@@ -12,9 +12,8 @@ from monai_ext._monai.transforms import BIAS_FIELD_HOOKS
 from monai_ext.kernels import buffers
 from monai_ext.kernels.normals import normal_noise
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, are_numbers, runs
-from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.deferring import Options, for_randomize
 from monai_ext.transforms.deferred.voxels import Voxels
 
 
@@ -38,7 +37,7 @@ class RandGaussianNoise(RandomIntensityTransform, monai.RandGaussianNoise):
             self.noise = normal_noise(self.R, mean, deviation, tuple(img.shape))
 
     def _draw(self, image: Any, options: Options) -> None:
-        self.randomize(self._shown(image), options.get("mean", self.mean))
+        self.randomize(for_randomize(self, image), options.get("mean", self.mean))
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         if self.noise is None:
@@ -73,7 +72,7 @@ class RandBiasField(RandomIntensityTransform, monai.RandBiasField):
     _hooks = BIAS_FIELD_HOOKS
 
     def _draw(self, image: Any, options: Options) -> None:
-        self.randomize((image.voxels if isinstance(image, Volume) else image).shape[1:])
+        self.randomize(for_randomize(self, image).shape[1:])
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         shape = voxels.shape[1:]

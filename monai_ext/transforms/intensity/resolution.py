@@ -12,12 +12,10 @@ from monai_ext._monai.draws import is_hit
 from monai_ext._monai.versions import LOW_RESOLUTION_ALIGNS_BOTH_WAYS
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, runs, skipped
-from monai_ext.transforms._mixins.planned import DataDict
 from monai_ext.transforms._resampling.sampling import sample_taps
 from monai_ext.transforms._steps.resizing import resize_taps
-from monai_ext.transforms.deferred.deferring import recast
+from monai_ext.transforms.deferred.deferring import DataDict, Options, recast
 from monai_ext.transforms.deferred.randomness import drawing
 from monai_ext.transforms.deferred.volume import as_volume
 from monai_ext.transforms.deferred.voxels import Voxels

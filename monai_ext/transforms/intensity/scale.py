@@ -10,7 +10,6 @@ from monai import transforms as monai
 from monai_ext._monai.transforms import PERCENTILE_HOOKS
 from monai_ext.kernels.copying import Code, Operation, copied
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -20,6 +19,7 @@ from monai_ext.transforms._mixins.intensity import (
     check_channels,
     runs,
 )
+from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import extremes, percentiles

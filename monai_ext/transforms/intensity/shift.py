@@ -11,7 +11,6 @@ from monai_ext._monai.draws import drawn_offset
 from monai_ext._monai.transforms import STD_SHIFT_HOOKS, shifter_of
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.registry import register
-from monai_ext.transforms._mixins.array_form import Options
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -21,7 +20,7 @@ from monai_ext.transforms._mixins.intensity import (
     check_channels,
     runs,
 )
-from monai_ext.transforms._mixins.planned import DataDict
+from monai_ext.transforms.deferred.deferring import DataDict, Options
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.intensity.statistics import moments
 

@@ -1,4 +1,4 @@
-"""The kernel's work in torch, for GPU tensors, gradients, and the modes that only torch or SciPy has."""
+"""The back end for GPU tensors, gradients, and the modes that only torch or SciPy has."""
 
 import itertools
 import math
@@ -10,18 +10,29 @@ import torch
 from scipy import ndimage
 
 from monai_ext.kernels import Displacement, Window
+from monai_ext.kernels.grid import Grid
 from monai_ext.kernels.taps import Taps, confine, fill_margins
 from monai_ext.transforms._steps.modes import Mode
 from monai_ext.transforms.deferred.geometry import Shape
-from monai_ext.transforms.deferred.voxels import indexable
+from monai_ext.transforms.deferred.voxels import Voxels, indexable
 
 
-def output_points(shape: Shape, displacement: Displacement | None, like: torch.Tensor) -> torch.Tensor:
-    """The output's displaced indices, (rank, *shape). They are float32 on a GPU, where float64 is slow or missing."""
-    dtype = torch.float64 if like.is_cpu else torch.float32
-    lines = [torch.arange(size, dtype=dtype, device=like.device) for size in shape]
+def interpolate(
+    voxels: Voxels,
+    route: Sequence[Window],
+    shape: Shape,
+    mode: Mode,
+    displacement: Displacement | None,
+    keep_dtype: bool,
+    grid: Grid | None,
+) -> Voxels:
+    """Its coordinates are float32 on a GPU, where float64 is slow or missing."""
+    tensor = voxels.tensor()
+    dtype = torch.float64 if tensor.is_cpu else torch.float32
+    lines = [torch.arange(size, dtype=dtype, device=tensor.device) for size in shape]
     points = torch.stack(torch.meshgrid(*lines, indexing="ij"))
-    return points if displacement is None else points + torch.from_numpy(displacement.dense()).to(points)
+    points = points if displacement is None else points + torch.from_numpy(displacement.dense()).to(points)
+    return Voxels.of(sample_points(tensor, points, route, mode, keep_dtype))
 
 
 def sample_points(
@@ -61,7 +72,8 @@ def sample_points(
     return result.to(dtype) if keep_dtype else result
 
 
-def apply_taps(tensor: torch.Tensor, taps: list[Taps], fill: float) -> torch.Tensor:
+def apply_taps(voxels: Voxels, taps: list[Taps], fill: float, in_double: bool) -> Voxels:
+    tensor = voxels.tensor().float()
     for dim, (index, weight, _) in enumerate(taps, start=1):
         picks = torch.from_numpy(index).to(tensor.device)
         shares = torch.from_numpy(weight).to(tensor).reshape(*weight.shape, *[1] * (len(taps) - dim))
@@ -70,10 +82,11 @@ def apply_taps(tensor: torch.Tensor, taps: list[Taps], fill: float) -> torch.Ten
         for pick, share in zip(picks[1:], shares[1:], strict=True):
             tensor = tensor + share * (source.index_select(dim, pick) - first)
     fill_margins(tensor, taps, fill)
-    return tensor
+    return Voxels.of(tensor)
 
 
-def apply_filters(tensor: torch.Tensor, filters: Sequence[np.ndarray], repeat_edge: bool) -> torch.Tensor:
+def smooth(voxels: Voxels, filters: Sequence[np.ndarray], repeat_edge: bool) -> Voxels:
+    tensor = voxels.tensor()
     for dim, taps in enumerate(filters, start=1):
         lines = tensor.movedim(dim, -1)
         padded = torch.nn.functional.pad(
@@ -82,7 +95,12 @@ def apply_filters(tensor: torch.Tensor, filters: Sequence[np.ndarray], repeat_ed
         # Products and sums, since a GPU may run a convolution with a 10-bit mantissa.
         filtered: Any = sum(tap * padded.narrow(-1, at, lines.shape[-1]) for at, tap in enumerate(taps.tolist()))
         tensor = filtered.reshape(lines.shape).movedim(-1, dim)
-    return tensor
+    return Voxels.of(tensor)
+
+
+def pad(voxels: Voxels, margins: list[tuple[int, int]], fill: float | None) -> Voxels:
+    widths = [width for pair in reversed(margins) for width in pair]
+    return Voxels.of(torch.nn.functional.pad(voxels.tensor(), widths, value=fill))
 
 
 def _grid_sample(tensor: torch.Tensor, points: torch.Tensor, mode: str, padding: str) -> torch.Tensor:
