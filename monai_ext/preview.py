@@ -23,7 +23,7 @@ from monai_ext.io.images.scans import read_scan
 from monai_ext.io.images.segments import read_label
 from monai_ext.models.config import read_config
 from monai_ext.models.folder import is_model_folder
-from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_trained_numbers, leaves_of
+from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_monais_defaults, leaves_of
 from monai_ext.visualize import Overlay, picture_grid
 from monai_ext.visualize.encode.png import write_png
 from monai_ext.visualize.inputs.arrays import Located, locate
@@ -91,7 +91,7 @@ def preview_pipeline(
     live = [] if pipeline is None else [copy.deepcopy(pipeline)]
     where = str(config) if config is not None else "the pipeline" if live else "the default pipeline"
     loaded = _loaded(source, live, where)
-    steps = live or _steps(config, loaded, where, trust)
+    steps = live or _built_steps(config, loaded, where, trust)
     seeded = registry.get("Compose")(steps).set_random_state(seed % 2**32)
 
     name = Path(str(loaded["image"].meta.get("filename_or_obj", "Input") if isinstance(scan, Mapping) else scan)).name
@@ -122,23 +122,10 @@ def _arrays(sample: Mapping[str, Any]) -> dict[str, Any]:
     return {key: sample[key] for key in ("image", "label") if key == "image" or np.ndim(sample.get(key, 0)) > 1}
 
 
-def _steps(config: File | None, loaded: dict[str, MetaTensor], where: str, trust: bool) -> list[Any]:
-    keys = list(loaded)
-    steps, of_model = (_default_steps(keys, loaded["image"]), False) if config is None else _configured(config, keys)
-    return _built(steps, where, of_model, trust)
-
-
-def _default_steps(keys: list[str], scan: MetaTensor) -> list[Any]:
+def _default_steps(loaded: dict[str, MetaTensor]) -> list[Any]:
+    keys, fill = list(loaded), float(np.nanmin(loaded["image"].numpy()))
     motion = {"rotate_range": 0.3, "scale_range": [0.85, 1.15], "deform_range": [2, 8]}
-    return [
-        {
-            "_target_": "RandWarpd",
-            "keys": keys,
-            "label_keys": keys[1:],
-            "fill": float(np.nanmin(scan.numpy())),
-            **motion,
-        }
-    ]
+    return [{"_target_": "RandWarpd", "keys": keys, "label_keys": keys[1:], "fill": fill, **motion}]
 
 
 def _configured(config: File, keys: list[str]) -> tuple[list[Any], bool]:
@@ -172,14 +159,15 @@ def _mentions_label(value: Any) -> bool:
     return value == "label" if items is None else any(map(_mentions_label, items))
 
 
-def _built(steps: list[Any], where: str, of_model: bool, trust: bool) -> list[Any]:
+def _built_steps(config: File | None, loaded: dict[str, MetaTensor], where: str, trust: bool) -> list[Any]:
+    steps, of_model = (_default_steps(loaded), False) if config is None else _configured(config, list(loaded))
     try:
         built = build_quietly(with_steady_defaults(steps) if of_model else steps, trust=trust or not of_model)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     check_dict_transforms(where, leaves := list(leaves_of(built)))
     if of_model:
-        keep_trained_numbers(leaves)
+        keep_monais_defaults(leaves)
     return built
 
 

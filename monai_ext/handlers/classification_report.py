@@ -1,7 +1,5 @@
 """A classifier's confusion matrix, curves and per-class scalars."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,7 +100,8 @@ class ClassificationReportHandler(ResultsHandler):
                 self._summaries.scalar(f"{self._tag}/{name}", value, step)
             self._board.flush()
         if draws:
-            self._paint(partial(self._tagged, figures.charts(labels, chances, names)), step, "the charts")
+            charts = figures.charts(labels, chances, names)
+            self._paint(lambda: ((f"{self._tag}/{name}", chart) for name, chart in charts), step, "the charts")
 
     def _usable(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels, scores = rows[:, 0].astype(np.int64), rows[:, 1:]
@@ -127,6 +126,3 @@ class ClassificationReportHandler(ResultsHandler):
         logits = look_like_logits(scores[finite]) if self._logits is None else self._logits
         chances[finite] = class_probabilities(scores[finite], logits)
         return labels, chances
-
-    def _tagged(self, charts: Iterator[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
-        return ((f"{self._tag}/{name}", chart) for name, chart in charts)

@@ -1,5 +1,6 @@
 """The size of each layer's gradients and weights."""
 
+import itertools
 import math
 from collections import defaultdict
 from functools import partial
@@ -13,7 +14,6 @@ from torch.optim import Optimizer
 from monai_ext.checks import at_least
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import BoardHandler, Folder
-from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._hooks.networks import checked_network, dense_values, network_of, unwrapped
 from monai_ext.handlers._hooks.runs import BeforeStep, overflowed
 from monai_ext.registry import register
@@ -98,9 +98,7 @@ class GradientStatsHandler(BoardHandler):
                 self._norms.setdefault(kind, {})[name] = float(torch.linalg.vector_norm(values, dtype=wide)) / divisor
                 if self._histograms:
                     # A stride that 2 or 3 divides would meet the same places in every kernel.
-                    stride = next(
-                        n for n in range(values.numel() // _MOST_VALUES + 1, values.numel() + 8) if n % 2 and n % 3
-                    )
+                    stride = next(n for n in itertools.count(values.numel() // _MOST_VALUES + 1) if n % 2 and n % 3)
                     self._samples[f"{kind}s/{name}"] = values.flatten()[::stride].to(wide) / divisor
 
     def _iteration_completed(self) -> None:
@@ -108,7 +106,7 @@ class GradientStatsHandler(BoardHandler):
             return
         job = partial(self._write, self._norms, self._samples, self._due[1])
         self._norms, self._samples, self._countdown = {}, {}, self._interval
-        painter.submit(job, self._guard, "write the gradients in GradientStatsHandler")
+        self._submit(job, "write the gradients in GradientStatsHandler")
 
     def _write(self, norms: dict[str, dict[str, float]], samples: dict[str, torch.Tensor], step: int) -> None:
         for kind, by_parameter in norms.items():
@@ -121,4 +119,3 @@ class GradientStatsHandler(BoardHandler):
         for tag, values in samples.items():
             if (finite := as_array(values[values.isfinite()])).size:
                 self._summaries.histogram(tag, finite, step)
-        self._board.flush()

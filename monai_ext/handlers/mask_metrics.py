@@ -1,19 +1,21 @@
 """The metrics of segmentation, for an engine."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import monai.handlers
 
 from monai_ext import metrics
+from monai_ext.handlers._state.batches import unchanged
 from monai_ext.metrics.masks import takes_label_maps
 from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import recast
 
 
 def _scoring_by(kind: type) -> Callable[[Any], Any]:
-    """Make ours of the metric that MONAI's constructor builds."""
+    """Recast the metric that MONAI's handler builds as ours, and add ``num_classes`` if the handler lacks it."""
 
     def decorate(cls: Any) -> Any:
         construct = cls.__init__
@@ -24,7 +26,7 @@ def _scoring_by(kind: type) -> Callable[[Any], Any]:
             self.metric_fn = recast(self.metric_fn, kind)
 
         cls.__init__ = __init__
-        return cls
+        return cls if "num_classes" in inspect.signature(construct).parameters else takes_label_maps(cls)
 
     return decorate
 
@@ -40,7 +42,6 @@ class MeanDice(monai.handlers.MeanDice):
 
 
 @register
-@takes_label_maps
 @_scoring_by(metrics.MeanIoU)
 class MeanIoUHandler(monai.handlers.MeanIoUHandler):
     """The mean intersection over union of an epoch, of one-hot masks or, with ``num_classes``, of label maps.
@@ -51,7 +52,6 @@ class MeanIoUHandler(monai.handlers.MeanIoUHandler):
 
 
 @register
-@takes_label_maps
 @_scoring_by(metrics.HausdorffDistanceMetric)
 class HausdorffDistance(monai.handlers.HausdorffDistance):
     """The mean Hausdorff distance of an epoch in voxels, of one-hot masks or, with ``num_classes``, of label maps.
@@ -62,7 +62,6 @@ class HausdorffDistance(monai.handlers.HausdorffDistance):
 
 
 @register
-@takes_label_maps
 @_scoring_by(metrics.SurfaceDistanceMetric)
 class SurfaceDistance(monai.handlers.SurfaceDistance):
     """The mean surface distance of an epoch in voxels, of one-hot masks or, with ``num_classes``, of label maps.
@@ -70,10 +69,6 @@ class SurfaceDistance(monai.handlers.SurfaceDistance):
     >>> from monai_ext.handlers import from_engine
     >>> SurfaceDistance(output_transform=from_engine(["pred", "label"])).attach(evaluator, "val_distance")
     """
-
-
-def _unchanged(output: Any) -> Any:
-    return output
 
 
 @register
@@ -98,7 +93,7 @@ class SurfaceDice(monai.handlers.IgniteMetricHandler):
         *,
         include_background: bool = False,
         reduction: str = "mean",
-        output_transform: Callable[[Any], Any] = _unchanged,
+        output_transform: Callable[[Any], Any] = unchanged,
         save_details: bool = True,
     ) -> None:
         metric = metrics.SurfaceDiceMetric(list(class_thresholds), include_background, reduction=reduction)

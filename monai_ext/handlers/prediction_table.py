@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 
 from monai_ext.errors import InputError
 from monai_ext.handlers._hooks.runs import is_whole_epoch
-from monai_ext.handlers._state.batches import first_field, is_list_of, predictions, sample_names
+from monai_ext.handlers._state.batches import first_field, is_list_of, predictions, sample_names, unchanged
 from monai_ext.io.tables.predictions import class_columns, rows_of_own_table, write_rows
 from monai_ext.io.tables.rows import Successor
 from monai_ext.metrics.probabilities import probabilities_of
@@ -62,7 +62,7 @@ class PredictionTable:
         self._classes = [str(name) for name in classes]
         self._header = ["image", *class_columns(self._classes), "error"]
         self._logits = logits
-        self._output_transform = output_transform
+        self._output_transform = unchanged if output_transform is None else output_transform
         self._overwrite = overwrite
         self._count = 0
 
@@ -76,9 +76,7 @@ class PredictionTable:
 
     def __call__(self, engine: Engine) -> None:
         """Add a row for each scan in the engine's output."""
-        output = engine.state.output
-        if self._output_transform is not None:
-            output = self._output_transform(output)
+        output = self._output_transform(engine.state.output)
         names = dict(enumerate(sample_names(engine.state.batch) or sample_names(output)))
         rows = []
         for index, item in enumerate(_items(output)):

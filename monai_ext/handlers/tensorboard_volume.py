@@ -9,9 +9,7 @@ from ignite.engine import Engine, Events
 
 from monai_ext.checks import at_least
 from monai_ext.handlers._board.handler import BoardHandler, Folder
-from monai_ext.handlers._board.painter import painter
-from monai_ext.handlers._cases.case import Backgrounds, Case, checked_drawing, is_segmenting
-from monai_ext.handlers._cases.volumes import is_volume, record_of
+from monai_ext.handlers._cases.case import Backgrounds, Case, checked_drawing, is_segmenting, is_volume, record_of
 from monai_ext.handlers._state.batches import (
     batch_size,
     first_field,
@@ -142,7 +140,7 @@ class TensorBoardVolumeHandler(BoardHandler):
         self._epochs_done += 1
         if self._kept:
             job = partial(self._write, self._kept, self._steps(engine).epoch(engine))
-            painter.submit(job, self._guard, "log the volume in TensorBoardVolumeHandler")
+            self._submit(job, "log the volume in TensorBoardVolumeHandler")
         elif self._seen and self._expects_volumes:
             case = self._name if self._place is None else self._place
             self._guard.warn("none", f"TensorBoardVolumeHandler finds no 3D image for case {case!r} among {self._seen}")
@@ -156,4 +154,3 @@ class TensorBoardVolumeHandler(BoardHandler):
         if label is None or is_segmentation(label):
             drawing = drawing | {"background": self._backgrounds.of(label, output)}
         self._summaries.volume(self._tag, record_of(case, drawing, self._max_bytes), step)
-        self._board.flush()

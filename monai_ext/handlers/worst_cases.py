@@ -15,11 +15,17 @@ from monai_ext.checks import at_least
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import Folder
-from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._board.results import Result, ResultsHandler
-from monai_ext.handlers._cases.case import PANEL_SIZE, Backgrounds, Case, checked_drawing, overlay_of
+from monai_ext.handlers._cases.case import (
+    PANEL_SIZE,
+    Backgrounds,
+    Case,
+    checked_drawing,
+    is_volume,
+    overlay_of,
+    record_of,
+)
 from monai_ext.handlers._cases.dice import mean_dice
-from monai_ext.handlers._cases.volumes import is_volume, record_of
 from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.samples import as_picture, short_name
@@ -132,9 +138,8 @@ class WorstCasesHandler(ResultsHandler):
             return score, f"{self._score} {score:.4g}"
         if callable(self._score):
             prediction = torch.as_tensor(result.prediction)
-            score = self._called(
-                self._score, prediction[None], torch.as_tensor(result.label).to(prediction.device)[None]
-            )
+            label = torch.as_tensor(result.label).to(prediction.device)
+            score = self._called(self._score, prediction[None], label[None])
             return score, f"score {score:.4g}"
         if case.label and case.output:
             truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
@@ -187,14 +192,13 @@ class WorstCasesHandler(ResultsHandler):
             ranked = [cases[place] for place in places]
             self._paint(partial(self._pictures, ranked), step, "the worst cases")
             if self._volumes:
-                painter.submit(partial(self._log_volumes, ranked, step), self._guard, "log the worst cases' volumes")
+                self._submit(partial(self._log_volumes, ranked, step), "log the worst cases' volumes")
 
     def _log_volumes(self, cases: list[Case], step: int) -> None:
         for number, case in enumerate(cases, 1):
             if is_volume(case.image):
                 record = record_of(case, self._drawing, DEFAULT_BYTES, through="error")
                 self._summaries.volume(f"{self._tag}/{number}/volume", record, step)
-        self._board.flush()
 
     def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:
         for number, case in enumerate(cases, 1):

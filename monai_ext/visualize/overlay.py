@@ -10,6 +10,7 @@ from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.checks import at_least, one_of
 from monai_ext.errors import InputError
 from monai_ext.visualize.encode.gif import color_animation
+from monai_ext.visualize.geometry.planes import evenly_spaced
 from monai_ext.visualize.geometry.space import Plane, Space, edge_letters
 from monai_ext.visualize.inputs.classes import ClassNames
 from monai_ext.visualize.inputs.layers import ground_of
@@ -160,8 +161,8 @@ class Overlay:
         if marked.size:
             first, last = (np.abs(positions - end).argmin() for end in (marked.min(), marked.max()))
             positions = positions[first : last + 1]
-        count = min(count, len(positions))
-        return [space.plane(axis, positions[(2 * n + 1) * len(positions) // (2 * count)]) for n in range(count)]
+        chosen = evenly_spaced(min(count, len(positions)), len(positions))
+        return [space.plane(axis, position) for position in positions[chosen]]
 
     def _rows(self, plane: Plane, legend: Legend, size: int) -> dict[str, np.ndarray]:
         width = max(1, round(size / (400 if self._fill else 160)))

@@ -11,7 +11,7 @@ from PIL import Image
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError
 from monai_ext.visualize.encode.gif import animation
-from monai_ext.visualize.geometry.planes import slices
+from monai_ext.visualize.geometry.planes import evenly_spaced, slices
 from monai_ext.visualize.inputs.arrays import locate, with_channels
 from monai_ext.visualize.inputs.classes import classes_of, first_is_background, holds_classes, label_map
 from monai_ext.visualize.inputs.window import grey_levels, rgb_levels
@@ -72,7 +72,7 @@ def _within(frames: np.ndarray, most: int | None) -> np.ndarray:
     scale = min(1.0, (most / min(count, _LEAST_FRAMES) / (rows * columns)) ** 0.5)
     sides = [max(int(side * scale), 1) for side in (rows, columns)]
     for axis, kept in enumerate([min(count, max(most // math.prod(sides), 1)), *sides]):
-        frames = frames.take(((np.arange(kept) + 0.5) * frames.shape[axis] / kept).astype(int), axis)
+        frames = frames.take(evenly_spaced(kept, frames.shape[axis]), axis)
     return frames
 
 

@@ -12,7 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from monai_ext import registry
 from monai_ext.errors import InputError
 from monai_ext.handlers import TensorBoardVolumeHandler, ValidationHandler, monitor
-from monai_ext.handlers._cases import volumes
+from monai_ext.handlers._cases import case as case_module
 from monai_ext.visualize import add_volume
 from tests.handlers.support import evaluator, run, scans, trainer
 from tests.viewer.records import decode, logged
@@ -55,7 +55,7 @@ def test_the_loop_only_copies(tmp_path, monkeypatch):
     affine, threads = np.diag([-2.0, 1, 3, 1]), []
     image = MetaTensor(torch.arange(24.0).reshape(1, 1, 2, 3, 4), affine=affine)
     output = {"pred": torch.zeros(1, 1, 2, 3, 4), "cam": torch.ones(1, 1, 1, 1, 2)}
-    encode = volumes.volume_record
+    encode = case_module.volume_record
 
     def watched(*arguments, **options):
         threads.append(threading.current_thread())
@@ -66,7 +66,7 @@ def test_the_loop_only_copies(tmp_path, monkeypatch):
             image.zero_()
         return output
 
-    monkeypatch.setattr(volumes, "volume_record", watched)
+    monkeypatch.setattr(case_module, "volume_record", watched)
     engine = Engine(step)
     TensorBoardVolumeHandler(log_dir=tmp_path, heatmap="cam", interval=2, drawing={"window": "brain"}).attach(engine)
     engine.run([{"image": image}] * 2, max_epochs=3)

@@ -81,3 +81,19 @@ def test_with_a_missed_class_a_mask_metric_has_monais_number(name):
     kinds = getattr(handlers, name), getattr(monai.handlers, name)
     ours, monais = (after(kind(), one_hot(predicted), one_hot(truth), "score").metrics["score"] for kind in kinds)
     assert ours == pytest.approx(monais)
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (4, 5, 6)])
+@pytest.mark.parametrize("values", [(0, 1, 2), (0, -3, 7, 2**40), (4, 9), tuple(range(0, 900, 3))])
+def test_dice_is_the_mean_over_the_classes_of_any_label_values(shape, values):
+    truth, predicted = np.random.default_rng(0).choice(values, (2, 1, *shape))
+    masks = [(truth == value, predicted == value) for value in values if value]
+    expected = np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in masks if a.any() or b.any()])
+    assert mean_dice(truth, predicted, True) == pytest.approx(expected)
+    assert mean_dice(0 * truth, 0 * truth, True) == 1
+
+
+def test_dice_scores_overlapping_channels_each_alone():
+    truth, predicted = np.zeros((2, 3, 4, 4))
+    truth[0], truth[1, :2], predicted[0], predicted[1, 1:3] = 1, 1, 1, 1
+    assert mean_dice(truth, predicted, False) == (1 + 0.5) / 2

@@ -38,10 +38,21 @@ class BoardMixin:
         # Asked at each write, because the process group may start after the handler is built.
         return self.all_ranks or rank() == 0
 
+    def _submit(self, job: Callable[[], None], task: str) -> None:
+        """Run a job on the drawing thread, and then flush. Nothing else may change the job's data."""
+
+        def run() -> None:
+            try:
+                job()
+            finally:
+                self._board.flush()
+
+        painter.submit(run, self._guard, task)
+
     def _paint(self, pictures: Pictures, step: int, subject: str) -> None:
-        """Have the painter's thread draw and write pictures from data that nothing else will change."""
+        """Draw and write tagged pictures on the drawing thread."""
         job = partial(_write_pictures, self._summaries, pictures, step)
-        painter.submit(job, self._guard, f"draw {subject} in {type(self).__name__}")
+        self._submit(job, f"draw {subject} in {type(self).__name__}")
 
 
 class BoardHandler(BoardMixin):
@@ -52,8 +63,5 @@ class BoardHandler(BoardMixin):
 
 
 def _write_pictures(summaries: Summaries, pictures: Pictures, step: int) -> None:
-    try:
-        for tag, picture in pictures():
-            summaries.picture(tag, picture, step)
-    finally:
-        summaries.flush()
+    for tag, picture in pictures():
+        summaries.picture(tag, picture, step)

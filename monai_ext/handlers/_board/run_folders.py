@@ -72,12 +72,10 @@ class RunFolders:
 
     def goes_on(self, tag: str, step: int) -> bool:
         """Whether a first point continues a curve, for an engine whose counters do not tell of a resume."""
+        if is_remote(self._folder):
+            return step > 1
         steps = self.steps(self.resumed(tag, step)).get(tag)
-        return (
-            step > 1
-            if is_remote(self._folder)
-            else bool(steps and step > min(steps) and (step in steps or step > max(steps)))
-        )
+        return bool(steps and step > min(steps) and (step in steps or step > max(steps)))
 
 
 def _listed(folder: str) -> list[str]:

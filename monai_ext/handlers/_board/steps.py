@@ -29,7 +29,7 @@ class Steps:
         self.is_renumbered = False  # A handler has a function that gives the steps.
         self.is_resumed: bool | None = None  # At its first start. None if only the steps that it writes can tell.
         engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
-        engine.add_event_handler(Events.ITERATION_STARTED, self._iteration_started)
+        engine.add_event_handler(Events.ITERATION_STARTED, self.iteration)
 
     @property
     def stands_alone(self) -> bool:
@@ -48,9 +48,6 @@ class Steps:
     def iteration(self, engine: Engine) -> int:
         self._last_iteration = engine.state.iteration + self._iteration_offset
         return self._last_iteration
-
-    def _iteration_started(self, engine: Engine) -> None:
-        self.iteration(engine)
 
     def _epoch_started(self, engine: Engine) -> None:
         # Not on STARTED, where a checkpoint may be loaded after our turn.

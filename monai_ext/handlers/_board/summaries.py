@@ -36,6 +36,3 @@ class Summaries(NamedTuple):
         """Write lines as a block of code, which TensorBoard does not read as Markdown or HTML."""
         block = "\n".join(f"    {printable(line)}" for line in lines)
         self.board.add(lambda writer, *point: writer.add_text(*point), tag, block, step, self.steps)
-
-    def flush(self) -> None:
-        self.board.flush()

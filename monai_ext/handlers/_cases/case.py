@@ -12,6 +12,7 @@ from monai_ext.visualize.inputs.arrays import Located, with_channels
 from monai_ext.visualize.inputs.classes import first_is_background, holds_classes, is_whole
 from monai_ext.visualize.inputs.window import checked_window
 from monai_ext.visualize.overlay import CONVENTIONS, STYLES
+from monai_ext.visualize.record.case import volume_record
 
 PANEL_SIZE = 256
 _DRAWING_OPTIONS = ("background", "channels", "convention", "rgb", "style", "window")
@@ -63,11 +64,19 @@ class Backgrounds:
 
 
 def overlay_of(case: Case, options: Mapping[str, Any]) -> Overlay:
-    assert case.image is not None
-    dims = 3 if case.image.values.ndim == 4 else 2
+    dims = 3 if is_volume(case.image) else 2
     return Overlay(
         case.image, case.label, case.output, heatmap=case.heat, title=case.title, spatial_dims=dims, **options
     )
+
+
+def is_volume(image: Located | None) -> bool:
+    return image is not None and image.values.ndim == 4
+
+
+def record_of(case: Case, drawing: Mapping[str, Any], max_bytes: int, *, through: str = "label") -> bytes:
+    """Pack the case for the Volumes tab. The tab shows one channel at a time, so RGB is logged as three channels."""
+    return volume_record(overlay_of(case, {**drawing, "rgb": False}), max_bytes, through=through)
 
 
 def is_segmenting(image: np.ndarray | None, label: np.ndarray | None, label_segments: bool, output: np.ndarray) -> bool:

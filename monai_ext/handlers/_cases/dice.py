@@ -3,7 +3,9 @@
 import numpy as np
 
 from monai_ext.errors import InputError
-from monai_ext.visualize.inputs.classes import label_map, masks_of
+from monai_ext.kernels.regions import Region, boxes_of, region_of
+from monai_ext.metrics.overlap import dice_of
+from monai_ext.visualize.inputs.classes import class_numbers, label_map, masks_of, renumbered
 
 
 def mean_dice(truth: np.ndarray, predicted: np.ndarray, background: bool) -> float:
@@ -11,18 +13,14 @@ def mean_dice(truth: np.ndarray, predicted: np.ndarray, background: bool) -> flo
     if truth.shape[1:] != predicted.shape[1:]:
         raise InputError(f"the prediction has shape {predicted.shape} and the label {truth.shape}")
     if not background and len(truth) == len(predicted) > 1:  # The masks may overlap.
-        pairs = zip(masks_of(truth), masks_of(predicted), strict=True)
-        both, sizes = np.array(
-            [[np.count_nonzero(a & b), np.count_nonzero(a) + np.count_nonzero(b)] for a, b in pairs]
-        ).T
+        true, found = ([_foreground(mask, 2)[0] for mask in masks_of(each)] for each in (truth, predicted))
     else:
-        one = label_map(truth, background, predicted=False)
-        other = label_map(predicted, background, predicted=True)
-        marked = (one != 0) | (other != 0)
-        one, other = one[marked], other[marked]
-        numbers, sizes = np.unique(np.concatenate([one, other]), return_counts=True)
-        shared, counts = np.unique(one[one == other], return_counts=True)
-        both = np.zeros_like(sizes)
-        both[np.searchsorted(numbers, shared)] = counts
-        sizes[numbers == 0] = 0
-    return float(np.mean(2 * both[sizes > 0] / sizes[sizes > 0])) if sizes.any() else 1.0
+        maps = [label_map(truth, background, predicted=False), label_map(predicted, background, predicted=True)]
+        numbers = class_numbers(maps)  # Label values may be negative or huge, and `boxes_of` counts from 0.
+        true, found = (_foreground(renumbered(each, numbers), len(numbers)) for each in maps)
+    scores = [dice_of(*pair) for pair in zip(found, true, strict=True) if any(pair)]
+    return float(np.mean(scores)) if scores else 1.0
+
+
+def _foreground(labels: np.ndarray, classes: int) -> list[Region | None]:
+    return [region_of(labels, number, box) for number, box in enumerate(boxes_of(labels, classes)[1:], 1)]

@@ -59,10 +59,8 @@ class Views:
             options["channels"] = range(min(len(image), max_channels))
         overlay = overlay_of(case, options | self._drawing)
         if "overlay" in self.names:
-            yield (
-                "overlay",
-                png(overlay.planes(size=PANEL_SIZE, text_size=_TEXT_SIZE if image.ndim == 4 else _TEXT_SIZE * 2 // 3)),
-            )
+            text_size = _TEXT_SIZE if image.ndim == 4 else _TEXT_SIZE * 2 // 3
+            yield "overlay", png(overlay.planes(size=PANEL_SIZE, text_size=text_size))
         if "montage" in self.names:
             yield "montage", png(overlay.montage(plane=PLANES[axis]))
         if "animation" in self.names:

@@ -98,10 +98,10 @@ def bad_input(batch: Any, names: list[str | None]) -> str | None:
 
 
 def bad_weight(network: Module) -> str | None:
-    weights = ((name, weight.detach()) for name, weight in network.named_parameters())
-    return next(
-        (f"The weight {name} is not finite: {described(each)}." for name, each in weights if is_bad(each)), None
-    )
+    for name, weight in network.named_parameters():
+        if is_bad(weight.detach()):
+            return f"The weight {name} is not finite: {described(weight.detach())}."
+    return None
 
 
 def bad_layer(network: Module, calls: list[Call]) -> tuple[str | None, str]:

@@ -1,6 +1,5 @@
 """Two engines that run no step of their own, and fire their events as someone else's loop goes along."""
 
-from collections.abc import Iterable, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -84,9 +83,9 @@ class Relay:
         self.in_epoch, self.in_iteration, self._started = [], [], False
 
 
-def length_of(loader: Iterable[Any]) -> int | None:
-    with suppress(TypeError):  # A DataLoader over a stream has a __len__ that raises.
-        return len(loader) if isinstance(loader, Sized) else None
+def length_of(loader: Any) -> int | None:
+    with suppress(TypeError):  # A generator has no length, and neither has a DataLoader over a stream.
+        return len(loader)
     return None
 
 

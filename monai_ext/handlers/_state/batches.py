@@ -91,7 +91,8 @@ def _names(value: Any) -> list[str | None]:
         return _names(value.meta)
     if isinstance(value, Mapping):
         if _NAME_KEY not in value:
-            return _first_names([value.get("image"), value.get("image_meta_dict"), *value.values()])
+            candidates = [value.get("image"), value.get("image_meta_dict"), *value.values()]
+            return next(filter(None, map(_names, candidates)), [])
         found = value[_NAME_KEY]
         found = found.tolist() if isinstance(found, ARRAYS) else found
         return [None if name is None else str(name) for name in (found if isinstance(found, list | tuple) else [found])]
@@ -106,10 +107,6 @@ def _names(value: Any) -> list[str | None]:
     if decollated or (is_list_of(value, MetaTensor) and not value[0].is_batch and all(each)):
         return [names[0] if names else None for names in each]
     return next(filter(None, each))
-
-
-def _first_names(candidates: list[Any]) -> list[str | None]:
-    return next(filter(None, map(_names, candidates)), [])
 
 
 def _is_keyed(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Key names where a transform is expected, for configs that cannot hold a function."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from monai_ext.errors import InputError
@@ -10,43 +10,32 @@ from monai_ext.handlers._state.batches import is_list_of
 Picker = Callable[[Any], Any] | str | Sequence[str]
 
 
-@dataclass(frozen=True)
-class _Fields:
-    keys: tuple[str, ...]
-    as_tuple: bool
-
-    def __call__(self, data: Any) -> Any:
-        fields = tuple(
-            [_value(sample, key) for sample in data] if isinstance(data, list) else _value(data, key)
-            for key in self.keys
-        )
-        return fields if self.as_tuple else fields[0]
-
-
-@dataclass(frozen=True)
-class _Losses:
-    keys: str | tuple[str, ...]
-
-    def __call__(self, output: Any) -> Any:
-        output = output[0] if isinstance(output, list) else output  # Each decollated sample repeats the loss.
-        if isinstance(self.keys, str):
-            return _value(output, self.keys)
-        return {key: _value(output, key) for key in self.keys}
-
-
 def field_picker(transform: Picker, *, as_tuple: bool = False) -> Callable[[Any], Any]:
     """Return a function as it is. A key picks its field of a batch, and several keys a tuple of fields."""
     if callable(transform):
         return transform
     keys = _checked(transform)
-    return _Fields(keys, as_tuple or len(keys) > 1)
+    return partial(_fields, keys) if as_tuple or len(keys) > 1 else partial(_field, keys[0])
 
 
 def loss_picker(transform: Picker) -> Callable[[Any], Any]:
     """Return a function as it is. A key picks one number, and a list of keys a dict of them."""
     if callable(transform):
         return transform
-    return _Losses(transform if isinstance(transform, str) else _checked(transform))
+    return partial(_losses, transform if isinstance(transform, str) else _checked(transform))
+
+
+def _field(key: str, data: Any) -> Any:
+    return [_value(sample, key) for sample in data] if isinstance(data, list) else _value(data, key)
+
+
+def _fields(keys: tuple[str, ...], data: Any) -> tuple:
+    return tuple(_field(key, data) for key in keys)
+
+
+def _losses(keys: str | tuple[str, ...], output: Any) -> Any:
+    output = output[0] if isinstance(output, list) else output  # Each decollated sample repeats the loss.
+    return _value(output, keys) if isinstance(keys, str) else {key: _value(output, key) for key in keys}
 
 
 def _checked(keys: Any) -> tuple[str, ...]:

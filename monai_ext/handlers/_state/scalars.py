@@ -49,12 +49,10 @@ def named_losses(losses: Any, default_name: str) -> Iterator[tuple[str, Any]]:
     losses = _unwrapped(losses)
     if isinstance(losses, Mapping):
         for key in sorted(losses, key=str):
-            inner = isinstance(losses[key], Mapping)
-            yield from (
-                (f"{key}/{name}" if inner else name, leaf) for name, leaf in named_losses(losses[key], str(key))
-            )
+            prefix = f"{key}/" if isinstance(losses[key], Mapping) else ""
+            yield from ((prefix + name, leaf) for name, leaf in named_losses(losses[key], str(key)))
     elif losses is not None:
-        yield default_name, _plain(losses)
+        yield default_name, losses.item() if isinstance(losses, ARRAYS) and losses.ndim == 0 else losses
 
 
 def named_metrics(metrics: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
@@ -82,7 +80,3 @@ def _unwrapped(value: Any) -> Any:
             break
         value = value[0]
     return value
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, ARRAYS) and value.ndim == 0 else value

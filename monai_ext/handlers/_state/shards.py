@@ -8,7 +8,7 @@ from ignite.engine import Engine
 from monai.engines.workflow import Workflow
 from torch.utils.data import DistributedSampler
 
-from monai_ext.distributed import rank, world_size
+from monai_ext.distributed import gathered, rank, world_size
 
 
 class Team:
@@ -22,8 +22,7 @@ class Team:
         self._idle: list[int] = []
         self._group: Any = None
         if isinstance(engine, Workflow) and world_size() > 1:
-            lengths: list[Any] = [None] * world_size()
-            dist.all_gather_object(lengths, engine.state.epoch_length)
+            lengths = gathered(engine.state.epoch_length)
             self._idle = [member for member, length in enumerate(lengths) if length == 0]
             if self._idle and len(self.members) > 1:
                 self._group = dist.new_group(self.members)

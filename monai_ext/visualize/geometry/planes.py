@@ -46,12 +46,17 @@ def slices(levels: np.ndarray, affine: np.ndarray | None, axis: int, *, smooth: 
         levels = _on_world_grid(levels, matrix, step, shape, smooth)
     stack = levels.transpose(axis, down, across)[:, ::-1, ::-1]
     if len(stack) > shape[axis]:
-        stack = stack[((np.arange(shape[axis]) + 0.5) * len(stack) / shape[axis]).astype(int)]
+        stack = stack[evenly_spaced(shape[axis], len(stack))]
     size = (int(shape[across]), int(shape[down]))
     if stack.shape[:0:-1] == size:
         return stack
     resample = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
     return np.stack([np.asarray(Image.fromarray(frame).resize(size, resample)) for frame in stack])
+
+
+def evenly_spaced(count: int, length: int) -> np.ndarray:
+    """Return the index at the middle of each of ``count`` equal parts of ``range(length)``."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
 def _on_world_grid(

@@ -10,7 +10,7 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from PIL import Image
 from scipy import ndimage
 
-from monai_ext.visualize.geometry.planes import DOWN_AND_ACROSS
+from monai_ext.visualize.geometry.planes import DOWN_AND_ACROSS, evenly_spaced
 
 _STORED_DOWN_AND_ACROSS = {0: (1, 2), 1: (0, 2), 2: (0, 1)}
 _ON_GRID = 1e-2  # In voxels, over a whole plane.
@@ -105,9 +105,7 @@ def edge_letters(plane: Plane) -> str:
 def cut_classes(volume: Volume, plane: Plane) -> np.ndarray:
     """Return the class of the voxel under each pixel, and 0 outside the volume."""
     classes = _sample(volume, plane, 0, 0)
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(classes.shape, plane.shape, strict=True)
-    )
+    rows, columns = map(evenly_spaced, plane.shape, classes.shape)
     return classes.take(rows, axis=0).take(columns, axis=1)
 
 
@@ -136,9 +134,8 @@ def _sample(volume: Volume, plane: Plane, order: int, outside: float) -> np.ndar
     steps = edges / shape
     matrix, offset = np.column_stack([steps, np.zeros(3)]), corner + steps.sum(axis=1) / 2
     if order == 0:
-        return ndimage.affine_transform(volume.values, matrix, offset, (*shape, 1), None, 0, "grid-constant", outside)[
-            ..., 0
-        ]
+        values = ndimage.affine_transform(volume.values, matrix, offset, (*shape, 1), None, 0, "grid-constant", outside)
+        return values[..., 0]
     # Fading into the outside would darken half of a thick outer slice, so the volume ends sharply where its voxels do.
     values = ndimage.affine_transform(volume.values, matrix, offset, (*shape, 1), np.float64, 1, "nearest")[..., 0]
     rows, columns = np.ogrid[: shape[0], : shape[1]]

@@ -1,6 +1,6 @@
 """Label maps, one-hot masks and scores to classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,28 @@ def label_map(channels: np.ndarray, background: bool, *, predicted: bool) -> np.
         values = np.rint(values)
     values = np.where(np.isfinite(values), values, 0)
     return values.astype(np.uint8 if values.min() >= 0 and values.max() <= 255 else np.int64)
+
+
+def class_numbers(maps: Iterable[np.ndarray]) -> list[int]:
+    """Return 0, and then the other values of the label maps in rising order."""
+    present: set[int] = set()
+    for values in maps:
+        flat = values.ravel(order="K")
+        starts = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])  # Runs are far fewer than voxels.
+        present.update(map(int, np.unique(starts)))
+    return [0, *sorted(present - {0})]
+
+
+def renumbered(values: np.ndarray, numbers: list[int]) -> np.ndarray:
+    """Replace each value of a label map by its index in the result of `class_numbers`."""
+    dtype = np.min_scalar_type(len(numbers) - 1)
+    if numbers == list(range(len(numbers))):
+        return values.astype(dtype, order="C")
+    rows, others = np.zeros(values.shape, dtype), np.array(numbers[1:])
+    for row, layer in zip(rows, values, strict=True):
+        inside = layer != 0
+        row[inside] = 1 + np.searchsorted(others, layer[inside])
+    return rows
 
 
 def first_is_background(label: np.ndarray | None, prediction: np.ndarray | None) -> bool:

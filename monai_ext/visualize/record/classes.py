@@ -7,7 +7,7 @@ import numpy as np
 
 from monai_ext.errors import InputError
 from monai_ext.visualize.geometry.space import Volume
-from monai_ext.visualize.inputs.classes import ClassNames, class_name
+from monai_ext.visualize.inputs.classes import ClassNames, class_name, class_numbers, renumbered
 from monai_ext.visualize.record.format import PackedLayer
 from monai_ext.visualize.record.levels import packed
 from monai_ext.visualize.render.palette import PALETTE, palette_indices
@@ -17,8 +17,7 @@ _MOST_CLASSES = 2**16
 
 def packed_classes(maps: Mapping[str, Volume], names: ClassNames) -> tuple[list[dict[str, Any]], list[PackedLayer]]:
     """Return one table of the classes in all the maps, with 0 first, and for each role its voxels' rows in it."""
-    present = {int(number) for volume in maps.values() for number in _distinct(volume.values)}
-    numbers = [0, *sorted(present - {0})]
+    numbers = class_numbers(volume.values for volume in maps.values())
     if len(numbers) > _MOST_CLASSES:
         raise InputError(f"a volume can hold {_MOST_CLASSES:,} classes, not {len(numbers):,}")
     colors = PALETTE[palette_indices(np.array(numbers))]
@@ -26,20 +25,4 @@ def packed_classes(maps: Mapping[str, Volume], names: ClassNames) -> tuple[list[
         {"number": str(number), "name": class_name(names, number), "color": color.tobytes().hex()}
         for number, color in zip(numbers, colors, strict=True)
     ]
-    return table, [packed(volume, _rows(volume.values, numbers), {"role": role}) for role, volume in maps.items()]
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    flat = values.ravel(order="K")
-    return np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))  # Runs are far fewer than voxels.
-
-
-def _rows(values: np.ndarray, numbers: list[int]) -> np.ndarray:
-    dtype = np.min_scalar_type(len(numbers) - 1)
-    if numbers == list(range(len(numbers))):
-        return values.astype(dtype, order="C")
-    rows, others = np.zeros(values.shape, dtype), np.array(numbers[1:])
-    for row, layer in zip(rows, values, strict=True):
-        inside = layer != 0
-        row[inside] = 1 + np.searchsorted(others, layer[inside])
-    return rows
+    return table, [packed(volume, renumbered(volume.values, numbers), {"role": role}) for role, volume in maps.items()]

@@ -31,9 +31,8 @@ class _Scalars:
                     if (at := at + _BEFORE + length + _AFTER) > size:
                         break
                     if length <= _LONGEST_SCALAR:
-                        self.tags.update(
-                            v.tag for v in Event.FromString(file.read(length)).summary.value if _is_scalar(v)
-                        )
+                        values = Event.FromString(file.read(length)).summary.value
+                        self.tags.update(value.tag for value in values if _is_scalar(value))
                     self._read[path] = file.seek(at)
 
 

@@ -1,7 +1,6 @@
 """What one case looks like on any plane: a row for each thing that lies over the image."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,12 +49,9 @@ class Scene:
         if rgb:
             self._channels = {"": Shaded(volumes, *(window or rgb_range(ground.values)))}
         else:
-            self._channels = {
-                f"Channel {channel}" if len(channels) > 1 else "": Shaded(
-                    [volume], *(window or contrast_range(volume.values))
-                )
-                for channel, volume in zip(channels, volumes, strict=True)
-            }
+            names = [f"Channel {channel}" for channel in channels] if len(channels) > 1 else [""]
+            shaded = (Shaded([volume], *(window or contrast_range(volume.values))) for volume in volumes)
+            self._channels = dict(zip(names, shaded, strict=True))
 
     def add_results(self, label: Any, prediction: Any, background: bool | None) -> None:
         given = {"Truth": (label, "label"), "Prediction": (prediction, "prediction")}
@@ -82,22 +78,22 @@ class Scene:
         self._heat = Shaded([Volume.upright(heat, affine)], -reach if signed else 0.0, reach)
 
     def focus(self, through: str) -> np.ndarray:
-        """Return a point in the largest error, else structure, else hot spot, else the middle, from `through` on."""
-        volumes = list(self.segmentations.values())
-        searches = []
-        if through == "error" and len(volumes) == 2:
-            searches.append(
-                (volumes[0], functools.partial(np.not_equal, volumes[0].values, volumes[1].on_grid_of(volumes[0])))
-            )
-        if through != "center":
-            searches += [(volume, functools.partial(np.not_equal, volume.values, 0)) for volume in volumes]
-            if self._heat:
-                heat = self._heat.volumes[0]
-                searches.append((heat, functools.partial(np.greater, np.abs(heat.values), 0.8 * self._heat.high)))
-        for volume, mask in searches:
-            if (voxel := heart_of_largest(mask())) is not None:
+        """Return a point in the first of the `_targets` that is not empty, or else the middle of the image."""
+        for volume, mask in self._targets(through):
+            if (voxel := heart_of_largest(mask)) is not None:
                 return volume.world(voxel)
         return self.image.world(np.array(self.image.values.shape) // 2)
+
+    def _targets(self, through: str) -> Iterator[tuple[Volume, np.ndarray]]:
+        """Yield masks of the errors (only for ``error``), of each segmentation, and of the heat map's peak."""
+        volumes = list(self.segmentations.values())
+        if through == "error" and len(volumes) == 2:
+            yield volumes[0], volumes[0].values != volumes[1].on_grid_of(volumes[0])
+        if through != "center":
+            yield from ((volume, volume.values != 0) for volume in volumes)
+            if self._heat:
+                heat = self._heat.volumes[0]
+                yield heat, np.abs(heat.values) > 0.8 * self._heat.high
 
     def rows(self, plane: Plane, legend: Legend, names: ClassNames, *, fill: bool, width: int) -> dict[str, np.ndarray]:
         """Draw every row's slice on the plane, and note in the legend what it shows."""
