@@ -105,7 +105,7 @@ def preview_pipeline(
 
 
 def _loaded(source: dict[str, Any], steps: list[Any], where: str) -> dict[str, MetaTensor]:
-    """The image and any label, as the steps that only load them leave them."""
+    """Return the image and any label after only the pipeline's loading steps."""
     if "image" not in source:
         raise InputError(f"the sample needs the key image, but has {', '.join(map(str, source)) or 'none'}")
     loaders = itertools.takewhile(lambda step: isinstance(step, LoadImaged | EnsureChannelFirstd), leaves_of(steps))
@@ -118,7 +118,7 @@ def _loaded(source: dict[str, Any], steps: list[Any], where: str) -> dict[str, M
 
 
 def _arrays(sample: Mapping[str, Any]) -> dict[str, Any]:
-    """A classifier's label is no picture."""
+    """Return the image, and the label if it is a mask and not a class."""
     return {key: sample[key] for key in ("image", "label") if key == "image" or np.ndim(sample.get(key, 0)) > 1}
 
 
@@ -203,7 +203,7 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
         )
         grid = affines[0]
     elif isinstance(sample["image"], MetaTensor):
-        # The grid knows nothing of crops and pads. Its millimetres hold once its middle lies where the sample's does.
+        # The grid ignores crops and pads, so shift it until its centre lies at the sample's centre.
         middle = np.array([0.0, 0.0, 0.0, 1.0])
         middle[: arrays[0].ndim - 1] = (np.array(arrays[0].shape[1:]) - 1) / 2
         grid = from_matvec(grid[:3, :3], grid[:3, 3] + ((affines[0] - grid) @ middle)[:3])
@@ -215,7 +215,7 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
 
 
 def _working_grid(affine: np.ndarray, history: Sequence[Mapping[str, Any]]) -> np.ndarray | None:
-    """None if the history does not tell."""
+    """Return the affine after only the regridding steps, or None if the history lacks a step's matrix."""
     for record in history:
         details = record.get(TraceKeys.EXTRA_INFO, {})
         if "pixdim" in details:

@@ -12,7 +12,7 @@ from monai_ext.handlers._cases.case import checked_drawing
 from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker
 from monai_ext.handlers._state.samples import as_picture
-from monai_ext.handlers._state.shards import Team
+from monai_ext.handlers._state.shards import RankGroup
 from monai_ext.metrics.classes import named_measures
 from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
 from monai_ext.registry import register
@@ -71,11 +71,11 @@ class ClassificationReportHandler(ResultsHandler):
         self._expects_classes = True
         super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
 
-    def _forget(self) -> None:
-        super()._forget()
+    def _reset_epoch(self) -> None:
+        super()._reset_epoch()
         self._batches: list[np.ndarray] = []
 
-    def _take(self, engine: Engine, results: list[Result]) -> None:
+    def _add_results(self, engine: Engine, results: list[Result]) -> None:
         if results and as_picture(results[0].prediction):
             if self._expects_classes:
                 raise InputError(
@@ -85,9 +85,9 @@ class ClassificationReportHandler(ResultsHandler):
             rows = [[class_of(as_array(result.label)), *as_array(result.prediction).flat] for result in results]
             self._batches.append(np.array(rows, dtype=np.float64))
 
-    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
+    def _summarize(self, ranks: RankGroup, step: int, *, writes: bool, draws: bool) -> None:
         self.metrics = {}
-        if not (batches := team.gather(self._batches)):
+        if not (batches := ranks.gather(self._batches)):
             return
         from monai_ext.visualize import figures  # With scikit-learn and Matplotlib, it takes a second to import.
 
@@ -101,7 +101,7 @@ class ClassificationReportHandler(ResultsHandler):
             self._board.flush()
         if draws:
             charts = figures.charts(labels, chances, names)
-            self._paint(lambda: ((f"{self._tag}/{name}", chart) for name, chart in charts), step, "the charts")
+            self._draw(lambda: ((f"{self._tag}/{name}", chart) for name, chart in charts), step, "the charts")
 
     def _usable(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels, scores = rows[:, 0].astype(np.int64), rows[:, 1:]
@@ -121,7 +121,7 @@ class ClassificationReportHandler(ResultsHandler):
         if not finite.all():
             failed = f"{np.count_nonzero(~finite)} of {len(rows)} cases"
             self._guard.warn("scores", f"{failed} have scores that are not finite, and count as wrong in the report")
-        # Such a case ranks first for every other class, and last for its own. A tie there would raise a precision.
+        # A non-finite case ranks first for other classes and last for its own, with no ties: they raise precision.
         chances = np.where(np.eye(classes)[labels], -1e-12 * np.arange(1, len(labels) + 1)[:, None], 1.0)
         logits = look_like_logits(scores[finite]) if self._logits is None else self._logits
         chances[finite] = class_probabilities(scores[finite], logits)

@@ -18,7 +18,7 @@ from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.handlers._hooks.runs import is_whole_epoch
 from monai_ext.handlers._state.batches import first_field, predictions, sample_names, unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
-from monai_ext.handlers._state.shards import Shard, Team
+from monai_ext.handlers._state.shards import RankGroup, Shard
 from monai_ext.io.tables.rows import Row, RowFile, Successor
 from monai_ext.registry import register
 from monai_ext.visualize.inputs.arrays import as_array
@@ -69,21 +69,21 @@ class ClassificationSaver(SaverHooks):
             output_dir, filename, delimiter, overwrite, batch_transform, output_transform, name, save_rank, saver
         )
         self._guard = Guard()
-        self._teams: WeakKeyDictionary[Engine, Team] = WeakKeyDictionary()
+        self._rank_groups: WeakKeyDictionary[Engine, RankGroup] = WeakKeyDictionary()
         self._rows: list[Row] | None = None
 
     def attach(self, engine: Engine) -> None:
         """Save each of the engine's epochs. In a distributed run, attach on every rank at the same point."""
-        if engine not in self._teams:
-            self._teams[engine] = Team(engine)
+        if engine not in self._rank_groups:
+            self._rank_groups[engine] = RankGroup(engine)
             self._end_on_termination(engine)
         super().attach(engine)
 
     def _begin_epoch(self, engine: Engine) -> None:
         if self.save_rank not in range(world_size()):
             raise InputError(f"save_rank is {self.save_rank!r}, but the last rank is {world_size() - 1}")
-        self._team = self._teams.get(engine) or Team(None)
-        members = self._team.members
+        self._ranks = self._rank_groups.get(engine) or RankGroup(None)
+        members = self._ranks.members
         self._saves = rank() == (self.save_rank if self.save_rank in members else min(members, default=0))
         self._file = self._open()
         self._shard: Shard | None = None
@@ -93,7 +93,7 @@ class ClassificationSaver(SaverHooks):
     def _open(self) -> RowFile | None:
         if self.saver is None:
             path, delimiter, overwrite = Path(self.output_dir) / self.filename, self.delimiter, self.overwrite
-        elif type(self.saver) is CSVSaver:  # It has cleared its file, if asked to, and from then on appends.
+        elif type(self.saver) is CSVSaver:  # A CSVSaver clears its file when it is built, and then only appends.
             path, delimiter, overwrite = file_of(self.saver), self.saver.delimiter, False
         else:
             return None
@@ -123,7 +123,7 @@ class ClassificationSaver(SaverHooks):
             self._guard.warn("count", f"ClassificationSaver has {len(names)} names for {len(outputs)} predictions")
         rows = [Row(*pair) for pair in zip_longest(names[: len(outputs)], outputs)]
 
-        # Not before the first batch: the sampler may be told the epoch after our turn on EPOCH_STARTED.
+        # Built at the first batch, since another EPOCH_STARTED handler may set the sampler's epoch after ours.
         self._shard = self._shard or Shard(engine.state.dataloader, engine.state.epoch_length)
         indices = self._shard.indices(self._batch_count, len(rows))
         if indices is None:
@@ -155,18 +155,18 @@ class ClassificationSaver(SaverHooks):
         gather_task = "gather the ranks' predictions, so each rank's rows stay in its own file"
         rows = None
         with self._guard.attempt(gather_task):
-            rows = self._team.gather(own_rows)
+            rows = self._ranks.gather(own_rows)
         saved = False
         try:
             if self._saves:
-                self._save(own_rows if rows is None else rows, gathered=len(self._team.members) > 1)
+                self._save(own_rows if rows is None else rows, gathered=len(self._ranks.members) > 1)
                 saved = True
                 if self._file:
                     self._successor.finish(is_whole_epoch(engine))
         finally:
             # The other ranks keep their own files until they hear that the rows are safe.
             with self._guard.attempt(gather_task):
-                if rows is not None and any(self._team.gather([saved])) and self._file and not self._saves:
+                if rows is not None and any(self._ranks.gather([saved])) and self._file and not self._saves:
                     self._file.path.unlink(missing_ok=True)
 
     def _save(self, rows: list[Row], gathered: bool) -> None:

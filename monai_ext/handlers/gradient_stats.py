@@ -19,7 +19,7 @@ from monai_ext.handlers._hooks.runs import BeforeStep, overflowed
 from monai_ext.registry import register
 from monai_ext.visualize.inputs.arrays import as_array
 
-_MOST_VALUES = 2**14  # A histogram of a larger tensor is of an even sample.
+_MOST_VALUES = 2**14  # A larger tensor is subsampled evenly for its histogram.
 
 
 @register
@@ -97,7 +97,7 @@ class GradientStatsHandler(BoardHandler):
                 wide = torch.promote_types(values.dtype, torch.float32)
                 self._norms.setdefault(kind, {})[name] = float(torch.linalg.vector_norm(values, dtype=wide)) / divisor
                 if self._histograms:
-                    # A stride that 2 or 3 divides would meet the same places in every kernel.
+                    # A stride divisible by 2 or 3 would sample the same positions of every convolution kernel.
                     stride = next(n for n in itertools.count(values.numel() // _MOST_VALUES + 1) if n % 2 and n % 3)
                     self._samples[f"{kind}s/{name}"] = values.flatten()[::stride].to(wide) / divisor
 

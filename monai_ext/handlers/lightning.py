@@ -9,7 +9,7 @@ from typing import Any
 
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.handlers._board.handler import Folder
-from monai_ext.handlers._hooks.relay import Relay
+from monai_ext.handlers._hooks.loop_engines import LoopEngines
 from monai_ext.handlers._state.scalars import is_number
 from monai_ext.handlers.monitoring import monitor
 
@@ -52,16 +52,18 @@ class MonitorCallback(_Callback):
         self._stepwise: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned process opens the logs for itself."""
+        """Pickle only the options: a spawned process opens its own log files."""
         return {"handlers": {}, "_options": self._options, "_module": None, "_logged": {}, "_stepwise": set()}
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if module is not self._module and stage in ("fit", "validate"):
-            self._module, self._relay = module, Relay()
-            self.handlers = monitor(self._relay.trainer, self._relay.evaluator, **{"network": module} | self._options)
+            self._module, self._engines = module, LoopEngines()
+            self.handlers = monitor(
+                self._engines.trainer, self._engines.evaluator, **{"network": module} | self._options
+            )
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        self._relay.trainer.should_terminate = False
+        self._engines.trainer.should_terminate = False
         self._newly_logged(trainer)
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
@@ -69,35 +71,37 @@ class MonitorCallback(_Callback):
         self._start_training_epoch(trainer, 0)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
-        if self._relay.trainer not in self._relay.in_epoch:  # A run that resumes within an epoch does not announce it.
+        if (
+            self._engines.trainer not in self._engines.in_epoch
+        ):  # A run that resumes within an epoch does not announce it.
             self._start_training_epoch(trainer, batch_idx)
-        self._relay.start_iteration(self._relay.trainer, batch)
+        self._engines.start_iteration(self._engines.trainer, batch)
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        engine, logged = self._relay.trainer, self._newly_logged(trainer)
+        engine, logged = self._engines.trainer, self._newly_logged(trainer)
         self._stepwise |= logged.keys()
         output = dict(outputs) if isinstance(outputs, Mapping) else {"loss": outputs} if is_number(outputs) else {}
         if module.automatic_optimization and output.get("loss") is not None:
             output["loss"] = output["loss"] * trainer.accumulate_grad_batches  # Lightning has divided it by that.
         state: Any = engine.state
         state.output = logged | output
-        self._relay.end_iteration(engine)
+        self._engines.end_iteration(engine)
         trainer.should_stop = trainer.should_stop or engine.should_terminate
-        self._relay.await_batch(engine)
+        self._engines.await_batch(engine)
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
         self._end_training_epoch(trainer)
-        self._relay.end_run()
+        self._engines.end_run()
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
         if trainer.sanity_checking:
             return
-        relay, loader = self._relay, trainer.val_dataloaders
+        engines, loader = self._engines, trainer.val_dataloaders
         self._newly_logged(trainer)
         if isinstance(loader, Mapping | list | tuple):
             loader = next(iter(loader.values() if isinstance(loader, Mapping) else loader))
-        relay.start_validation()
-        relay.start_epoch(relay.evaluator, loader, _known(trainer.num_val_batches[0]))
+        engines.start_validation()
+        engines.start_epoch(engines.evaluator, loader, _known(trainer.num_val_batches[0]))
 
     def on_validation_batch_end(
         self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -106,43 +110,43 @@ class MonitorCallback(_Callback):
             return
         self._stepwise |= self._newly_logged(trainer).keys()
         if dataloader_idx == 0:
-            engine = self._relay.evaluator
-            self._relay.start_iteration(engine, batch)
+            engine = self._engines.evaluator
+            self._engines.start_iteration(engine, batch)
             engine.state.output = outputs
-            self._relay.end_iteration(engine)
+            self._engines.end_iteration(engine)
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
-        relay = self._relay
+        engines = self._engines
         if not trainer.sanity_checking:
-            relay.evaluator.state.metrics = self._epoch_metrics(trainer)
-            relay.end_epoch(relay.evaluator)
-            if relay.trainer in relay.in_epoch:
-                relay.await_batch(relay.trainer)  # Validating is no wait for data.
+            engines.evaluator.state.metrics = self._epoch_metrics(trainer)
+            engines.end_epoch(engines.evaluator)
+            if engines.trainer in engines.in_epoch:
+                engines.await_batch(engines.trainer)  # Validation must not count as time spent waiting for data.
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         if self._module is not None:
-            self._relay.fail(exception)
+            self._engines.fail(exception)
 
     def _start_training_epoch(self, trainer: Any, batches_done: int) -> None:
-        relay, length = self._relay, _known(trainer.num_training_batches)
-        state = relay.trainer.state
+        engines, length = self._engines, _known(trainer.num_training_batches)
+        state = engines.trainer.state
         state.epoch, state.metrics = trainer.current_epoch, {}
         state.max_epochs = trainer.max_epochs if (trainer.max_epochs or 0) > 0 else None
         state.max_iters = trainer.max_steps * trainer.accumulate_grad_batches if trainer.max_steps > 0 else None
         stepped = trainer.global_step * trainer.accumulate_grad_batches
-        relay.start_training(stepped if length is None else state.epoch * length + batches_done)
-        relay.start_epoch(relay.trainer, trainer.train_dataloader, length)
+        engines.start_training(stepped if length is None else state.epoch * length + batches_done)
+        engines.start_epoch(engines.trainer, trainer.train_dataloader, length)
 
     def _end_training_epoch(self, trainer: Any) -> None:
-        """Not in ``on_train_epoch_end``: the module's own hook, which may log, comes after a callback's."""
-        self._relay.trainer.state.metrics = self._epoch_metrics(trainer)
-        self._relay.end_epochs()
+        """End the epoch later than ``on_train_epoch_end``, since the module's hook may log after a callback's."""
+        self._engines.trainer.state.metrics = self._epoch_metrics(trainer)
+        self._engines.end_epochs()
 
     def _epoch_metrics(self, trainer: Any) -> dict[str, Any]:
         return {name: value for name, value in self._newly_logged(trainer).items() if name not in self._stepwise}
 
     def _newly_logged(self, trainer: Any) -> dict[str, Any]:
-        """Lightning keeps the last value of every name, from training and validation alike."""
+        """Return what was logged since the last call. Lightning keeps every name's last value, from any stage."""
         before, self._logged = self._logged, dict(trainer.logged_metrics)
         return {name: value for name, value in self._logged.items() if value is not before.get(name)}
 

@@ -9,7 +9,7 @@ from ignite.engine import Engine
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import Folder
-from monai_ext.handlers._hooks.relay import Relay, length_of
+from monai_ext.handlers._hooks.loop_engines import LoopEngines, length_of
 from monai_ext.handlers.monitoring import monitor
 
 
@@ -49,10 +49,10 @@ class LoopLogger:
     def __init__(self, log_dir: Folder | None = None, **options: Any) -> None:
         if log_dir is None and options:
             raise InputError(f"{', '.join(options)} would go to monitor, which needs a log_dir")
-        self._relay = Relay()
-        self.trainer, self.evaluator = self._relay.trainer, self._relay.evaluator
+        self._engines = LoopEngines()
+        self.trainer, self.evaluator = self._engines.trainer, self._engines.evaluator
         self.handlers = {} if log_dir is None else monitor(self.trainer, self.evaluator, log_dir=log_dir, **options)
-        self._left: set[Engine] = set()  # Those whose latest loop was left within an iteration.
+        self._left: set[Engine] = set()  # The engines whose latest loop was left by a `break` or an exception.
 
     def epochs(self, count: int, *, start: int = 0) -> Iterator[int]:
         """Like ``range(start, count)``, but end early if a handler stops the run.
@@ -64,43 +64,43 @@ class LoopLogger:
         state = self.trainer.state
         state.max_epochs = count
         for epoch in range(start, count):
-            self._relay.end_epochs()
+            self._engines.end_epochs()
             if self.trainer.should_terminate:
                 return
             state.epoch = epoch
             yield epoch
-        self._relay.end_epochs()
+        self._engines.end_epochs()
 
     def train(self, loader: Iterable[Any]) -> Iterator[Any]:
         """Yield the loader's batches as one epoch of training. It ends early if a handler stops the run."""
-        self._relay.end_epochs()
-        self._relay.start_training(self.trainer.state.epoch * (length_of(loader) or 0))
+        self._engines.end_epochs()
+        self._engines.start_training(self.trainer.state.epoch * (length_of(loader) or 0))
         yield from self._batches(self.trainer, loader)
 
     def validate(self, loader: Iterable[Any]) -> Iterator[Any]:
         """Yield the loader's batches as one validation, which is plotted against the current epoch of training."""
-        self._relay.end_epoch(self.evaluator)
+        self._engines.end_epoch(self.evaluator)
         if self.trainer in self._left:
-            self._relay.end_iteration(self.trainer)
-        self._relay.start_validation()
+            self._engines.end_iteration(self.trainer)
+        self._engines.start_validation()
         yield from self._batches(self.evaluator, loader)
 
     def record(self, **output: Any) -> None:
         """Note the current batch's results: ``loss``, ``pred``, and any other numbers to plot."""
-        if not self._relay.in_iteration:
+        if not self._engines.in_iteration:
             raise InputError(f"record({', '.join(output)}) belongs inside a loop over train() or validate()")
-        state: Any = self._relay.in_iteration[-1].state
+        state: Any = self._engines.in_iteration[-1].state
         state.output = {**(state.output or {}), **output}
 
     def record_metrics(self, **metrics: Any) -> None:
         """Note metrics for the latest pass of `train` or `validate`, as in ``record_metrics(dice=0.8)``."""
-        if not self._relay.in_epoch:
+        if not self._engines.in_epoch:
             raise InputError(f"record_metrics({', '.join(metrics)}) belongs after a loop over train() or validate()")
-        self._relay.in_epoch[-1].state.metrics.update(metrics)
+        self._engines.in_epoch[-1].state.metrics.update(metrics)
 
     def close(self) -> None:
         """End the run, and wait until all is on disk. Leaving a ``with`` block does this."""
-        self._relay.end_run()
+        self._engines.end_run()
 
     def __enter__(self) -> "LoopLogger":
         return self
@@ -109,24 +109,24 @@ class LoopLogger:
         if error is None:
             self.close()
         else:
-            self._relay.fail(error)
+            self._engines.fail(error)
 
     def _batches(self, engine: Engine, loader: Iterable[Any]) -> Iterator[Any]:
         if engine.should_terminate:
             return
-        relay = self._relay
+        engines = self._engines
         self._left.discard(engine)
-        relay.start_epoch(engine, loader, length_of(loader))
+        engines.start_epoch(engine, loader, length_of(loader))
         for batch in loader:
-            relay.start_iteration(engine, batch)
+            engines.start_iteration(engine, batch)
             try:
                 yield batch
             except GeneratorExit:  # A `break` or an exception; only what comes next tells which.
                 self._left.add(engine)
                 raise
             if engine is self.trainer:
-                relay.end_epoch(self.evaluator)
-            relay.end_iteration(engine)
+                engines.end_epoch(self.evaluator)
+            engines.end_iteration(engine)
             if engine.should_terminate:
                 return
-            relay.await_batch(engine)
+            engines.await_batch(engine)

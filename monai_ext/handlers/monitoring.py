@@ -83,7 +83,7 @@ def monitor(
         if on_nan:
             train["nan_guard"] = NanGuardHandler(network, action=on_nan, log_dir=folder)
         if console:
-            train["train_lines"] = _missing_lines(trainer, _deserves_a_line)
+            train["train_lines"] = _missing_lines(trainer, _is_line_due)
     if evaluator is not None:
         folder = os.path.join(log_dir, "val")
         val["val_curves"] = TensorBoardStatsHandler(log_dir=folder, iteration_log=False)
@@ -117,7 +117,7 @@ def _missing_lines(engine: Engine, iteration_log: bool | Callable[[Engine, int],
     )
 
 
-def _deserves_a_line(engine: Engine, iteration: int) -> bool:
+def _is_line_due(engine: Engine, iteration: int) -> bool:
     length = engine.state.epoch_length
     position = (iteration - 1) % length + 1 if length else iteration
     return position == length or position % _ITERATIONS_PER_LINE == 0

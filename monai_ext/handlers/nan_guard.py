@@ -26,7 +26,7 @@ from monai_ext.handlers._hooks.runs import BeforeStep, add_first, on_run_end, ov
 from monai_ext.handlers._state.batches import sample_names
 from monai_ext.handlers._state.keys import Picker, loss_picker
 from monai_ext.handlers._state.scalars import find_losses, is_number, named_losses
-from monai_ext.handlers._state.shards import Team
+from monai_ext.handlers._state.shards import RankGroup
 from monai_ext.registry import register
 
 _LOGGER = logging.getLogger("monai_ext.handlers")
@@ -57,10 +57,10 @@ class _Iteration:
 
     @torch.no_grad()
     def restore_buffers(self) -> None:
-        """Batch normalisation keeps a NaN in its running statistics for ever."""
+        """Undo the iteration's changes to buffers, since batch normalisation would keep a NaN in them for ever."""
         for path, buffer, before in self._buffers:
             *parents, name = path.split(".")
-            setattr(functools.reduce(getattr, parents, self.network), name, buffer)  # A layer may have assigned anew.
+            setattr(functools.reduce(getattr, parents, self.network), name, buffer)  # A layer may have replaced it.
             if buffer.is_sparse or not torch.equal(buffer, before):  # An expanded constant cannot be written to.
                 buffer.resize_as_(before).copy_(before)
 
@@ -108,7 +108,7 @@ class NanGuardHandler(BoardHandler):
         self._folder = self._board.folder or os.fspath(getattr(self._board.writer, "log_dir", log_dir))
         self._now: _Iteration | None = None
         self._hook: RemovableHandle | None = None
-        self._gradients_are_spoilt = False
+        self._has_stale_nan = False
 
     def attach(self, engine: Engine) -> None:
         """Guard the engine's iterations. In a distributed run, attach on every rank; they stop or skip together."""
@@ -120,18 +120,18 @@ class NanGuardHandler(BoardHandler):
         if IterationEvents.LOSS_COMPLETED in engine._allowed_events:
             engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._loss_completed)
         add_first(engine, Events.ITERATION_COMPLETED, self._iteration_completed)  # Before any checkpoint is saved.
-        on_run_end(engine, self._let_go)
+        on_run_end(engine, self._remove_hook)
 
     def _iteration_started(self, engine: Engine) -> None:
-        self._let_go(engine)  # An iteration that was cut short never completes.
+        self._remove_hook(engine)  # An iteration that was cut short never completes.
         network = network_of(engine, self._network)
         self._now = _Iteration(engine.state.batch, network)
         if network is not None:
-            # Only for the iteration, so that no copy or pickle of the network holds the hook.
+            # The hook lasts one iteration, so that no copy or pickle of the network holds it.
             with self._guard.attempt("watch the network's layers in NanGuardHandler"):
                 self._hook = network.register_forward_pre_hook(self._now.note_call, with_kwargs=True)
 
-    def _let_go(self, _engine: Engine) -> None:
+    def _remove_hook(self, _engine: Engine) -> None:
         if self._hook:
             self._hook.remove()
         self._hook = self._now = None
@@ -149,9 +149,9 @@ class NanGuardHandler(BoardHandler):
         bad = None
         if not torch.nn.utils.get_total_norm(gradients).isfinite():  # Finite gradients can overflow their norm.
             bad = next((each for each in reversed(parameters) if diagnosis.is_bad(each.grad)), None)
-        if bad is not None and not self._gradients_are_spoilt:
+        if bad is not None and not self._has_stale_nan:
             now.gradient = (bad, diagnosis.described(bad.grad))
-        self._gradients_are_spoilt = False
+        self._has_stale_nan = False
         # The ranks share their gradients but not their losses, and must all do the same.
         if bad is not None or (now.loss and world_size() == 1):
             optimizer.zero_grad(set_to_none=True)  # An optimizer leaves a parameter with no gradient alone.
@@ -160,7 +160,7 @@ class NanGuardHandler(BoardHandler):
 
     def _iteration_completed(self, engine: Engine) -> None:
         now = self._now
-        self._let_go(engine)
+        self._remove_hook(engine)
         if now is None:
             return
         with self._guard.attempt("read the loss in NanGuardHandler"):
@@ -168,17 +168,17 @@ class NanGuardHandler(BoardHandler):
         if not on_any_rank(bool(now.loss or now.gradient)):
             return
         self.count += 1
-        # Gradients that accumulate carry this batch's NaN to a later step, whose own batch is not to blame.
-        self._gradients_are_spoilt = not (now.gradient or now.stepped) and _holds_bad_gradients(now.network)
+        # With gradient accumulation, this batch's NaN reaches a later step, which must not raise a second alarm.
+        self._has_stale_nan = not (now.gradient or now.stepped) and _holds_bad_gradients(now.network)
         if self._stops:
             engine.terminate()
         step, lines = self._steps(engine).iteration(engine), []
         with self._guard.attempt("explain the alarm in NanGuardHandler"):
             for line in self._explanation(now, step):
-                lines.append(line)  # One by one, to keep what was found before a failure.
+                lines.append(line)  # Appending one by one keeps the lines found before a failure.
         with self._guard.attempt("put the network's buffers back in NanGuardHandler"):
             now.restore_buffers()
-        lines = Team(None).gather(lines)
+        lines = RankGroup(None).gather(lines)
         lines.append("The run stops." if self._stops else "The run goes on with the next batch.")
         self.report = "\n".join(lines)
         if self._writes():
@@ -200,9 +200,9 @@ class NanGuardHandler(BoardHandler):
         with self._guard.attempt(f"save the batch in {self._folder}"):
             saved = {"batch": diagnosis.plain_data(now.batch, copy=True), "files": names, "iteration": step}
             torch.save(saved, content := BytesIO())
-            tf.io.gfile.makedirs(self._folder)  # As TensorBoard writes, since the folder may be remote.
+            tf.io.gfile.makedirs(self._folder)  # TensorBoard's file API also handles a remote folder.
             paths = (stem + f"_{number}" * (number > 1) + ".pt" for number in itertools.count(1))
-            path = next(path for path in paths if not tf.io.gfile.exists(path))  # An earlier run's stays.
+            path = next(path for path in paths if not tf.io.gfile.exists(path))  # Keep an earlier run's file.
             with tf.io.gfile.GFile(path, "wb") as file:
                 file.write(content.getvalue())
             yield f"The batch is saved in {path}"
@@ -233,7 +233,7 @@ class NanGuardHandler(BoardHandler):
 
 def _not_finite(losses: Any) -> str | None:
     named = dict(named_losses(losses, "loss"))
-    # Beside a loss may stand a metric that is rightly NaN, such as the Dice of an empty mask.
+    # The output may also hold a metric that is rightly NaN, such as the Dice of an empty mask.
     watched = {name: value for name, value in named.items() if "loss" in name.lower()} or named
     bad = (f"{name} is {value}" for name, value in watched.items() if is_number(value) and not math.isfinite(value))
     return next(bad, None)

@@ -80,14 +80,14 @@ class StatsHandler(StatsHooks):
                 entries += self._entry(name, value)
             else:
                 self._guard.warn(name, f"StatsHandler skips {name!r}: a {type(value).__name__} is not one number")
-        if entries and self._speaks():
+        if entries and self._logs():
             position = (state.iteration - 1) % state.epoch_length + 1 if state.epoch_length else state.iteration
             self.logger.info(
                 f"Epoch: {state.epoch}/{state.max_epochs}, Iter: {position}/{state.epoch_length} -- {entries}"
             )
 
     def _log_metrics(self, engine: Engine) -> None:
-        if not self._speaks():
+        if not self._logs():
             return
         if entries := "".join(self._entry(name, value) for name, value in named_metrics(engine.state.metrics)):
             self.logger.info(f"Epoch[{self.global_epoch_transform(engine.state.epoch)}] Metrics -- {entries}")
@@ -101,5 +101,5 @@ class StatsHandler(StatsHooks):
                 raise
             return f"{name}: {value} "
 
-    def _speaks(self) -> bool:
+    def _logs(self) -> bool:
         return self.all_ranks or rank() == 0

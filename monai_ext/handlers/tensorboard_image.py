@@ -10,8 +10,8 @@ from ignite.engine import Engine, Events
 
 from monai_ext.checks import at_least
 from monai_ext.handlers._board.board import board_for
+from monai_ext.handlers._board.drawing_thread import drawing_thread
 from monai_ext.handlers._board.handler import BoardMixin
-from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._cases.case import Case, checked_drawing
 from monai_ext.handlers._cases.views import DEFAULT_VIEWS, MOST_PIXELS, Views, checked_views
 from monai_ext.handlers._state.batches import first_field, images_and_labels, predictions, sample_names, unchanged
@@ -119,11 +119,11 @@ class TensorBoardImageHandler(BoardMixin, monai.handlers.TensorBoardImageHandler
                 predicted = first_field(predicted)
             if self._writes() and (case := self._copy(sample_names(batch), images, labels, predicted)):
                 pictures = partial(self._views.pictures, case, self.max_channels, frame_axis(self.frame_dim))
-                self._paint(pictures, step, "the batch")
+                self._draw(pictures, step, "the batch")
 
     def close(self) -> None:
         """Wait until all pictures are written, and close the writer unless it is the caller's own."""
-        painter.finish()
+        drawing_thread.finish()
         super().close()
 
     def _step(self, engine: Engine) -> int:

@@ -78,23 +78,23 @@ class TensorBoardVolumeHandler(BoardHandler):
         super().__init__(summary_writer, log_dir)
         self._expects_volumes = True
         self._epochs_done = 0
-        self._forget()
+        self._reset_epoch()
 
     def attach(self, engine: Engine) -> None:
         """Look for the case in the engine's batches, and log it when the epoch ends."""
-        if not engine.has_event_handler(self._look):
+        if not engine.has_event_handler(self._find_case):
             self._steps(engine)
-            engine.add_event_handler(Events.EPOCH_STARTED, self._forget)
-            engine.add_event_handler(Events.ITERATION_COMPLETED, self._look)
+            engine.add_event_handler(Events.EPOCH_STARTED, self._reset_epoch)
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._find_case)
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._log)
 
-    def _forget(self) -> None:
+    def _reset_epoch(self) -> None:
         self._kept: Case | None = None
         self._seen = 0
-        self._settled = False
+        self._found = False
 
-    def _look(self, engine: Engine) -> None:
-        if self._settled or (self._epochs_done + 1) % self._interval or not self._writes():
+    def _find_case(self, engine: Engine) -> None:
+        if self._found or (self._epochs_done + 1) % self._interval or not self._writes():
             return
         with self._guard.attempt("read the batch in TensorBoardVolumeHandler"):
             batch, output = engine.state.batch, engine.state.output
@@ -107,16 +107,16 @@ class TensorBoardVolumeHandler(BoardHandler):
             self._seen += count
 
     def _row(self, names: Mapping[int, str | None], count: int) -> int | None:
-        """Find the case by name. The one at its place stands in until then, in case this epoch lacks that name."""
+        """Return the case's row by name. Until the name is seen, fall back on its position: an epoch may lack it."""
         wanted = PurePath(self._name or "").parts
         for row, name in names.items():
             if wanted and name and PurePath(name).parts[-len(wanted) :] == wanted:
-                self._settled = True
+                self._found = True
                 return row
         if self._place is None or (row := self._place - self._seen) not in range(count):
             return None
         if self._name is None:
-            self._name, self._settled = names.get(row), True
+            self._name, self._found = names.get(row), True
         return row
 
     def _copy(self, title: str, row: int, images: Any, labels: Any, output: Any) -> Case | None:
@@ -144,7 +144,7 @@ class TensorBoardVolumeHandler(BoardHandler):
         elif self._seen and self._expects_volumes:
             case = self._name if self._place is None else self._place
             self._guard.warn("none", f"TensorBoardVolumeHandler finds no 3D image for case {case!r} among {self._seen}")
-        self._forget()
+        self._reset_epoch()
 
     def _write(self, case: Case, step: int) -> None:
         image, label, output = (sample and sample.values for sample in case[1:4])

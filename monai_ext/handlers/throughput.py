@@ -83,7 +83,7 @@ class ThroughputHandler(BoardHandler):
         self._first_finished: float | None = None
         self._samples = 0
         self._rates: dict[int, list[Any]] = {}
-        self._cards: set[torch.device] | None = None
+        self._gpus: set[torch.device] | None = None
 
     def _batch_asked(self) -> None:
         self._asked = perf_counter()
@@ -95,8 +95,8 @@ class ThroughputHandler(BoardHandler):
 
     def _note_optimizer(self, optimizer: Optimizer) -> None:
         self._rates[id(optimizer)] = [group["lr"] for group in optimizer.param_groups if "lr" in group]
-        if self._cards is None:
-            self._cards = _cards_of(each for group in optimizer.param_groups for each in group["params"])
+        if self._gpus is None:
+            self._gpus = _gpus_of(each for group in optimizer.param_groups for each in group["params"])
 
     def _iteration_completed(self, engine: Engine) -> None:
         now = self._finished = perf_counter()
@@ -134,16 +134,16 @@ class ThroughputHandler(BoardHandler):
         rates = [float(rate) for groups in self._rates.values() for rate in groups]
         self._rates = {}
         figures |= {"learning_rate" + f"/{number}" * (len(rates) > 1): rate for number, rate in enumerate(rates)}
-        if cards := self._cards_in_use(engine):
-            figures["gpu_peak_memory_mib"] = max(map(torch.cuda.max_memory_allocated, cards)) / _MEBIBYTE
+        if gpus := self._gpus_in_use(engine):
+            figures["gpu_peak_memory_mib"] = max(map(torch.cuda.max_memory_allocated, gpus)) / _MEBIBYTE
         return figures
 
-    def _cards_in_use(self, engine: Engine) -> Collection[torch.device | int]:
-        """Those of the network or else of the optimizer. With neither, all: the current one need not be in use."""
+    def _gpus_in_use(self, engine: Engine) -> Collection[torch.device | int]:
+        """Return the network's GPUs, else the optimizer's, else all of them: the current device may be unused."""
         if isinstance(network := network_of(engine, None), torch.nn.Module):
-            return _cards_of(network.parameters())
-        if self._cards is not None:
-            return self._cards
+            return _gpus_of(network.parameters())
+        if self._gpus is not None:
+            return self._gpus
         return range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
 
     def _advise(self, engine: Engine, step: int) -> None:
@@ -162,5 +162,5 @@ class ThroughputHandler(BoardHandler):
             self._summaries.text(f"{self._tag}/advice", lines, step)
 
 
-def _cards_of(parameters: Iterable[torch.Tensor]) -> set[torch.device]:
+def _gpus_of(parameters: Iterable[torch.Tensor]) -> set[torch.device]:
     return {each.device for each in parameters if each.is_cuda}

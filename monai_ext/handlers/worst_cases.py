@@ -29,7 +29,7 @@ from monai_ext.handlers._cases.dice import mean_dice
 from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.samples import as_picture, short_name
-from monai_ext.handlers._state.shards import Team
+from monai_ext.handlers._state.shards import RankGroup
 from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
 from monai_ext.registry import register
 from monai_ext.visualize.encode.png import png
@@ -38,8 +38,8 @@ from monai_ext.visualize.inputs.classes import ClassNames, class_name, is_segmen
 from monai_ext.visualize.record.case import DEFAULT_BYTES
 
 
-class _Kept(NamedTuple):
-    """Ordered worst first; ``place`` breaks ties and is unique over the ranks."""
+class _Scored(NamedTuple):
+    """A scored case. It sorts worst first; ``place`` breaks ties and is unique over the ranks."""
 
     merit: float
     place: tuple[int, int]
@@ -109,44 +109,44 @@ class WorstCasesHandler(ResultsHandler):
         self._seen_logits = False
         super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
 
-    def _forget(self) -> None:
-        super()._forget()
-        self._kept: dict[_Kept, Case] = {}
+    def _reset_epoch(self) -> None:
+        super()._reset_epoch()
+        self._kept: dict[_Scored, Case] = {}
         self._scored = 0
 
-    def _take(self, engine: Engine, results: list[Result]) -> None:
+    def _add_results(self, engine: Engine, results: list[Result]) -> None:
         given = field_picker(self._score)(engine.state.output) if isinstance(self._score, str) else None
-        if self._score is None and not self._seen_logits:  # The whole batch tells more than its first case.
+        if self._score is None and not self._seen_logits:  # One case's logits may look like probabilities.
             rows = (result for result in results if not (as_picture(result.label) and as_picture(result.prediction)))
             self._seen_logits = any(look_like_logits(_scores(result)) for result in rows)
         for result in results:
             image = as_picture(result.image)
             case = Case("", image, as_picture(result.label, image), as_picture(result.prediction, image))
-            score, note = self._judge(result, case, given)
+            score, note = self._score_case(result, case, given)
             self._scored += 1
             merit = -math.inf if math.isnan(score) else self._sign * score
-            entry = _Kept(merit, (self._scored, rank()), result.name, score, note)
+            entry = _Scored(merit, (self._scored, rank()), result.name, score, note)
             if len(self._kept) == self._k:
                 if entry > max(self._kept):
                     continue
                 del self._kept[max(self._kept)]
             self._kept[entry] = self._copy(case._replace(title=f"{short_name(result.name)}   {note}"))
 
-    def _judge(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
+    def _score_case(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
         if given is not None:
             score = _mean(given[result.row])
             return score, f"{self._score} {score:.4g}"
         if callable(self._score):
             prediction = torch.as_tensor(result.prediction)
             label = torch.as_tensor(result.label).to(prediction.device)
-            score = self._called(self._score, prediction[None], label[None])
+            score = self._custom_score(self._score, prediction[None], label[None])
             return score, f"score {score:.4g}"
         if case.label and case.output:
             truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
             if not is_segmentation(truth):
                 error = float(np.abs(np.subtract(predicted, truth, dtype=np.float32)).mean())
                 return -error, f"mean absolute error {error:.4g}"
-            has_failed = np.isnan(predicted.max())  # It would read as an empty mask, which is right for some cases.
+            has_failed = np.isnan(predicted.max())  # NaN would count as an empty mask, which can score 1.
             score = math.nan if has_failed else mean_dice(truth, predicted, self._backgrounds.of(truth, predicted))
             return score, f"Dice {score:.3f}"
         chances, true = class_probabilities(_scores(result), self._seen_logits)[0], class_of(as_array(result.label))
@@ -155,8 +155,8 @@ class WorstCasesHandler(ResultsHandler):
         true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
         return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
 
-    def _called(self, score: Callable[..., Any], prediction: torch.Tensor, label: torch.Tensor) -> float:
-        """A class's NaN is left out only if a perfect prediction has it too. A distance is NaN for a missed class."""
+    def _custom_score(self, score: Callable[..., Any], prediction: torch.Tensor, label: torch.Tensor) -> float:
+        """Average the user's score. A NaN that a perfect prediction lacks means a missed class, and gives NaN."""
         values = as_array(score(prediction, label))
         has_missed = False
         if np.isnan(values).any() and prediction.shape == label.shape:
@@ -166,7 +166,7 @@ class WorstCasesHandler(ResultsHandler):
         return math.nan if has_missed else _mean(values)
 
     def _copy(self, case: Case) -> Case:
-        """Keep label maps, which are a small part of the size of their scores."""
+        """Copy the case, with segmentations reduced to label maps, which take far less memory than scores."""
         if not (case.image and case.label and case.output and is_segmentation(with_channels(case.label.values))):
             return case.copy()
         background = self._backgrounds.of(with_channels(case.label.values), with_channels(case.output.values))
@@ -177,20 +177,20 @@ class WorstCasesHandler(ResultsHandler):
 
         return case._replace(label=reduced(case.label), output=reduced(case.output)).copy()
 
-    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
-        worst = sorted(team.gather(list(self._kept)))[: self._k]
+    def _summarize(self, ranks: RankGroup, step: int, *, writes: bool, draws: bool) -> None:
+        worst = sorted(ranks.gather(list(self._kept)))[: self._k]
         self.cases = [(entry.name, entry.score) for entry in worst]
-        # Scores travel first, so that only k cases' voxels do.
+        # The scores are gathered first, so that only k cases' voxels are sent between ranks.
         places = [entry.place for entry in worst]
         own = [(entry.place, case) for entry, case in self._kept.items() if entry.place in places]
-        cases = dict(team.gather(own if self._epochs_done % self._interval == 0 else []))
+        cases = dict(ranks.gather(own if self._epochs_done % self._interval == 0 else []))
         if writes and worst:
             lines = (f"{number}. {entry.name}   {entry.note}" for number, entry in enumerate(worst, 1))
             self._summaries.text(f"{self._tag}/list", lines, step)
             self._board.flush()
         if draws and worst:
             ranked = [cases[place] for place in places]
-            self._paint(partial(self._pictures, ranked), step, "the worst cases")
+            self._draw(partial(self._pictures, ranked), step, "the worst cases")
             if self._volumes:
                 self._submit(partial(self._log_volumes, ranked, step), "log the worst cases' volumes")
 

@@ -10,7 +10,7 @@ from tensorboard.data.provider import RunTagFilter
 from tensorboard.plugins.base_plugin import FrontendMetadata, TBContext, TBPlugin
 from werkzeug import Request, Response
 
-# As in the record's format, whose package loads torch.
+# Copied from visualize/record/format.py, because importing that package loads torch.
 PLUGIN_NAME = "monai_volumes"
 MOST_BYTES = 64_000_000
 
@@ -30,7 +30,7 @@ class VolumesPlugin(TBPlugin):
         self._provider = context.data_provider
 
     def is_active(self) -> bool:
-        """TensorBoard shows the tab unasked once a run holds a volume, and till then lists it as inactive."""
+        """TensorBoard activates the tab by itself once a run holds a volume."""
         return False
 
     def frontend_metadata(self) -> FrontendMetadata:

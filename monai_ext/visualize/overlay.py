@@ -13,7 +13,7 @@ from monai_ext.visualize.encode.gif import color_animation
 from monai_ext.visualize.geometry.planes import evenly_spaced
 from monai_ext.visualize.geometry.space import Plane, Space, edge_letters
 from monai_ext.visualize.inputs.classes import ClassNames
-from monai_ext.visualize.inputs.layers import ground_of
+from monai_ext.visualize.inputs.layers import base_image
 from monai_ext.visualize.inputs.window import checked_window
 from monai_ext.visualize.render.layout import Legend, Panel, sheet
 from monai_ext.visualize.render.scene import Scene
@@ -74,19 +74,19 @@ class Overlay:
         background: bool | None = None,
         spatial_dims: int | None = None,
     ) -> None:
-        self._ground = ground = ground_of(image, affine, spatial_dims)
+        self._base = base = base_image(image, affine, spatial_dims)
         self._title, self._class_names = str(title), class_names
         self._fill = one_of("style", style, STYLES) == "fill"
         self._convention = one_of("convention", convention, CONVENTIONS)
-        count = len(ground.values)
+        count = len(base.values)
         if rgb is None:
-            rgb = channels is None and count == 3 and ground.spatial_dims == 2
+            rgb = channels is None and count == 3 and base.spatial_dims == 2
         channels = range(min(count, 3 if rgb else _MOST_CHANNELS)) if channels is None else channels
         if not len(channels) or not set(channels) <= set(range(count)) or (rgb and len(channels) != 3):
             raise InputError(f"cannot draw channels {list(channels)} of an image with {count}{' as RGB' * rgb}")
-        self._notes = ["Orientation unknown"] * ground.is_disoriented
+        self._notes = ["Orientation unknown"] * base.is_disoriented
         self._notes += [f"{len(channels)} of {count} channels shown"] * (len(channels) < count)
-        self._scene = Scene(ground, channels, rgb, checked_window(window))
+        self._scene = Scene(base, channels, rgb, checked_window(window))
         self._scene.add_results(label, prediction, background)
         if heatmap is not None:
             self._scene.add_heat(heatmap)
@@ -109,9 +109,9 @@ class Overlay:
             point = self._scene.focus(one_of("through", through, ("label", "error", "center")))
         elif (point := np.asarray(through, dtype=float)).shape != (3,) or not np.isfinite(point).all():
             raise InputError(f"through must be a name or three finite coordinates, not {through!r}")
-        if self._ground.spatial_dims == 2:
+        if self._base.spatial_dims == 2:
             return sheet(self._side_by_side(space.plane(2, 0.0), legend, size), self._title, legend, size, text_size)
-        planes = [space.plane(axis, point[axis]) for axis in ((2, 1, 0) if self._ground.oriented else (0, 1, 2))]
+        planes = [space.plane(axis, point[axis]) for axis in ((2, 1, 0) if self._base.oriented else (0, 1, 2))]
         return sheet(self._columns(planes, legend, size, point), self._title, legend, size, text_size)
 
     def montage(self, *, plane: str = "axial", count: int = 12, columns: int = 6, size: int = 200) -> Image.Image:
@@ -146,15 +146,15 @@ class Overlay:
         return color_animation(pictures, [*(color for _, color in legend.classes.values()), *legend.errors.values()])
 
     def _space(self, size: int) -> Space:
-        convention = self._convention if self._ground.oriented else "stored"
-        return Space(self._scene.image, at_least("size", size, 16), convention, flat=self._ground.spatial_dims == 2)
+        convention = self._convention if self._base.oriented else "stored"
+        return Space(self._scene.image, at_least("size", size, 16), convention, flat=self._base.spatial_dims == 2)
 
     def _legend(self, space: Space) -> Legend:
-        return Legend(pixels_per_mm=space.pixels_per_mm if self._ground.anatomical else None, notes=self._notes)
+        return Legend(pixels_per_mm=space.pixels_per_mm if self._base.anatomical else None, notes=self._notes)
 
     def _series(self, space: Space, plane: str, count: int, *, whole: bool) -> list[Plane]:
         axis = PLANES.index(one_of("plane", plane, PLANES))
-        axis = 2 if self._ground.spatial_dims == 2 else axis
+        axis = 2 if self._base.spatial_dims == 2 else axis
         positions = space.slice_positions(axis)
         volumes = [] if whole else self._scene.segmentations.values()
         marked = np.concatenate([[], *(volume.world(np.argwhere(volume.values))[:, axis] for volume in volumes)])
@@ -184,13 +184,13 @@ class Overlay:
         return [("", [Panel(pixels, name, self._letters(plane)) for name, pixels in rows.items()])]
 
     def _letters(self, plane: Plane) -> str:
-        return edge_letters(plane) if self._ground.anatomical else ""
+        return edge_letters(plane) if self._base.anatomical else ""
 
     def _caption(self, plane: Plane) -> str:
         position = plane.corner[plane.axis]
-        if self._ground.anatomical:
+        if self._base.anatomical:
             shown = f"{round(position, 3 if self._scene.image.spacing[plane.axis] < 0.1 else 1) + 0.0:g}"
             return f"{PLANES[plane.axis].capitalize()}  {'xyz'[plane.axis]} = {shown} mm".replace("-", "\N{MINUS SIGN}")
-        if self._ground.oriented or self._ground.spatial_dims == 2:
+        if self._base.oriented or self._base.spatial_dims == 2:
             return ""
         return f"Axis {plane.axis}, slice {round(position)}"

@@ -54,7 +54,7 @@ def add_volume(
         prediction: a label map, one-hot masks, probabilities or logits.
         heatmap: one channel, which is stretched over the image if it is coarser.
         affine: takes the image's (i, j, k, 1) to RAS millimetres. By default the image's own.
-        name: the case's.
+        name: the case's name, which the tab shows.
         class_names: by class number, so a list starts with the background.
         window: the one that the tab starts with: (black, white), or one of `Overlay`'s presets for CT.
         convention: ``radiological`` has the patient's right on the left, ``neurological`` on the right.

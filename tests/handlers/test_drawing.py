@@ -12,7 +12,7 @@ from monai.data import MetaTensor, list_data_collate
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import TensorBoardImageHandler, TensorBoardStatsHandler
-from monai_ext.handlers._board.painter import MOST_JOBS, painter
+from monai_ext.handlers._board.drawing_thread import MOST_JOBS, drawing_thread
 from monai_ext.handlers._hooks.guard import Guard
 from monai_ext.visualize import Overlay
 from tests.handlers.support import count_of, pictures, run, steps
@@ -25,11 +25,11 @@ LABEL = (IMAGE > 0.6).astype(np.float32)
 
 @pytest.fixture
 def gate():
-    """Calling it keeps the painter busy until the event that it returns is set."""
+    """Calling it keeps the drawing thread busy until the event that it returns is set."""
     opened = threading.Event()
 
     def close():
-        painter.submit(lambda: opened.wait(60), Guard(), "wait")
+        drawing_thread.submit(lambda: opened.wait(60), Guard(), "wait")
         return opened
 
     yield close
@@ -140,7 +140,7 @@ def test_an_evaluator_inside_a_trainer_does_not_wait_for_its_pictures(tmp_path, 
 def test_the_queue_is_bounded_and_drops_nothing(tmp_path):
     engine, waiting = Engine(lambda engine, batch: None), []
     TensorBoardImageHandler(log_dir=tmp_path, epoch_level=False, views="overlay").attach(engine)
-    engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: waiting.append(len(painter._jobs)))
+    engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: waiting.append(len(drawing_thread._jobs)))
     engine.run([IMAGE[..., 0]] * 20)
     assert max(waiting) <= MOST_JOBS
     assert steps(tmp_path) == {"overlay": list(range(1, 21))}

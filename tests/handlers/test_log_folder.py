@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext.errors import InputError
 from monai_ext.handlers import CheckpointLoader, TensorBoardImageHandler, TensorBoardStatsHandler, ValidationHandler
-from monai_ext.handlers._board.painter import painter
+from monai_ext.handlers._board.drawing_thread import drawing_thread
 from tests.handlers.support import PLAIN, curves, evaluator, event_files, read, run, steps, trainer, written
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -131,13 +131,13 @@ def test_a_folder_that_fails_costs_one_warning_and_is_used_again_once_it_works(t
 
     @engine.on(Events.EPOCH_STARTED(once=2))
     def spoil():
-        painter.finish()  # Pictures are written by another thread, on either side of this moment otherwise.
+        drawing_thread.finish()  # Pictures are written by another thread, on either side of this moment otherwise.
         shutil.rmtree(folder)
         folder.touch()
 
     @engine.on(Events.EPOCH_STARTED(once=4))
     def mend():
-        painter.finish()
+        drawing_thread.finish()
         folder.unlink()
 
     with pytest.warns(UserWarning, match=r"cannot write to TensorBoard's folder .*logs .*the run goes on") as caught:

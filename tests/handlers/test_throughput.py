@@ -82,7 +82,7 @@ def test_a_batch_that_cannot_be_counted_does_not_end_the_run(tmp_path):
 
 
 def test_gpu_memory_is_that_of_the_networks_card(tmp_path, monkeypatch):
-    monkeypatch.setattr(throughput, "_cards_of", lambda parameters: {torch.device("cuda:1") for _ in parameters})
+    monkeypatch.setattr(throughput, "_gpus_of", lambda parameters: {torch.device("cuda:1") for _ in parameters})
     monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda card=None: 2**20 * (7 if card and card.index else 0))
     optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters())
     plain = Engine(lambda engine, batch: optimizer.step())

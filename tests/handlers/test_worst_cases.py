@@ -208,4 +208,4 @@ def test_a_label_is_brought_to_the_predictions_device(tmp_path):
         score=lambda prediction, label: float(prediction.device == label.device), log_dir=tmp_path
     )
     result = Result("a", 0, None, torch.ones(1, 4), torch.ones(1, 4, device="meta"))
-    assert handler._judge(result, None, None)[0] == 1
+    assert handler._score_case(result, None, None)[0] == 1

@@ -56,7 +56,7 @@ def test_a_marker_lies_where_it_is_in_the_patient(files, reader, package, file, 
     for image, label in ((scan, scan), (scan, by_hand), (scan, scan.numpy()), (batched, batched)):
         overlay = Overlay(image, label)
         np.testing.assert_allclose(overlay._scene.focus("label"), MARKER, atol=3)
-        assert overlay._ground.anatomical
+        assert overlay._base.anatomical
     if not to_ras:
         upright = monai.transforms.LoadImage(reader, ensure_channel_first=True)(files / file)
         pictures = [

@@ -14,8 +14,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
 from monai_ext.errors import InputError, one_line
+from monai_ext.handlers._board.drawing_thread import drawing_thread
 from monai_ext.handlers._board.event_file import DirectWriter, is_remote
-from monai_ext.handlers._board.painter import painter
 from monai_ext.handlers._board.run import Run
 from monai_ext.handlers._board.steps import Resumes, Steps
 from monai_ext.handlers._hooks.guard import Guard
@@ -23,11 +23,11 @@ from monai_ext.handlers._hooks.runs import on_run_end
 
 
 class Board:
-    """A writer, and what the handlers that share it must agree on. A failed write costs one warning in all."""
+    """A folder's writer, with the run and the steps that its handlers share. Failed writes warn only once."""
 
     def __init__(self, writer: Any) -> None:
         self.writer = writer
-        self.target = writer  # Another, where the user's writer is on an earlier run's folder.
+        self.target = writer  # Where events go. It differs if the user's writer is on an earlier run's folder.
         self.resumes = Resumes()
         self._guard = Guard()
         self._task = f"write to TensorBoard's folder {getattr(writer, 'log_dir', writer)}"
@@ -37,7 +37,7 @@ class Board:
         self._steps: WeakKeyDictionary[Engine, Steps] = WeakKeyDictionary()
         self._lock = threading.RLock()
         self._run: Run | None = None
-        self._waiting: WeakSet[Steps] = WeakSet()  # Those that were attached since the run began.
+        self._waiting: WeakSet[Steps] = WeakSet()  # The engines that were attached after the run began.
         if isinstance(writer, DirectWriter):  # A user's own code may write to it too.
             writer.events.before_write = self._place
 
@@ -50,16 +50,16 @@ class Board:
             self._steps[engine] = steps = Steps(engine, self.resumes)
             self._waiting.add(steps)
             engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
-            painter.finish_with(engine)
+            drawing_thread.finish_with(engine)
             if self.folder and is_remote(self.folder):
                 on_run_end(engine, self._upload)
         return self._steps[engine]
 
     def add(self, add: Callable[[Any, str, Any, int], None], tag: str, value: Any, step: int, by: Steps | None) -> None:
-        # The painter's events must not come between those that make room and this one.
+        # The lock keeps the drawing thread from writing between `_purge_from`'s events and this one.
         with self.writing(), self._lock:
             tag = self._place(tag, step).name(by, tag, int(step))
-            self._make_room(tag, step)
+            self._purge_from(tag, step)
             add(self.target, tag, value, step)
 
     def placed(self, tag: str, step: int) -> Any:
@@ -77,9 +77,9 @@ class Board:
                 self.target.close()
 
     def _epoch_started(self, engine: Engine) -> None:
-        """Engines are of one run if they were attached before it began, or if one runs inside the other."""
+        """Start a new run, unless the engine was attached before this run began or runs inside one of its engines."""
         steps = self._steps[engine]
-        outer = None if steps.is_trainer else painter.engine_around(engine)
+        outer = None if steps.is_trainer else drawing_thread.engine_around(engine)
         steps.is_evaluator = steps.is_evaluator or outer is not None
         leader = None if outer is None else _runs.get(outer)
         if self._run and (steps not in self._waiting or (leader and leader in (self._run, self._run.leader))):
@@ -104,11 +104,11 @@ class Board:
                     self.target = self.writer if folder == self.folder else DirectWriter(folder)
             return run
 
-    def _make_room(self, tag: str, step: int) -> None:
+    def _purge_from(self, tag: str, step: int) -> None:
         """Have TensorBoard forget the tag's points from this step on, which a resumed run is about to write again.
 
-        Its fast loader does so unasked. Its Python loader offers two ways. ``purge_step`` cuts all tags at one step,
-        though some count epochs and others iterations. In a file of version 1, a point whose step is below the
+        The fast loader does this by itself. For the Python loader, ``purge_step`` will not do: it cuts all tags at one
+        step, but some count epochs and others iterations. In a file of version 1, a point whose step is below the
         previous event's cuts only its own tag, so we declare that version and put an empty summary one step ahead.
         """
         if self.folder and self._goes_back(tag, int(step)):

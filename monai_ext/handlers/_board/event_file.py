@@ -30,10 +30,10 @@ class EventFile(FileWriter):
         self._folder = folder
         self._file: Any = None
         self._lock = threading.Lock()
-        self.before_write: Callable[[str, int], object] | None = None  # It gets a summary's tag and step.
+        self.before_write: Callable[[str, int], object] | None = None  # Called with a summary's tag and step.
 
     def move_to(self, folder: str) -> None:
-        """Start a new file there."""
+        """Write later events to a new file in that folder."""
         with self._lock:
             self._folder, self._file = folder, None
 
@@ -53,7 +53,7 @@ class EventFile(FileWriter):
         """Every event is flushed as it is added."""
 
     def close(self) -> None:
-        """Other handlers may share the file, so it ends only when none refers to it."""
+        """Do nothing: other handlers may share the file, which closes when the last reference to it goes."""
 
     def _write(self, record: bytes) -> None:
         # A failed write may leave half a record, past which nothing can be read: the next one starts a new file.
@@ -102,7 +102,7 @@ class RemoteEventFile(EventFile):
                     file.write(bytes(self._content))
                 self._sent = len(self._content)
                 atexit.unregister(self.close)
-            finally:  # Even after a failure, or a store that is down would fill the memory.
+            finally:  # Drop a full buffer even after a failed upload, or an outage would fill the memory.
                 if len(self._content) > _REMOTE_FILE_BYTES:
                     self._path, self._content, self._sent = None, bytearray(), 0
 

@@ -10,7 +10,7 @@ from ignite.engine import Engine
 
 from monai_ext.distributed import rank
 from monai_ext.handlers._board.board import Board, board_for
-from monai_ext.handlers._board.painter import painter
+from monai_ext.handlers._board.drawing_thread import drawing_thread
 from monai_ext.handlers._board.steps import Steps
 from monai_ext.handlers._board.summaries import Summaries
 from monai_ext.handlers._hooks.guard import Guard
@@ -30,7 +30,7 @@ class BoardMixin:
         self._guard = Guard()
 
     def _steps(self, engine: Engine) -> Steps:
-        """From now on `_summaries` writes for this engine."""
+        """Return the engine's steps, and make `_summaries` write on behalf of this engine."""
         self._summaries = Summaries(self._board, steps := self._board.steps(engine))
         return steps
 
@@ -47,9 +47,9 @@ class BoardMixin:
             finally:
                 self._board.flush()
 
-        painter.submit(run, self._guard, task)
+        drawing_thread.submit(run, self._guard, task)
 
-    def _paint(self, pictures: Pictures, step: int, subject: str) -> None:
+    def _draw(self, pictures: Pictures, step: int, subject: str) -> None:
         """Draw and write tagged pictures on the drawing thread."""
         job = partial(_write_pictures, self._summaries, pictures, step)
         self._submit(job, f"draw {subject} in {type(self).__name__}")

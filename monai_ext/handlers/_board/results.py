@@ -20,7 +20,7 @@ from monai_ext.handlers._state.batches import (
 )
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.samples import finest_head
-from monai_ext.handlers._state.shards import Shard, Team
+from monai_ext.handlers._state.shards import RankGroup, Shard
 
 
 class Result(NamedTuple):
@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 
 class ResultsHandler(BoardHandler):
-    """Hands each case to `_take`, but for a distributed sampler's padding, and calls `_conclude` after the epoch."""
+    """Passes each case to `_add_results`, except a distributed sampler's padding, and then calls `_summarize`."""
 
     def __init__(
         self, summary_writer: Any, log_dir: Folder, interval: int, batch_transform: Picker, output_transform: Picker
@@ -43,42 +43,42 @@ class ResultsHandler(BoardHandler):
         self._batch_transform = field_picker(batch_transform, as_tuple=True)
         self._output_transform = field_picker(output_transform)
         super().__init__(summary_writer, log_dir)
-        self._teams: WeakKeyDictionary[Engine, Team] = WeakKeyDictionary()
+        self._rank_groups: WeakKeyDictionary[Engine, RankGroup] = WeakKeyDictionary()
         self._epochs_done = 0
-        self._forget()
+        self._reset_epoch()
 
     def attach(self, engine: Engine) -> None:
         """Sum up each of the engine's epochs. In a distributed run, attach on every rank at the same point."""
-        if engine not in self._teams:
-            self._teams[engine] = Team(engine)
+        if engine not in self._rank_groups:
+            self._rank_groups[engine] = RankGroup(engine)
             self._steps(engine)
-            engine.add_event_handler(Events.EPOCH_STARTED, self._forget)
+            engine.add_event_handler(Events.EPOCH_STARTED, self._reset_epoch)
             engine.add_event_handler(Events.ITERATION_COMPLETED, self._iteration_completed)
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._epoch_completed)
             engine.add_event_handler(Events.TERMINATE, self._terminated)
 
-    def _take(self, engine: Engine, results: list[Result]) -> None:
+    def _add_results(self, engine: Engine, results: list[Result]) -> None:
         raise NotImplementedError
 
-    def _conclude(self, team: Team, step: int, *, writes: bool, draws: bool) -> None:
+    def _summarize(self, ranks: RankGroup, step: int, *, writes: bool, draws: bool) -> None:
         raise NotImplementedError
 
-    def _forget(self) -> None:
+    def _reset_epoch(self) -> None:
         self._shard: Shard | None = None
         self._batch_count = self._case_count = 0
 
     def _iteration_completed(self, engine: Engine) -> None:
         with self._guard.attempt(f"read the batch's results in {type(self).__name__}"):
-            self._take(engine, self._results(engine))
+            self._add_results(engine, self._results(engine))
         self._batch_count += 1
 
     def _epoch_completed(self, engine: Engine) -> None:
-        team = self._teams[engine]
+        ranks = self._rank_groups[engine]
         self._epochs_done += 1
         with self._guard.attempt(f"sum up the epoch in {type(self).__name__}"):
-            step, writes = self._steps(engine).epoch(engine), rank() == min(team.members, default=0)
-            self._conclude(team, step, writes=writes, draws=writes and self._epochs_done % self._interval == 0)
-        self._forget()
+            step, writes = self._steps(engine).epoch(engine), rank() == min(ranks.members, default=0)
+            self._summarize(ranks, step, writes=writes, draws=writes and self._epochs_done % self._interval == 0)
+        self._reset_epoch()
 
     def _terminated(self, engine: Engine) -> None:
         if self._batch_count:  # The other ranks wait for this one's cases.
@@ -103,7 +103,7 @@ class ResultsHandler(BoardHandler):
         if len(predicted) != len(labels):
             raise InputError(f"there are {len(predicted)} predictions for {len(labels)} labels")
 
-        # Not before the first batch: the sampler may be told the epoch after our turn on EPOCH_STARTED.
+        # Built at the first batch, since another EPOCH_STARTED handler may set the sampler's epoch after ours.
         self._shard = self._shard or Shard(state.dataloader, state.epoch_length)
         count, names = len(labels), dict(enumerate(sample_names(state.batch)))
         indices = self._shard.indices(self._batch_count, count)

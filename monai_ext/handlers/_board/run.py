@@ -1,4 +1,4 @@
-"""One run's place in a log folder, and which of its engines has which tag."""
+"""Which subfolder a run writes to, and which of its engines owns which tag."""
 
 import itertools
 
@@ -7,20 +7,20 @@ from monai_ext.handlers._board.steps import Steps
 
 
 class Run:
-    """It begins when ``first`` starts. ``leader`` is the run of that engine's trainer, if it logs to another folder."""
+    """A run that began with the engine ``first``. ``leader`` is its trainer's run, if that is in another folder."""
 
     def __init__(self, folder: str | None, first: Steps | None, leader: "Run | None") -> None:
         self.number: int | None = None
         self.continues = False
-        self.followers: set[object] = set()  # Its evaluators' boards, which must outlive an evaluator.
+        self.followers: set[object] = set()  # Keeps the evaluators' boards alive after an evaluator is freed.
         self._folders = None if folder is None else RunFolders(folder)
         self._first, self.leader = first, leader
         self._taken: set[str] = set()  # The tags of an earlier run that this one adds to.
         self._names: dict[tuple[Steps | None, str], str] = {}
-        self._owners: dict[str, tuple[Steps | None, int]] = {}  # With the step of the last point.
+        self._owners: dict[str, tuple[Steps | None, int]] = {}  # By tag: its engine and its last step.
 
     def place(self, tag: str, step: int) -> str | None:
-        """Choose the folder by the run's first point."""
+        """Choose the run's folder from the tag and step of its first point."""
         folders, first, leader = self._folders, self._first, self.leader
         if folders is None:
             self.number = 1
@@ -38,7 +38,7 @@ class Run:
             if self.continues:
                 self.number = folders.resumed(tag, step)
             elif is_alone and (taken := folders.steps(folders.last)) and tag not in taken:
-                self.number, self._taken = folders.last, set(taken)  # As a test after the training does.
+                self.number, self._taken = folders.last, set(taken)  # Such as a test after the training.
             else:
                 self.number = folders.claim()
         return folders.path(self.number)
@@ -55,13 +55,13 @@ class Run:
         return name
 
     def _had(self, name: str, tag: str) -> bool:
-        """A resumed run's engines may write in another order, and must keep their tags."""
+        """Tell whether the resumed run has both tags. Its engines may write in another order, and must keep theirs."""
         if not (self.continues and self._folders and self.number):
             return False
         return {name, tag} <= self._folders.steps(self.number).keys()
 
     def _is_free(self, name: str, writer: Steps | None, step: int) -> bool:
-        """An evaluator that is made anew for each validation carries on the curve of the one before."""
+        """Tell whether the engine may use the tag. A new evaluator for each validation continues the same curve."""
         owner, last = self._owners.get(name, (None, 0))
         if owner is None or writer is None:
             return name not in self._taken

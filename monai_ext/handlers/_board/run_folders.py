@@ -22,7 +22,7 @@ _BEFORE, _AFTER, _HEAD = 12, 4, 512  # The bytes around an event in its file, an
 
 
 class RunFolders:
-    """What the folder held when this was made. Another writer of the same run may add to it afterwards."""
+    """A snapshot of the folder's event files. Another writer of the same run may add files afterwards."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -35,12 +35,12 @@ class RunFolders:
         return self._folder if number == 1 else os.path.join(self._folder, f"run_{number}")
 
     def is_used(self, number: int) -> bool:
-        """A graph or a text at step 0 is no run."""
+        """Tell whether the run has a point. A graph or a text at step 0 does not count."""
         files = self._files.get(number, {})
         return bool(files) and (is_remote(self._folder) or any(_points(files)))
 
     def steps(self, number: int) -> dict[str, set[int]]:
-        """For each tag. Those of a remote folder are not known."""
+        """Return the run's steps by tag. A remote folder is not read, and gives none."""
         if number not in self._steps:
             self._steps[number] = defaultdict(set)
             for tag, step in _points(self._files.get(number, {})):
@@ -48,7 +48,7 @@ class RunFolders:
         return self._steps[number]
 
     def claim(self, wanted: int | None = None) -> int:
-        """The number for a new run. One that has started beside it since is passed over too."""
+        """Return the number for a new run, skipping any that another run has taken since the snapshot."""
         last = self.last
         number = wanted if wanted and (wanted > last or not self.is_used(wanted)) else last + self.is_used(last)
         while True:
@@ -58,14 +58,14 @@ class RunFolders:
             number += 1
 
     def resumed(self, tag: str, step: int) -> int:
-        """The latest run with this tag, unless an earlier one ended nearer before the step."""
+        """Return the run to resume: the latest with this tag, unless an earlier one ends closer before the step."""
         ends = {number: max(steps) for number in self._files if (steps := self.steps(number).get(tag))}
         latest = max(ends or self._files)
         nearer = [(end, number) for number, end in ends.items() if ends[latest] < end < step]
         return max(nearer)[1] if nearer else latest
 
     def nearest(self, tag: str, step: int, least: int) -> int:
-        """Of the runs from that number on, the one that comes nearest before the step. Validating alone adds runs."""
+        """Return the run, from ``least`` on, with the closest point before the step. A lone validation adds a run."""
         later = [number for number in self._files if number >= least]
         points = [(old, number) for number in later for old in self.steps(number).get(tag, ()) if old < step]
         return max(points)[1] if points else least
@@ -83,13 +83,13 @@ def _listed(folder: str) -> list[str]:
 
 
 def _event_files(folder: str) -> dict[str, int]:
-    """With their sizes. A remote one's is taken as 0, so it is not read."""
+    """Return the size of each event file by path. A remote file gets size 0, so that it is not read."""
     paths = [os.path.join(folder, name) for name in _listed(folder) if "tfevents" in name]
     return {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths}
 
 
 def _points(files: dict[str, int]) -> Iterator[tuple[str, int]]:
-    """Each summary's tag and step. Only its beginning is read, since pictures and volumes fill gigabytes."""
+    """Yield each summary's tag and step. Only an event's first bytes are read, since pictures can fill gigabytes."""
     for path, size in files.items():
         with suppress(OSError, struct.error), open(path, "rb") as file:
             at = 0

@@ -8,14 +8,14 @@ from monai.engines import Evaluator, Trainer
 
 @dataclass
 class Resumes:
-    """How a trainer tells the evaluators that log beside it of a resume: their own counters are in no checkpoint."""
+    """Tells a trainer's evaluators that it has resumed, since no checkpoint holds their counters."""
 
     count: int = 0
     epochs_done: int = 0
 
 
 class Steps:
-    """Follows one engine. Until that starts over, the steps are its own counters."""
+    """One engine's TensorBoard steps. They equal its own counters until it runs a second time."""
 
     def __init__(self, engine: Engine, resumes: Resumes) -> None:
         self._resumes = resumes
@@ -27,13 +27,13 @@ class Steps:
         self.is_trainer, self.is_evaluator = isinstance(engine, Trainer), isinstance(engine, Evaluator)
         self.is_late = False  # Attached while its trainer was running.
         self.is_renumbered = False  # A handler has a function that gives the steps.
-        self.is_resumed: bool | None = None  # At its first start. None if only the steps that it writes can tell.
+        self.is_resumed: bool | None = None  # Set at the first start. None if the counters do not tell.
         engine.add_event_handler(Events.EPOCH_STARTED, self._epoch_started)
         engine.add_event_handler(Events.ITERATION_STARTED, self.iteration)
 
     @property
     def stands_alone(self) -> bool:
-        """Whether it is not known to be a trainer, or to have one."""
+        """Whether the engine is neither a known trainer nor the evaluator of one."""
         return not (self.is_trainer or self._leader)
 
     def follow(self, trainer: "Steps") -> None:
@@ -50,7 +50,7 @@ class Steps:
         return self._last_iteration
 
     def _epoch_started(self, engine: Engine) -> None:
-        # Not on STARTED, where a checkpoint may be loaded after our turn.
+        # This is not done on STARTED, where a later handler may still load a checkpoint.
         state = engine.state
         counts_itself = self.is_trainer or not self.is_renumbered
         if self._last_epoch is None and (state.iteration or (state.epoch == 1 and counts_itself)):

@@ -29,7 +29,7 @@ class Case(NamedTuple):
         return Case(self.title, *(sample and sample.copy() for sample in self[1:]))
 
     def with_output_as_heat(self) -> "Case":
-        """For a continuous output with no label to go by, where a threshold would be a guess."""
+        """Show a continuous output as a heat map. Without a label, any threshold would be a guess."""
         fits = self.output is not None and len(with_channels(self.output.values)) == 1
         return self._replace(output=None, heat=self.heat or (self.output if fits else None))
 
@@ -48,7 +48,7 @@ def checked_drawing(drawing: Mapping[str, Any] | None, class_names: Any = None) 
 
 
 class Backgrounds:
-    """Goes by the first label, or else prediction, and never again: a change of mind would shift every colour."""
+    """Decides once, from the first label or prediction, if channel 0 is the background, so colours never shift."""
 
     def __init__(self, given: bool | None) -> None:
         self._given = given
@@ -84,6 +84,6 @@ def is_segmenting(image: np.ndarray | None, label: np.ndarray | None, label_segm
     if len(output) == 1:
         expected = label_segments and is_whole(output)
     else:
-        # With no label to go by, an output of the input's shape is taken for a reconstruction.
+        # Without a label, an output of the input's shape is treated as a reconstruction.
         expected = label_segments if label is not None else image is None or image.shape != output.shape
     return expected or holds_classes(output)

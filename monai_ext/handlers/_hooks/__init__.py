@@ -1,1 +1,1 @@
-"""Watches a run and its network from the side, without changing their course."""
+"""Hooks that observe an engine, its network and its optimizer."""

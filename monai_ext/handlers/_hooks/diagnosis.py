@@ -110,7 +110,7 @@ def bad_layer(network: Module, calls: list[Call]) -> tuple[str | None, str]:
     inputs: dict[str, list[str]] = {}
 
     def entering(name: str, module: Module, args: tuple) -> None:
-        # Before the layer, which may work in place.
+        # The inputs are described before the layer runs, because it may change them in place.
         tensors = [] if findings else [tensor for _, tensor in tensors_in(args)]
         inputs[name] = [described(tensor) for tensor in tensors]
         if bad := [tensor for tensor in tensors if is_bad(tensor)]:
@@ -127,7 +127,7 @@ def bad_layer(network: Module, calls: list[Call]) -> tuple[str | None, str]:
         for name, module in network.named_modules():
             hooks.enter_context(module.register_forward_pre_hook(partial(entering, name)))
             hooks.enter_context(module.register_forward_hook(partial(leaving, name)))
-        # All calls and to their end, because other ranks may be waiting in a synchronised layer.
+        # Every call runs to its end, because other ranks may be waiting in a synchronised layer.
         outputs = [call.repeat(network) for call in calls]
     return next(iter(findings), None), next((described(tensor) for _, tensor in tensors_in(outputs)), "no tensor")
 

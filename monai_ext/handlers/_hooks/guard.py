@@ -1,4 +1,4 @@
-"""Keep a handler's trouble from ending the run or flooding the terminal."""
+"""Turn a handler's errors into warnings, so that they neither end the run nor flood the terminal."""
 
 import warnings
 from collections.abc import Hashable, Iterator

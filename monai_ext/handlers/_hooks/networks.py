@@ -15,7 +15,7 @@ def checked_network(network: Module | None) -> Module | None:
 
 
 def network_of(engine: Engine, given: Module | None) -> Module | None:
-    """Ask while the engine runs: MONAI's engines attach their handlers before they note their network."""
+    """Call this while the engine runs: MONAI's engines attach their handlers before they set ``network``."""
     return getattr(engine, "network", None) if given is None else given
 
 

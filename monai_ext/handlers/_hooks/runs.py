@@ -1,4 +1,4 @@
-"""Hooks that ignite lacks: going first, the end of a run however it comes, and the optimizer's step."""
+"""Hooks that ignite lacks: before all other handlers, at any end of a run, and before an optimizer's step."""
 
 import threading
 import weakref
@@ -19,10 +19,10 @@ def add_first(engine: Engine, event: Any, handler: Callable[..., None]) -> None:
 
 
 def on_run_end(engine: Engine, callback: Callable[[Engine], None]) -> None:
-    """Call back at least once before ``run`` returns or raises, and leave the fate of an exception as it was."""
+    """Call back at least once before ``run`` returns or raises, without changing whether an exception is raised."""
     for event in (Events.COMPLETED, Events.TERMINATE, Events.INTERRUPT):
         engine.add_event_handler(event, callback)
-    # First, because a handler that re-raises, as MONAI's do, keeps the later ones from running.
+    # Ours goes first, because a handler that re-raises, as MONAI's do, keeps the later ones from running.
     add_first(engine, Events.EXCEPTION_RAISED, _OnException(engine, callback))
 
 
@@ -35,7 +35,7 @@ def is_whole_epoch(engine: Engine | None) -> bool:
 
 
 class _OnException:
-    """Has its own weak reference, since ignite fires the event even while it discards an interrupted engine."""
+    """Holds the engine weakly, since ignite also fires the event while it frees an interrupted engine."""
 
     def __init__(self, engine: Engine, callback: Callable[[Engine], None]) -> None:
         self._engine = weakref.ref(engine)
@@ -45,7 +45,7 @@ class _OnException:
         if (engine := self._engine()) is None:
             return
         self._callback(engine)
-        # Ignite raises only if there is no handler at all. Ours come first, so this tells whether there are others.
+        # Ignite re-raises only if the event has no handler, so we do it when all the handlers are ours.
         if engine._event_handlers[Events.EXCEPTION_RAISED][-1][0] is self:
             raise error
 
@@ -53,7 +53,7 @@ class _OnException:
 class BeforeStep:
     """Calls back just before any optimizer steps within one of the engine's iterations.
 
-    PyTorch's global hook serves, because a plain engine does not say which optimizers it has. A gradient scaler has
+    It uses PyTorch's global hook, because a plain engine does not list its optimizers. A gradient scaler has
     unscaled the gradients by then, and does not step at all after an overflow, unless the optimizer is fused.
     A step with a closure, as Lightning takes it, has no gradients until the closure has run.
     """

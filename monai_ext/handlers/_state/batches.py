@@ -28,8 +28,8 @@ def is_list_of(value: Any, kind: Any) -> bool:
 def images_and_labels(batch: Any, output: Any, batch_transform: Callable[[Any], Any]) -> tuple[Any, Any]:
     """Return two things to index by sample, either of which may be None.
 
-    MONAI's engines repeat the image and label in their output, which settles keys and layouts that say nothing,
-    unless the user's transform has spoken.
+    If the batch lacks the keys ``image`` and ``label`` and the user gave no transform, they are taken from the output,
+    where MONAI's engines repeat them.
     """
     batch = batch_transform(batch)
     if _is_keyed(batch) and {"image", "label"} <= set(_first_sample(batch)):

@@ -25,7 +25,7 @@ def item_of(field: Any, index: int, image: Located | None = None) -> Any:
 
 
 def finest_head(output: Any, image: Any) -> Any:
-    """Deep supervision stacks its heads in one sample's output, the finest first."""
+    """Return the first, finest head if deep supervision has stacked several in one sample's output."""
     return output[0] if getattr(image, "ndim", 0) == 4 and getattr(output, "ndim", 0) == 5 else output
 
 
@@ -59,7 +59,7 @@ def disagree(image: Located | None, label: Located | None, output: Located | Non
 
 
 def short_name(name: str) -> str:
-    """Keep a path's last folder too, since many data sets give all their files one name."""
+    """Return the file name with its folder, since many data sets give all their files one name."""
     return "/".join(PurePath(name).parts[-2:]).removeprefix("/")
 
 

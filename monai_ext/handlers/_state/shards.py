@@ -11,11 +11,11 @@ from torch.utils.data import DistributedSampler
 from monai_ext.distributed import gathered, rank, world_size
 
 
-class Team:
+class RankGroup:
     """The ranks on which an engine will run. Every rank must build it at the same point in the program.
 
-    A MONAI engine with an empty loader returns from ``run`` without firing an event, so it could join no later
-    exchange. Its rank says so here, and the others go on without it.
+    A MONAI engine with an empty loader returns from ``run`` without firing an event, so it would miss every later
+    gather. Such ranks are found here and left out of the group.
     """
 
     def __init__(self, engine: Engine | None) -> None:

@@ -23,7 +23,7 @@ def animation(frames: np.ndarray, palette: np.ndarray | None = None) -> bytes:
     chunks, _ = GifImagePlugin.getheader(first, info={"loop": 0})
     for frame in frames:
         chunks += GifImagePlugin.getdata(Image.fromarray(frame), duration=_FRAME_MILLISECONDS)
-        time.sleep(1e-6)  # Pillow lets go of Python's lock too briefly for the training loop to take it.
+        time.sleep(1e-6)  # Pillow releases the GIL too briefly for the training loop to take it.
     return b"".join([*chunks, _TRAILER])
 
 
@@ -38,7 +38,8 @@ def color_animation(pictures: Sequence[Image.Image], exact: Sequence[tuple[int, 
     if seen.size:
         common = Image.fromarray(seen[None]).quantize(256 - len(fixed), Image.Quantize.FASTOCTREE).getpalette()
         others = np.reshape(common or [], (-1, 3))[: 256 - len(fixed)]
-        others = others[np.abs(others[:, None] - fixed).max(axis=2).min(axis=1) > 8]  # None may displace an exact one.
+        # A colour close to an exact one could be chosen in its place.
+        others = others[np.abs(others[:, None] - fixed).max(axis=2).min(axis=1) > 8]
         palette[len(fixed) : len(fixed) + len(others)] = others
     holder = Image.new("P", (1, 1))
     holder.putpalette(palette.tobytes())

@@ -13,14 +13,14 @@ from monai_ext.io.identity import keep_as_backup
 
 
 def png(picture: Image.Image, level: int = 1, **options: Any) -> bytes:
-    """The default ``level`` is for logging. Pillow's own, 6, takes three times as long."""
+    """Encode a PNG. The default ``level`` suits logging: Pillow's default, 6, takes three times as long."""
     content = BytesIO()
     picture.save(content, "PNG", compress_level=level, **options)
     return content.getvalue()
 
 
 def write_png(picture: Image.Image, path: Path) -> None:
-    """The file carries a digest of its pixels, and one that does not is kept under another name."""
+    """Write a PNG with a digest of its pixels. An existing file without a matching digest is backed up."""
     (text := PngImagePlugin.PngInfo()).add_text("Software", _signature(picture))
     content = png(picture, 6, pnginfo=text)
     if path.is_file() and not _is_as_written(path):

@@ -28,7 +28,7 @@ def heart_of_largest(mask: np.ndarray) -> np.ndarray | None:
 
 def _block_sums(mask: np.ndarray, block: np.ndarray) -> np.ndarray:
     sums = mask.view(np.uint8)
-    for axis in np.argsort(np.abs(mask.strides))[::-1]:  # The slowest axis first, while there is most to add.
+    for axis in np.argsort(np.abs(mask.strides))[::-1]:  # Summing the slowest axis first is fastest.
         layers = np.moveaxis(sums, axis, 0)
         total = layers[:: block[axis]].astype(np.min_scalar_type(block.prod()))
         for offset in range(1, block[axis]):

@@ -11,7 +11,7 @@ from monai_ext.io.images.grids import is_usable
 # direction, which puts superior (or anterior) at the top and the patient's right (or anterior) on the left.
 DOWN_AND_ACROSS = {0: (2, 1), 1: (2, 0), 2: (1, 0)}
 _LONGEST_SIDE = 512  # Thick slices are stretched to no more pixels than this, or than the volume's longest axis.
-_MOST_PIXELS = 2**22  # Stretching past this, or past the volume's own size, is paid for with fewer slices.
+_MOST_PIXELS = 2**22  # A stack that would exceed both this and the volume's own size gets fewer slices.
 _OBLIQUE = 1e-3  # The sine of the smallest tilt that is resampled.
 
 

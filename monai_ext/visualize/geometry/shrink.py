@@ -8,7 +8,7 @@ from monai_ext.visualize.inputs.arrays import resized_affine
 
 
 def shrunk(volume: Volume, most_voxels: float) -> Volume:
-    """Average into at most so many voxels. The finest axes give way first, so thick slices are kept."""
+    """Downsample by averaging to at most so many voxels. The finest axes shrink first, so thick slices are kept."""
     old = shape = np.array(volume.values.shape)
     spacing = volume.spacing.min()
     while shape.prod() > max(most_voxels, 1):

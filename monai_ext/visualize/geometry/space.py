@@ -17,7 +17,7 @@ _ON_GRID = 1e-2  # In voxels, over a whole plane.
 
 
 class Volume(NamedTuple):
-    """Values of shape (I, J, K) whose axes run as nearly along the world's as a view of them can."""
+    """Values of shape (I, J, K), flipped and transposed to the orientation that is closest to RAS."""
 
     values: np.ndarray
     affine: np.ndarray
@@ -118,7 +118,7 @@ def cut_levels(
 
 
 def _sample(volume: Volume, plane: Plane, order: int, outside: float) -> np.ndarray:
-    """Read a slice as it is stored where the plane is one, and else interpolate at every pixel."""
+    """Return the stored slice if the plane coincides with one, and otherwise interpolate at every pixel."""
     to_voxel = np.linalg.inv(volume.affine)
     corner = to_voxel[:3, :3] @ plane.corner + to_voxel[:3, 3]
     edges = to_voxel[:3, :3] @ np.stack([plane.down, plane.across], axis=1)

@@ -1,4 +1,4 @@
-"""Tensors, NIfTI images and arrays to NumPy arrays, with what they know of their place in the patient."""
+"""Tensors, NIfTI images and arrays to NumPy arrays, with their affines."""
 
 from typing import Any, NamedTuple
 
@@ -31,9 +31,9 @@ class Located(NamedTuple):
     affine: np.ndarray | None = None
     anatomical: bool = False
     stated: np.ndarray | None = None
-    """The affine as it came, where that was to another space than RAS."""
+    """The original affine, if it was to another space than RAS."""
     is_disoriented: bool = False
-    """Whether its file says that it does not know the sides."""
+    """Whether the file leaves the patient's orientation unknown."""
 
     def copy(self) -> "Located":
         return self._replace(values=self.values.copy(order="K"))
@@ -81,7 +81,7 @@ def _has_no_form(fields: Any) -> bool:
 
 
 def _first(value: Any) -> Any:
-    """A batch has a list or tensor of what each of its samples has."""
+    """Return the first sample's value from a batch's metadata, or a single sample's value as it is."""
     values = as_array(value).ravel().tolist() if isinstance(value, torch.Tensor | np.ndarray) else value
     return values[0] if isinstance(values, list | tuple) and values else values
 

@@ -29,7 +29,7 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def compact(channels: np.ndarray) -> np.ndarray:
-    """Return one channel of floats as bytes if that changes no value. Every later question is then cheap."""
+    """Return one channel of floats as uint8 if that changes no value, which makes later checks cheap."""
     if channels.dtype.kind != "f" or len(channels) > 1 or not is_whole(thinned(channels, channels.ndim)):
         return channels
     with np.errstate(invalid="ignore"):
@@ -150,7 +150,7 @@ def renumbered(values: np.ndarray, numbers: list[int]) -> np.ndarray:
 
 
 def first_is_background(label: np.ndarray | None, prediction: np.ndarray | None) -> bool:
-    """Tell whether channel 0 is the background in whichever has several channels. The label knows best."""
+    """Tell whether channel 0 is the background, from the label or, without one, from the prediction."""
     known = prediction if label is None else label
     return known is None or len(known) == 1 or has_background(known)
 

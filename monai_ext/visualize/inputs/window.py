@@ -27,8 +27,8 @@ def robust_range(values: np.ndarray) -> tuple[float, float]:
     finite = values[np.isfinite(values)].astype(np.result_type(values, np.float32), copy=False)
     if finite.size == 0:
         return 0.0, 0.0
-    finite.sort()  # Of floats, several times faster than a partition, which a constant background slows down.
-    # A sparse image is nearly all its median. Counting that in would make outliers of the whole foreground.
+    finite.sort()  # For floats this is several times faster than a partition, which a constant background slows.
+    # In a sparse image nearly all voxels equal the median. Counting them would make the foreground outliers.
     median = finite[finite.size // 2]
     rest = finite[finite != median]
     tail = max(1, int(rest.size * _TAIL))
@@ -54,7 +54,7 @@ def checked_window(window: str | Sequence[float] | None) -> tuple[float, float] 
 
 
 def contrast_range(values: np.ndarray) -> tuple[float, float]:
-    """Return a window that gives up the tails for contrast, and is never empty."""
+    """Return a window that clips the histogram's tails for contrast, and is never empty."""
     few = thinned(values, values.ndim)
     low, high = robust_range(few)
     if low == high:  # The sample may have missed a small object.

@@ -1,1 +1,1 @@
-"""In place of pixels: a whole case, packed for the Volumes tab to draw."""
+"""Packs a whole case into a record, which the Volumes tab draws in the browser."""

@@ -12,7 +12,7 @@ from monai_ext.visualize.render.paint import heat_colors
 
 DEFAULT_BYTES = 2_000_000
 _LEAST_BYTES = 50_000
-_FIELD_BYTES = 800  # More than the header says of one layer, its colours aside.
+_FIELD_BYTES = 800  # An upper bound on one layer's header fields, without its colours.
 _ROLES = {"Truth": "label", "Prediction": "prediction"}
 
 
@@ -23,7 +23,7 @@ def checked_budget(max_bytes: int) -> int:
 
 
 def volume_record(overlay: Overlay, max_bytes: int, *, through: str = "label") -> bytes:
-    """Label maps go in whole. The other layers share what is left of the budget, or else a quarter of it."""
+    """Store label maps exactly. The other layers share the rest of the budget, and at least a quarter of it."""
     scene = overlay._scene
     maps = {_ROLES[name]: volume for name, volume in scene.segmentations.items()}
     classes, layers = packed_classes(maps, overlay._class_names)
@@ -33,7 +33,7 @@ def volume_record(overlay: Overlay, max_bytes: int, *, through: str = "label") -
     shaded = [({"role": "image", "name": name or "Image"}, each) for name, each in images.items()]
     if scene._heat:
         header["heat_colors"] = heat_colors(scene._heat.low < 0).tobytes().hex()
-        shaded.insert(0, ({"role": "heatmap"}, scene._heat))  # Often small, which leaves its share to the image.
+        shaded.insert(0, ({"role": "heatmap"}, scene._heat))  # First, so the image gets its unused bytes.
     left = max(max_bytes - len(pack(header, layers)), max_bytes // 4) - _FIELD_BYTES * len(shaded)
     for done, (fields, each) in enumerate(shaded):
         layers.append(packed_levels(each.volumes[0], (each.low, each.high), left // (len(shaded) - done), fields))
@@ -47,7 +47,7 @@ def _header(overlay: Overlay, through: str) -> dict[str, Any]:
     return {
         "name": overlay._title,
         "convention": space.convention,
-        "anatomical": overlay._ground.anatomical,
+        "anatomical": overlay._base.anatomical,
         "low": space.low.tolist(),
         "extent": space.extent.tolist(),
         "slices": [len(space.slice_positions(axis)) for axis in range(3)],

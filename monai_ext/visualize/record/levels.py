@@ -16,7 +16,7 @@ _STEPS = 250  # Between the least and the greatest value, when a code is one byt
 _TAIL_WEIGHT = 0.25  # What lies on either side of the window gets at most this share of the window's steps.
 _MOST_VOXELS_PER_BYTE = 16  # Few scans compress further, and trying costs time and memory.
 _MOST_VOXELS = 2**25
-_HOPELESS = 4  # No coarser step saves this factor.
+_FAR_TOO_LARGE = 4  # A layer this many times too large will not fit in two-byte codes of any step.
 
 
 def packed(volume: Volume, codes: np.ndarray, fields: dict[str, Any]) -> PackedLayer:
@@ -27,7 +27,7 @@ def packed(volume: Volume, codes: np.ndarray, fields: dict[str, Any]) -> PackedL
 
 
 def packed_levels(volume: Volume, window: tuple[float, float], allowance: int, fields: dict[str, Any]) -> PackedLayer:
-    """Give up fine steps of value first, down to one byte a voxel, and only then voxels."""
+    """Fit the allowance by quantising more coarsely, down to one byte a voxel, and only then by downsampling."""
     fields = fields | {"window": [float(end) for end in window]}
     layer = _with_voxels(volume, min(allowance * _MOST_VOXELS_PER_BYTE, _MOST_VOXELS), allowance, fields, fine=True)
     while len(layer.stream) > allowance and layer.fields["shape"] != [1, 1, 1]:
@@ -50,7 +50,7 @@ def _with_voxels(
     is_shrunk = small.values.shape != volume.values.shape
     size = 0
     for knots, values, exact in _scales(small.values, fields["window"], fine=fine):
-        if size > _HOPELESS * allowance and knots[-1] > 255:
+        if size > _FAR_TOO_LARGE * allowance and knots[-1] > 255:
             continue
         scale = {"codes": knots.tolist(), "values": values.tolist(), "exact": exact and not is_shrunk}
         layer = packed(small, _differences(small.values, knots, values), fields | scale | {"shrunk": is_shrunk})

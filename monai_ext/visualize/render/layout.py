@@ -45,7 +45,7 @@ def sheet(
     left = font // 2 + (line if any(name for name, _ in rows) else 0)
 
     def lines_of(panel: Panel) -> list[str]:
-        """Large text on one line would leave the slices small."""
+        """Split a large caption into lines, since one long line would leave the slices small."""
         return [part for part in (panel.caption.split("  ") if is_large else [panel.caption]) if part]
 
     longest = [max((_width(part, font) for part in lines_of(panel)), default=0) for panel in rows[0][1]]

@@ -9,7 +9,7 @@ from monai_ext.errors import InputError
 from monai_ext.visualize.geometry.focus import heart_of_largest
 from monai_ext.visualize.geometry.space import Plane, Volume, cut_classes, cut_levels
 from monai_ext.visualize.inputs.classes import ClassNames, class_name, first_is_background, is_segmentation, label_map
-from monai_ext.visualize.inputs.layers import Ground, layer_on
+from monai_ext.visualize.inputs.layers import BaseImage, layer_on
 from monai_ext.visualize.inputs.window import contrast_range, rgb_range, windowed
 from monai_ext.visualize.render import paint
 from monai_ext.visualize.render.layout import Legend
@@ -39,15 +39,15 @@ class Shaded(NamedTuple):
 class Scene:
     """An image's channels, with segmentations, continuous outputs and a heat map, each by the name of its row."""
 
-    def __init__(self, ground: Ground, channels: Sequence[int], rgb: bool, window: tuple[float, float] | None) -> None:
-        self._ground = ground
+    def __init__(self, base: BaseImage, channels: Sequence[int], rgb: bool, window: tuple[float, float] | None) -> None:
+        self._base = base
         self.segmentations: dict[str, Volume] = {}
         self._outputs: dict[str, Shaded] = {}
         self._heat: Shaded | None = None
-        volumes = [Volume.upright(ground.values[channel], ground.affine) for channel in channels]
+        volumes = [Volume.upright(base.values[channel], base.affine) for channel in channels]
         self.image = volumes[0]
         if rgb:
-            self._channels = {"": Shaded(volumes, *(window or rgb_range(ground.values)))}
+            self._channels = {"": Shaded(volumes, *(window or rgb_range(base.values)))}
         else:
             names = [f"Channel {channel}" for channel in channels] if len(channels) > 1 else [""]
             shaded = (Shaded([volume], *(window or contrast_range(volume.values))) for volume in volumes)
@@ -55,7 +55,7 @@ class Scene:
 
     def add_results(self, label: Any, prediction: Any, background: bool | None) -> None:
         given = {"Truth": (label, "label"), "Prediction": (prediction, "prediction")}
-        layers = {name: layer_on(self._ground, *pair) for name, pair in given.items() if pair[0] is not None}
+        layers = {name: layer_on(self._base, *pair) for name, pair in given.items() if pair[0] is not None}
         truth, predicted = (layers[name][0] if name in layers else None for name in given)
         if truth is not None and not is_segmentation(truth):
             volumes = {name: Volume.upright(values[0], affine) for name, (values, affine) in layers.items()}
@@ -68,11 +68,11 @@ class Scene:
             self.segmentations[name] = Volume.upright(classes, affine)
 
     def add_heat(self, heatmap: Any) -> None:
-        values, affine = layer_on(self._ground, heatmap, "heatmap")
+        values, affine = layer_on(self._base, heatmap, "heatmap")
         if len(values) > 1:
             raise InputError(f"a heatmap has one channel, not {len(values)}")
         heat = values[0].astype(np.float32)
-        finite = heat[np.isfinite(heat)]  # No tail is given up: the peak is what a heat map is about.
+        finite = heat[np.isfinite(heat)]  # The window is not clipped, because the peak matters most.
         reach = float(np.abs(finite).max(initial=0)) or 1.0
         signed = finite.min(initial=0) < -_RINGING * reach
         self._heat = Shaded([Volume.upright(heat, affine)], -reach if signed else 0.0, reach)

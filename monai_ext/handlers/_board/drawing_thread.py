@@ -15,7 +15,7 @@ from monai_ext.handlers._hooks.runs import on_run_end
 MOST_JOBS = 6
 
 
-class Painter:
+class DrawingThread:
     """Runs jobs in their order. A full queue makes the caller wait, so no picture is lost and memory is bounded."""
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class Painter:
         self._running: WeakKeyDictionary[Engine, int] = WeakKeyDictionary()
 
     def _reset(self) -> None:
-        self._pool = ThreadPoolExecutor(1, "monai_ext-painter")
+        self._pool = ThreadPoolExecutor(1, "monai_ext-drawing")
         self._jobs: deque[tuple[Future[None], Guard, str]] = deque()
         self._lock = threading.Lock()
 
@@ -32,7 +32,7 @@ class Painter:
         with self._lock:
             self._collect(MOST_JOBS - 1)
             self._jobs.append((self._pool.submit(job), guard, task))
-        if threading.get_ident() not in self._running.values():  # No end of a run is to come.
+        if threading.get_ident() not in self._running.values():  # Outside a run, nothing would wait for the job later.
             self.finish()
 
     def finish(self) -> None:
@@ -60,12 +60,12 @@ class Painter:
 
     def _collect(self, most_left: int) -> None:
         while self._jobs and (len(self._jobs) > most_left or self._jobs[0][0].done()):
-            self._jobs[0][0].exception()  # Wait before taking it off, in case of a Ctrl-C.
+            self._jobs[0][0].exception()  # Wait while the job is still queued, so that a Ctrl-C does not lose it.
             future, guard, task = self._jobs.popleft()
             with guard.attempt(task):
                 future.result()
 
 
-painter = Painter()
+drawing_thread = DrawingThread()
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
-    os.register_at_fork(after_in_child=painter._reset)
+    os.register_at_fork(after_in_child=drawing_thread._reset)

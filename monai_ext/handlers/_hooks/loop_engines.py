@@ -1,4 +1,4 @@
-"""Two engines that run no step of their own, and fire their events as someone else's loop goes along."""
+"""A trainer and an evaluator that run no step, and fire their events for a hand-written or Lightning loop."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,8 +8,8 @@ from ignite.engine import Engine, Events
 from monai_ext.errors import InputError
 
 
-class Relay:
-    """An epoch ends only when the next thing begins, so that a ``break`` and metrics that come late both count."""
+class LoopEngines:
+    """An epoch ends only when the next one begins or the run ends, so a ``break`` and late metrics both count."""
 
     def __init__(self) -> None:
         self.trainer, self.evaluator = Engine(_no_step), Engine(_no_step)
@@ -18,14 +18,14 @@ class Relay:
         self._started = False
 
     def start_training(self, iteration: int) -> None:
-        """Unless it is under way. A resumed run has so many iterations behind it."""
+        """Fire STARTED once per run. ``iteration`` is the number of iterations that a resumed run has done."""
         if not self._started:
             self._started = True
             self.trainer.state.iteration = iteration
             self.trainer.fire_event(Events.STARTED)
 
     def start_validation(self) -> None:
-        """It is counted as the trainer's current epoch."""
+        """Start the evaluator, numbered as the trainer's current epoch."""
         state = self.evaluator.state
         state.max_epochs = max(self.trainer.state.epoch, 1)
         state.epoch, state.iteration, state.metrics = state.max_epochs - 1, 0, {}
