@@ -32,9 +32,9 @@ def world_size() -> int:
 
 
 def join(device: torch.device) -> None:
-    """Meet the other processes, if there are any and the caller has not done so already.
+    """Join the process group, if there are any and the caller has not done so already.
 
-    They meet over gloo, even on GPUs, since NCCL would hold the cards through all of a long wait.
+    It uses gloo, even on GPUs, since NCCL would hold the cards through all of a long wait.
     """
     if device.type == "cuda":
         torch.cuda.set_device(device)

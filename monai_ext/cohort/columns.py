@@ -81,7 +81,7 @@ def _chosen(
 
 
 def _columns(rows: Sequence[TableRow]) -> dict[str, list[str]]:
-    """Those that nobody asked for, unless they are empty."""
+    """The columns that no flag or default has claimed, unless they are empty."""
     headers = dict.fromkeys(header for row in rows for header, cell in row.others.items() if cell and header)
     return {header: [row.others.get(header, "") for row in rows] for header in headers}
 

@@ -25,7 +25,7 @@ def without_name(error: InputError, name: str) -> str:
 
 @contextmanager
 def costing_one_scan(name: str) -> Iterator[None]:
-    """Blame the scan for anything unforeseen, or a job would stop at the same place each time that it resumes.
+    """Turn any unforeseen error into a `ScanError`, or a job would stop at the same place each time that it resumes.
 
     A refusal of the whole job and a full disk are not the scan's fault.
     """

@@ -1,4 +1,4 @@
-"""A file for each scan that is under way. It outlives its scan only if the process dies on it."""
+"""A marker file for each scan in progress. It is left behind only if the process crashes on that scan."""
 
 import signal
 import threading
@@ -15,7 +15,7 @@ class CrashMarkers:
         self._own: set[Path] = set()
         self._lock = threading.RLock()
 
-    def deaths(self) -> Counter[str]:
+    def crashes(self) -> Counter[str]:
         """Count, for each key, the runs that died while they worked on it."""
         return Counter(marker.stem for marker in self._folder.glob("*"))
 
@@ -26,8 +26,8 @@ class CrashMarkers:
                 marker.unlink()
 
     @contextmanager
-    def working_on(self, key: str, deaths: int) -> Iterator[None]:
-        markers = [self._folder / f"{key}.{number}" for number in range(deaths + 1)]
+    def working_on(self, key: str, crashes: int) -> Iterator[None]:
+        markers = [self._folder / f"{key}.{number}" for number in range(crashes + 1)]
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._lock:
             self._own.add(markers[-1])

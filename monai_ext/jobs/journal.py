@@ -69,7 +69,7 @@ class Journal:
         if anew:
             for path in self._log.files():
                 path.unlink()
-            self.markers.forget(self.markers.deaths())
+            self.markers.forget(self.markers.crashes())
         write_files(self.folder, {_JOB: json.dumps({"format": FORMAT, **self.settings, **subject}).encode()})
 
     def records(self) -> Iterator[Record]:

@@ -1,4 +1,4 @@
-"""Which scans count in a score, which of those the model has met before, and which are there twice."""
+"""Which scans count in a score, which of those the model was trained on, and which are duplicates."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from monai_ext.tasks.predictor import Row
 
 class Screened(NamedTuple):
     scored: list[Row]
-    """The rows that have values. Rows that name the same files count once."""
+    """The rows that have values. Those that name the same files count once."""
     seen: list[str]
     """For each of them: ``scan`` if the model learned from it, ``patient`` if from the same patient, or nothing."""
     figures: dict[str, Any]
@@ -60,7 +60,7 @@ def screen(rows: Sequence[Row], model: ScanModel | None) -> Screened:
 
 
 def _read_again(sample: Sample) -> str:
-    """`predict` records no fingerprints, and `evaluate` may take up its job."""
+    """`predict` records no fingerprints, and `evaluate` may resume its job."""
     with suppress(ScanError):
         return fingerprint_of(load_sample(sample, allow_nan=True))
     return sample.identity()

@@ -1,4 +1,4 @@
-"""What `predict` and `evaluate` do before their job: meet the other processes, lock the outputs, load the model."""
+"""What `predict` and `evaluate` do before their job: join the process group, lock the outputs, load the model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

@@ -32,7 +32,7 @@ class Scan(NamedTuple):
 
     @property
     def marker(self) -> str:
-        """Under it the job counts deaths. A scan that is replaced starts with none."""
+        """The name of its crash markers. It changes with the scan's files, so a replaced scan starts with none."""
         return f"{self.key}-{status_of(self.inputs)}"
 
 
@@ -43,7 +43,7 @@ class Job(NamedTuple):
     outputs: Outputs
     summary: Sequence[Path]
     scans: Sequence[Scan] = ()
-    deaths: Mapping[str, int] = {}
+    crashes: Mapping[str, int] = {}
 
 
 def open_job(
@@ -65,10 +65,10 @@ def open_job(
     distributed.check_alike("model or settings", predictor.settings)
     distributed.check_alike("code or packages", predictor.code)
     distributed.check_alike("scans", [sample.name for sample in samples])
-    scans, deaths = distributed.on_first(lambda: _take_over(job, _scans_of(job, samples), subject or {}, overwrite))
+    scans, crashes = distributed.on_first(lambda: _take_over(job, _scans_of(job, samples), subject or {}, overwrite))
     outputs.read_log()
     own = [scan._replace(sample=sample) for scan, sample in zip(scans, samples, strict=True)]
-    return job._replace(scans=own, deaths=deaths)
+    return job._replace(scans=own, crashes=crashes)
 
 
 def _scans_of(job: Job, samples: Sequence[Sample]) -> list[Scan]:
@@ -119,15 +119,15 @@ def _take_over(
     earlier: dict[str, list[Record]] = {}
     for record in () if anew else records:
         earlier.setdefault(record.key, []).append(record)
-    scans = [_with_past(job, scan, earlier.get(scan.key, [])) for scan in scans]
+    scans = [_with_earlier_result(job, scan, earlier.get(scan.key, [])) for scan in scans]
     job.table.write((scan.sample.name, scan.result) for scan in scans if scan.result)
     done = {scan.key for scan in scans if scan.result}
-    job.journal.markers.forget({marker for marker in job.journal.markers.deaths() if marker.split("-")[0] in done})
-    return scans, job.journal.markers.deaths()
+    job.journal.markers.forget({marker for marker in job.journal.markers.crashes() if marker.split("-")[0] in done})
+    return scans, job.journal.markers.crashes()
 
 
 def _check_same_job(job: Job, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-    """A job that only predicted has no subject, so one that evaluates may take it up."""
+    """A job from `predict` has recorded no data or split, so `evaluate` may resume it."""
     holds = f"{job.table.path if job.table.path.exists() else job.table.path.parent} holds results"
     if stored.get("format") not in (1, FORMAT):
         raise InputError(f"{holds} from a later monai-ext; upgrade, {_WAY_OUT}")
@@ -159,7 +159,7 @@ def _check_table(job: Job, scans: Sequence[Scan], stored: Mapping[str, Any] | No
         raise InputError(f"{table} has been changed: this job did not write its row for {name}; {_WAY_OUT}")
 
 
-def _with_past(job: Job, scan: Scan, records: Sequence[Record]) -> Scan:
+def _with_earlier_result(job: Job, scan: Scan, records: Sequence[Record]) -> Scan:
     """A result stands if neither the scan nor its own outputs have changed since it was recorded."""
     true = [record for record in records if record.checksum.holds_for(scan.inputs)]
     now = {job.outputs.name_of(path): content_of(path) for path in scan.outputs} if true else {}
@@ -168,7 +168,7 @@ def _with_past(job: Job, scan: Scan, records: Sequence[Record]) -> Scan:
 
 
 def _remove_drafts(paths: Sequence[Path]) -> None:
-    """Those that a killed run left half written."""
+    """Delete the temporary files that a killed run left half written."""
     wanted = set(paths)
     for folder in {path.parent for path in paths}:
         for draft in folder.glob(".*.partial"):

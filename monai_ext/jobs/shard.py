@@ -15,14 +15,14 @@ from monai_ext.jobs.resume import Job, Scan
 from monai_ext.jobs.threads import as_finished, torch_threads, usable_cores
 from monai_ext.tasks.predictor import Result
 
-_MOST_DEATHS = 3
+_MOST_CRASHES = 3
 
 
 def work_through(job: Job, shard: Sequence[Scan], bars: Progress) -> dict[str, Result]:
     """Return the results of these scans, by key."""
-    # A scan that was under way when a run died goes alone, so that another death can only be its own.
-    suspects = [scan for scan in shard if job.deaths and scan.marker in job.deaths]
-    others = [scan for scan in shard if not (job.deaths and scan.marker in job.deaths)]
+    # A scan that was in progress at a crash runs alone, so that another crash is known to be its fault.
+    suspects = [scan for scan in shard if job.crashes and scan.marker in job.crashes]
+    others = [scan for scan in shard if not (job.crashes and scan.marker in job.crashes)]
     bar = bars.add_task(job.predictor.verbs[0] + " rank 0's share" * (world_size() > 1), total=len(shard))
     results, cores = {}, usable_cores()
     with torch_threads(1), job.journal.markers.removed_on_sigterm() if world_size() > 1 else nullcontext():
@@ -40,9 +40,9 @@ def work_through(job: Job, shard: Sequence[Scan], bars: Progress) -> dict[str, R
 
 def _recorded(job: Job, scan: Scan) -> Result:
     name, marker = scan.sample.name, scan.marker
-    if (deaths := job.deaths.get(marker, 0)) >= _MOST_DEATHS:
-        return Result(error=f"the process died {_MOST_DEATHS} times on this scan; it may be damaged or too large")
-    with job.journal.markers.working_on(marker, deaths):
+    if (crashes := job.crashes.get(marker, 0)) >= _MOST_CRASHES:
+        return Result(error=f"the process died {_MOST_CRASHES} times on this scan; it may be damaged or too large")
+    with job.journal.markers.working_on(marker, crashes):
         checksum = Checksum.of(scan.inputs)
         try:
             with costing_one_scan(name):
@@ -78,9 +78,9 @@ def _written(job: Job, scan: Scan) -> Result:
 
 def _trials(job: Job, scans: Sequence[Scan]) -> Iterator[Any]:
     for scan in scans:
-        if (deaths := job.deaths.get(marker := scan.marker, 0)) < _MOST_DEATHS:
+        if (crashes := job.crashes.get(marker := scan.marker, 0)) < _MOST_CRASHES:
             try:
-                with job.journal.markers.working_on(marker, deaths), costing_one_scan(scan.sample.name):
+                with job.journal.markers.working_on(marker, crashes), costing_one_scan(scan.sample.name):
                     prepared = job.predictor.prepare(scan.sample)
             except ScanError:
                 continue

@@ -1,4 +1,4 @@
-"""Scans side by side, each on one core. That wastes less than sharing each scan out, and no core waits for a file."""
+"""Run several scans at once, each on one core. That is faster than one scan on all cores, and hides reading time."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait

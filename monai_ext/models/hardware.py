@@ -44,14 +44,14 @@ class Hardware(NamedTuple):
         if self != PLAIN_CPU:
             return
         seconds = {}
-        with suppress(InputError):  # The job will name the scan, or the network cannot take the second layout.
+        with suppress(InputError):  # The scan is at fault, which the job will report, or channels last fails.
             for layout in (torch.contiguous_format, torch.channels_last_3d):
                 _lay_out(network, layout)
                 seconds[layout] = min(timeit.repeat(forward, timer=time.thread_time, repeat=2, number=1))
         _lay_out(network, min(seconds, key=seconds.__getitem__, default=torch.contiguous_format))
 
-    def mend(self, network: torch.nn.Module, error: RuntimeError) -> bool:
-        """A network that calls ``view`` cannot take that layout. Put the plain one back, and say whether to retry."""
+    def undo_channels_last(self, network: torch.nn.Module, error: RuntimeError) -> bool:
+        """A network that calls ``view`` cannot take channels last. Undo that, and say whether to retry."""
         is_cause = self.precision == "bf16" and "view" in str(error)
         if is_cause:
             _lay_out(network, torch.contiguous_format)

@@ -84,7 +84,7 @@ class ScanModel:
             try:
                 return self._forward(images, run)
             except RuntimeError as error:
-                if not self.hardware.mend(self.network, error):
+                if not self.hardware.undo_channels_last(self.network, error):
                     raise
             return self._forward(images, run)
         except Exception as error:

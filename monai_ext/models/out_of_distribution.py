@@ -64,21 +64,21 @@ class Intensities(BaseModel):
 
 
 class TrainingDistribution(Intensities):
-    """The least and greatest of each trait over the training scans."""
+    """The least and greatest of each statistic over the training scans."""
 
     spacing: tuple[_Span, _Span, _Span]
     extent: tuple[_Span, _Span, _Span] | None = None
-    """The field of view in mm, which not every stored model has."""
+    """The field of view in mm. Older model folders lack it."""
     channels: list[Intensities] = []
     """If there are several. Older models have only the range of all channels together."""
     orientations: list[str] = []
     labels_were_names: bool = False
     learned: list[TrainingFingerprints] = []
-    """Its own scans, and those of the models that it was fine-tuned from. Not every stored model has any."""
+    """Its own scans, and those of the models that it was fine-tuned from. Empty in older model folders."""
 
     @classmethod
     def of(cls, scans: Sequence[ScanStatistics]) -> "TrainingDistribution":
-        """Leave out the outer hundredths, so that one stray scan among many does not make everything familiar."""
+        """From the 1st to the 99th percentile, so that one outlier among many scans does not widen the ranges."""
         x, y, z, across, forward, up = _spans([[*scan.spacing, *scan.extent] for scan in scans])
         count = Counter(len(scan.channels) for scan in scans).most_common(1)[0][0]
         channels = zip(*(scan.channels for scan in scans if len(scan.channels) == count), strict=True)

@@ -28,7 +28,7 @@ from monai_ext.models.steps import (
     check_dict_transforms,
     choosers_in,
     failure_in,
-    keep_trained_numbers,
+    keep_monais_defaults,
     leaves_of,
 )
 from monai_ext.transforms.deferred.deferring import call_unfinished
@@ -44,7 +44,7 @@ class Pipeline:
         built = build_quietly(with_steady_defaults(steps), trust=trust)
         leaves = list(leaves_of(built))
         check_dict_transforms(section, leaves)
-        keep_trained_numbers(leaves)
+        keep_monais_defaults(leaves)
         if section == "preprocessing" and (
             drawer := next((s for s in leaves if isinstance(s, RandomizableTrait)), None)
         ):
@@ -91,7 +91,9 @@ class Pipeline:
         if not voxels.numel() or not voxels.isfinite().all():
             raise ScanError(f"{name}: preprocessing leaves it empty or not finite; is the scan blank?")
         meta = {"filename_or_obj": name, "tracked": "original_affine" in image.meta}
-        meta |= {code: scan.meta[code] for code in FORM_CODES if code in scan.meta}  # Pictures go by them.
+        meta |= {
+            code: scan.meta[code] for code in FORM_CODES if code in scan.meta
+        }  # Pictures name sides only if they are set.
         history = image.applied_operations if keep_history else None
         return MetaTensor(voxels, affine=image.affine, meta=meta, applied_operations=history)
 

@@ -15,7 +15,7 @@ from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pipeline import Pipeline
 
-_CUDA_TURN = threading.Semaphore()  # cuDNN's settings belong to the whole process.
+_CUDA_SLOT = threading.Semaphore()  # cuDNN's settings belong to the whole process.
 _BUILDING = threading.Lock()
 _Owner = TypeVar("_Owner")
 
@@ -48,7 +48,7 @@ class Pool:
         self.conversion: Conversion | None = None
         self.backends_used: set[str] = set()
         self._idle: deque[ModelReplica] = deque()
-        self._turn = _CUDA_TURN if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
+        self._slots = _CUDA_SLOT if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
         model.network.requires_grad_(False)
 
     @contextmanager
@@ -63,9 +63,9 @@ class Pool:
             self._idle.append(replica)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def network_slot(self) -> Iterator[None]:
         """Wait until this thread may run the network."""
-        with self._turn, self.model.hardware.repeatable():
+        with self._slots, self.model.hardware.repeatable():
             yield
 
     @torch.no_grad()
@@ -79,11 +79,11 @@ class Pool:
         run = None
         if self.conversion and images.shape == self.conversion.shape:
             run = replica.request = replica.request or self.conversion.request()
-        with self.turn():
+        with self.network_slot():
             output = replica.model.output(images, name, run)
         self.backends_used.add("openvino" if run else "torch")
         return output
 
     def backends(self) -> str:
-        """Those that any process has used. Every one must ask."""
+        """The back ends that any process has used. Every process must call this."""
         return ", ".join(sorted(set().union(*gathered(self.backends_used))))

@@ -93,7 +93,7 @@ class RunFolder:
             _move(files, self.model, self.path)
 
     def finish(self, work: Path | None) -> None:
-        """Once the model is whole, drop the run before it. ``work`` is None after `pack`, which leaves the logs."""
+        """Once the new model is written, delete the previous run. `pack` has no ``work``, and leaves the logs."""
         if not is_run_folder(self.path):
             return
         if work is None:

@@ -71,7 +71,7 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
             raise InputError(f"{name} in {where} takes an array; use {name}d with keys: image")
 
 
-def keep_trained_numbers(steps: Sequence[Any]) -> None:
+def keep_monais_defaults(steps: Sequence[Any]) -> None:
     """A network may have been trained under another MONAI, with its default modes and unmoved affines."""
     for number, step in enumerate(steps):
         keep_true_corners(step)

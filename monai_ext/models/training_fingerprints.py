@@ -10,7 +10,7 @@ from pydantic import BaseModel, field_serializer
 
 from monai_ext.cohort.samples import Sample
 
-_ROUNDS = 2000  # They slow down guessing an ID, but cannot prevent it.
+_ROUNDS = 2000  # Rounds of hashing slow down guessing an ID, but cannot prevent it.
 
 
 def fingerprint_of(scan: MetaTensor, channel: int = 0) -> str:
@@ -32,16 +32,16 @@ class TrainingFingerprints(BaseModel):
     @classmethod
     def of(cls, scans: Iterable[str], samples: Iterable[Sample]) -> "TrainingFingerprints":
         own = cls(scans=frozenset(scans), patients=frozenset())
-        patients = own.hidden({key for sample in samples if (key := sample.group_key())})
+        patients = own.hashes({key for sample in samples if (key := sample.group_key())})
         return cls(scans=own.scans, patients=frozenset(patients.values()))
 
-    def hidden(self, groups: Iterable[str]) -> dict[str, str]:
+    def hashes(self, groups: Iterable[str]) -> dict[str, str]:
         """The salt comes from the scans, so that two models' records cannot be compared."""
         salt = hashlib.sha256("".join(sorted(self.scans)).encode()).digest()
         return {key: hashlib.pbkdf2_hmac("sha256", ascii(key).encode(), salt, _ROUNDS, 8).hex() for key in groups}
 
     def known_among(self, groups: Iterable[str]) -> set[str]:
-        return {key for key, hidden in self.hidden(groups if self.patients else ()).items() if hidden in self.patients}
+        return {key for key, hashed in self.hashes(groups if self.patients else ()).items() if hashed in self.patients}
 
     @field_serializer("scans", "patients")
     def _in_order(self, fingerprints: frozenset[str]) -> list[str]:

@@ -23,7 +23,7 @@ class ScanGrid(NamedTuple):
     shape: tuple[int, ...]
     affine: np.ndarray
     header: nibabel.Nifti1Header | None = None
-    """A NIfTI scan's own. Programs differ in which of its fields they believe, so a mask gets them all."""
+    """A NIfTI scan's own. Programs differ in which of its fields they read, so a mask gets them all."""
 
     @classmethod
     def of(cls, scan: MetaTensor, sample: Sample) -> "ScanGrid":

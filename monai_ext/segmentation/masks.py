@@ -15,7 +15,7 @@ from monai_ext.segmentation.grids import ScanGrid
 
 MOST_CLASSES = 2**16
 
-_NEARLY_WHOLE = 0.05  # A mask that is saved with its scan's header gets a slope, and reads 0.9998 for 1.
+_NEARLY_WHOLE = 0.05  # A mask that is saved with its scan's header gets a scale factor, and reads 0.9998 for 1.
 _UNNAMED = re.compile(r"(segment)?\d+")  # As 3D Slicer calls a segment that nobody has named.
 
 

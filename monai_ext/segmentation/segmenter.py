@@ -25,11 +25,11 @@ from monai_ext.kernels.copying import copied
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.postprocessing import ONLY_NEAREST, postprocessed
-from monai_ext.transforms.inverse_argmax import Labeller, WayBack
+from monai_ext.transforms.inverse_argmax import InversePlan, Labeller
 
 Network = Callable[[torch.Tensor], Any]
 
-_SWEPT = [
+_SLIDING_WINDOW_INFERERS = [
     getattr(package, name)
     for package in (inferers, monai.inferers)
     for name in ("SlidingWindowInferer", "SlidingWindowInfererAdapt")
@@ -41,16 +41,16 @@ class Ready(NamedTuple):
 
     name: str
     batch: torch.Tensor
-    way_back: WayBack
+    inverse: InversePlan
     image: MetaTensor
     grid: ScanGrid
 
 
 def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
     if image.ndim == 4 and image.meta["tracked"]:
-        way_back = WayBack(image.applied_operations, tuple(image.shape[1:]), image.affine.numpy())
-        if grid.is_like(way_back.shape, way_back.affine):
-            return Ready(name, image.as_tensor()[None], way_back, image, grid)
+        inverse = InversePlan(image.applied_operations, tuple(image.shape[1:]), image.affine.numpy())
+        if grid.is_like(inverse.shape, inverse.affine):
+            return Ready(name, image.as_tensor()[None], inverse, image, grid)
     raise InputError(
         "preprocessing cannot be undone, so no mask could be placed; it must keep a 3D image and its metadata, and "
         "move it only by transforms from the catalogue"
@@ -74,7 +74,7 @@ def own_logits(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
             f"the network has {logits.shape[1]} output channel(s), but classes lists {classes}, the background included"
         )
     logits = logits.as_subclass(torch.Tensor).detach().cpu().float()
-    if not logits.is_contiguous() and len(logits) == 1:  # With channels last. This turns it faster than torch does.
+    if not logits.is_contiguous() and len(logits) == 1:  # Channels last. Our kernel reorders it faster than torch.
         logits = torch.from_numpy(copied(logits[0].numpy(), threads=torch.get_num_threads()))[None]
     return logits
 
@@ -88,12 +88,12 @@ class Segmenter:
         if model.config.postprocessing in ONLY_NEAREST:
             image = ready.image
             history = convert_applied_interp_mode(image.applied_operations, "nearest")
-            self._ready = ready._replace(way_back=WayBack(history, tuple(image.shape[1:]), image.affine.numpy()))
+            self._ready = ready._replace(inverse=InversePlan(history, tuple(image.shape[1:]), image.affine.numpy()))
             self._has_steps = False
         inferer: Any = model.inferer or monai.inferers.SimpleInferer()
         self._inferer = inferer
         self._windows = None
-        if type(inferer) in _SWEPT and not inferer.with_coord:
+        if type(inferer) in _SLIDING_WINDOW_INFERERS and not inferer.with_coord:
             try:
                 self._windows = Windows.over(ready.batch.shape[2:], inferer.roi_size, inferer.overlap)
             except ValueError as error:
@@ -105,7 +105,7 @@ class Segmenter:
 
     @property
     def bytes(self) -> int:
-        """Those of the blended logits."""
+        """The memory that the blended logits take."""
         if self._has_steps:  # A step holds its input and its result, on the larger grid at worst.
             return 12 * self._classes * max(map(math.prod, (self._ready.batch.shape[2:], self._ready.grid.shape)))
         if self._windows:
@@ -128,8 +128,8 @@ class Segmenter:
     def labels(self, network: Network) -> np.ndarray:
         if self._has_steps:
             return self._postprocessed(network)
-        name, batch, way_back, *_ = self._ready
-        labeller = Labeller(tuple(batch.shape[2:]), self._classes, way_back.steps)
+        name, batch, inverse, *_ = self._ready
+        labeller = Labeller(tuple(batch.shape[2:]), self._classes, inverse.steps)
 
         def predict(images: torch.Tensor) -> torch.Tensor:
             return logits_of(network(images), images, self._classes)

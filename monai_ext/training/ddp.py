@@ -21,7 +21,7 @@ class DataParallel:
             self.network = DistributedDataParallel(network, process_group=group, find_unused_parameters=True)
 
     def share_of(self, batch: list[T]) -> list[T]:
-        """A process that is left with nothing must still join the step, so it takes scans that count for nothing."""
+        """A process with an empty share must still join the all-reduce, so it takes scans whose loss weighs 0."""
         return batch[rank() :: world_size()] or batch[:2]
 
     def backward(self, loss: torch.Tensor, batch_size: int) -> torch.Tensor:

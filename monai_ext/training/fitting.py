@@ -52,8 +52,8 @@ class Fit:
         self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
 
     @torch.no_grad()
-    def rehearse(self) -> None:
-        """Meet a config's mistakes before anything is written."""
+    def dry_run(self) -> None:
+        """Find a config's mistakes before anything is written."""
         *_, last = shapes = list({scan.shape: scan for scan in self._scans.train}.values())
         *_, batch = self._augmented.load(Draw([scan, last]) for scan in shapes)
         outputs = self._outputs(batch)
@@ -136,7 +136,7 @@ class Fit:
                     by_shape(self._scans.val[rank() :: world_size()], self._settings["batch_size"])
                 )
             )
-        else:  # Ignite runs no empty shard, but its handlers must still meet those of the other processes.
+        else:  # Ignite runs no empty shard, but its handlers must still join the other processes' all-gather.
             self.evaluator.fire_event(Events.EPOCH_COMPLETED)
         results = [result for shard in distributed.gathered(self._scored) for result in shard]
         outputs, labels = (torch.cat(part) for part in zip(*results, strict=True))

@@ -134,7 +134,7 @@ class PreparedScans:
     def left_out(self) -> list[str]:
         return [*self.failures, *self.copies]
 
-    def twins(self) -> list[str]:
+    def duplicates(self) -> list[str]:
         """Say which files hold the same voxels."""
         firsts: dict[tuple[str, ...], Sample] = {}
         pairs = [(firsts.setdefault(scan.fingerprints, scan.sample), scan.sample) for scan in (*self.train, *self.val)]

@@ -23,7 +23,7 @@ from monai_ext.models.hardware import Hardware
 from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import OUT_OF_FOLD, RunFolder
 from monai_ext.tasks.task import task_of
-from monai_ext.training import resuming, watching
+from monai_ext.training import monitoring, resuming
 from monai_ext.training.batches import default_workers
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.folds import cross_validate
@@ -166,7 +166,7 @@ def _merged(
     if image_column:
         sections["image_columns"] = list(image_column) if len(image_names(image_column)) > 1 else None
     given = read_config(sections | ({"task": None} if sections.get("task") == DEFAULT_TASK else {}))
-    watching.check_handlers(given)
+    monitoring.check_handlers(given)
     return given
 
 
@@ -182,7 +182,9 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
         for scan in (*scans.train, *scans.val)
         if (found := usual.doubts(scan.statistics))
     )
-    for line in (*(f"leaving out {failure}" for failure in scans.left_out), *doubts, *scans.twins()) * (rank() == 0):
+    for line in (*(f"leaving out {failure}" for failure in scans.left_out), *doubts, *scans.duplicates()) * (
+        rank() == 0
+    ):
         warnings.warn(line, stacklevel=3)
     metrics = cross_validate(session, scans, state) if has_folds else session.train_once(scans, state)
     return Outcome(

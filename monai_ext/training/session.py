@@ -18,7 +18,7 @@ from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import ScanModel
 from monai_ext.models.run_folder import FULL_CONFIG, LOGS, RunFolder, fold_in, remove_logs
 from monai_ext.tasks.training import Training
-from monai_ext.training import resuming, watching
+from monai_ext.training import monitoring, resuming
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.fitting import Fit
 from monai_ext.training.prepared import PreparedScans, targets_of
@@ -56,8 +56,8 @@ class Session:
         model.move_to(self.hardware)
         with distributed.gradient_group(self.hardware.device) as group:
             fit = Fit(self.training, model, scans, group)
-            fit.rehearse()
-            handlers = watching.configured_handlers(config)
+            fit.dry_run()
+            handlers = monitoring.configured_handlers(config)
             if state is not None:
                 resuming.restore(fit, state, self.folder)
             work = self.work
@@ -74,10 +74,10 @@ class Session:
             since = f"after epoch {state['epoch']}" if state else "from the start"
             self.bars.console.print(f"Training {since} on {len(scans.train)} scans, validating on {len(scans.val)}")
             self.bars.console.print(f"Logging to {logs}")
-            watching.log_to_tensorboard(fit, model, logs)
-            watching.show_progress(fit, self.bars)
+            monitoring.log_to_tensorboard(fit, model, logs)
+            monitoring.show_progress(fit, self.bars)
             fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
-            with watching.attached(handlers, fit.trainer):
+            with monitoring.attached(handlers, fit.trainer):
                 fit.run(self.workers)
         return model, fit
 

@@ -82,7 +82,7 @@ def _with_start(task: Any, start: Start | None) -> Any:
         start.check_columns(task.config.image_columns)
         preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing
         task.update(network=task.config.network or start.network(task.outputs), preprocessing=preprocessing)
-    with seeded(0):  # Built and dropped, to meet a wrong name or argument before the scans are read.
+    with seeded(0):  # Built and dropped, to find a wrong name or argument before the scans are read.
         Pipeline("augmentation", task.config.augmentation or [], trust=True)
         registry.build(offline(task.config.network))
     return task.config

@@ -98,7 +98,7 @@ class _Elastic(Planner):
         }
 
     def _unmoved(self, key: Hashable, volume: Volume, shape: Shape) -> Step:
-        """MONAI resamples even so. That changes no label, but it leaves traces of an image in the zeros beside it."""
+        """MONAI resamples on a skipped call too. That changes no label, but blurs an image into its zeros a little."""
         step = moved_by(np.eye(self.rank + 1, dtype=np.float32), volume.shape, shape, **self.settings(key))
         return skip(shape, to_float=True) if volume.shape == shape and step.sampling[0] != "linear" else step
 
@@ -129,7 +129,7 @@ class _ByControlPoints(_Elastic):
 
 
 def _skip_noise(given: Any, shape: Any) -> None:
-    """The noise's state is saved and moved on, for a hit to draw."""
+    """Save the random state and advance it past the noise, which is drawn only if the step is applied."""
     given._noise = given.R.get_state(legacy=False), (3, *shape)
     skip_uniforms(given.R, 3 * math.prod(shape))
 

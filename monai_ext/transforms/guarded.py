@@ -51,7 +51,7 @@ def _in_floats(call: Callable[[Any], Any], image: Any, dtype: torch.dtype = torc
     return call(convert_data_type(image, dtype=dtype)[0] if volume and is_whole(volume.voxels.dtype) else image)
 
 
-def _by_way_of_floats(call: Callable[[Any], Any], image: Any) -> Any:
+def _through_float64(call: Callable[[Any], Any], image: Any) -> Any:
     volume, result = as_volume(image), _in_floats(call, image, torch.float64)
     if volume is None or not is_whole(volume.voxels.dtype):
         return result
@@ -131,7 +131,7 @@ def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str)
 
 CLASSES = {name: _array_form(name, _on_a_copy) for name in _WRITING}
 CLASSES |= {name: _array_form(name, _in_floats) for name in _ROUNDING}
-CLASSES |= {name: _array_form(name, _by_way_of_floats) for name in _SELECTING}
+CLASSES |= {name: _array_form(name, _through_float64) for name in _SELECTING}
 CLASSES["FgBgToIndices"] = _array_form("FgBgToIndices", _on_a_mask)
 CLASSES |= {name: _dict_form(name) for name in [*(f"{name}d" for name in CLASSES), *_PAIRING] if hasattr(monai, name)}
 globals().update(CLASSES)  # A pickle looks for them here.

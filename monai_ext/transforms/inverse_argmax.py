@@ -18,7 +18,7 @@ from monai_ext.transforms.deferred.voxels import Voxels
 _VALUES_AT_ONCE = 2**22
 
 
-class WayBack:
+class InversePlan:
     """The steps that undo the spatial transforms in a 3D image's history, and the grid that they end on."""
 
     def __init__(self, history: Sequence[Mapping[str, Any]], shape: Shape, affine: np.ndarray) -> None:
@@ -114,7 +114,7 @@ def _argmax(scores: np.ndarray) -> np.ndarray:
 
 
 def _moved(labels: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
-    """Where a step pads, every score is 0, and so the first class wins."""
+    """Where a step pads, every score is 0, and so the argmax is the first class."""
     return one_by_one(Voxels.fresh(labels[None]), steps).array()[0].astype(labels.dtype, copy=False)
 
 
@@ -134,7 +134,7 @@ def _plan(shape: Shape, steps: Sequence[Step]) -> tuple[Lookup, list[Step]] | No
     if tables is None or padding not in ("border", "zeros") or (filled[0] > filled[1]).any():
         return None
 
-    # Zeros scale all classes alike, so up to a voxel from the last scores, their winner still wins.
+    # Zero padding scales all classes alike, so up to a voxel beyond the edge, the argmax is that of the edge.
     is_edge = (filled == [(0, 0, 0), np.subtract(shape, 1)]) & (padding == "border")
     reach = filled + np.where(is_edge, np.inf, 1) * [[-1], [1]]
     if not any(np.delete(table, n, 0).any() for n, table in enumerate(tables)):

@@ -21,7 +21,7 @@ from monai_ext.transforms.deferred.volume import Unsampled, Volume, as_volume, f
 
 
 class _DeferredInverse(monai.MapTransform):
-    """Stands for a transform in MONAI's inverting steps, and leaves the last resamplings for when they are needed."""
+    """Stands for a transform in MONAI's inverting steps, and returns `Unsampled` scores in place of resampling them."""
 
     def __init__(self, transform: Any, to_tensor: Any) -> None:
         super().__init__("unused")
@@ -32,7 +32,7 @@ class _DeferredInverse(monai.MapTransform):
         return self.transform(data)
 
     def lend(self, value: Any) -> Any:
-        """MONAI needs a tensor, so it gets the logits of a softmax that is waiting. Lend in the order of its calls."""
+        """MONAI needs a tensor, so it gets the logits, and `inverse` puts the softmax back. Call it key by key."""
         self._softmaxes.append(is_waiting := type(value) is Unsampled and value.softmax and not value.steps)
         return finished(value.volume if is_waiting else value)
 
@@ -79,7 +79,7 @@ def _as_it_waits(value: Any) -> Volume | None:
 def _can_wait(
     devices: Sequence[Any], functions: Sequence[Any], values: Iterable[Any], histories: Iterable[Any]
 ) -> bool:
-    """Whether MONAI's step would find each history sound, and do nothing to the inverse's result."""
+    """Whether MONAI's step would accept each history, and do nothing to the inverse's result."""
     stays = all(device is None or torch.device(device).type == "cpu" for device in devices)
     volumes = [_as_it_waits(value) for value in values]
     are_here = all(v and v.has_meta and v.voxels.is_array for v in volumes)

@@ -77,7 +77,7 @@ def _holds_classes(voxels: Voxels, most: int | None) -> bool:
 
 
 def _slabs(voxels: Voxels) -> Iterator[np.ndarray]:
-    """All the values, from the middle outwards, so that the first few planes give most images away."""
+    """All the values, from the middle outwards, so that the first few planes show most images to be no label map."""
     if not voxels.is_array:
         tensor = voxels.source.detach().cpu()
         voxels = Voxels.of(tensor if tensor.dtype in (torch.float32, torch.int64) else tensor.double())

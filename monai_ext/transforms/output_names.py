@@ -20,7 +20,7 @@ _WAY_OUT = "pass data_root_dir to keep the inputs' folders, or give each key a s
 
 
 class Claims:
-    """Those of one saver lie in a temporary folder of its own. Ranks also keep a log for each name."""
+    """One saver's claims on output names, as files in a temporary folder. Ranks also share a log for each name."""
 
     def __init__(self) -> None:
         self._folder = Path(tempfile.gettempdir(), f"monai_ext-{secrets.token_hex(8)}")

@@ -241,7 +241,7 @@ class RandWarpd(SpatialDict, Drawing, monai.MapTransform, monai.InvertibleTransf
             settings = (self._label_settings if is_label else self._key_settings)[key]
             kind = AntiAliasedStep if self.anti_aliasing and settings["mode"] not in ("nearest", "vote") else SplineStep
             matrix = np.linalg.solve(_affine(volume, first), to_world)
-            # Rounding dust would otherwise turn a plain crop or flip into an interpolation.
+            # Rounding errors would otherwise turn a plain crop or flip into an interpolation.
             matrix = np.where(abs(matrix - matrix.round()) < 1e-9, matrix.round(), matrix)
             steps[key] = kind(matrix, volume.shape, shape, **settings, **deformation)
         return steps

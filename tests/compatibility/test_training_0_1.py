@@ -12,7 +12,7 @@ from monai_ext.classification import pack, train
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
 from monai_ext.tasks.task import task_in
-from monai_ext.training import watching
+from monai_ext.training import monitoring
 from tests.classification.scans_for_tests import open_model, probabilities
 
 FROZEN = Path(__file__).with_name("release_0_1")
@@ -23,7 +23,7 @@ EVENTS = "logs/train/events.out.tfevents.1"
 def _in_a_copy(tmp_path, monkeypatch):
     shutil.copytree(FROZEN.with_name("format_1"), tmp_path / "format_1")
     monkeypatch.chdir(shutil.copytree(FROZEN, tmp_path / "copy"))
-    monkeypatch.setattr(watching, "log_to_tensorboard", lambda *_: None)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", lambda *_: None)
     for name in ("classifier", "ensemble"):
         Path(name, EVENTS).parent.mkdir(parents=True)
         Path(name, EVENTS).write_text("pictures")

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, mean_absolute_error
 
 from monai_ext import evaluate, pack, predict, registry, train
 from monai_ext.errors import InputError
-from monai_ext.training import watching
+from monai_ext.training import monitoring
 from tests.classification.scans_for_tests import read_rows
 from tests.manual.pages import blocks_of
 
@@ -29,7 +29,7 @@ def _installed(tmp_path, monkeypatch, as_pip_would):
 
 @pytest.fixture
 def _without_pictures(monkeypatch):
-    monkeypatch.setattr(watching, "log_to_tensorboard", lambda *_: None)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", lambda *_: None)
 
 
 def grades(table):
@@ -38,7 +38,7 @@ def grades(table):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_it_trains_predicts_and_evaluates(monkeypatch):
-    monkeypatch.setattr(watching, "_PICTURES_PER_RUN", 1)
+    monkeypatch.setattr(monitoring, "_PICTURES_PER_RUN", 1)
     assert registry.names("task") == ["classification", "grading", "segmentation"]
     trained = train("grades.csv", "m", task="grading", epochs=12)
     assert trained.summary.startswith(f"Kept epoch {trained.metrics['epoch']}: Mean error ")
@@ -76,9 +76,9 @@ def test_it_has_folds_leak_checks_packing_and_fine_tuning():
 @pytest.mark.usefixtures("_without_pictures")
 def test_neither_workers_nor_resuming_change_a_run(monkeypatch):
     train("grades.csv", "alone", config=SMALL, epochs=2, workers=0)
-    write = watching.show_progress
+    write = monitoring.show_progress
     with monkeypatch.context() as patch:
-        patch.setattr(watching, "show_progress", lambda fit, bars: (write(fit, bars), _die_in_epoch_2(fit)))
+        patch.setattr(monitoring, "show_progress", lambda fit, bars: (write(fit, bars), _die_in_epoch_2(fit)))
         with pytest.raises(KeyboardInterrupt):
             train("grades.csv", "broken", config=SMALL, epochs=2, workers=2)
     train("grades.csv", "broken", resume=True, workers=1)
@@ -92,7 +92,7 @@ def _die_in_epoch_2(fit):
         if engine.state.epoch == 2:
             raise KeyboardInterrupt
 
-    fit.trainer.add_event_handler(watching.Events.ITERATION_COMPLETED, die)
+    fit.trainer.add_event_handler(monitoring.Events.ITERATION_COMPLETED, die)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import TrainingSettings, read_config
-from monai_ext.training import watching
+from monai_ext.training import monitoring
 from tests.classification.scans_for_tests import (
     CONFIG,
     PREPROCESSING,
@@ -34,7 +34,7 @@ SCANS = [(side, n) for side in ("left", "right") for n in range(10)]
 @pytest.fixture(autouse=True)
 def study(sides, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(sides, tmp_path / "study"))
-    monkeypatch.setattr(watching, "log_to_tensorboard", lambda *_: None)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", lambda *_: None)
 
 
 def table(header, rows, name="t.csv"):

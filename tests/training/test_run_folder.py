@@ -12,12 +12,12 @@ from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
 from monai_ext.models.run_folder import RunFolder
 from monai_ext.models.sharing import shareable
-from monai_ext.training import session, watching
+from monai_ext.training import monitoring, session
 from tests.classification.scans_for_tests import CONFIG, open_model
 
 QUICK = CONFIG | {"augmentation": [], "training": {"epochs": 1}}
 IDS = {f"smith-{side}{n}" for side in ("left", "right") for n in range(5)}
-REAL_LOGGING = watching.log_to_tensorboard
+REAL_LOGGING = monitoring.log_to_tensorboard
 
 
 def log_a_stub(fit, model, logs):
@@ -29,7 +29,7 @@ def log_a_stub(fit, model, logs):
 def study(sides, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(sides, "ward7")
-    monkeypatch.setattr(watching, "log_to_tensorboard", log_a_stub)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", log_a_stub)
     rows = [f"ward7/{side}/{n}.nii.gz,{side},smith-{side}{n // 2}" for side in ("left", "right") for n in range(10)]
     Path("t.csv").write_text("\n".join(["image,label,group", *rows]))
 
@@ -49,13 +49,13 @@ def test_no_byte_of_a_model_folder_tells_of_its_patients(tmp_path, monkeypatch):
     train("t.csv", "folds", config=config, folds=2)
     train("t.csv", "tuned", config=config, weights="folds")
     pack("tuned.run/training.yaml", "tuned/weights.safetensors", "packed", trained_on="t.csv")
-    monkeypatch.setattr(watching, "log_to_tensorboard", REAL_LOGGING)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", REAL_LOGGING)
     train("t.csv", "plain", config=config)
 
     assert known("tuned") == [IDS, IDS]
     for name in ("plain", "folds", "tuned", "packed"):
         records = open_model(name).distribution.learned
-        hashes = [hidden for record in records for hidden in record.hidden(IDS).values()]
+        hashes = [hidden for record in records for hidden in record.hashes(IDS).values()]
         assert sorted(contents(name)) == [f"{name}/config.yaml", f"{name}/weights.safetensors"]
         whole = b"".join(contents(name).values())
         assert [word for word in ("ward7", ".nii", "smith", tmp_path.name, *hashes) if word.encode() in whole] == []

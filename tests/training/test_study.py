@@ -20,7 +20,7 @@ from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
 from monai_ext.models.model import ScanModel
 from monai_ext.tasks.task import task_of
-from monai_ext.training import resuming, watching
+from monai_ext.training import monitoring, resuming
 from monai_ext.training.fine_tuning import Start
 from tests.classification.scans_for_tests import CONFIG, NETWORK, probabilities, read_rows, write_scan
 from tests.cohort.reading import labelled_samples
@@ -33,7 +33,7 @@ COLUMNS = {"split_column": "Set", "group_column": "PatientID"}
 def study(sides, tmp_path, monkeypatch):
     """Ten patients with two scans each. The last two patients are the test split."""
     monkeypatch.chdir(shutil.copytree(sides, tmp_path / "study"))
-    monkeypatch.setattr(watching, "log_to_tensorboard", lambda *_: None)
+    monkeypatch.setattr(monitoring, "log_to_tensorboard", lambda *_: None)
     rows = [
         f"{side}/{n}.nii.gz,{label},{'Test' if n > 7 else 'Train'},Smith-{label}{n // 2}"
         for side, label in (("left", "AD"), ("right", "CN"))

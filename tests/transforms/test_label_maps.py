@@ -13,7 +13,7 @@ from monai.data import MetaTensor, decollate_batch
 import monai_ext.transforms as t
 from monai_ext.bundle import ConfigParser
 from monai_ext.errors import InputError
-from monai_ext.models.steps import keep_trained_numbers
+from monai_ext.models.steps import keep_monais_defaults
 from tests.transforms.cases import (
     KEYS,
     assert_same_voxels,
@@ -68,7 +68,7 @@ def test_monais_default_is_obeyed_when_it_is_given(rank, name):
 def test_every_way_to_give_a_mode_is_obeyed():
     later, stored = t.Spacingd(KEYS, 0.7), t.Spacingd(KEYS, 0.7)
     later.mode = ("bilinear", "bilinear")
-    keep_trained_numbers([stored])
+    keep_monais_defaults([stored])
     overridden = t.Compose([t.Spacingd(KEYS, 0.7)], lazy=True, overrides={"label": {"mode": "bilinear"}})
     expected = mt.Spacingd(KEYS, 0.7)(noisy_sample(3))["label"]
     for step in (t.Spacingd(KEYS, 0.7, False, "bilinear"), later, overridden, stored):

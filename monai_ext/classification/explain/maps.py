@@ -33,13 +33,13 @@ def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: 
     check_traceable(pool.model.preprocessing)
     if image.ndim != 4 or not image.meta["tracked"]:
         raise ScanError(f"{name}: preprocessing does not leave a 3D image with its affine")
-    with pool.replica() as replica, pool.turn():
+    with pool.replica() as replica, pool.network_slot():
         heat = grad_cam(replica.model, image.as_tensor(), name, scores.predicted)
     return on_grid(heat, image, tuple(scan.shape[1:]), scan.affine.numpy())
 
 
 def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size: int = 320) -> bytes:
-    """Draw three planes through the map's peak within the anatomy, or else through the anatomy's heart, as a PNG."""
+    """Draw three planes through the map's peak within the anatomy, or else through the anatomy's centre, as a PNG."""
     values = np.nan_to_num(scan.numpy()[0], posinf=0, neginf=0)
     anatomy = values > values.mean()
     peaks = None if heat is None else heat * anatomy

@@ -58,7 +58,7 @@ def check_guides(
     """Raise unless each index of a guide, such as the mask that places a crop, is the same place in every volume.
 
     A step that ``may_pad`` takes a volume that ends elsewhere than its guide, if their affines show that they agree.
-    As in `check_alignment`, only the first volume's affine is taken at its word if it is the identity.
+    As in `check_alignment`, an identity affine counts as real only for the first volume.
     """
     for guide_key, guide in guides.items():
         for place, (key, volume) in enumerate(volumes.items()):
@@ -91,7 +91,7 @@ def lend_geometry(volumes: dict[Hashable, Volume]) -> None:
     lender = next(filter(has_geometry, volumes.values()), None) if len(volumes) > 1 else None
     for key, volume in volumes.items():
         if lender and volume is not lender and volume.shape == lender.shape and not has_geometry(volume):
-            if volume.is_placed and key == next(iter(volumes)):  # The first key's identity is taken at its word.
+            if volume.is_placed and key == next(iter(volumes)):  # The first key's identity affine counts as real.
                 continue
             pending = np.linalg.solve(volume.stored_affine, volume.affine)
             affine = lender.affine @ np.linalg.inv(with_rank(pending, len(lender.affine) - 1))

@@ -47,7 +47,7 @@ class IntensityTransform(Deferring):
         return None if voxels is None else volume.tracked(voxels)
 
     def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
-        """Asked of integers. MONAI computes in their own type, which cuts fractions off and wraps around."""
+        """Whether an integer image must become float32 first. MONAI would truncate and wrap around."""
         return True
 
     def _readable(self, volume: Volume) -> Voxels | None:
@@ -64,7 +64,7 @@ class IntensityTransform(Deferring):
             return voxels if wanted is None or _is_float32(wanted) else None
         return voxels.cast(torch.float32) if self._converts and _is_float32(wanted) else None
 
-    def _lent(self, image: Any) -> Any:
+    def _for_monai(self, image: Any) -> Any:
         """What MONAI's own code gets. A copy if it writes into its input, which may overlap another patch."""
         volume = as_volume(image) if self._writes else None
         return rewrapped(image if volume is None else volume.but(volume.voxels.guarded()))
@@ -81,7 +81,7 @@ class IntensityTransform(Deferring):
             keeps_type = getattr(self, "dtype", np.float32) is None
             return back.but(back.voxels.cast(dtype)) if keeps_type and (back := as_volume(result)) else result
         try:
-            return (volume and self._change(volume, options)) or self._by_monai(self._lent(image), **options)
+            return (volume and self._change(volume, options)) or self._by_monai(self._for_monai(image), **options)
         except Exception as error:
             raise_clearer(error, name, {key: image}, {key: volume} if volume else {}, {})
             raise
@@ -99,7 +99,7 @@ class RandomIntensityTransform(IntensityTransform, Drawing):
         return volume.tracked(volume.voxels.cast(self._result_dtype(volume.voxels.dtype)))
 
     def _result_dtype(self, dtype: torch.dtype) -> torch.dtype:
-        """That of a hit, which a skip must have too."""
+        """The dtype when the step is applied, which a skipped call must give too."""
         if hasattr(self, "dtype"):
             return as_torch_dtype(self.dtype) or dtype
         return torch.float32 if self._converts or is_whole(dtype) else dtype

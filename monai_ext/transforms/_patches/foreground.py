@@ -21,7 +21,7 @@ def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray
     else:
         chosen = cropper.select_fn(voxels.tensor() if channels is None else voxels.tensor()[list(channels)])
         values = np.asarray(chosen.cpu() if hasattr(chosen, "cpu") else chosen).astype(bool, copy=False)
-    lines = [np.flatnonzero(line) for line in _shadows(values)]
+    lines = [np.flatnonzero(line) for line in _projections(values)]
     start, end = np.zeros((2, rank), np.int64)
     if len(lines[0]):
         start, end = (
@@ -35,7 +35,7 @@ def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray
     return start, start + size
 
 
-def _shadows(values: np.ndarray) -> list[np.ndarray]:
+def _projections(values: np.ndarray) -> list[np.ndarray]:
     """For each spatial axis, where along it any value is positive. The slabs are cut across the slowest axis."""
     order = sorted(range(1, values.ndim), key=lambda axis: -abs(values.strides[axis]))
     planes, across = [], np.zeros([values.shape[axis] for axis in order[1:]], bool)

@@ -17,7 +17,7 @@ _SLAB_VOXELS = 2**15  # With fewer, NumPy's calls cost more than their work.
 
 
 class VoxelSet:
-    """Stands for a rising list of flat indices, as far as MONAI's samplers read one: its length and one entry.
+    """Stands for a sorted list of flat indices, as far as MONAI's samplers read one: its length and one entry.
 
     It is no ``Sequence``, or they would turn it into an array.
     """
@@ -76,7 +76,7 @@ def foreground_and_background(label: Voxels, image: Voxels | None, threshold: fl
 def classes(
     label: Voxels, count: int | None, image: Voxels | None, threshold: float, most: int | None
 ) -> list[VoxelSet]:
-    """One set for each channel of a one-hot label, or else for each value below ``count``; each thinned to ``most``."""
+    """One set for each channel of a one-hot label, or else for each value below ``count``; each cut to ``most``."""
     slabs, is_valid = Slabs(values_of(label)), _validity(image, threshold)
     is_one_hot = len(slabs.array) > 1
     if count is None and not is_one_hot:
@@ -90,7 +90,7 @@ def classes(
         values, valid = slabs[slab], is_valid(slab)
         if is_one_hot:
             return [np.count_nonzero(valid & (channel != 0)) for channel in values]
-        is_zero = values[0] == 0  # Most voxels are, and counting them is many times faster than sorting them out.
+        is_zero = values[0] == 0  # Most voxels are 0, and counting them is many times faster than sorting them out.
         rest = values[0][valid & ~is_zero]
         rest = rest[(rest > 0) & (rest < number) & (rest == np.floor(rest) if rest.dtype.kind == "f" else True)]
         return [np.count_nonzero(valid & is_zero), *np.bincount(rest.astype(np.intp), minlength=number)[1:]]

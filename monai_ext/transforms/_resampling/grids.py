@@ -11,7 +11,7 @@ from monai.utils import get_equivalent_dtype
 from monai_ext.kernels.grid import Grid, Summing
 from monai_ext.transforms.deferred.geometry import Shape
 
-_ALIGNED = 1e-4  # With less off its axes, a grid meets ties and thresholds in whole planes, not by chance.
+_ALIGNED = 1e-4  # Below this off the diagonal, a grid is axis-aligned, so whole planes of it can land on ties.
 
 
 def precision_of(dtype: Any, image: torch.dtype) -> str:
@@ -24,10 +24,10 @@ def precision_of(dtype: Any, image: torch.dtype) -> str:
 
 
 def normalised_grid(matrix: np.ndarray, source: Shape, shape: Shape, precision: str, align_corners: bool) -> Grid:
-    """That of ``AffineTransform``, which resamples for the spacing, matching and rotating transforms."""
+    """The grid of ``AffineTransform``, which resamples for the spacing, matching and rotating transforms."""
     to_source, to_output = (_normalising(sizes, align_corners).astype(precision) for sizes in (source, shape))
     factors = [torch.from_numpy(part)[None] for part in (to_source, matrix.astype(precision), np.linalg.inv(to_output))]
-    theta = (factors[0] @ factors[1] @ factors[2]).numpy()[0, :-1]  # Batched, as there: it rounds so.
+    theta = (factors[0] @ factors[1] @ factors[2]).numpy()[0, :-1]  # Batched as in MONAI, to round alike.
     positions = [_spanning(size, precision, align_corners) for size in shape]
     in_double = precision == "float64" and _is_aligned(matrix)
     summing = _summing(len(shape), precision, last_first=True)
@@ -35,7 +35,7 @@ def normalised_grid(matrix: np.ndarray, source: Shape, shape: Shape, precision: 
 
 
 def centred_grid(motion: np.ndarray, source: Shape, shape: Shape, precision: str, align_corners: bool) -> Grid:
-    """That of ``AffineGrid``: a motion, in its own dtype, of positions that count from the middle."""
+    """The grid of ``AffineGrid``: a motion, in its own dtype, of positions that count from the middle."""
     positions = [np.arange(size, dtype=motion.dtype) - (size - 1) / 2 for size in shape]
     in_double = precision == "float64" and _is_aligned(motion)
     summing = _summing(len(shape), motion.dtype.name, last_first=False)
@@ -43,14 +43,14 @@ def centred_grid(motion: np.ndarray, source: Shape, shape: Shape, precision: str
 
 
 def lines_grid(lines: Sequence[np.ndarray], source: Shape) -> Grid:
-    """That of ``GridDistortion``, from its float32 coordinates."""
+    """The grid of ``GridDistortion``, from its float32 coordinates."""
     positions = [line.astype(np.float32) - (size - 1) / 2 for line, size in zip(lines, source, strict=True)]
     return Grid(positions, np.eye(len(source), len(source) + 1, dtype=np.float32), _scales(source, "float64"))
 
 
 @functools.cache
 def _summing(rank: int, precision: str, last_first: bool) -> Summing:
-    """How torch's BLAS adds up a grid. That depends on the CPU and on the product's form, so try it."""
+    """How torch's BLAS adds up a grid. That depends on the CPU and on the product's form, so it is probed."""
     random = np.random.default_rng(0)
     matrix, points = (random.normal(size=(rank + 1, count)).astype(precision) for count in (rank + 1, 4096))
     # In order, the first 1 is lost in the large term. In pairs, both survive.

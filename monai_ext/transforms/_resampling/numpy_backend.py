@@ -29,7 +29,7 @@ def interpolate(
     matrix, threads = as_numbers(matrix), torch.get_num_threads()
     dtype = NUMPY_TYPES.get(voxels.dtype, np.float32) if keep_dtype else np.float32
     scales = np.diagonal(matrix)[:-1]
-    # Solving for a matrix leaves rounding dust off the diagonal. Below a millionth of a voxel, it is dropped.
+    # Solving for a matrix leaves rounding errors off the diagonal. Below a millionth of a voxel, they are dropped.
     is_diagonal = grid is None and (abs(matrix[:-1, :-1] - np.diag(scales)) @ shape).max() < 1e-6
     if is_diagonal and mode in ("linear", "nearest") and not through and displacement is None:
         lines = [
@@ -49,7 +49,7 @@ def apply_taps(voxels: Voxels, taps: list[Taps], fill: float, in_double: bool) -
     array = voxels.array()
     settings = {"fill": fill, "threads": torch.get_num_threads(), "any_order": True}
     only_picks = all(len(t.voxel) == 1 and (t.share is None or np.isin(t.share, (0, 1)).all()) for t in taps)
-    if array.dtype == np.uint8 and fill == 0 and only_picks:  # A mask stays small.
+    if array.dtype == np.uint8 and fill == 0 and only_picks:  # A mask stays uint8.
         return Voxels(sample_separable(array, taps, dtype=np.uint8, **settings), torch.float32)  # type: ignore[arg-type]
     precision = np.float64 if in_double else np.float32
     return Voxels.fresh(sample_separable(array, taps, precision=precision, **settings))  # type: ignore[arg-type]

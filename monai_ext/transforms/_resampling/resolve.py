@@ -39,7 +39,7 @@ def one_by_one(voxels: Voxels, steps: Sequence[Step]) -> Voxels:
 def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None = None) -> Voxels:
     """Apply the steps in order. The result is float32 if any of them interpolates.
 
-    With the voxels' ``affine``, coordinates are rounded as in MONAI's lazy resampling, which goes by way of it.
+    With the voxels' ``affine``, coordinates are rounded as in MONAI's lazy resampling, which solves by the affine.
     """
     active = [step for step in steps if not step.skipped]
     smooth = [index for index, step in enumerate(active) if step.mode is not None]
@@ -57,12 +57,12 @@ def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None =
         return run_steps(only.compute(run_steps(voxels, active[: smooth[0]])), active[smooth[0] + 1 :])
     mode, shape = fused_mode(active), active[-1].shape
     route, grid = _route(active, mode), None
-    if affine is not None and len(route) == 1 and (matrix := _by_way_of(affine, active)) is not None:
+    if affine is not None and len(route) == 1 and (matrix := _solved_by_affine(affine, active)) is not None:
         grid = normalised_grid(matrix, active[0].source_shape, shape, "float64", route[0].padding == "mirror")
     return sample_route(voxels, route, shape, mode, grid=grid)
 
 
-def _by_way_of(affine: np.ndarray, steps: Sequence[Step]) -> np.ndarray | None:
+def _solved_by_affine(affine: np.ndarray, steps: Sequence[Step]) -> np.ndarray | None:
     matrix, affine = steps[0].matrix, with_rank(affine, len(steps[0].shape))
     for step in steps[1:]:
         matrix = product(matrix, step.matrix)
@@ -77,7 +77,7 @@ def fused_mode(steps: Sequence[Step]) -> Mode:
 def _route(steps: Sequence[Step], mode: Mode | None) -> list[Window]:
     """Multiply the matrices, from the last step back, and stop at a grid only where the padding rule changes.
 
-    So a crop hides nothing from a rotation after it, as in MONAI's lazy mode, but a pad's margin is always padding.
+    So a rotation after a crop can read voxels outside the crop, as in MONAI's lazy mode. A pad's margin stays padding.
     """
     first = next((step for step in steps if step.mode is not None), steps[0])
     if len(steps) == 1:

@@ -61,7 +61,7 @@ class ResizeStep(Step):
 
 @functools.lru_cache(1024)
 def resize_taps(size: int, count: int, mode: str, keeps_corners: bool) -> Taps:
-    """torch places its samples in float32, which decides the voxel taken and those that leave a trace. So ask it."""
+    """torch places its samples in float32, which decides ties and tiny weights, so the taps are read from it."""
     if mode == "area":
         return area_taps(size, count)
     ramp = torch.arange(size, dtype=torch.float32)[None, None]

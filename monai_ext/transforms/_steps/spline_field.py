@@ -33,7 +33,7 @@ class SplineStep(DeformStep):
         planes = rows.astype(np.float32) @ (knots @ columns.T.astype(np.float32))
         if len(self.shape) == 2:
             return Displacement(planes)
-        # The kernel does the first axis as it goes, so the whole field never exists.
+        # The kernel interpolates the first axis row by row, so the dense field is never built.
         return Displacement(planes, *self._taps(0, np.arange(self.shape[0])))
 
     def to_source(self, points: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ class SplineStep(DeformStep):
     def _knots(self) -> np.ndarray:
         rank = len(self.shape)
         moves = np.random.RandomState(self.seed).uniform(-1, 1, (rank, *map(self._count, range(rank))))
-        # Along an axis of one voxel there is nowhere to go but out of the slice.
+        # An axis of one voxel gets no displacement, which could only leave the slice.
         reach = self.strength * np.array(self.knot_spacing) * (np.array(self.shape) > 1)
         return moves * reach.reshape(-1, *[1] * rank)
 

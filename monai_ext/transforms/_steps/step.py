@@ -57,7 +57,7 @@ class Step:
         return not (low.min() > -0.501 and (high - self.source_shape).max() < -0.499)
 
     def grid(self) -> Grid | None:
-        """How MONAI rounds the coordinates when this step runs alone."""
+        """How MONAI rounds the sampling coordinates when this step runs alone."""
         return None
 
     def spline_points(self) -> Any:

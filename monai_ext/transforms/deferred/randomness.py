@@ -1,4 +1,4 @@
-"""Draws that stay whole under threads and distinct across a DataLoader's workers."""
+"""Random draws that are safe under threads, and differ between a DataLoader's workers."""
 
 import os
 import threading

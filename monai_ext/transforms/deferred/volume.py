@@ -1,4 +1,4 @@
-"""One key's value, taken apart into voxels, affine and history, and put together again.
+"""One key's value as voxels, affine and history, in place of a MetaTensor.
 
 Every operation on a MetaTensor copies its metadata, which at 32³ costs more than the resampling. So our transforms
 hand each other volumes, and a new wrapper is made only for other code, which also leaves the caller's own untouched.

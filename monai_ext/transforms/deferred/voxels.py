@@ -99,7 +99,7 @@ class Voxels:
         return Voxels(view, self.dtype, self.program, self.is_free and is_free)
 
     def guarded(self) -> "Voxels":
-        """The same, for one more reader, who gets a copy."""
+        """The same voxels, which `tensor` will copy before it hands them out."""
         voxels = self.viewed(self.source, is_free=False)
         voxels.notes = self.notes
         return voxels
@@ -121,14 +121,14 @@ class Voxels:
         return Voxels.of(self.tensor().to(dtype))
 
     def settled(self) -> "Voxels":
-        """The same with its program run, for whoever reads it more than once."""
+        """The same with the pointwise operations applied, for a step that reads the values more than once."""
         return Voxels(self.array(), self.dtype) if self.program else self
 
     def array(self) -> np.ndarray:
         """The values, to be read only. They may be in a narrower type, and have any strides."""
         if not self.program:
             return self.source
-        if self._array is None:  # It keeps the source's order in memory, which the next kernel may not mind.
+        if self._array is None:  # It keeps the source's order in memory, which most kernels can read.
             order = [0, *sorted(range(1, self.source.ndim), key=lambda axis: -abs(self.source.strides[axis]))]
             self._array = self.viewed(self.source.transpose(order)).copy().transpose(np.argsort(order))
         return self._array
