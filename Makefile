@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/monai-ext demo --out demo-output
 
 test: setup
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,8 +1,14 @@
+import gc
 import importlib
 import sys
 from unittest import mock
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection walks torch's and MONAI's million objects."""
+    gc.freeze()
 
 
 @pytest.fixture
@@ -46,9 +52,9 @@ def sides(tmp_path_factory):
 def model(tmp_path_factory, sides):
     """A folder that tells the two sides apart."""
     from monai_ext import train
-    from monai_ext.training import watching
+    from monai_ext.training import monitoring
     from tests.classification.scans_for_tests import CONFIG
 
     config = {**CONFIG, "augmentation": [], "training": {"epochs": 20, "learning_rate": 0.02}}
-    with mock.patch.object(watching, "_PICTURES_PER_RUN", 1):  # Drawing takes longer than training.
+    with mock.patch.object(monitoring, "_PICTURES_PER_RUN", 1):  # Drawing takes longer than training.
         return train(sides, tmp_path_factory.mktemp("model"), config=config).out

@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -19,6 +20,7 @@ import pytest
 
 import monai_ext
 from tests.manual.pages import GUIDES, blocks_of
+from tests.manual.preloaded import program_in
 
 PACKAGE = Path(monai_ext.__file__).parent
 INSTALLS_US = 'pip install "./monai_ext'  # The release check does that, in an environment of its own.
@@ -32,12 +34,18 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.fixture(scope="module")
+def quick_programs(tmp_path_factory):
+    with program_in(folder := tmp_path_factory.mktemp("bin")) if sys.platform == "linux" else nullcontext():
+        yield folder
+
+
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, quick_programs):
     """An empty working folder. What a page installs goes beside it, and pip has no index."""
     packages = tmp_path / "packages"
     settings = {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([str(quick_programs), str(Path(sys.executable).parent), os.environ["PATH"]]),
         "PYTHONPATH": os.pathsep.join([str(packages), str(PACKAGE.parent)]),
         "PIP_TARGET": str(packages),
         "PIP_NO_INDEX": "1",
