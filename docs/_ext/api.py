@@ -52,6 +52,16 @@ def _name_the_original(app: Sphinx, what: str, name: str, value: Any, options: A
         lines[after_summary:after_summary] = ["", f"**Replaces** ``{package}.{original.__name__}``."]
 
 
+def _import_in_example(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
+    """Begin the example by importing the function or class, which the docstring takes for granted."""
+    owner = name.rpartition(".")[0] if what in ("method", "property") else name
+    module, _, short = owner.rpartition(".")
+    prompts = [place for place, line in enumerate(lines) if line.lstrip().startswith(">>>")]
+    if prompts:
+        indent = lines[prompts[0]].partition(">>>")[0]
+        lines.insert(prompts[0], f"{indent}>>> from {module} import {short}")
+
+
 class _Default:
     """A default as a reader would type it. MONAI's enumerations print without quotes, and functions as addresses."""
 
@@ -81,5 +91,6 @@ def _check_complete(app: Sphinx, env: BuildEnvironment) -> None:
 def setup(app: Sphinx) -> None:
     app.add_directive("public-api", PublicApi)
     app.connect("autodoc-process-docstring", _name_the_original)
+    app.connect("autodoc-process-docstring", _import_in_example)
     app.connect("autodoc-process-signature", _plain_signature, priority=900)
     app.connect("env-check-consistency", _check_complete)

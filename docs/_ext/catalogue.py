@@ -25,7 +25,8 @@ class Catalogue(Generated):
                 component = registry.get(name)
                 summary = " ".join(inspect.cleandoc(component.__doc__ or "").partition("\n\n")[0].split())
                 origin = "drop\N{NON-BREAKING HYPHEN}in" if monai_original(component) else "**new**"
-                yield f"| {{py:obj}}`~{paths[name]}` | {origin} | {summary} |"
+                title = f"`{name}`" if kind == "task" else f"{{py:obj}}`~{paths[name]}`"  # A task has no public class.
+                yield f"| {title} | {origin} | {summary} |"
             yield ""
 
 

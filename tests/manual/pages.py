@@ -24,6 +24,11 @@ def read_page(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
+def setup_of(page):
+    """The files of docs/_setup that the page shows, in order."""
+    return [((ROOT / page).parent / path).resolve() for path in re.findall(r"{literalinclude} (\S+)", read_page(page))]
+
+
 def blocks_of(page):
     return [_block(token) for token in MarkdownIt().parse(read_page(page)) if token.type in ("fence", "code_block")]
 

@@ -1,4 +1,4 @@
-"""The examples outside the guides run. A page's blocks share a namespace and a folder of sample files."""
+"""The examples outside the guides run. A page's blocks share a namespace and a folder, with only its own set-up."""
 
 import re
 import warnings
@@ -59,9 +59,8 @@ def run_python(code, page, line, scope):
 
 
 @pytest.mark.parametrize("page", [page for page in NOT_RUN_AS_GUIDES if any(map(is_example, blocks_of(page)))])
-@pytest.mark.usefixtures("workspace")
-def test_examples_run(page):
-    scope = {"__name__": "__main__"}
+def test_examples_run(page, set_up):
+    scope = {"__name__": "__main__", **set_up(page)}
     blocks = list(filter(is_example, blocks_of(page)))
     for place, block in enumerate(blocks):
         if block.file:

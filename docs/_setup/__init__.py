@@ -1,0 +1,1 @@
+"""The set-up code that the manual's pages show, and that tests/manual runs before their examples."""
