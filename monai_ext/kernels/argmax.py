@@ -1,6 +1,6 @@
 """The best class of each voxel, on the scores' own grid or on one that they would be interpolated onto.
 
-Where the eight corners of a cell have one winner, so has every point inside it. Only the other cells, which lie along
+If the eight corners of a cell have the same argmax, so has every point inside it. Only the other cells, which lie along
 the borders of organs, need their scores interpolated.
 """
 
@@ -15,14 +15,14 @@ from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels._support.threads import run_split
 
 Activation = Callable[[np.ndarray, tuple[np.ndarray, ...]], np.ndarray]
-"""From a (voxels, classes) table and those voxels' indices to what is interpolated. It must keep each winner."""
+"""Maps a (voxels, classes) table and those voxels' indices to the values to interpolate. It must keep each argmax."""
 
 
 class Lookup(NamedTuple):
     """Output voxel (i, j, k) reads the scores at ``tables[0][:, i] + tables[1][:, j] + tables[2][:, k]``.
 
-    That point is brought into ``box``. At or beyond ``reach`` it has no scores, and so is class 0. Each of the two has
-    a row of lowest and a row of highest coordinates.
+    That point is clamped to ``box``. At or beyond ``reach`` it has no scores, and so is class 0. ``box`` and ``reach``
+    each have a row of lowest and a row of highest coordinates.
     """
 
     tables: Sequence[np.ndarray]
@@ -65,8 +65,8 @@ def paint_argmax(
     run_split(_gather_loop, (flat, places, strides[0], table), len(table), table.size, threads)
     table = activation(table, where) if activation else table
     limits = np.concatenate([lookup.box, lookup.reach, block])
-    winners = np.where(mixed, np.int32(-1), labels).astype(np.int32, copy=False).reshape(-1)
-    arguments = (tuple(lookup.tables), limits, spans, winners, slots, table, out)
+    cell_labels = np.where(mixed, np.int32(-1), labels).astype(np.int32, copy=False).reshape(-1)
+    arguments = (tuple(lookup.tables), limits, spans, cell_labels, slots, table, out)
     run_split(_paint_loop, arguments, spans[0, 1] - spans[0, 0], np.diff(spans).prod(), threads)
 
 
@@ -86,7 +86,10 @@ def _spans(lookup: Lookup, block: np.ndarray) -> np.ndarray | None:
 
 
 def _mixed_cells(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
-    """Which cells, each named by its first corner, have several winners; a number for each of their corners; those."""
+    """Find the cells whose corners differ in label, each indexed by its first corner.
+
+    Returns a mask of those cells, each of their corners' row in the table of scores, and those corners' indices.
+    """
     wider, mixed = np.pad(labels, (0, 1), "edge"), np.zeros(labels.shape, bool)
     for shift in list(itertools.product((0, 1), repeat=3))[1:]:
         mixed |= labels != wider[tuple(slice(at, at + size) for at, size in zip(shift, labels.shape, strict=True))]
@@ -110,7 +113,7 @@ def _argmax_loop(
     first: int,
     stop: int,
 ) -> None:
-    """A plane of one class at a time, since the CPU fetches ahead along only a few lines of memory at once."""
+    """Read one plane of one class at a time, since the CPU prefetches only a few streams of memory at once."""
     width = uint64(out.shape[2])
     best = np.empty(out.shape[1:], np.float32)
     for i in range(first, stop):
@@ -140,7 +143,7 @@ def _paint_loop(
     tables: tuple[np.ndarray, ...],
     limits: np.ndarray,
     spans: np.ndarray,
-    winners: np.ndarray,
+    cell_labels: np.ndarray,
     slots: np.ndarray,
     table: np.ndarray,
     out: np.ndarray,
@@ -155,12 +158,12 @@ def _paint_loop(
             for axis in range(3):
                 _place(planes[axis, i] + rows[axis, j], columns[axis, start:], limits[:, axis], points[axis])
             _find_cells(points, slots.shape[1], slots.shape[2], cells)
-            _paint_row(points, cells, winners, slots, table, sums, out[i, j, start:])
+            _paint_row(points, cells, cell_labels, slots, table, sums, out[i, j, start:])
 
 
 @inner
 def _find_cells(points: np.ndarray, height: int, width: int, out: np.ndarray) -> None:
-    """In a loop of its own, because this much vectorises."""
+    """The flat index of each point's cell, or -1. This is a separate loop so that it vectorises."""
     for k in range(uint64(len(out))):
         x, y, z = points[0, k], points[1, k], points[2, k]
         cell = (np.floor(x) * height + np.floor(y)) * width + np.floor(z)
@@ -171,7 +174,7 @@ def _find_cells(points: np.ndarray, height: int, width: int, out: np.ndarray) ->
 def _paint_row(
     points: np.ndarray,
     cells: np.ndarray,
-    winners: np.ndarray,
+    cell_labels: np.ndarray,
     slots: np.ndarray,
     table: np.ndarray,
     sums: np.ndarray,
@@ -179,13 +182,13 @@ def _paint_row(
 ) -> None:
     for k in range(uint64(len(cells))):
         if cells[k] >= 0:
-            winner = np.int64(winners[uint64(cells[k])])
-            out[k] = winner if winner >= 0 else _best_at(points[0, k], points[1, k], points[2, k], slots, table, sums)
+            label = np.int64(cell_labels[uint64(cells[k])])
+            out[k] = label if label >= 0 else _best_at(points[0, k], points[1, k], points[2, k], slots, table, sums)
 
 
 @inner
 def _place(base: float, along: np.ndarray, limits: np.ndarray, out: np.ndarray) -> None:
-    """Coordinates within the block, or -1 for a point that is not its concern."""
+    """Coordinates within the block, or -1 for a point that does not read from the block."""
     low, high, nearest, farthest, first, last = limits[0], limits[1], limits[2], limits[3], limits[4], limits[5]
     for k in range(uint64(len(out))):
         point = base + along[k]
@@ -196,7 +199,7 @@ def _place(base: float, along: np.ndarray, limits: np.ndarray, out: np.ndarray) 
 
 @inner
 def _best_at(x: float, y: float, z: float, slots: np.ndarray, table: np.ndarray, sums: np.ndarray) -> int:
-    """Mixed in float64 and compared in float32, as MONAI's are, which decides the ties."""
+    """Scores are interpolated in float64 and compared in float32, so that ties fall as in MONAI."""
     i, j, k = int(x), int(y), int(z)
     sums[:] = 0
     for corner in range(8):
@@ -206,8 +209,8 @@ def _best_at(x: float, y: float, z: float, slots: np.ndarray, table: np.ndarray,
             slot = uint64(slots[i + di, j + dj, k + dk])
             for number in range(uint64(len(sums))):
                 sums[number] += weight * table[slot, number]
-    winner, best = 0, float32(sums[0])
+    label, best = 0, float32(sums[0])
     for other in range(1, len(sums)):
         if float32(sums[other]) > best:
-            winner, best = other, float32(sums[other])
-    return winner
+            label, best = other, float32(sums[other])
+    return label

@@ -1,6 +1,6 @@
 """Large arrays from memory that has been used before. Touching fresh memory costs more than most steps do.
 
-A block goes back only once the last array, view or tensor over it is gone, so nobody can see it being reused.
+A block returns to the pool only once the last array, view or tensor over it is gone, so reuse is never visible.
 """
 
 import math
@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):  # A child's first write would copy each pag
 
 
 class _Lease:
-    """What an array over a block has as its base."""
+    """The ``base`` of an array over a block. Its finalizer returns the block to the pool."""
 
     def __init__(self, block: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.block, self.idle = block, _idle
@@ -32,7 +32,7 @@ class _Lease:
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (start, False)}
 
     def __del__(self, most: int = MOST_IDLE_BYTES) -> None:
-        """At exit a module's names may be gone, so this uses none."""
+        """This uses no globals, since they may be gone when the interpreter exits."""
         self.idle[id(self.block)] = self.block
         for name, block in reversed(self.idle.copy().items()):
             most -= block.size

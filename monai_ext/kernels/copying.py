@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._support.instructions import LANES, turn_block
+from monai_ext.kernels._support.instructions import LANES, transpose_block
 from monai_ext.kernels._support.jit import compiled, float32, inner, strict, uint64
 from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels._support.threads import run_split
 
 _CHUNK = 4096  # Values that go through the whole program while they are in the L1 cache.
 _TILE = 32
-_LEAST_VOXELS = 2**13  # Below this, NumPy is done before the loop has been called.
+_LEAST_VOXELS = 2**13  # Below this, NumPy's copy takes less time than calling a compiled loop.
 
 
 class Code(IntEnum):
@@ -55,7 +55,7 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
         return
     is_simple = len(program) == 1 and program[0].code in _UFUNCS and np.ndim(program[0].first) == 0
     if is_simple and source.flags.c_contiguous:
-        with np.errstate(all="ignore"):  # Alone, it is one pass for NumPy too, which takes less setting up.
+        with np.errstate(all="ignore"):  # NumPy also does a single operation in one pass, with less overhead.
             _UFUNCS[program[0].code](source, np.asarray(program[0].first, np.float32), out=out, dtype=np.float32)
         return
     steps = np.zeros((len(out) if program else 1, len(program), 3), np.float32)
@@ -70,7 +70,7 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
     elif source.ndim == 3:
         source, out = source[:, None], out[:, None]
 
-    if out.dtype != np.float32:  # Equal types, whose bits only move: one loop serves all of a size.
+    if out.dtype != np.float32:  # No conversion is needed, so one loop serves all dtypes of an item size.
         source, out = source.view(f"u{out.itemsize}"), out.view(f"u{out.itemsize}")
     flat, origin, strides = flatten_view(source)
     fastest = next((axis for axis in (3, 2, 1, 0) if abs(strides[axis]) == 1), 3)
@@ -78,7 +78,9 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
         axes = (*(axis for axis in range(3) if axis != fastest), fastest, 3)
         sizes = np.array([out.shape[axis] for axis in axes])
         moves = np.array([[strides[axis], out.strides[axis] // out.itemsize] for axis in axes])
-        run_split(_turn_loop, (flat, origin, sizes, moves, out.reshape(-1)), sizes[0] * sizes[1], out.size, threads)
+        run_split(
+            _transpose_loop, (flat, origin, sizes, moves, out.reshape(-1)), sizes[0] * sizes[1], out.size, threads
+        )
         if not program:
             return
         flat, origin, strides = flatten_view(out)
@@ -140,7 +142,7 @@ def _copy_rows(flat: np.ndarray, start: int, strides: np.ndarray, width: int, ou
 
 
 @compiled
-def _turn_loop(
+def _transpose_loop(
     flat: np.ndarray, origin: int, sizes: np.ndarray, moves: np.ndarray, out: np.ndarray, first: int, stop: int
 ) -> None:
     """For a source whose fastest axis is not the last. ``moves`` has each axis's stride in the source and in ``out``.
@@ -156,7 +158,7 @@ def _turn_loop(
                 k = min(column, sizes[3] - LANES)
                 for row in range(tile, min(tile + _TILE, sizes[2]), LANES):
                     j = min(row, sizes[2] - LANES) + (LANES - 1 if across < 0 else 0)
-                    turn_block(flat, start + j * across + k * step, step, out, to + j * pitch + k, pitch * across)
+                    transpose_block(flat, start + j * across + k * step, step, out, to + j * pitch + k, pitch * across)
 
 
 @strict

@@ -1,4 +1,4 @@
-"""Where positive and negative voxels cancel, the order of a sum decides whether it is 0. Redo those sums in torch's."""
+"""Where positive and negative voxels cancel, the order of a sum decides if it is 0. Redo such sums as torch does."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,15 +9,15 @@ from monai_ext.kernels._support.jit import compiled, strict, uint64
 from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels.taps import Taps
 
-_TRACE = 1e-9  # A float64 sum that is smaller may owe its sign to the order of its terms.
-_TRACE_SHARE = 1e-5  # The same for a float32 mean, as a share of the largest.
+_NEAR_ZERO = 1e-9  # A float64 sum that is smaller may owe its sign to the order of its terms.
+_NEAR_ZERO_SHARE = 1e-5  # The same for a float32 mean, as a share of the largest.
 
 
 def settle_means(source: np.ndarray, taps: Sequence[Taps], means: np.ndarray) -> None:
-    """For means of boxes: torch's sum of whole numbers is exactly 0 where our weights of a third leave a trace."""
+    """Zero each box mean whose sum in torch is exactly 0, where weights such as 1/3 have left a rounding error."""
     order = np.argsort(means.strides, kind="stable")[::-1]
     flat = means.transpose(order).ravel()
-    found = _traces(flat, _TRACE_SHARE * max(flat.max(), -flat.min()))
+    found = _near_zeros(flat, _NEAR_ZERO_SHARE * max(flat.max(), -flat.min()))
     suspects = tuple(np.array(np.unravel_index(found, np.take(means.shape, order)))[np.argsort(order)])
     indices, counts = [suspects[0].reshape(-1, *[1] * len(taps))], np.ones(1, bool)
     for axis, (table, at) in enumerate(zip(taps, suspects[1:], strict=True)):
@@ -28,12 +28,15 @@ def settle_means(source: np.ndarray, taps: Sequence[Taps], means: np.ndarray) ->
     means[tuple(index[totals == 0] for index in suspects)] = 0
 
 
-def _traces(values: np.ndarray, limit: float) -> np.ndarray:
+def _near_zeros(values: np.ndarray, limit: float) -> np.ndarray:
     return np.flatnonzero((values < limit) & (values > -limit) & (values != 0))
 
 
 def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarray) -> None:
-    """For a linear, separable 3D sampling along ``lines``, which lie inside the source unless zeros pad it."""
+    """Recompute the near-zero voxels of a linear, separable 3D sampling.
+
+    ``lines`` are its coordinates, which lie inside the source unless the padding is zeros.
+    """
     order = sorted(range(3), key=lambda axis: -abs(out.strides[axis + 1]))
     axes = (0, *(axis + 1 for axis in order))
     ordered = source.transpose(axes)
@@ -51,7 +54,7 @@ def settle_zeros(source: np.ndarray, lines: Sequence[np.ndarray], out: np.ndarra
 
 @compiled
 def _span_loop(flat: np.ndarray, origin: int, strides: np.ndarray, width: int, spans: np.ndarray) -> None:
-    """The first and last negative voxel of each row. A row that is scattered in memory counts whole."""
+    """The first and last negative voxel of each row. A row that is not contiguous counts as all negative."""
     for channel, i, j in np.ndindex(spans.shape[:3]):
         start = uint64(origin + channel * strides[0] + i * strides[1] + j * strides[2])
         first, last = (np.int32(width + 2), np.int32(-3)) if strides[3] == 1 else (np.int32(0), np.int32(width - 1))
@@ -73,7 +76,7 @@ def _settle_loop(
     places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Most zeros are empty air, far from any negative voxel, and stand as they are."""
+    """Most zeros are background, far from any negative voxel, and are skipped."""
     spans, planes, rows, columns = near
     for channel, i, j in np.ndindex(out.shape[:3]):
         low, high = np.float32(np.inf), np.float32(-np.inf)
@@ -82,9 +85,9 @@ def _settle_loop(
             low, high = min(low, np.float32(span[0] - 1)), max(high, np.float32(span[1] + 1))
         row, count = out[channel, i, j], 0
         for k in range(uint64(len(row) if low < high else 0)):
-            count += (abs(row[k]) < np.float32(_TRACE)) & (low <= columns[k]) & (columns[k] <= high)
+            count += (abs(row[k]) < np.float32(_NEAR_ZERO)) & (low <= columns[k]) & (columns[k] <= high)
         for k in range(len(row) if count else 0):
-            if abs(row[k]) < np.float32(_TRACE) and low <= columns[k] <= high:
+            if abs(row[k]) < np.float32(_NEAR_ZERO) and low <= columns[k] <= high:
                 at = (i, j, k)
                 point = (lines[0][at[places[0]]], lines[1][at[places[1]]], lines[2][at[places[2]]])
                 row[k] = _corner_sum(flat, origin + channel * strides[0], strides, shape, point)

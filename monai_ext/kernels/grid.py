@@ -1,6 +1,6 @@
 """Source coordinates, rounded at each operation as torch rounds a grid on its way through ``grid_sample``.
 
-The last bit decides a tie between two voxels, and whether a neighbour leaves a trace in a voxel that would be 0.
+The last bit decides a tie between two voxels, and whether a voxel is exactly 0 or gets a tiny share of a neighbour.
 Later steps turn both into large differences, so the operations here are torch's, in its order and precision.
 """
 
@@ -67,7 +67,7 @@ class Grid(NamedTuple):
         rank, dtype = len(shape), self.matrix.dtype
         positions, matrix = np.zeros((3, max(shape) + _VECTOR), dtype), np.zeros((3, 6), dtype)
         for row, line, size in zip(positions[3 - rank :], self.positions, shape, strict=True):
-            if len(line) != size or not (line[1:] >= line[:-1]).all():  # The test of a row's ends rests on this.
+            if len(line) != size or not (line[1:] >= line[:-1]).all():  # Bounds checks test only a row's ends.
                 raise ValueError(f"a grid's positions must rise along each axis of {tuple(shape)}")
             row[:size] = line
         matrix[3 - rank :, 3 - rank : 4], matrix[:, 4:] = self.matrix, (self.last_first, self.summing)

@@ -16,10 +16,10 @@ def skip_uniforms(random: np.random.RandomState, count: int) -> None:
     if state["bit_generator"] != "MT19937":
         random.uniform(size=count)
         return
-    twister = state["state"]
-    turns, last = divmod(twister["pos"] + 2 * count - 1, WORDS)  # A double takes two words.
-    turn(twister["key"], turns)
-    twister["pos"] = last + 1
+    mt = state["state"]
+    twists, last = divmod(mt["pos"] + 2 * count - 1, WORDS)  # A double takes two words.
+    twist(mt["key"], twists)
+    mt["pos"] = last + 1
     random.set_state(state)
 
 
@@ -34,8 +34,8 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
         if start:
             skip_uniforms(random, start)
         if state["bit_generator"] == "MT19937":
-            twister = random.get_state(legacy=False)["state"]
-            _draw(twister["key"], twister["pos"], np.empty(WORDS + 1, np.uint32), noise.reshape(-1)[start:stop])
+            mt = random.get_state(legacy=False)["state"]
+            _draw(mt["key"], mt["pos"], np.empty(WORDS + 1, np.uint32), noise.reshape(-1)[start:stop])
         else:
             noise.reshape(-1)[start:stop] = random.uniform(-1, 1, stop - start)
 
@@ -45,7 +45,7 @@ def signed_noise(state: dict[str, Any], shape: tuple[int, ...], threads: int = 1
 
 @compiled
 def _draw(key: np.ndarray, position: int, words: np.ndarray, out: np.ndarray) -> None:
-    """Temper a whole state at a time, which vectorises. An odd word waits at the front for its partner."""
+    """Temper a whole state at a time, which vectorises. A leftover word is carried to the next state."""
     held, done = 0, 0
     while done < len(out):
         for word in range(uint64(WORDS - position)):
@@ -56,7 +56,7 @@ def _draw(key: np.ndarray, position: int, words: np.ndarray, out: np.ndarray) ->
             high, low = words[uint64(2) * pair] >> uint32(5), words[uint64(2) * pair + uint64(1)] >> uint32(6)
             out[uint64(done) + pair] = (np.int32(high) * 2.0**26 + np.int32(low)) * 2.0**-52 - 1.0
         words[0], held, done, position = words[max(held - 1, 0)], held % 2, done + count, 0
-        turn(key, np.int64(1))
+        twist(key, np.int64(1))
 
 
 @inner
@@ -68,9 +68,9 @@ def tempered(word: int) -> int:
 
 
 @compiled
-def turn(key: np.ndarray, turns: int) -> None:
+def twist(key: np.ndarray, twists: int) -> None:
     """Renew the state, with no tempering and no output. Constant bounds let LLVM see that the loops vectorise."""
-    for _ in range(turns):
+    for _ in range(twists):
         for word in range(WORDS - _SHIFT):
             key[word] = key[word + _SHIFT] ^ _twisted(key[word], key[word + 1])
         for word in range(_SHIFT - 1):

@@ -1,14 +1,14 @@
 """The normal numbers of a NumPy ``RandomState``, drawn in bulk several times faster than it does.
 
 NumPy uses Marsaglia's polar method: it takes points of a square until one lies in the unit circle, and each such
-point gives two numbers. Here a whole state of the twister goes through each stage at once, so that they vectorise.
+point gives two numbers. Here a whole MT19937 state goes through each stage at once, so that the stages vectorise.
 """
 
 import numpy as np
 
 from monai_ext.kernels import buffers
 from monai_ext.kernels._support.jit import compiled, inner, strict, uint32, uint64
-from monai_ext.kernels.mt19937 import WORDS, tempered, turn
+from monai_ext.kernels.mt19937 import WORDS, tempered, twist
 
 _POINTS = WORDS // 4 + 1
 _LEAST = 2000  # Below this, saving and restoring the state takes longer than NumPy's draws.
@@ -24,8 +24,8 @@ def normal_noise(random: np.random.RandomState, mean: float, std: float, shape: 
     first = int(state["has_gauss"])  # An odd draw leaves the second number of its pair for the next one.
     stop = len(flat) - (len(flat) - first) % 2
     flat[:first] = mean + std * state["gauss"]
-    twister, words, points = state["state"], np.empty(WORDS + 4, np.uint32), np.empty((6, _POINTS))
-    twister["pos"] = _draw(twister["key"], twister["pos"], float(mean), float(std), words, points, flat[first:stop])
+    mt, words, points = state["state"], np.empty(WORDS + 4, np.uint32), np.empty((6, _POINTS))
+    mt["pos"] = _draw(mt["key"], mt["pos"], float(mean), float(std), words, points, flat[first:stop])
     random.set_state(state | {"has_gauss": 0, "gauss": 0.0})
     flat[stop:] = random.normal(mean, std, len(flat) - stop)
     return noise
@@ -35,7 +35,7 @@ def normal_noise(random: np.random.RandomState, mean: float, std: float, shape: 
 def _draw(
     key: np.ndarray, position: int, mean: float, std: float, words: np.ndarray, points: np.ndarray, out: np.ndarray
 ) -> int:
-    """Returns the twister's position. A point takes four words, and those left over wait for the next state."""
+    """Return the new position in the state. A point takes four words, and leftovers are carried to the next state."""
     held, done = 0, 0
     while True:
         for word in range(uint64(WORDS - position)):
@@ -43,7 +43,7 @@ def _draw(
         count = (held + WORDS - position) // 4
         _place(words, count, points[0], points[1], points[2])
         wanted, kept, used = (len(out) - done) // 2, 0, 0
-        while used < count and kept < wanted:  # No branch on the test, which fails at random.
+        while used < count and kept < wanted:  # Branchless, since rejections cannot be predicted.
             at, to = uint64(used), uint64(kept)
             points[3, to], points[4, to], points[5, to] = points[0, at], points[1, at], points[2, at]
             kept += (points[2, at] < 1.0) & (points[2, at] != 0.0)
@@ -56,7 +56,7 @@ def _draw(
         for word in range(held):
             words[word] = words[4 * count + word]
         position = 0
-        turn(key, np.int64(1))
+        twist(key, np.int64(1))
 
 
 @strict
@@ -82,7 +82,7 @@ def _stretch(xs: np.ndarray, ys: np.ndarray, squares: np.ndarray, mean: float, s
 
 @inner
 def _log(value: float) -> float:
-    """A call to the C library's would not vectorise. With ``value = m * 2**e`` and ``m`` within √2 of 1, the series
+    """The C library's ``log`` would not vectorise. With ``value = m * 2**e`` and ``m`` within √2 of 1, the series
     of ``2 * atanh((m - 1) / (m + 1))`` reaches 1e-15 in nine terms.
     """
     bits = np.float64(value).view(np.uint64) + uint64(0x3FF0000000000000 - 0x3FE6A09E667F3BCD)

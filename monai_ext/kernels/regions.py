@@ -9,11 +9,11 @@ from monai_ext.kernels._support.jit import compiled, inner, uint64
 
 Box = tuple[slice, ...]
 
-_NEAR = 8  # How far a surface is searched for, in voxels of the finest axis, before a tree takes over.
+_NEAR = 8  # How far a surface is searched for, in voxels of the finest axis, before a k-d tree is used.
 
 
 class StrayValue(ValueError):
-    """Its argument is a value that is no class."""
+    """A label map holds a value that is no class number. That value is the error's argument."""
 
 
 class Region(NamedTuple):
@@ -91,7 +91,7 @@ def _relative(box: Box, frame: Box) -> Box:
 
 
 def _surface(region: Region, frame: Box, shape: tuple[int, ...], strides: np.ndarray) -> np.ndarray:
-    """Flat, over a frame whose edge is empty."""
+    """A flat mask of the region's surface voxels, over a frame that leaves an empty margin around the region."""
     inside, surface = np.zeros(shape, bool), np.zeros(shape, bool).reshape(-1)
     inside[_relative(region.box, frame)] = region.inside
     _surface_loop(inside.reshape(-1), strides[0], strides[-2], surface)
@@ -118,9 +118,9 @@ def _box_loop(volume: np.ndarray, ends: np.ndarray) -> int:
     for i in range(volume.shape[0]):
         for j in range(volume.shape[1]):
             row, start = volume[i, j], 0
-            is_even = _is_even(row)
+            is_uniform = _is_uniform(row)
             while start < width:
-                value, stop = row[start], width if is_even else start + 1
+                value, stop = row[start], width if is_uniform else start + 1
                 while stop < width and row[uint64(stop)] == value:
                     stop += 1
                 if not 0 <= value < len(ends) or value != np.int64(value):
@@ -133,7 +133,7 @@ def _box_loop(volume: np.ndarray, ends: np.ndarray) -> int:
 
 
 @inner
-def _is_even(row: np.ndarray) -> bool:
+def _is_uniform(row: np.ndarray) -> bool:
     first, differs = row[0], False
     for k in range(uint64(len(row))):
         differs |= row[k] != first

@@ -166,7 +166,7 @@ def _field(displacement: Displacement, shape: tuple[int, ...]) -> tuple[np.ndarr
 
 
 def _lookahead(matrices: np.ndarray, strides: np.ndarray) -> int:
-    """How far in memory the source of the output one plane and four rows on lies."""
+    """The prefetch distance: how far a read moves in the source for one plane and four rows of the output."""
     step = np.array([1.0, 4.0, 0.0])
     with np.errstate(all="ignore"):
         for matrix in matrices:

@@ -13,7 +13,7 @@ CALL = """
 import numpy as np
 from monai_ext.kernels import mt19937
 mt19937.skip_uniforms(np.random.RandomState(0), 1000)
-print(sum(mt19937.turn.stats.cache_hits.values()))
+print(sum(mt19937.twist.stats.cache_hits.values()))
 """
 
 

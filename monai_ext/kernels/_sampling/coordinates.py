@@ -29,7 +29,7 @@ def place_block(
     points: np.ndarray,
     blend: np.ndarray,
 ) -> bool:
-    """Fill ``points`` with source coordinates, every one within ``[0, size - 1]``. All bounds safety rests on that.
+    """Fill ``points`` with source coordinates, every one within ``[0, size - 1]``. No later loop checks bounds.
 
     The block is ``count`` voxels from ``start`` in a flattened output plane. ``route`` holds the matrix, size, padding
     and fill of each grid on the way to the source, the source's last, and then the tables of a `Grid`, if one stands in
@@ -159,7 +159,7 @@ def _reflect(line: np.ndarray, first: int, stop: int, top: float, margin: float)
 
 @inner
 def _mark(first: int, stop: int, begun: bool, blend: np.ndarray) -> None:
-    """Flag the chunks that a span touches, and start each as wholly kept. The others then cost nothing."""
+    """Flag the chunks that a span touches, and start each with weight 1 and no fill. Other chunks are skipped."""
     if not begun:
         for chunk in range(BLOCK // CHUNK):
             blend[2, chunk] = 0.0

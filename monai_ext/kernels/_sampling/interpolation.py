@@ -1,7 +1,7 @@
 """Read a source at a block of coordinates that are known to be inside it.
 
-The time goes in waiting for memory. So offsets are worked out first, which lets many loads be in flight, and the
-loops that load prefetch ``ahead``: the offset at which the blocks soon to come will read.
+These loops are bound by memory latency. So offsets are computed first, which lets many loads be in flight, and
+the loops that load prefetch ``ahead``: the offset at which the blocks soon to come will read.
 """
 
 import numpy as np
@@ -31,7 +31,7 @@ def locate_cells(
 ) -> None:
     """The offset of the first of the eight voxels around each point, and how far into that cell the point lies.
 
-    A fraction just below 1 must not round to it: the voxel that it leaves a trace of may be the only one that is not 0.
+    A fraction just below 1 must not round to 1: the voxel with the tiny weight may be the only one that is not 0.
     """
     plane, row = float(strides[1]), float(strides[2])
     most = 1.0 - 2.0**-24 if fractions.itemsize == 4 else 1.0
@@ -69,7 +69,7 @@ def read_linear(
     out: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    """The last few points go through ``spare``, with whatever offsets follow theirs: those are valid too."""
+    """The last, partial vector goes through ``spare``. Its unused lanes read stale offsets, which are in bounds."""
     whole = len(out) - len(out) % LANES
     for start in range(0, whole, LANES):
         mix_cells(source, offsets, strides[1], strides[2], fractions, out, start)
@@ -154,7 +154,7 @@ def blend_fill(blend: np.ndarray, out: np.ndarray) -> None:
 
 @inner
 def put_fill(blend: np.ndarray, out: np.ndarray) -> None:
-    """The sharp twin of `blend_fill`. Kept values see no arithmetic, so labels of any size stay exact."""
+    """As `blend_fill` for a sharp edge. Other voxels are not touched, so labels of any size stay exact."""
     for start in range(0, len(out), CHUNK):
         if blend[2, start // CHUNK]:
             for p in range(uint64(start), uint64(min(start + CHUNK, len(out)))):

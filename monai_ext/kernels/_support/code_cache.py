@@ -1,4 +1,4 @@
-"""Compiled code on disk, which no damage, full disk or other process can make wrong.
+"""A disk cache of compiled code that is safe against damaged files, a full disk and concurrent processes.
 
 Numba numbers a loop's files in an index, so two processes that compile different signatures at once can each leave
 its code under the other's entry. It also runs whatever those files hold. Here each signature has a file named after
@@ -24,11 +24,11 @@ _ADVICE = "NUMBA_CACHE_DIR can name another folder"
 
 
 class CodeCache(FunctionCache):
-    """Raises ``RuntimeError`` where Numba finds no folder that it may write."""
+    """The constructor raises ``RuntimeError`` if Numba finds no writable folder."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base)
+        self._cache_file = _CodeFiles(Path(self.cache_path), self._impl.filename_base)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
@@ -37,7 +37,7 @@ class CodeCache(FunctionCache):
             _warn_once(f"cannot keep compiled code ({error.strerror}), so each process compiles it; {_ADVICE}")
 
 
-class _Entries:
+class _CodeFiles:
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name = folder, name
 

@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload
 
 LANES = 8
 
-_emitter: Any = intrinsic  # Compiled code calls one without its first argument, which its type does not say.
+_emitter: Any = intrinsic  # Untyped, since compiled code calls an intrinsic without its first argument.
 
 
 def prefetch(array: np.ndarray, index: Any, ahead: Any) -> None:
@@ -42,15 +42,15 @@ def mix_cells(source: Any, offsets: Any, plane: Any, row: Any, fractions: Any, o
     out[lanes] = values
 
 
-def turn_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> None:
+def transpose_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> None:
     """Transpose a square of `LANES` rows, which lie ``step`` apart in ``source`` and ``pitch`` apart in ``out``."""
     lanes = np.arange(LANES)
     out[to + pitch * lanes[:, None] + lanes] = source[start + step * lanes + lanes[:, None]]
 
 
-@overload(turn_block, strict=False)
-def _compile_turn_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
-    return lambda source, start, step, out, to, pitch: _turn_block(source, start, step, out, to, pitch)
+@overload(transpose_block, strict=False)
+def _compile_transpose_block(source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
+    return lambda source, start, step, out, to, pitch: _transpose_block(source, start, step, out, to, pitch)
 
 
 @overload(prefetch, strict=False)
@@ -90,8 +90,8 @@ def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_emitter
-def _turn_block(context: Any, source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
-    """Zipping each row with the one half the rows on, three times over, transposes eight rows."""
+def _transpose_block(context: Any, source: Any, start: Any, step: Any, out: Any, to: Any, pitch: Any) -> Any:
+    """Interleaving row ``i`` with row ``i + 4``, three times over, transposes eight rows."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         code = _VectorCode(context, builder, signature.args, values)

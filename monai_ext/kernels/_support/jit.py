@@ -17,7 +17,7 @@ uint64: Any = numba.uint64
 uint32: Any = numba.uint32
 float32: Any = numba.float32
 float64: Any = numba.float64
-# A constant goes through one of these, or its callee is compiled once more for that literal.
+# Cast a constant argument with these, or Numba compiles the callee once more for that literal.
 int64: Any = numba.int64
 boolean: Any = numba.boolean
 
@@ -27,7 +27,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
-# A child that is forked while another thread compiles would wait for that thread for ever, so a fork waits its turn.
+# A child that is forked while another thread compiles would deadlock, so a fork takes the compiler's lock first.
 if hasattr(os, "register_at_fork"):
     _release = global_compiler_lock.release
     os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
@@ -36,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk, or in memory where Numba finds no folder it may write.
 
-    A loop is best handed its buffers: each kind of allocation adds about a tenth of a second to compiling.
+    Pass buffers into a loop: each kind of allocation adds about a tenth of a second to compiling.
     """
     # Numba watches only the loop's own file, so after an update of another it would run stale code and give wrong
     # voxels. It names the cache's files after this attribute.
@@ -48,13 +48,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """For what only compiled code calls: it is cached with its caller, needs no wrappers, and allocates nothing."""
+    """Compile a function that only compiled code calls. It is cached with its caller, and cannot allocate."""
     lean: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
     return numba.njit(**lean, **_OPTIONS | options)(function)
 
 
 def strict(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An `inner` function in which every operation rounds, for results that must have torch's bits."""
+    """An `inner` function in which every operation rounds, for results that must equal torch's bit for bit."""
     return inner(function, fastmath=False)
 
 

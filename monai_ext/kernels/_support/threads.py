@@ -6,11 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-# Waking a thread costs about as much as sampling this many voxels.
 from monai_ext.resources import usable_cpus
 
-_VOXELS_PER_THREAD = 50_000
-_SHARES_PER_THREAD = 4  # A thread that starts late, or has the costlier part, then takes fewer.
+_VOXELS_PER_THREAD = 50_000  # Waking a thread costs about as much as sampling this many voxels.
+_SHARES_PER_THREAD = 4  # Several each balance the load if a thread starts late or has costlier work.
 
 
 def run_split(loop: Callable[..., Any], arguments: tuple[Any, ...], count: int, voxels: int, threads: int) -> None:
