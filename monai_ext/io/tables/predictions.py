@@ -1,7 +1,7 @@
 """The predictions table: a header, then a row for each scan whose second cell is empty only if that scan failed."""
 
 import csv
-import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,20 +11,31 @@ from monai_ext.errors import InputError
 from monai_ext.io.atomic import naming
 from monai_ext.io.tables.cells import as_text_cell, from_text_cell
 
-# Their names where a job writes a whole folder: of one result for each scan, of masks' volumes, and of masks' scores.
+# The tables in a job's output folder: one result for each scan, the masks' volumes, and the masks' scores.
 TABLE, VOLUMES, CASES = TABLES = ("predictions.csv", "volumes.csv", "cases.csv")
 _TEXT_COLUMNS = ("image", "prediction", "mask", "error", "warning")
+_NEEDS_QUOTES = re.compile(r'["\r\n]')
 
 
 def class_columns(classes: Sequence[str]) -> list[str]:
     return ["prediction", *(f"p_{name}" for name in classes)]
 
 
-def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
-    """Text stays text in a spreadsheet, and None is an empty cell."""
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
+def csv_bytes(rows: Iterable[Iterable[object]], delimiter: str = ",", newline: str = "\r\n") -> bytes:
+    """Text stays text in a spreadsheet, and None is an empty cell.
+
+    The quoting is that of ``csv.writer``, which refuses the delimiters of several characters that MONAI takes.
+    """
+
+    def quoted(cell: object) -> str:
+        text = as_text_cell(cell) if isinstance(cell, str) else "" if cell is None else str(cell)
+        return '"' + text.replace('"', '""') + '"' if delimiter in text or _NEEDS_QUOTES.search(text) else text
+
+    def line(row: Iterable[object]) -> str:
+        cells = list(map(quoted, row))
+        return ('""' if cells == [""] else delimiter.join(cells)) + newline  # Readers skip a blank line.
+
+    return "".join(map(line, rows)).encode(errors="backslashreplace")
 
 
 def write_rows(path: Path, mode: str, rows: Iterable[Iterable[object]]) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_ext.io.atomic import write_files
-from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.io.tables.predictions import csv_bytes
 
 
 class Row(NamedTuple):
@@ -37,7 +37,7 @@ class Successor:
 
 
 class RowFile:
-    """One pass's rows. Each call leaves them with the operating system, so they outlive the process."""
+    """The rows of one pass over the data. Each call closes the file, so its rows survive a crash of the process."""
 
     def __init__(self, path: Path, delimiter: str, overwrite: bool) -> None:
         self.path = path
@@ -78,17 +78,11 @@ class RowFile:
         return self.path.read_bytes()[: self._kept] if self._kept != 0 and self.path.is_file() else b""
 
     def _encode(self, rows: Iterable[Row], start: int) -> bytes:
-        lines = []
-        for number, (name, values) in enumerate(rows, start):
-            cells = [as_text_cell(str(number) if name is None else name), *map(str, values.astype(float).flat)]
-            lines.append(self._delimiter.join(map(self._quoted, cells)) + "\n")
-        return "".join(lines).encode("utf-8", "backslashreplace")
-
-    def _quoted(self, cell: str) -> str:
-        # Not the csv module, which refuses the delimiters of several characters that MONAI takes.
-        if self._delimiter in cell or any(mark in cell for mark in '"\r\n'):
-            return '"' + cell.replace('"', '""') + '"'
-        return cell
+        cells = (
+            [str(number) if name is None else name, *values.astype(float).flat]
+            for number, (name, values) in enumerate(rows, start)
+        )
+        return csv_bytes(cells, self._delimiter, newline="\n")
 
 
 def _missing_newline(data: bytes) -> bytes:
