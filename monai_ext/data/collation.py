@@ -84,7 +84,7 @@ def _are_alike(volumes: Sequence[Any]) -> bool:
 
 
 def _stacked_meta(metas: list[dict[str, Any]]) -> dict[str, Any]:
-    """The keys that all have. A NIfTI header has some forty small arrays, which NumPy stacks ten times faster."""
+    """Stack the common keys. A NIfTI header has some forty small arrays, which NumPy stacks ten times faster."""
     stacked, functions = {} if get_worker_info() is None else PackedMeta(), _functions()
     for key in set(metas[0]).intersection(*metas[1:]) or metas[0]:
         values = [meta[key] for meta in metas]

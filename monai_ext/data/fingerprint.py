@@ -3,7 +3,6 @@
 It errs towards change, since a false alarm costs a recomputation and a missed one a wrong result.
 """
 
-import contextlib
 import hashlib
 import os
 import sys
@@ -21,6 +20,7 @@ from monai.transforms import Compose, Transform
 
 from monai_ext.data._cache.bytecode import LibraryName, Reads
 from monai_ext.data._cache.libraries import environment, files_digest, library
+from monai_ext.io.identity import content_of
 from monai_ext.transforms.deferred.deferring import noted_while_running
 
 _NOT_CODE = (
@@ -31,9 +31,9 @@ _DYNAMIC_IMPORTS = {"import_module", "__import__", "locate", "optional_import"}
 
 
 def fingerprint(value: Any) -> str:
-    """It is the same in every process and on every run, until the value, a file that it names, or a library changes."""
+    """The digest is the same in every process, until the value, a file that it names, or a library changes."""
     found = Inspection(value)
-    files = [(name, _file_digest(name)) for name in found.paths() if os.path.isfile(name)]
+    files = [(name, content_of(Path(name))) for name in found.paths() if os.path.isfile(name)]
     return _hashed(ascii([found.digest, files]).encode())
 
 
@@ -112,7 +112,7 @@ def _content(value: Any) -> Any:
             return array_digest(value), vars(value)
         case ModuleType():
             return [LibraryName(value.__name__)] if library(value.__name__) else [_public(vars(value))]
-        case np.ufunc():  # Those of NumPy 1 do not say what a pickle would hold.
+        case np.ufunc():  # NumPy 1's ufuncs have no usable `__reduce_ex__`.
             return [_label(value.__name__)]
         case PurePath():  # Python 3.13 pickles the pieces that it was joined from.
             return [str(value)]
@@ -160,7 +160,7 @@ def _reduced(value: Any) -> Any:
 
 
 def _notes_of(kind: type) -> set[str]:
-    """The attributes in which MONAI's objects and ours note things down as they run."""
+    """The attributes that MONAI's objects and ours set while they run, which are not settings."""
     if issubclass(kind, Compose):
         return {"R", *noted_while_running()}
     return {"filenames"} if issubclass(kind, ImageReader) else noted_while_running()
@@ -177,20 +177,12 @@ def _flat(mapping: Mapping[Any, Any], counts: Callable[[Any], bool] = lambda _: 
 def _compiled(module: str) -> bytes | None:
     """The digest of a user's extension module, which has no bytecode to read."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return _label(_file_digest(file)) if file.endswith((".so", ".pyd")) else None
+    return _label(content_of(Path(file))) if file.endswith((".so", ".pyd")) else None
 
 
 def _label(name: Any) -> bytes:
     """As bytes, a name from the code is not mistaken for a file's."""
     return ascii(name).encode()
-
-
-def _file_digest(name: str) -> str:
-    digest = hashlib.sha256()
-    with contextlib.suppress(OSError), Path(name).open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _hashed(content: Any) -> str:

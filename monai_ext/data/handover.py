@@ -69,7 +69,7 @@ class _Pool:
             for block in self.blocks:
                 if block.size == size and (storage := block.lent()) is not None:
                     return storage, block.memory
-            # Sizes that no longer come up are let go. Whoever still has such a block keeps it.
+            # Drop the blocks of sizes not asked for lately. A batch that still uses one keeps it alive.
             self.blocks = [block for block in self.blocks if block.size in self.sizes][1 - _MOST_BLOCKS :]
             storage = (block := _Block(size)).lent()
             if block.lent() is None:  # A sandbox that only mimics Linux may not keep the lock.
@@ -103,7 +103,7 @@ def share(value: Any) -> None:
 
 
 class PackedMeta(dict):
-    """A dict that travels as one message. torch would give each small tensor a shared file of its own."""
+    """A dict that is pickled with its tensors inline. torch would give each small tensor a shared file of its own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ([(key, _packed(value)) for key, value in self.items()],)

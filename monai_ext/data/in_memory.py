@@ -28,7 +28,7 @@ class CacheDataset(CacheHooks, Dataset):
 
     @functools.cached_property
     def _drawing(self) -> Container[Any]:
-        """A subclass that fills the cache itself parts the chain by the steps' classes alone."""
+        """A subclass that fills the cache itself splits the chain by the steps' classes alone."""
         return () if overrides(self, *MEMORY_HOOKS) else RandomSteps()
 
     def _as_shared(self, items: list) -> list:

@@ -27,12 +27,12 @@ class DataLoader(monai.data.DataLoader):
 
     @property
     def _index_sampler(self) -> Any:
-        """Where no other code can see a sample on its way to the batch, the indices tell the dataset so."""
+        """Mark the indices as `ForBatch` if no user code sees a sample between the dataset and our collation."""
         is_ours = isinstance(self.dataset, Dataset) and not overrides(
             self.dataset, "__getitem__", "__getitems__", *READ_HOOKS
         )
         if is_ours and self.collate_fn is list_data_collate and self.batch_sampler is not None:
-            return _Marked(self.batch_sampler)
+            return _ForBatchSampler(self.batch_sampler)
         return super()._index_sampler
 
 
@@ -44,7 +44,7 @@ class ThreadDataLoader(monai.data.ThreadDataLoader, DataLoader):
     """
 
 
-class _Marked:
+class _ForBatchSampler:
     def __init__(self, batches: Any) -> None:
         self.batches = batches
 

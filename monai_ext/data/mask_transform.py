@@ -1,4 +1,4 @@
-"""Keep a mask on its image where a dataset gives each a chain of its own.
+"""Keep a mask aligned with its image where a dataset gives each a chain of its own.
 
 MONAI gives both chains one seed, from which a ``Compose`` draws a seed for each random step in turn. So a step that
 only one chain has, such as noise, changes the seeds of all that follow it.
@@ -12,10 +12,10 @@ import numpy as np
 from monai import transforms as monai
 from monai.utils import MAX_SEED
 
+from monai_ext.data._cache.split import CHOOSERS
 from monai_ext.errors import InputError
 from monai_ext.transforms.label_maps import array_is_mask
 
-_CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
 _INTENSITY = (monai.RandSimulateLowResolution, monai.RandSmoothFieldAdjustContrast, monai.RandImageFilter)
 _INTENSITY += (monai.RandSmoothFieldAdjustIntensity,)  # type: ignore[assignment]
 
@@ -29,7 +29,7 @@ class _Place(NamedTuple):
 
 
 class MaskTransform(monai.Randomizable):
-    """A mask's chain, in which each random step that moves voxels draws as its namesake in the image's chain does."""
+    """A mask's chain, in which each random step that moves voxels draws as the image's step of that class does."""
 
     def __init__(self, transform: Any, image_transform: Any) -> None:
         self.transform, self._seed = transform, 0
@@ -52,12 +52,12 @@ class MaskTransform(monai.Randomizable):
 
     def _align(self) -> None:
         for image, mask in self.pairs:
-            if image.path == mask.path and image.step is not mask.step and not isinstance(mask.step, _CHOOSERS):
+            if image.path == mask.path and image.step is not mask.step and not isinstance(mask.step, CHOOSERS):
                 continue
             seed = self._seed
             for before in image.path:
                 seed = _drawn_seeds(seed, before + 1)[1]
-            if isinstance(mask.step, _CHOOSERS):  # It chooses by what is left once it has seeded its steps.
+            if isinstance(mask.step, CHOOSERS):  # It draws its choice after the seeds of its steps.
                 count = sum(isinstance(step, monai.Randomizable) for step in image.step.transforms)
                 mask.step.R = _drawn_seeds(seed, count)[0]
             else:
@@ -96,7 +96,7 @@ def _moving(place: _Place) -> Iterator[_Place]:
     step, before = place.step, 0
     if isinstance(step, monai.Compose):
         for index, inner in enumerate(step.transforms):
-            choice = ((place, index),) if isinstance(step, _CHOOSERS) else ()
+            choice = ((place, index),) if isinstance(step, CHOOSERS) else ()
             yield from _moving(_Place(inner, (*place.path, before), place.choices + choice))
             before += isinstance(inner, monai.Randomizable)
     elif isinstance(step, monai.Randomizable):

@@ -16,7 +16,7 @@ from monai.transforms import LoadImaged
 from monai.transforms.utils import reset_ops_id
 
 from monai_ext._monai.datasets import DISK_HOOKS, PersistentHooks
-from monai_ext.data._cache import entry
+from monai_ext.data._cache import cache_file
 from monai_ext.data._cache.cached_sample import CachedSample
 from monai_ext.data._cache.fixed_steps import FixedSteps
 from monai_ext.data._cache.random_steps import RandomSteps
@@ -26,7 +26,7 @@ from monai_ext.data.uncached import Dataset
 from monai_ext.transforms.deferred.deferring import overrides
 from monai_ext.transforms.deferred.volume import Volume, finished
 
-_MOST_REMEMBERED, _SMALL = 1024, 2**16  # Decoding a header costs more than finding a patch, so some are kept.
+_MOST_REMEMBERED, _SMALL = 1024, 2**16  # Decoding a header costs more than reading a patch, so some are kept.
 _ABANDONED_AFTER = 3600  # Seconds. A younger draft may be another rank's, still being written.
 
 
@@ -45,8 +45,8 @@ class PersistentDataset(PersistentHooks, Dataset):
     @functools.wraps(monai.data.PersistentDataset.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._start_ledger()
-        for draft in self.cache_dir.glob(f"{'[0-9a-f]' * 32}{entry.DRAFT_SUFFIX}") if self.cache_dir else ():
+        self._reset_cache_state()
+        for draft in self.cache_dir.glob(f"{'[0-9a-f]' * 32}{cache_file.DRAFT_SUFFIX}") if self.cache_dir else ():
             with contextlib.suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
                     draft.unlink()
@@ -54,30 +54,31 @@ class PersistentDataset(PersistentHooks, Dataset):
     def set_data(self, data: Sequence) -> None:
         """Replace the items, and delete the folder's entries. Unlike MONAI's, this leaves its other files alone."""
         self.data = data
-        self._start_ledger()
+        self._reset_cache_state()
         for path in self.cache_dir.glob(f"{'[0-9a-f]' * 64}.*") if self.cache_dir else ():
             path.unlink(missing_ok=True)
 
-    def _start_ledger(self) -> None:
-        # Shared, as workers are made anew for each epoch. The last says whether a failure has been reported.
-        self._ledger = _Ledger(RandomSteps(), torch.zeros(len(self.data) + 2, dtype=torch.int64).share_memory_())
+    def _reset_cache_state(self) -> None:
+        # In shared memory, since workers restart each epoch. The last element says whether a failure was reported.
+        verified = torch.zeros(len(self.data) + 2, dtype=torch.int64).share_memory_()
+        self._cache_state = _CacheState(RandomSteps(), verified)
         if self.cache_dir and not overrides(self, *DISK_HOOKS):  # Now, so that forked workers need not.
-            self._ledger.steps(split(self.transform, self._ledger.drawing)[0], self.cache_dir)
+            self._cache_state.steps(split(self.transform, self._cache_state.drawing)[0], self.cache_dir)
 
     def _unfinished(self, index: int) -> Any:
         if overrides(self, *DISK_HOOKS):  # These work on MONAI's files.
             return self._read_as_monai(index)
-        fixed, random = split(self.transform, self._ledger.drawing)
+        fixed, random = split(self.transform, self._cache_state.drawing)
         item = self.data[index]
         if self.cache_dir is None:
             return run_spans(random, run_spans(fixed, copy.deepcopy(item), threading=True))
         keys = [key for step in leaves(fixed) if isinstance(step, LoadImaged) for key in step.keys]
         stamps = stamps_of(item, keys, self.cache_dir)  # Before the files are read, in case they change meanwhile.
-        steps = self._ledger.steps(fixed, self.cache_dir)
+        steps = self._cache_state.steps(fixed, self.cache_dir)
         if found := self._stored(self._path(item, steps), steps, stamps, index):
             sample, is_costly = found
             return finished(run_spans(random, sample)) if is_costly else run_spans(random, sample)
-        steps = self._ledger.steps(fixed, self.cache_dir, in_full=True)
+        steps = self._cache_state.steps(fixed, self.cache_dir, in_full=True)
         with steps.running(stamps) as inputs:
             kept = CachedSample(run_spans(fixed, copy.deepcopy(item), threading=True), random)
         if self.reset_ops_id:
@@ -87,17 +88,17 @@ class PersistentDataset(PersistentHooks, Dataset):
 
     def _path(self, item: Any, steps: FixedSteps) -> Path:
         name = f"{self.hash_func(item)!r} {self.transform_hash} {steps.digest} {monai.data.get_track_meta()}"
-        return self.cache_dir / f"{hashlib.sha256(name.encode()).hexdigest()}{entry.SUFFIX}"  # type: ignore[operator]
+        return self.cache_dir / f"{hashlib.sha256(name.encode()).hexdigest()}{cache_file.SUFFIX}"  # type: ignore[operator]
 
     def _stored(self, path: Path, steps: FixedSteps, stamps: dict[str, str], index: int) -> tuple[Any, bool] | None:
         """An entry that cannot be read stays until a whole one takes its place."""
         try:
-            found = entry.Entry(path)
-            self._ledger.verify(found, index)
-            contents = self._ledger.contents(found)
+            found = cache_file.CacheFile(path)
+            self._cache_state.verify(found, index)
+            contents = self._cache_state.contents(found)
         except FileNotFoundError:
             return None
-        except (entry.Damaged, OSError) as error:
+        except (cache_file.Damaged, OSError) as error:
             subject = ", ".join(stamps) or f"item {index}"
             warnings.warn(f"the cache entry {path} of {subject} is computed again: {error}", stacklevel=2)
             return None
@@ -106,9 +107,9 @@ class PersistentDataset(PersistentHooks, Dataset):
     def _store(self, path: Path, kept: CachedSample, inputs: dict[str, Any]) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            entry.write(path, kept.sample, inputs)
+            cache_file.write(path, kept.sample, inputs)
         except (OSError, TypeError) as error:
-            if self._ledger.is_first_failure():
+            if self._cache_state.is_first_failure():
                 cause = error.strerror if isinstance(error, OSError) else f"only a pickle could hold {error}"
                 warnings.warn(
                     f"cannot store {', '.join(inputs['item']) or 'a sample'} in {path.parent}: {cause}. "
@@ -117,33 +118,33 @@ class PersistentDataset(PersistentHooks, Dataset):
                 )
 
 
-class _Ledger:
-    """What a dataset knows about its entries. With no ``__dict__``, it is hidden from the seeding of workers."""
+class _CacheState:
+    """What a dataset knows about its entries. It has no ``__dict__``, so MONAI's seeding of workers skips it."""
 
     __slots__ = ("_contents", "_steps", "_verified", "drawing")
 
     def __init__(self, drawing: RandomSteps, verified: torch.Tensor) -> None:
         self._steps: FixedSteps | None = None
-        self._contents: dict[int, entry.Contents] = {}
+        self._contents: dict[int, cache_file.Contents] = {}
         self.drawing, self._verified = drawing, verified
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker imports the user's code anew, so it takes a fingerprint of its own."""
-        return _Ledger, (self.drawing, self._verified)
+        return _CacheState, (self.drawing, self._verified)
 
     def steps(self, fixed: list[Span], cache: Path, *, in_full: bool = False) -> FixedSteps:
         if self._steps is None or not self._steps.are_current(fixed, in_full=in_full):
             self._steps = FixedSteps(fixed, cache)
         return self._steps
 
-    def verify(self, found: entry.Entry, index: int) -> None:
+    def verify(self, found: cache_file.CacheFile, index: int) -> None:
         """Check all of a mapped file once, so that later reads touch only their patches."""
         verified = self._verified.numpy()[:-1]
         if found.is_mapped and verified[index % len(verified)] != found.identity:
             found.verify()
             verified[index % len(verified)] = found.identity
 
-    def contents(self, found: entry.Entry) -> entry.Contents:
+    def contents(self, found: cache_file.CacheFile) -> cache_file.Contents:
         if contents := self._contents.get(found.identity):
             return contents
         contents = found.contents()

@@ -80,7 +80,7 @@ class ImageDataset(monai.data.ImageDataset, Drawing):
             own.loader = functools.partial(call_unfinished, self.loader)
         if self.seg_transform is not None:
             own.seg_transform = MaskTransform(self.seg_transform, self.transform)
-        with _turn(self, own.seg_transform):
+        with _seed_lock(self, own.seg_transform):
             return finished(super(ImageDataset, own).__getitem__(index))
 
 
@@ -103,12 +103,12 @@ class ArrayDataset(monai.data.ArrayDataset, Drawing):
         own.dataset.data = [images, masks, *labels]
         if masks.transform is not None:
             masks.transform = MaskTransform(masks.transform, images.transform)
-        with _turn(self, masks.transform):
+        with _seed_lock(self, masks.transform):
             return super(ArrayDataset, own).__getitem__(index)
 
 
 def _after_draw(dataset: Any) -> Any:
-    """A copy for one read, whose seed has been drawn."""
+    """Draw the seed for one read, and return a copy of the dataset that keeps that seed."""
     with drawing(dataset):
         dataset.randomize()
         own = recast(dataset)
@@ -116,6 +116,6 @@ def _after_draw(dataset: Any) -> Any:
     return own
 
 
-def _turn(dataset: Any, mask_transform: Any) -> Any:
-    """Threads take turns where they would otherwise seed each other's steps between an image and its mask."""
+def _seed_lock(dataset: Any, mask_transform: Any) -> Any:
+    """A lock for paired steps, or another thread could seed them again between an image and its mask."""
     return drawing(dataset) if mask_transform is not None and mask_transform.pairs else contextlib.nullcontext()

@@ -15,7 +15,7 @@ import torch
 
 import monai_ext.transforms as t
 from monai_ext.data import DataLoader, PersistentDataset
-from monai_ext.data._cache import entry, mapping
+from monai_ext.data._cache import cache_file, mapping
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:the cache entry .* (short|wrong)")
 
@@ -36,7 +36,7 @@ def files_in(cache):
 
 @pytest.fixture(autouse=True)
 def _map_small_files_too(monkeypatch):
-    monkeypatch.setattr(entry, "_SMALL_FILE", 0)
+    monkeypatch.setattr(cache_file, "_SMALL_FILE", 0)
 
 
 def test_a_batch_may_be_larger_than_the_limit_on_open_files(tmp_path):
@@ -92,7 +92,7 @@ def test_a_cache_that_is_copied_over_itself_gives_right_samples(tmp_path, monkey
 def test_a_writer_waits_until_a_mapped_entry_is_let_go(tmp_path):
     batch_values(dataset_of(1, tmp_path))
     (path,) = tmp_path.iterdir()
-    found = entry.Entry(path)
+    found = cache_file.CacheFile(path)
     with subprocess.Popen(["sh", "-c", f"echo; : > {path}"], stdout=subprocess.PIPE) as emptying:
         emptying.stdout.readline()
         time.sleep(0.1)

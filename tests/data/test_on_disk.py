@@ -19,7 +19,7 @@ from monai.data import MetaTensor
 
 import monai_ext.transforms as t
 from monai_ext.data import DataLoader, Dataset, PersistentDataset
-from monai_ext.data._cache import entry
+from monai_ext.data._cache import cache_file
 from tests.data.cases import KEYS, Tally, assert_same, fixed_steps, write_case
 from tests.versions import unless_older_monai
 
@@ -154,7 +154,7 @@ def flipped(content, at):
     ],
 )
 def test_a_damaged_entry_costs_one_warning(cases, cache, damage, is_same_run, monkeypatch):
-    monkeypatch.setattr(entry, "_SMALL_FILE", 0 if is_same_run else 2**30)  # Mapped, or copied.
+    monkeypatch.setattr(cache_file, "_SMALL_FILE", 0 if is_same_run else 2**30)  # Mapped, or copied.
     dataset = PersistentDataset(cases, fixed_steps(t), cache)
     expected, _ = dataset[0], dataset[0]
     (path,) = cache.iterdir()

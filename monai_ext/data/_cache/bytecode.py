@@ -19,7 +19,7 @@ class LibraryName(NamedTuple):
 class Reads:
     """``values`` are what the function reads, and ``bindings`` the namespace and name under which each was found.
 
-    Of ``proj.config.WINDOW`` only the last part is a value. A module is one where it is passed on or searched.
+    Of ``proj.config.WINDOW`` only the last part is a value. A module is a value if it is passed on or searched.
     """
 
     def __init__(self, function: FunctionType) -> None:
@@ -79,7 +79,7 @@ class Reads:
             if library(name):
                 return [LibraryName(name if members else name.partition(".")[0])]
             return [__import__(name, fromlist=members or ())]
-        except Exception:  # The function's own call will meet this too, if it gets there.
+        except Exception:  # The function raises the same error if it reaches this import.
             return []
 
 
@@ -88,7 +88,7 @@ def _named(value: Any) -> Any:
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """Python 3.13 joins pairs, as in ``STORE_FAST_LOAD_FAST``. They are parted again."""
+    """Python 3.13 joins pairs, as in ``STORE_FAST_LOAD_FAST``. This splits them again."""
     for instruction in dis.get_instructions(code):
         operation, argument = instruction.opname, instruction.argval
         if operation.count("_FAST") == 2:

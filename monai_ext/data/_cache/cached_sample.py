@@ -1,4 +1,4 @@
-"""A sample as a cache keeps it: in as few bytes as hold it exactly, and out of every step's reach."""
+"""A sample as a cache keeps it: in the smallest dtype that is exact, and copied so that no step can change it."""
 
 import contextlib
 import copy
@@ -28,7 +28,7 @@ class CachedSample:
     def __init__(self, sample: Any, upcoming: Sequence[Span]) -> None:
         self.sample = _frozen(sample)
         if type(self.sample) is dict:
-            with contextlib.suppress(KeyError, ValueError):  # The read will meet this too, and explain it.
+            with contextlib.suppress(KeyError, ValueError):  # Reading the sample raises the same error.
                 survey(next(leaves(upcoming), None), self.sample)
 
     def read(self, copies_others: bool = True) -> Any:
@@ -37,7 +37,7 @@ class CachedSample:
 
 
 def _frozen(value: Any, key: Hashable = None) -> Any:
-    """Volumes stand where `finished` looks for them."""
+    """Turn tensors into compact volumes, but only in the containers that `finished` searches."""
     if key is None and type(value) in (list, tuple):
         return type(value)(map(_frozen, value))
     if key is None and type(value) is dict:

@@ -20,7 +20,7 @@ from monai.transforms import Transform
 from monai_ext.data._cache.libraries import library
 from monai_ext.data.fingerprint import Inspection, array_digest
 
-_QUICK_VALUES = 4000  # About 0.1 ms. What lies beyond is compared for a twentieth of the time at most.
+_QUICK_VALUES = 4000  # Compared on every read, in about 0.1 ms. Comparing the rest takes at most 5% of the time.
 _SIZE = object()  # The key of a container's length.
 
 
@@ -46,7 +46,7 @@ class Snapshot:
         return has_changed
 
     def accept_changes(self) -> None:
-        """Call it once the steps have run. What they change themselves, such as a count of calls, is no setting."""
+        """Call this after the steps have run. What they change themselves, such as a call count, is not a setting."""
         with self._lock:
             self._quick, self._slow = self._quick.accepted(), self._slow.accepted()
 
@@ -69,7 +69,7 @@ class _Part:
         self.cost = cost + len(self.held) + 2
 
     def accept(self) -> None:
-        """Hold the present values. What changes a second time is compared no more."""
+        """Take the present values as the baseline. A value that changes a second time is no longer compared."""
         if _are_same(list(self.view), self.held):
             return
         if self._mapping is None and not isinstance(self.view, _Slots):

@@ -14,13 +14,13 @@ from monai_ext.data.fingerprint import Inspection
 
 
 class FixedSteps:
-    """``digest`` is of their settings and code. It holds until `are_current` says otherwise."""
+    """``digest`` covers the steps' settings and code. It is valid for as long as `are_current` is true."""
 
     def __init__(self, fixed: list[Span], cache: Path) -> None:
         self._outline, self._cache = _outline(fixed), cache
         found = Inspection(self._outline)
         self.digest, self._snapshot, self._has_users_code = found.digest, Snapshot(found), bool(found.functions)
-        # For what compiled code opens, which cannot be recorded, and for what is loaded once and then kept.
+        # The paths that the steps name. Recording misses files that compiled code opens, or that are loaded only once.
         self._named = {name: stamp(name, cache) for name in found.paths()}
         self._named_digests: dict[tuple[str, ...], str] = {}
 
@@ -30,7 +30,7 @@ class FixedSteps:
 
     @contextlib.contextmanager
     def running(self, stamps: dict[str, str]) -> Iterator[dict[str, Any]]:
-        """Run the steps in this, on an item with those stamps. It gives their inputs, complete once they have run."""
+        """Wrap a run of the steps on an item with these stamps. The dict of inputs that it yields is filled on exit."""
         files, inputs = OpenedFiles(self._cache), dict[str, Any](item=stamps)
         try:
             with files.recording() if self._has_users_code else contextlib.nullcontext():
@@ -48,7 +48,7 @@ class FixedSteps:
         inputs.update(opened=opened, outputs=outputs, named=self._named_digest(outputs))
 
     def had(self, inputs: dict[str, Any], stamps: dict[str, str]) -> bool:
-        """Whether an entry's inputs are today's. A scan that is gone is no change: some people keep only the cache."""
+        """Whether an entry's inputs are unchanged. A deleted scan counts as unchanged: some keep only the cache."""
         if not stamps.items() <= inputs["item"].items():
             return False
         if inputs["item"] and not stamps:

@@ -39,7 +39,7 @@ def _library(package: str) -> str | None:
 
 
 def files_digest(package: str, pattern: str = "*") -> str:
-    """Of the files of a top-level package or module, which need not be imported."""
+    """A digest of the files of a top-level package or module, which need not be imported."""
     digest = hashlib.sha256()
     for place in _places(package):
         for file in sorted(place.rglob(pattern)) if place.is_dir() else [place]:

@@ -1,4 +1,4 @@
-"""Map a file into memory only while nobody can write to it, since touching a page that was cut off ends the process.
+"""Map a file into memory only while nobody can write to it, since reading a truncated map kills the process.
 
 On Linux a read lease makes any program that opens the file for writing wait until the map is gone.
 """
@@ -18,7 +18,7 @@ import psutil
 if sys.platform == "linux":
     import fcntl
 
-_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}  # A lease binds no other host.
+_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}  # Other hosts ignore a lease.
 _MOST_MAPS = 32  # Each keeps a file open.
 _WRITER_SECONDS = 5
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -40,7 +40,7 @@ def are_too_many() -> bool:
 
 
 def _lease(file: BinaryIO) -> None:
-    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # It tells of a writer. The default, SIGIO, ends the process.
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # Sent when a writer waits. The default, SIGIO, is fatal.
     deadline = time.monotonic() + _WRITER_SECONDS
     while True:
         try:

@@ -18,7 +18,7 @@ _thread = threading.local()
 
 
 def stamp(name: str, cache: Path) -> str:
-    """A folder's is that of the files directly in it. It is empty for what does not exist."""
+    """The stamp of a file, or of the files directly in a folder. It is empty if the path does not exist."""
     return stamps_of({"path": name}, (), cache).get(name, "")
 
 
@@ -38,7 +38,8 @@ class OpenedFiles:
             yield
         finally:
             _thread.files = outer
-        self.read = {name: old for name, old in self.read.items() if not old or os.path.exists(name)}  # Temporary.
+        # A file that was read and then deleted was temporary.
+        self.read = {name: old for name, old in self.read.items() if not old or os.path.exists(name)}
 
     def note(self, name: str, is_written: bool) -> None:
         absolute = os.path.abspath(name)

@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Compose, OneOf, RandomizableTrait, RandomOrder, SomeOf
+from monai.transforms import Compose, RandomizableTrait
 
 from monai_ext.data._cache.bytecode import LibraryName
+from monai_ext.data._cache.split import CHOOSERS
 from monai_ext.data.fingerprint import Inspection
 
 _DRAWS = re.compile(
     r"(numpy\.)?random\.(?!seed|[gs]et_?state)\w+|numpy\.random\.\w+\.default_rng|scipy\.stats\..*\.rvs"
     r"|torch\.(rand(n|int|perm)?(_like)?|normal|bernoulli|multinomial|poisson)"
 )
-_GENERATORS = (np.random.RandomState, np.random.Generator, random.Random, torch.Generator, OneOf, SomeOf, RandomOrder)
+_GENERATORS = (np.random.RandomState, np.random.Generator, random.Random, torch.Generator, *CHOOSERS)
 
 
 class RandomSteps:
-    """Tells whether a step draws. Its answers travel to spawned workers, which must part the chain at the same step."""
+    """The steps that draw random numbers. Answers are pickled, so that spawned workers split the chain alike."""
 
     __slots__ = ("_answers",)
 

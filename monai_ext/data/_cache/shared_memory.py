@@ -7,7 +7,7 @@ import tempfile
 from multiprocessing import context, reduction
 from typing import Any, BinaryIO
 
-_LEAST_BYTES = 4096  # Smaller arrays travel in the message.
+_LEAST_BYTES = 4096  # Smaller arrays stay in the pickle.
 _ALIGNMENT = 64
 
 Layout = list[tuple[bytes, list[slice]]]  # For each item, its pickle and where that one's arrays lie in the file.
@@ -28,7 +28,7 @@ class SharedList(list):
         return _attached, (reduction.DupFd(file.fileno()), layout)
 
     def _move(self) -> tuple[BinaryIO, Layout]:
-        """Each item is let go once it is written, so the memory in use never doubles."""
+        """Each item is freed once it is written, so the memory in use never doubles."""
         # Unlike /dev/shm, which containers keep small, a memfd is bounded by the memory alone.
         file = open(os.memfd_create("monai_ext"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
         layout: Layout = []

@@ -1,4 +1,4 @@
-"""Part a chain into the fixed steps at its start, whose result can be kept, and the rest."""
+"""Split a chain into the fixed steps at its start, whose result can be kept, and the rest."""
 
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from monai import transforms as monai
 from monai_ext.transforms import Compose
 from monai_ext.transforms.deferred.deferring import call_unfinished
 
-_CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
+CHOOSERS = (monai.OneOf, monai.SomeOf, monai.RandomOrder)
 
 
 class Span(NamedTuple):
@@ -25,7 +25,7 @@ def split(compose: Any, drawing: Container[Any], lazy: bool | None = None) -> tu
 
     ``drawing`` has the steps that are random though their class does not say so.
     """
-    if isinstance(compose, _CHOOSERS):
+    if isinstance(compose, CHOOSERS):
         return [], [Span(compose)]
     steps, count = compose.transforms, len(compose.transforms)
     monais = next((n for n, step in enumerate(steps) if _is_chain(step) or not _is_fixed(step, drawing)), count)
@@ -42,7 +42,7 @@ def split(compose: Any, drawing: Container[Any], lazy: bool | None = None) -> tu
 
 
 def run_spans(spans: Sequence[Span], data: Any, **options: Any) -> Any:
-    """The result may be unfinished."""
+    """Run the spans in turn. The result may still have deferred operations."""
     for compose, start, end, lazy in spans:
         data = call_unfinished(compose, data, start=start, end=end, **options, **{} if lazy is None else {"lazy": lazy})
     return data

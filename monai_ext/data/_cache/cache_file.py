@@ -1,6 +1,6 @@
 """A sample's file in the disk cache. Reading one runs no code.
 
-It holds a mark, the lengths and CRC-32s of the two parts that follow, a JSON description, and the raw arrays, each at
+It holds a tag, the lengths and CRC-32s of the two parts that follow, a JSON description, and the raw arrays, each at
 a multiple of 64 bytes. In the description, JSON's own values stand for themselves and all else is ``{kind: details}``.
 """
 
@@ -28,8 +28,8 @@ from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, TORCH_TYPES, Voxel
 FORMAT = 2
 SUFFIX, DRAFT_SUFFIX = ".sample", ".partial"
 
-_MARK = b"monai_ext:%06d" % FORMAT
-_FRONT = struct.Struct("<16sQQII")
+_TAG = b"monai_ext:%06d" % FORMAT
+_HEADER = struct.Struct("<16sQQII")
 _ALIGNMENT = 64
 _SMALL_FILE = 2**18  # Reading and checking all of it costs no more than mapping it.
 _OWN_VALUES = {str, int, float, bool, type(None)}
@@ -43,12 +43,12 @@ def write(path: Path, sample: Any, inputs: dict[str, Any]) -> None:
     """The file appears whole or not at all. A `TypeError` says what in the sample only a pickle could hold."""
     writer = _Writer()
     text = json.dumps({"inputs": inputs, "sample": writer.described(sample)}).encode()
-    text += b" " * (-(_FRONT.size + len(text)) % _ALIGNMENT)
-    front = _FRONT.pack(_MARK, len(text), writer.size, deflate.crc32(text), writer.checksum)
+    text += b" " * (-(_HEADER.size + len(text)) % _ALIGNMENT)
+    header = _HEADER.pack(_TAG, len(text), writer.size, deflate.crc32(text), writer.checksum)
     draft = path.with_name(f"{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
         with draft.open("xb") as file:
-            file.writelines([front, text, *writer.parts])
+            file.writelines([header, text, *writer.parts])
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -62,10 +62,10 @@ class Contents(NamedTuple):
     sources: list[tuple[Voxels, list]]  # The sample's voxels, which have no source, and where that lies in the file.
 
 
-class Entry:
-    """A file's map or, where a map is not safe, its copy. ``identity`` changes whenever the file does.
+class CacheFile:
+    """A cache file, memory-mapped or, where that is not safe, read whole. ``identity`` changes whenever the file does.
 
-    The description has been checked, and so has all of a copy.
+    Opening it checks the description's checksum, and also the arrays' if the file is read whole.
     """
 
     def __init__(self, path: Path) -> None:
@@ -75,21 +75,21 @@ class Entry:
             if memory is None:
                 copy = buffers.empty([status.st_size], np.uint8).data
                 memory = copy[: file.readinto(copy)].toreadonly()
-        if len(memory) < _FRONT.size:
+        if len(memory) < _HEADER.size:
             raise Damaged("it is cut short")
-        # Whether to let go of it at once, and not only when its batch is full.
+        # Whether to release the file after each sample, instead of holding it until the batch is collated.
         self.is_costly = mapping.are_too_many() if self.is_mapped else len(memory) >= _SMALL_FILE
-        mark, length, size, checksum, self._checksum = _FRONT.unpack_from(memory)
+        tag, length, size, checksum, self._checksum = _HEADER.unpack_from(memory)
         self.identity = hash((status.st_ino, status.st_mtime_ns, status.st_ctime_ns, size, checksum, self._checksum))
-        text, self._arrays = memory[_FRONT.size : _FRONT.size + length], memory[_FRONT.size + length :]
-        if mark != _MARK or len(self._arrays) != size or deflate.crc32(text) != checksum:
+        text, self._arrays = memory[_HEADER.size : _HEADER.size + length], memory[_HEADER.size + length :]
+        if tag != _TAG or len(self._arrays) != size or deflate.crc32(text) != checksum:
             raise Damaged("its length or its description's checksum is wrong")
         self._text = text
         if not self.is_mapped:
             self.verify()
 
     def verify(self) -> None:
-        """This reads all the arrays."""
+        """Check the arrays' checksum, which reads all of them."""
         if deflate.crc32(self._arrays) != self._checksum:
             raise Damaged("its voxels' checksum is wrong")
 
@@ -98,11 +98,11 @@ class Entry:
         return Contents(description["inputs"], self._value(description["sample"]), self._sources)
 
     def other_bytes(self, contents: Contents) -> int:
-        """How much of the file the contents hold."""
+        """The file's size without its voxels, which is about the memory that ``contents`` take."""
         return len(self._text) + len(self._arrays) - sum(self._array(*place).nbytes for _, place in contents.sources)
 
     def sample(self, contents: Contents) -> Any:
-        """Unfinished, with the voxels still in the file."""
+        """Return the sample unfinished, with its voxels still in the file."""
         arrays = {id(voxels): self._array(*place) for voxels, place in contents.sources}
         return fresh(contents.sample, source_of=lambda voxels: arrays[id(voxels)])
 
