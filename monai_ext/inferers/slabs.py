@@ -1,4 +1,4 @@
-"""A sliding window over one 3D image that hands over each slab of its sums as soon as no more windows reach it."""
+"""A sliding window over one 3D image that yields each slab of its sums once no later window overlaps that slab."""
 
 import itertools
 import math
@@ -24,10 +24,10 @@ class Slab(NamedTuple):
 
 
 class Sweep:
-    """Runs along the axis that keeps the least in memory. Slabs overlap by one voxel.
+    """Moves the window along the axis that gives the smallest slabs. Slabs overlap by one voxel.
 
-    If a slab's sums would take more than `MOST_BYTES`, the image is swept in strips, and the windows on their borders
-    run twice.
+    If a slab's sums would take more than `MOST_BYTES`, the image is split along a second axis into strips, which are
+    processed in turn. A window that crosses the border of two strips then runs twice.
     """
 
     def __init__(self, windows: Windows, classes: int) -> None:
@@ -47,9 +47,9 @@ class Sweep:
     ) -> Iterator[Slab]:
         """``padded`` is a batch of one image, and ``predict`` gives a batch of windows' float32 scores."""
         for strip in self._strips:
-            yield from self._swept(strip, padded, weights, predict, batch_size)
+            yield from self._slabs_of_strip(strip, padded, weights, predict, batch_size)
 
-    def _swept(
+    def _slabs_of_strip(
         self, strip: Box, padded: torch.Tensor, weights: np.ndarray, predict: Callable, batch_size: int
     ) -> Iterator[Slab]:
         windows, axis = self._windows, self._axis
@@ -59,9 +59,9 @@ class Sweep:
             layer = windows._replace(
                 starts=[[start] if n == axis else starts for n, starts in enumerate(windows.starts)]
             )
-            meetings = [(box, met) for box in layer.boxes() if (met := _meeting(box, corner, held.shape[1:]))]
-            for first in range(0, len(meetings), batch_size):
-                chosen = meetings[first : first + batch_size]
+            overlaps = [(box, both) for box in layer.boxes() if (both := _intersection(box, corner, held.shape[1:]))]
+            for first in range(0, len(overlaps), batch_size):
+                chosen = overlaps[first : first + batch_size]
                 scores = predict(torch.cat([padded[(slice(None), slice(None), *box)] for box, _ in chosen]))
                 for values, (_, (here, there)) in zip(scores, chosen, strict=True):
                     add_weighted(held[:-1][here], values[there], weights[there[1:]], torch.get_num_threads())
@@ -74,8 +74,8 @@ class Sweep:
                 corner[axis] = stop - 1
 
 
-def _meeting(box: Box, corner: list[int], shape: tuple[int, ...]) -> tuple[Box, Box] | None:
-    """What a window and a block share, as an index into all channels of the block and one into the window's."""
+def _intersection(box: Box, corner: list[int], shape: tuple[int, ...]) -> tuple[Box, Box] | None:
+    """The overlap of a window and a block, as an index into the block and one into the window, with all channels."""
     here, there = [slice(None)], [slice(None)]
     for span, at, length in zip(box, corner, shape, strict=True):
         start, stop = max(span.start, at), min(span.stop, at + length)
@@ -87,7 +87,7 @@ def _meeting(box: Box, corner: list[int], shape: tuple[int, ...]) -> tuple[Box, 
 
 
 def _advance(planes: np.ndarray, count: int) -> None:
-    """A channel at a time, because NumPy copies what overlaps."""
+    """Shift the planes down by ``count``. One channel at a time keeps NumPy's copy of the overlap small."""
     for channel in planes:
         channel[: len(channel) - count] = channel[count:]
         channel[len(channel) - count :] = 0

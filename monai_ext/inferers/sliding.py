@@ -93,7 +93,7 @@ def _by_us(call: inspect.BoundArguments, windows: Windows, padded: torch.Tensor)
 
 
 def _by_monai(call: inspect.BoundArguments) -> Any:
-    """Its buffer holds only one output of the window's size, so any other runs without it."""
+    """Run MONAI's function. Its buffer takes only one output of the window's size, so other networks run unbuffered."""
     network = call.arguments["predictor"]
 
     def checked(windows: torch.Tensor, *args: Any, **kwargs: Any) -> Any:

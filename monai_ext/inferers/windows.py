@@ -1,4 +1,4 @@
-"""Where a sliding window stops, and what each of its voxels weighs."""
+"""The positions of a sliding window, and the blending weight of each of its voxels."""
 
 import itertools
 import math
@@ -35,7 +35,7 @@ class Windows(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the padded image."""
+        """The shape of the padded image."""
         return tuple(starts[-1] + side for starts, side in zip(self.starts, self.size, strict=True))
 
     @property
@@ -50,7 +50,7 @@ class Windows(NamedTuple):
         return compute_importance_map(self.size, mode, sigma_scale).numpy()
 
     def outgrows(self, mode: Any) -> bool:
-        """Whether the padding has to repeat the image more than torch's can."""
+        """Whether reflected or circular padding is at least as wide as the image, which torch cannot always do."""
         inner = [length - sum(margins) for length, margins in zip(self.shape, self.margins, strict=True)]
         return mode in _NUMPY_MODES and any(max(m) >= n for m, n in zip(self.margins, inner, strict=True))
 
@@ -64,7 +64,7 @@ class Windows(NamedTuple):
         return batch
 
     def unpadded(self, output: torch.Tensor) -> torch.Tensor:
-        """The output may have another resolution than the image."""
+        """Crop the padding off an output, whose resolution may differ from the image's."""
         sizes = zip(self.margins, self.shape, output.shape[2:], strict=True)
         spans = [
             slice(round(before * new / old), round((old - after) * new / old)) for (before, after), old, new in sizes

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """Write files that belong together. The last one vouches for the rest: where it exists, they match it.
+    """Write files that belong together. If the last one exists, the others are from the same call.
 
     All reach the disk under other names first, so a full disk leaves the files that were there as they were.
     """
@@ -33,7 +33,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Name the file in an error from writing it; a full disk's names none."""
+    """Add the file's name to an error from writing it, since the error of a full disk has none."""
     try:
         yield
     except OSError as error:

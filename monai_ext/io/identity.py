@@ -37,7 +37,7 @@ def content_of(path: Path) -> str:
 
 
 class Checksum(NamedTuple):
-    """Take it before the files are read, so that a change while they are being read shows too."""
+    """Identifies some files. Compute it before reading them, so that a change during the read is detected too."""
 
     status: str
     content: str
@@ -52,7 +52,7 @@ class Checksum(NamedTuple):
 
 
 class Log:
-    """Lines of JSON that outlive a crash. Each process appends to a file of its own, so only a last line can tear."""
+    """Lines of JSON that survive a crash. Each process appends to its own file, so a crash cuts only a last line."""
 
     def __init__(self, folder: Path, suffix: str) -> None:
         self._folder, self._suffix, self._own = folder, suffix, folder / f"{uuid4().hex}{suffix}"
@@ -129,7 +129,7 @@ class Outputs:
         """Free a name, and keep the file as ``NAME.previous`` until `drop_retired` says that its successor is whole."""
         previous = _tagged(path, "previous")
         self.back_up(path)
-        if path.exists() and self.is_ours(previous):  # This one never became whole.
+        if path.exists() and self.is_ours(previous):  # The run that wrote `path` never finished.
             path.unlink()
         elif path.exists():
             self.back_up(previous)

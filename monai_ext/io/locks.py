@@ -37,7 +37,7 @@ def file_lock(file: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def _locked(path: Path, subject: Path) -> Iterator[None]:
-    """It leaves nothing behind, not even the folders that it had to make, so a refused command writes nothing."""
+    """On release, delete the lock and any empty folders made for it, so that a refused command leaves nothing."""
     check_not_file(path.parent)
     made = [folder for folder in path.parents if not folder.exists()]
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +51,7 @@ def _locked(path: Path, subject: Path) -> Iterator[None]:
 
 
 def _has_flock(folder: Path) -> bool:
-    """Without it filelock raises, reports a false holder or makes a marker, by its version and the errno."""
+    """Without ``flock``, filelock raises, reports a false holder or makes a marker, by its version and the errno."""
     with tempfile.TemporaryFile(dir=folder) as file:
         try:
             if sys.platform != "win32":
@@ -74,14 +74,14 @@ def _system_lock(path: Path, subject: Path) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):
-            path.unlink()  # While it is held: filelock gives up a file that has lost its name.
+            path.unlink()  # Before the release, since filelock never takes a lock file that was deleted.
         lock.release()
 
 
 @contextmanager
 def _marker_lock(path: Path, subject: Path) -> Iterator[None]:
     if (owner := _owner_of(path)) and owner.has_ended():
-        claim = path.with_name(f"{path.name}.{owner.pid}")  # Of two that find it so, only one may remove the marker.
+        claim = path.with_name(f"{path.name}.{owner.pid}")  # Only one process may remove a stale marker.
         with suppress(FileExistsError):
             claim.touch(exist_ok=False)
             if _owner_of(path) == owner:

@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, y_pred: Any, y: Any, classes: int | None, include_background: bool) -> "Pair | None":
-        """None for what is not two batches of 2D or 3D images that fit each other, which MONAI's code must judge."""
+        """Return None unless both are batches of 2D or 3D images whose channels match. MONAI handles the rest."""
         if not all(isinstance(x, torch.Tensor | np.ndarray) and x.ndim in (4, 5) and all(x.shape) for x in (y_pred, y)):
             return None
         y_pred, y = (torch.as_tensor(x).as_subclass(torch.Tensor).detach() for x in (y_pred, y))
@@ -58,7 +58,7 @@ class Pair(NamedTuple):
                 yield (case, column), predicted, true
 
     def one_hot(self) -> list[torch.Tensor]:
-        """For MONAI's code."""
+        """Both batches as one-hot masks, which MONAI's metrics need."""
         if self.classes == 1:
             return [self.y_pred[:, -1:], self.y[:, -1:]]
         numbers = torch.arange(self.classes, device=self.y.device).reshape(-1, *[1] * (self.y.ndim - 2))
@@ -128,5 +128,5 @@ def signed_like(original: Callable[..., Any]) -> Callable[[Any], Any]:
 
 
 def is_special(options: Any) -> bool:
-    """Whether it asks for what only MONAI's own code does."""
+    """Whether the options ask for a feature that only MONAI's own code has."""
     return options.get("ignore_index") is not None or bool(options.get("per_component"))

@@ -40,7 +40,7 @@ def _measured(
         else:
             present[0, case, column - len(pair.numbers)] = bool(predicted)
             present[1, case, column - len(pair.numbers)] = bool(true)
-    if not present.all():  # What an empty class scores, and how that is announced, is the installed MONAI's to say.
+    if not present.all():  # The installed MONAI decides an empty class's score and warning.
         values = np.where(np.isnan(values), np.asarray(by_monai(*present)), values)
     return pair.result(values)
 

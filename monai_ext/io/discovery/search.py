@@ -48,7 +48,7 @@ def _series_names(parts: "list[Part]") -> list[Path]:
     names = []
     for series in scans:
         first = series[0].files[0]
-        if len(series) > 1:  # If it shares the folder above its parts, reading that fails with the cause.
+        if len(series) > 1:  # If another series shares this folder, reading the folder fails and says so.
             names.append(Path(os.path.commonpath([part.files[0] for part in series])))
         else:
             names.append(first.parent if parts_below[first.parent] == 1 and not series[0].is_whole_file else first)

@@ -20,7 +20,7 @@ _TOO_LONG = f"more data follow its voxels than the limit of {MOST_SURPLUS >> 20}
 
 
 def first_bytes(file: BinaryIO, count: int) -> bytes:
-    """Of a file that may be gzipped."""
+    """The first ``count`` bytes of a file, inflated if it is gzipped."""
     if not _is_gzipped(file):
         return file.read(count)
     start = b""

@@ -62,11 +62,11 @@ def stem_of(name: str) -> str | None:
 
 
 def is_companion(path: Path) -> bool:
-    """Whether this is a file that lies beside scans as a matter of course."""
+    """Whether this is a sidecar, or the part of a two-file scan that the scan is not listed by."""
     if path.name.lower().endswith(_DETACHED_DATA):
         stem = path.with_suffix("") if path.suffix.lower() == ".gz" else path
         return any(stem.with_suffix(suffix).exists() for suffix in (".mhd", ".nhdr", ".MHD", ".NHDR"))
-    if path.name.lower().endswith(_PAIR_HEADERS):  # The pair goes by its other half.
+    if path.name.lower().endswith(_PAIR_HEADERS):  # A pair is listed by its .img.
         return other_half(path).exists()
     return path.name.lower().endswith(_SIDECARS) or (path.suffix == ".mat" and path.with_suffix(".img").exists())
 

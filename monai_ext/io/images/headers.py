@@ -48,7 +48,7 @@ class Claims(NamedTuple):
 
 
 def claims_of(path: Path, kind: str | None, affine: np.ndarray) -> Claims:
-    """For a scan that has been read, in any format but single-file NIfTI."""
+    """The claims of a scan that has been read, in any format but single-file NIfTI."""
     if kind == NRRD:
         return _of_nrrd(find_payload(path, kind).fields)
     if kind == METAIMAGE:
@@ -96,7 +96,7 @@ def nifti_claims(header: nibabel.Nifti1Header, affine: np.ndarray) -> Claims:
 
 
 def _is_mirrored(header: nibabel.Nifti1Header, affine: np.ndarray) -> bool:
-    """The two may differ by a registration, but none changes the handedness or turns an axis right round."""
+    """The qform and sform may differ by a registration, but that never changes the handedness or reverses an axis."""
     try:
         used, other = affine[:3, :3], header.get_qform()[:3, :3]
     except (ValueError, HeaderDataError):

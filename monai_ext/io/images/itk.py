@@ -33,7 +33,7 @@ def read_itk(path: Path, kind: str) -> ItkImage:
         warnings.warn(f"{path}: its data file {payload.file.name} is a link, so {data} is read", stacklevel=2)
     if _UNDECODED.search(str(path)):
         raise InputError("its path has a character that SimpleITK cannot take; rename it")
-    if kind == METAIMAGE and payload.fields["elementdatafile"].startswith("~"):  # Its reader looks elsewhere for these.
+    if kind == METAIMAGE and payload.fields["elementdatafile"].startswith("~"):  # ITK takes ~ for an absolute path.
         with TemporaryDirectory() as folder:
             start = path.read_bytes().partition(b"ElementDataFile")[0]
             header = Path(folder) / "scan.mhd"

@@ -53,12 +53,12 @@ class CheckedNiftiReader(OrderKeepingReader):
         if header.get_data_dtype().names:
             header.set_data_dtype(voxels.dtype)
         if voxels.ndim > 4 and set(voxels.shape[3:-1]) == {1} and self.channel_dim in (None, -1):
-            voxels = voxels.reshape((*voxels.shape[:3], -1), order="F")  # A vector lies behind an empty axis of time.
+            voxels = voxels.reshape((*voxels.shape[:3], -1), order="F")  # Drop the time axis before a vector axis.
         dtype = np.float32 if self.as_float32 and voxels.dtype.kind != "c" else voxels.dtype.newbyteorder("=")
         voxels = voxels if as_stored else c_ordered(voxels, dtype, middle=int(voxels.ndim > 2))
         kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
         tidied = correct_nifti_header_if_necessary(kind(voxels, affine, header))
-        # MONAI's tidying is welcome until it trades the sform for a qform that lies elsewhere.
+        # Keep MONAI's corrected header, unless it replaced the sform with a different qform.
         return tidied if np.allclose(tidied.affine, affine, rtol=0, atol=1e-4) else kind(voxels, affine, header)
 
 

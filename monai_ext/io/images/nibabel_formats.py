@@ -20,7 +20,7 @@ def read_by_nibabel(path: Path, kind: str) -> tuple[np.ndarray, np.ndarray]:
         voxels, affine = _mgh(path) if kind == MGH else _pair(path)
     except (InputError, OSError, MemoryError):
         raise
-    except Exception as error:  # nibabel raises whatever a wrong field leads to.
+    except Exception as error:  # nibabel raises many kinds of error on a wrong field.
         raise InputError(f"the {kind} header is invalid: {one_line(error)}") from error
     if not is_usable(affine):
         raise InputError("its affine is singular or not finite")
@@ -43,7 +43,7 @@ def _pair(path: Path) -> tuple[np.ndarray, np.ndarray]:
         with zipped.open("rb") as file:  # nibabel would inflate extensions of any length.
             sum(map(len, inflated(file, 0)))
     image: Any = nibabel.load(path)
-    header, stored = image.header, image.dataobj  # Loading moves the offset and scaling from the one to the other.
+    header, stored = image.header, image.dataobj  # Loading moves the offset and scaling to the array proxy.
     with open(stored.file_like, "rb") as file:
         voxels = read_voxels(file, header, stored.offset, stored.slope, stored.inter)
     return voxels, affine_of(header) if isinstance(image, nibabel.Nifti1Pair) else image.affine

@@ -1,4 +1,4 @@
-"""NIfTI-1 and NIfTI-2 files to voxels and an affine, believing nothing that the file cannot back up."""
+"""NIfTI-1 and NIfTI-2 files to voxels and an affine, with the header's claims checked against the file."""
 
 import logging
 import math
@@ -57,7 +57,7 @@ def read_header(path: Path) -> Nifti1Header:
 def read_voxels(
     file: BinaryIO, header: SpatialHeader, offset: int, slope: Any = None, intercept: Any = None
 ) -> np.ndarray:
-    """For any of nibabel's formats. Its own reading checks no checksum, and allocates whatever a header claims."""
+    """Read any of nibabel's formats. nibabel itself verifies no checksum, and allocates whatever a header claims."""
     shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
     if not shape or min(shape) < 1:
         raise HeaderDataError(f"its shape is {shape}")

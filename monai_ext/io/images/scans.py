@@ -51,7 +51,7 @@ def read_scan(path: str | PathLike[str]) -> "MetaTensor":
 
 
 def read_scan_beside(path: str | PathLike[str], other: np.ndarray | None) -> "MetaTensor":
-    """As `read_scan`. A file that states no unit gets the one, if any, that gives it the voxels of the other affine.
+    """As `read_scan`. A file with no unit gets the unit, if any, in which its voxel size is that of ``other``.
 
     A mask that is saved with only its scan's affine is in its scan's unit.
     """
@@ -75,7 +75,7 @@ def voxels_in(path: Path) -> np.ndarray:
 
 
 def affine_in_millimetres(image: SpatialImage) -> np.ndarray:
-    """That of a nibabel image, as `read_scan` would give it. An `InputError` gives the cause without a name."""
+    """A nibabel image's affine, as `read_scan` would give it. An `InputError` gives the cause without a name."""
     unit = nifti_unit(image.header) if isinstance(image.header, Nifti1Header) else None
     return in_millimetres(image.affine, (*image.shape, 1, 1)[:3], unit)
 

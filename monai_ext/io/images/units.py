@@ -9,10 +9,10 @@ from monai_ext.errors import InputError
 
 MILLIMETRES_IN = {"metres": 1e3, "centimetres": 10.0, "millimetres": 1.0, "microns": 1e-3, "nanometres": 1e-6}
 
-# All in mm. A horse fits in the first, and a cell's nucleus is larger than the second.
+# All in mm. The longest scan holds a horse, and the shortest is smaller than a cell's nucleus.
 _LONGEST_SCAN, _SHORTEST_SCAN = 5000.0, 1e-3
-_COARSEST_VOXEL = 20.0  # A slide with the placeholder spacing of 1 may be longer than any scan, and is still believed.
-# A person in metres is below both. So is some microscopy, which therefore has to state its unit.
+_COARSEST_VOXEL = 20.0  # A slide with the placeholder spacing of 1 may be longer than any scan, and is still accepted.
+# A human scan in metres is below both limits. So is some microscopy, which therefore has to state its unit.
 _SHORTEST_WITHOUT_UNIT, _FINEST_WITHOUT_UNIT = 2.5, 0.01
 
 

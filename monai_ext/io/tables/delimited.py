@@ -11,7 +11,7 @@ from monai_ext.io.images.formats import stem_of
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = ",;\t|"
-# An open quote swallows the rest of a file without an error. It then swallows this last row too, which shows.
+# The csv module reads an unclosed quote to the end of the file without an error. This sentinel row reveals that.
 _END = "end of table"
 _TOP_ROWS = 10
 

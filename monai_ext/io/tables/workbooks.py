@@ -43,13 +43,13 @@ def read_workbook(path: Path, required: Sequence[str], optional: Sequence[str] =
 
 def _sheets(path: Path) -> dict[str, Lines]:
     try:
-        # Its warnings are about styles and validation rules that it would lose on saving.
+        # openpyxl's warnings are about styles and validation rules that it would lose on saving.
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             texts = _texts(file)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except Exception as error:  # Whatever the zip and XML parsers stumble into.
+    except Exception as error:  # The zip and XML parsers raise many kinds of error.
         raise InputError(f"{path} is not a readable .xlsx workbook: {error}") from error
     rows: dict[tuple[str, int], list[str]] = {}
     for (sheet, row, column), text in texts.items():

@@ -55,7 +55,7 @@ def conversion_for(
 
     def keep_output(images: torch.Tensor) -> torch.Tensor:
         network = sharing_weights(model.network, model.network)  # The trial must leave no state in the model.
-        start = time.thread_time()  # This thread's own, so that a busy machine does not change the choice.
+        start = time.thread_time()  # This thread's CPU time, so that a busy machine does not change the choice.
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             outputs.append((network(images.clone()), time.thread_time() - start))
         return outputs[-1][0]
@@ -87,5 +87,5 @@ def conversion_for(
 
 
 def _has_openvino() -> bool:
-    """Python would also find a folder of that name in the working directory."""
+    """``find_spec`` alone would also find a folder named openvino in the working directory."""
     return bool(find_spec("openvino")) and any(distributions(name="openvino"))

@@ -1,4 +1,4 @@
-"""A network converted for OpenVINO, kept in the user's cache and believed only while it agrees with torch."""
+"""A network converted for OpenVINO, kept in the user's cache and used only while it agrees with torch."""
 
 import functools
 import hashlib
@@ -71,7 +71,7 @@ class Conversion:
     def _agrees(self, parts: list[bytes], images: torch.Tensor, expected: torch.Tensor) -> bool:
         core = _core()
         settings = {
-            "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # Unasked, it takes bf16 where it can.
+            "INFERENCE_PRECISION_HINT": self._precision.replace("fp", "f"),  # The default is bf16 where possible.
             "NUM_STREAMS": self._streams,
             "INFERENCE_NUM_THREADS": self._threads,
             "ENABLE_CPU_PINNING": False,  # Every process of a machine would pin itself to the same cores.
@@ -100,7 +100,7 @@ def _checksum(parts: list[bytes]) -> bytes:
 
 @functools.cache
 def _core() -> Any:
-    """Kept for good. Its CPU plugin lends the thread a signal stack, and unloading that makes the next signal fatal."""
+    """The core is never freed: its CPU plugin owns the thread's signal stack, so the next signal would be fatal."""
     return _openvino().Core()
 
 

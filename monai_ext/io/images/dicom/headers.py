@@ -31,7 +31,7 @@ _TOO_LONG = f"it inflates to more than its pixels and the limit of {MOST_SURPLUS
 def first_elements(file: Path) -> tuple[Dataset, bool]:
     """Read what sorts files into series, as far as the size of the image. Also say whether the file ends there."""
     try:
-        with BufferedReader(_NeverWhole(file)) as stream:
+        with BufferedReader(_DeflateDetector(file)) as stream:
             return read_partial(stream, _is_past_size, force=True, specific_tags=_TAGS), not stream.read(1)
     except _Deflated:
         with file.open("rb") as stream:
@@ -82,8 +82,8 @@ class _Deflated(Exception):
     pass
 
 
-class _NeverWhole(FileIO):
-    """pydicom asks for all the rest of a file only to inflate it. Stopping it there costs other files nothing."""
+class _DeflateDetector(FileIO):
+    """Raises `_Deflated` when pydicom reads the rest of the file, which it does only to inflate it."""
 
     def readall(self) -> bytes:
         raise _Deflated

@@ -1,4 +1,4 @@
-"""The DICOM images that lie beside scans in a study, and are none."""
+"""Recognise the DICOM images of a study that are not scans, such as localizers and dose reports."""
 
 import functools
 from collections import Counter
@@ -21,7 +21,7 @@ def kind_of_image(header: Dataset) -> str | None:
         return SEGMENTATION
     if "LOCALIZER" in types:
         return "a localizer"
-    # Programs also store true volumes as secondary captures. Those have a position, or frames of grey that may.
+    # Programs also store true volumes as secondary captures. Those have a position, or several grey frames.
     is_placed = "ImagePositionPatient" in header or (frame_count(header) > 1 and header.get("SamplesPerPixel") == 1)
     if types & _SCREEN_TYPES or (not is_placed and str(header.get("SOPClassUID")).startswith(_SECONDARY_CAPTURE)):
         return "a screen capture or dose report"
@@ -29,7 +29,7 @@ def kind_of_image(header: Dataset) -> str | None:
 
 
 def kind_of_series(planes: Counter[int | None]) -> str | None:
-    """From the count of frames that face each axis. A volume with a stray slice or two is damaged, and no localizer."""
+    """Judge by how many frames face each axis. A volume with a stray slice or two is damaged, not a localizer."""
     if planes.total() == 1:
         return "a single image"
     counts = [count for axis, count in planes.items() if axis is not None]

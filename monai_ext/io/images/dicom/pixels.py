@@ -19,7 +19,7 @@ from monai_ext.io.images.dicom.versions import (
 )
 
 # pydicom decodes the rest by itself or with Pillow.
-_JPEG_LOSSLESS = "1.2.840.10008.1.2.4.57"  # Its name means another syntax in pydicom 2.
+_JPEG_LOSSLESS = "1.2.840.10008.1.2.4.57"  # In pydicom 2, `uid.JPEGLossless` is another transfer syntax.
 _FOR_SIMPLEITK = (uid.JPEGExtended12Bit, _JPEG_LOSSLESS, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
 _LAYOUT = (
     *("SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "NumberOfFrames", "Rows", "Columns"),

@@ -36,9 +36,9 @@ def read_dicom(
 
     places = iter(np.argsort(order))
     voxels = None
-    while files:  # A dataset keeps its pixels once they are read, so each is let go in turn.
+    while files:  # A dataset keeps its pixels once they are read, so each is freed in turn.
         name, dataset, own = files.pop(0)
-        with _blaming(name):
+        with _reported_as_damaged(name):
             pixels = pixels_of(dataset)
         if voxels is None:
             voxels = np.empty((len(frames), *pixels.shape[1:]), np.float32 if is_rescaled else pixels.dtype)
@@ -52,7 +52,7 @@ def read_dicom(
 
 def is_more_than_a_slice(file: Path) -> bool:
     """Whether it holds several planes, which `read_dicom` places or refuses. A segmentation's are not one volume."""
-    with _blaming(file.name):
+    with _reported_as_damaged(file.name):
         header, _ = first_elements(file)
         is_volume = is_mosaic(header) or (frame_count(header) > 1 and header.get("Modality") != "SEG")
     check_before_reading(file, header)  # MONAI's reader gets the rest, and has no limits.
@@ -60,14 +60,14 @@ def is_more_than_a_slice(file: Path) -> bool:
 
 
 def is_beyond_pydicom(file: Path) -> bool:
-    with _blaming(file.name):
+    with _reported_as_damaged(file.name):
         return needs_simpleitk(first_elements(file)[0])
 
 
 def decompress(dataset: Dataset) -> None:
     """Put plain pixels in place of those that pydicom cannot decode."""
     if needs_simpleitk(dataset):
-        with _blaming(Path(str(dataset.filename)).name):
+        with _reported_as_damaged(Path(str(dataset.filename)).name):
             pixels = by_simpleitk(dataset)
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         dataset.add_new("PixelData", "OW", pixels.tobytes())
@@ -79,7 +79,7 @@ def _headers(files: list[Path]) -> list[tuple[str, Dataset, list[Frame]]]:
     """Read all but the pixels. A second copy of a file is left out."""
     headers: dict[object, tuple[str, Dataset, list[Frame]]] = {}
     for file in files:
-        with _blaming(file.name):
+        with _reported_as_damaged(file.name):
             dataset = dcmread(file, defer_size=_LONGEST_HEADER_VALUE, force=True)
         try:
             frames = frames_of(dataset, file.name)
@@ -95,7 +95,7 @@ def _headers(files: list[Path]) -> list[tuple[str, Dataset, list[Frame]]]:
 def _common_layout(files: list[tuple[str, Dataset, list[Frame]]]) -> tuple[int, int, int]:
     names = {}
     for name, dataset, _ in files:
-        with _blaming(name):
+        with _reported_as_damaged(name):
             names[int(dataset.Columns), int(dataset.Rows), channel_count(dataset)] = name
     if len(names) > 1:
         sizes = " and ".join(f"{name} is {'x'.join(map(str, layout))}" for layout, name in list(names.items())[:2])
@@ -104,10 +104,10 @@ def _common_layout(files: list[tuple[str, Dataset, list[Frame]]]) -> tuple[int, 
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _reported_as_damaged(name: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # pydicom and its decoders raise whatever they stumble into.
+    except Exception as error:  # pydicom and its decoders raise many kinds of error.
         if isinstance(error, MemoryError) or is_full_disk(error):
             raise
         raise InputError(f"{name} is damaged or cannot be decoded: {one_line(error)}") from error

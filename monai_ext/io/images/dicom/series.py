@@ -192,7 +192,7 @@ def _part_of(file: Path) -> Part | None:
         if kind == stated and is_whole and "Image Storage" not in kind.name:
             return None
         cause = "its header ends early or is no DICOM header"
-    except Exception as error:  # pydicom raises whatever its parser stumbles into.
+    except Exception as error:  # pydicom raises many kinds of error on a damaged file.
         cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
     return Part((uid,), [file], "a damaged file", is_whole_file=True, damage=f"{file.name} is damaged: {cause}")
 

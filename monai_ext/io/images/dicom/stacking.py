@@ -1,4 +1,4 @@
-"""From slices in space to one grid, or the reason that they form none."""
+"""Stack slices into one regular grid, or say why they do not form one."""
 
 from collections.abc import Sequence
 
