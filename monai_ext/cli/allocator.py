@@ -12,7 +12,7 @@ _KEPT_SHARE = 1 / 8  # Of a memory limit.
 
 
 def keep_freed_memory() -> None:
-    """glibc returns freed feature maps to the system after each step, and faulting their pages in again takes a third of the next."""
+    """glibc unmaps freed feature maps after each step, and faulting them in again takes a third of the next."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_BLOCK)

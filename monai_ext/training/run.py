@@ -65,7 +65,7 @@ def train(
     """Fit on the train split, keep the epoch that does best on the validation scans, and write a model folder.
 
     A scan that cannot be used is left out, with a warning. The test split is never read. Under ``torchrun`` every
-    process makes this call, and they share each batch.
+    process makes this call, and they share each batch. The arguments that are not listed are those of `predict`.
 
     Args:
         data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
@@ -73,12 +73,10 @@ def train(
             go to a folder beside it, with ``.run`` added to its name.
         val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
         task: the registered task to learn. By default the config's, or else ``classification``.
-        image_column: the header of a table's column of scans, if not ``image``. Several are channels.
-        label_column: the header of its column of labels, if not ``label``.
+        label_column: the header of a table's column of labels, if not ``label``.
         group_column: the header of its column of groups, such as patients, or ``none``. By default ``group``, or one
             such as ``patient_id``.
         split_column: the header of its column of splits, or ``none``. By default ``split``, or one such as ``set``.
-        scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
         seed: overrides the config's; 0 if neither gives one.
@@ -90,7 +88,6 @@ def train(
             ``sensitivity=0.9``, to choose it on the validation scans.
         calibrate: fit the probabilities to the validation scans' frequencies.
         resume: continue the run in ``out`` after its last finished epoch, if there is one.
-        device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
         workers: how many processes make the batches, which does not change them. By default one for every second core
             beside a GPU, or every eighth without, up to 8.

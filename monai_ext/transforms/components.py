@@ -84,9 +84,4 @@ def _boxed(channels: Sequence[int], inside: np.ndarray) -> Iterator[tuple[Sequen
 
 
 @runs("converter", KeepLargestConnectedComponent)
-class KeepLargestConnectedComponentd(PerKey, monai.KeepLargestConnectedComponentd):
-    """Clear all but the largest connected parts of each class, in a label map or in one-hot masks.
-
-    >>> KeepLargestConnectedComponentd("label")(sample)["label"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class KeepLargestConnectedComponentd(PerKey, monai.KeepLargestConnectedComponentd): ...

@@ -105,13 +105,7 @@ class CenterSpatialCrop(SpatialArray, monai.CenterSpatialCrop, planner=_CentreBo
     """
 
 
-class CenterSpatialCropd(SpatialDict, monai.CenterSpatialCropd, planner=_CentreBox):
-    """Crop a box of ``roi_size`` about the middle.
-
-    >>> crop = CenterSpatialCropd(["image", "label"], roi_size=(32, 32, 32))
-    >>> crop(sample)["image"].shape
-    torch.Size([1, 32, 32, 32])
-    """
+class CenterSpatialCropd(SpatialDict, monai.CenterSpatialCropd, planner=_CentreBox): ...
 
 
 class CenterScaleCrop(SpatialArray, monai.CenterScaleCrop, planner=_CentreShare):
@@ -122,13 +116,7 @@ class CenterScaleCrop(SpatialArray, monai.CenterScaleCrop, planner=_CentreShare)
     """
 
 
-class CenterScaleCropd(SpatialDict, monai.CenterScaleCropd, planner=_CentreShare):
-    """Crop the share ``roi_scale`` of each side about the middle.
-
-    >>> crop = CenterScaleCropd(["image", "label"], roi_scale=0.8)
-    >>> crop(sample)["image"].shape
-    torch.Size([1, 32, 39, 32])
-    """
+class CenterScaleCropd(SpatialDict, monai.CenterScaleCropd, planner=_CentreShare): ...
 
 
 class RandSpatialCrop(SpatialArray, Drawing, monai.RandSpatialCrop, planner=_RandomBox):
@@ -139,13 +127,7 @@ class RandSpatialCrop(SpatialArray, Drawing, monai.RandSpatialCrop, planner=_Ran
     """
 
 
-class RandSpatialCropd(SpatialDict, Drawing, monai.RandSpatialCropd, planner=_RandomBox):
-    """Crop a box at a random place, and of a random size if asked.
-
-    >>> crop = RandSpatialCropd(["image", "label"], roi_size=(32, 32, 32))
-    >>> crop(sample)["image"].shape
-    torch.Size([1, 32, 32, 32])
-    """
+class RandSpatialCropd(SpatialDict, Drawing, monai.RandSpatialCropd, planner=_RandomBox): ...
 
 
 class RandScaleCrop(SpatialArray, Drawing, monai.RandScaleCrop, planner=_RandomBox):
@@ -156,13 +138,7 @@ class RandScaleCrop(SpatialArray, Drawing, monai.RandScaleCrop, planner=_RandomB
     """
 
 
-class RandScaleCropd(SpatialDict, Drawing, monai.RandScaleCropd, planner=_RandomBox):
-    """Crop the share ``roi_scale`` of each side at a random place.
-
-    >>> crop = RandScaleCropd(["image", "label"], roi_scale=0.8)
-    >>> crop(sample)["image"].shape
-    torch.Size([1, 32, 39, 32])
-    """
+class RandScaleCropd(SpatialDict, Drawing, monai.RandScaleCropd, planner=_RandomBox): ...
 
 
 class _ForegroundBox(Padding):

@@ -38,12 +38,6 @@ class Activations(IntensityTransform, monai.Activations):
 
 @runs("converter", Activations)
 class Activationsd(PerKey, monai.Activationsd):
-    """Apply a sigmoid, a softmax or a function. In a `Compose`, a softmax before an argmax takes no memory of its own.
-
-    >>> Activationsd("image", softmax=True)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
-
     def _options(self, sample: DataDict, key: Hashable) -> Options:
         return _given(self, key, _FUNCTIONS)
 

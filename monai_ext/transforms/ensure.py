@@ -61,12 +61,7 @@ class EnsureChannelFirst(_Exact, monai.EnsureChannelFirst):
 
 
 @runs("adjuster", EnsureChannelFirst)
-class EnsureChannelFirstd(PerKey, monai.EnsureChannelFirstd):
-    """Move the channels to the first axis, or add an axis for them.
-
-    >>> EnsureChannelFirstd("image", channel_dim=0)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class EnsureChannelFirstd(PerKey, monai.EnsureChannelFirstd): ...
 
 
 @register
@@ -85,12 +80,7 @@ class EnsureType(_Exact, monai.EnsureType):
 
 
 @runs("converter", EnsureType)
-class EnsureTyped(_Typing, monai.EnsureTyped):
-    """Give a tensor or, if ``data_type`` says so, a NumPy array, of the ``dtype`` and on the ``device`` asked for.
-
-    >>> EnsureTyped("image", dtype="float16")(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class EnsureTyped(_Typing, monai.EnsureTyped): ...
 
 
 @register
@@ -115,9 +105,4 @@ class CastToType(_Exact, monai.CastToType):
 
 
 @runs("converter", CastToType)
-class CastToTyped(_Typing, monai.CastToTyped):
-    """Convert the values to ``dtype``.
-
-    >>> CastToTyped("image", dtype="uint8")(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class CastToTyped(_Typing, monai.CastToTyped): ...

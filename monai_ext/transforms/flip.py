@@ -84,13 +84,7 @@ class Flip(SpatialArray, monai.Flip, planner=_Flip):
     """
 
 
-class Flipd(SpatialDict, monai.Flipd, planner=_Flip):
-    """Reverse the given spatial axes.
-
-    >>> flip = Flipd(["image", "label"], spatial_axis=0)
-    >>> flip(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class Flipd(SpatialDict, monai.Flipd, planner=_Flip): ...
 
 
 class RandFlip(SpatialArray, Drawing, monai.RandFlip, planner=_RandomFlip):
@@ -101,13 +95,7 @@ class RandFlip(SpatialArray, Drawing, monai.RandFlip, planner=_RandomFlip):
     """
 
 
-class RandFlipd(SpatialDict, Drawing, monai.RandFlipd, planner=_RandomFlip):
-    """Reverse the given spatial axes, with probability ``prob``.
-
-    >>> flip = RandFlipd(["image", "label"], prob=0.5, spatial_axis=0)
-    >>> flip(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandFlipd(SpatialDict, Drawing, monai.RandFlipd, planner=_RandomFlip): ...
 
 
 class RandAxisFlip(SpatialArray, Drawing, monai.RandAxisFlip, planner=_AxisFlip):
@@ -118,13 +106,7 @@ class RandAxisFlip(SpatialArray, Drawing, monai.RandAxisFlip, planner=_AxisFlip)
     """
 
 
-class RandAxisFlipd(SpatialDict, Drawing, monai.RandAxisFlipd, planner=_AxisFlip):
-    """Reverse one spatial axis, chosen at random, with probability ``prob``.
-
-    >>> flip = RandAxisFlipd(["image", "label"], prob=0.5)
-    >>> flip(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandAxisFlipd(SpatialDict, Drawing, monai.RandAxisFlipd, planner=_AxisFlip): ...
 
 
 class Rotate90(SpatialArray, monai.Rotate90, planner=_QuarterTurns):
@@ -135,13 +117,7 @@ class Rotate90(SpatialArray, monai.Rotate90, planner=_QuarterTurns):
     """
 
 
-class Rotate90d(SpatialDict, monai.Rotate90d, planner=_QuarterTurns):
-    """Rotate by ``k`` quarter turns in the plane of two spatial axes.
-
-    >>> rotate = Rotate90d(["image", "label"], k=1, spatial_axes=(0, 1))
-    >>> rotate(sample)["image"].shape
-    torch.Size([1, 48, 40, 40])
-    """
+class Rotate90d(SpatialDict, monai.Rotate90d, planner=_QuarterTurns): ...
 
 
 class RandRotate90(SpatialArray, Drawing, monai.RandRotate90, planner=_RandomQuarterTurns):
@@ -152,13 +128,7 @@ class RandRotate90(SpatialArray, Drawing, monai.RandRotate90, planner=_RandomQua
     """
 
 
-class RandRotate90d(SpatialDict, Drawing, monai.RandRotate90d, planner=_RandomQuarterTurns):
-    """Rotate by 1 to ``max_k`` quarter turns, with probability ``prob``.
-
-    >>> rotate = RandRotate90d(["image", "label"], prob=0.5, spatial_axes=(0, 2))
-    >>> rotate(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandRotate90d(SpatialDict, Drawing, monai.RandRotate90d, planner=_RandomQuarterTurns): ...
 
 
 class _Orientation(Planner):
@@ -198,10 +168,4 @@ class Orientation(SpatialArray, monai.Orientation, planner=_Orientation):
     """
 
 
-class Orientationd(SpatialDict, monai.Orientationd, planner=_Orientation):
-    """Reorder and reverse the axes so that they point, as nearly as they can, towards ``axcodes``.
-
-    >>> orient = Orientationd(["image", "label"], axcodes="PIR")
-    >>> orient(sample)["image"].shape
-    torch.Size([1, 48, 40, 40])
-    """
+class Orientationd(SpatialDict, monai.Orientationd, planner=_Orientation): ...

@@ -15,6 +15,7 @@ from monai.utils import convert_data_type
 
 from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
 from monai_ext.transforms._mixins.intensity import as_torch_dtype, is_whole, skipped
+from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms._patches.centres import as_mask
 from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.volume import as_volume, finished
@@ -84,9 +85,7 @@ def _dict_form(name: str) -> type:
     """It runs our array form, so a call that it skips costs no copy."""
     cls = _subclass(getattr(monai, name))
 
-    @functools.wraps(cls.__init__)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        super(cls, self).__init__(*args, **kwargs)
+    def take_array_form(self: Any, _: Any) -> None:
         for attribute, value in vars(self).items():
             if type(value) is getattr(monai, name[:-1], None) and name[:-1] in CLASSES:
                 setattr(self, attribute, recast(value, CLASSES[name[:-1]]))
@@ -101,7 +100,7 @@ def _dict_form(name: str) -> type:
         result = super(cls, self).__call__(data)
         return _in_one_dtype(self, result) if name in _RANDOM_FLOATS else result
 
-    cls.__init__ = __init__
+    cls.__init__ = extended(cls.__init__, take_array_form)
     if name in _PAIRING or name in _RANDOM_FLOATS:
         cls.__call__ = __call__
     if name in _PAIRING:

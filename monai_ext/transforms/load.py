@@ -1,7 +1,5 @@
 """Load scans from their paths."""
 
-import functools
-import inspect
 import os
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -17,6 +15,7 @@ from monai.utils import ImageMetaKey, ensure_tuple
 from monai_ext._monai.transforms import loader_of, set_loader
 from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader, DecodingSliceReader
 from monai_ext.registry import register
+from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
@@ -28,19 +27,12 @@ _VOLUME_OPTIONS = {"series_name"}
 _NARROW_TYPES = (np.uint8, np.int8, np.uint16, np.int16)  # float32 holds each of their values.
 
 
-def _with_our_readers(base: Any) -> Any:
-    """MONAI's constructor, after which ours join the readers, unless the caller has chosen or set up MONAI's."""
-
-    @functools.wraps(base.__init__)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        base.__init__(self, *args, **kwargs)
-        given, loader = inspect.signature(base.__init__).bind(self, *args, **kwargs).arguments, self
-        if isinstance(self, monai.LoadImaged):
-            set_loader(self, loader := recast(loader_of(self), LoadImage))
-        if given.get("reader") is None and "args" not in given:
-            loader._add_our_readers(given.get("kwargs", {}))
-
-    return __init__
+def _use_our_readers(loader: Any, given: dict[str, Any]) -> None:
+    """Unless the caller has chosen or set up one of MONAI's."""
+    if isinstance(loader, monai.LoadImaged):
+        set_loader(loader, loader := recast(loader_of(loader), LoadImage))
+    if given.get("reader") is None and "args" not in given:
+        loader._add_our_readers(given.get("kwargs", {}))
 
 
 @register
@@ -51,7 +43,7 @@ class LoadImage(Deferring, monai.LoadImage):
     4
     """
 
-    __init__ = _with_our_readers(monai.LoadImage)
+    __init__ = extended(monai.LoadImage.__init__, _use_our_readers)
 
     def _add_our_readers(self, options: Mapping[str, Any]) -> None:
         readers = self.readers
@@ -123,7 +115,7 @@ class LoadImaged(Deferring, monai.LoadImaged):
         (4, [0.0, 1.0, 2.0])
     """
 
-    __init__ = _with_our_readers(monai.LoadImaged)
+    __init__ = extended(monai.LoadImaged.__init__, _use_our_readers)
 
     def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
         loader = loader_of(self)

@@ -46,13 +46,7 @@ class SpatialPad(SpatialArray, monai.SpatialPad, planner=Padding):
     """
 
 
-class SpatialPadd(SpatialDict, monai.SpatialPadd, planner=Padding):
-    """Pad up to at least ``spatial_size``.
-
-    >>> pad = SpatialPadd(["image", "label"], spatial_size=(48, 48, 48))
-    >>> pad(sample)["image"].shape
-    torch.Size([1, 48, 48, 48])
-    """
+class SpatialPadd(SpatialDict, monai.SpatialPadd, planner=Padding): ...
 
 
 class BorderPad(SpatialArray, monai.BorderPad, planner=Padding):
@@ -63,13 +57,7 @@ class BorderPad(SpatialArray, monai.BorderPad, planner=Padding):
     """
 
 
-class BorderPadd(SpatialDict, monai.BorderPadd, planner=Padding):
-    """Add a border of a given width.
-
-    >>> pad = BorderPadd(["image", "label"], spatial_border=4)
-    >>> pad(sample)["image"].shape
-    torch.Size([1, 48, 56, 48])
-    """
+class BorderPadd(SpatialDict, monai.BorderPadd, planner=Padding): ...
 
 
 class DivisiblePad(SpatialArray, monai.DivisiblePad, planner=Padding):
@@ -80,13 +68,7 @@ class DivisiblePad(SpatialArray, monai.DivisiblePad, planner=Padding):
     """
 
 
-class DivisiblePadd(SpatialDict, monai.DivisiblePadd, planner=Padding):
-    """Pad each side's length up to a multiple of ``k``.
-
-    >>> pad = DivisiblePadd(["image", "label"], k=16)
-    >>> pad(sample)["image"].shape
-    torch.Size([1, 48, 48, 48])
-    """
+class DivisiblePadd(SpatialDict, monai.DivisiblePadd, planner=Padding): ...
 
 
 class ResizeWithPadOrCrop(SpatialArray, monai.ResizeWithPadOrCrop, planner=Padding):
@@ -97,10 +79,4 @@ class ResizeWithPadOrCrop(SpatialArray, monai.ResizeWithPadOrCrop, planner=Paddi
     """
 
 
-class ResizeWithPadOrCropd(SpatialDict, monai.ResizeWithPadOrCropd, planner=Padding):
-    """Reach exactly ``spatial_size`` by cropping about the middle or by padding.
-
-    >>> fit = ResizeWithPadOrCropd(["image", "label"], spatial_size=(32, 32, 32))
-    >>> fit(sample)["image"].shape
-    torch.Size([1, 32, 32, 32])
-    """
+class ResizeWithPadOrCropd(SpatialDict, monai.ResizeWithPadOrCropd, planner=Padding): ...

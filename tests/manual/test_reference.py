@@ -31,7 +31,7 @@ CONSTANTS = {
     "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",
     "Elements of a metric": "handlers._state.scalars:MOST_ELEMENTS",
     "Pixels of the image handler": "handlers._cases.views:MOST_PIXELS",
-    "Jobs queued": "handlers._board.painter:MOST_JOBS",
+    "Jobs queued": "handlers._board.drawing_thread:MOST_JOBS",
     "NaN alarms": "handlers.nan_guard:_MOST_DIAGNOSES",
     "Values in a tensor's histogram": "handlers.gradient_stats:_MOST_VALUES",
     "Classes in a picture's legend": "visualize.render.layout:_MOST_KEYS",

@@ -11,6 +11,7 @@ from monai.utils import convert_to_tensor, get_equivalent_dtype
 
 from monai_ext._monai.draws import is_hit
 from monai_ext.registry import register
+from monai_ext.transforms._mixins.subclassing import describe_like, extended
 from monai_ext.transforms.deferred.bad_input import check_loaded, raise_clearer
 from monai_ext.transforms.deferred.deferring import (
     KEY,
@@ -159,14 +160,11 @@ def runs(attribute: str, kind: type) -> Callable[[Class], Class]:
     """Register a dict transform, and make ours of the array form that MONAI's constructor puts in ``attribute``."""
 
     def decorate(cls: Class) -> Class:
-        construct = cls.__init__
-
-        @functools.wraps(construct)
-        def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-            construct(self, *args, **kwargs)
-            setattr(self, attribute, recast(getattr(self, attribute), kind))
-
-        cls.__init__, cls._inner = __init__, attribute
+        cls.__init__ = extended(
+            cls.__init__, lambda self, _: setattr(self, attribute, recast(getattr(self, attribute), kind))
+        )
+        cls._inner = attribute
+        describe_like(cls, kind)
         return register(cls)
 
     return decorate

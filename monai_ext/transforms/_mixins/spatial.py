@@ -1,8 +1,8 @@
 """The mixins that make a spatial transform of MONAI's ours. Its array and its dict form share one `Planner`."""
 
 import contextlib
-import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ from monai.utils import TraceKeys
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import with_alignment_switch
 from monai_ext.transforms._mixins.planner import Planner
+from monai_ext.transforms._mixins.subclassing import describe_like, extended
 from monai_ext.transforms._steps.modes import DEFAULT_MODE, plain
 from monai_ext.transforms._steps.step import is_ours, recorded_step
 from monai_ext.transforms.deferred.bad_input import (
@@ -47,20 +48,20 @@ class Spatial(Deferring):
         super().__init_subclass__(**kwargs)
         if planner is None:
             return
-        construct, names = cls.__init__, inspect.signature(cls.__init__).parameters
 
-        @functools.wraps(construct)
-        def __init__(self: Spatial, *args: Any, **kwargs: Any) -> None:
-            construct(self, *args, **kwargs)
-            given = dict(zip(names, (self, *args), strict=False)) | kwargs
+        def note_arguments(self: Spatial, given: dict[str, Any]) -> None:
             self._per_axis, self._growing = per_axis_arguments(given), growing_arguments(given)
             if cls._interpolates and given.get("mode") is None:
                 self._default_mode = planner(self, {}, {}, {}).mode_holder.mode
 
-        cls.__init__, cls._planner, cls._stretches = __init__, planner, planner.stretches  # type: ignore[method-assign, assignment]
+        names = inspect.signature(cls.__init__).parameters
+        cls.__init__ = extended(cls.__init__, note_arguments)  # type: ignore[method-assign]
+        cls._planner, cls._stretches = planner, planner.stretches
         cls._interpolates = "mode" in names and plain(names["mode"].default) in ("bilinear", "area")
-        if planner.moves_keys and issubclass(cls, MapTransform):
-            with_alignment_switch(cls)
+        if issubclass(cls, MapTransform):
+            describe_like(cls, vars(sys.modules[cls.__module__])[cls.__name__[:-1]], '["image", "label"]')
+            if planner.moves_keys:
+                with_alignment_switch(cls)
         register(cls)
 
     def _left_to_monai(self, call: Planner) -> Any:

@@ -66,12 +66,7 @@ class GaussianSmooth(_Filtering, monai.GaussianSmooth):
 
 
 @runs("converter", GaussianSmooth)
-class GaussianSmoothd(PerKey, monai.GaussianSmoothd):
-    """Blur with a Gaussian of ``sigma`` voxels.
-
-    >>> GaussianSmoothd("image", sigma=1.0)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class GaussianSmoothd(PerKey, monai.GaussianSmoothd): ...
 
 
 @register
@@ -87,12 +82,7 @@ class RandGaussianSmooth(_Filtering, RandomIntensityTransform, monai.RandGaussia
 
 
 @runs("rand_smooth", RandGaussianSmooth)
-class RandGaussianSmoothd(RandomPerKey, monai.RandGaussianSmoothd):
-    """Blur with a Gaussian whose width is drawn for each axis, with probability ``prob``.
-
-    >>> RandGaussianSmoothd("image", prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandGaussianSmoothd(RandomPerKey, monai.RandGaussianSmoothd): ...
 
 
 @register
@@ -108,12 +98,7 @@ class GaussianSharpen(_Filtering, monai.GaussianSharpen):
 
 
 @runs("converter", GaussianSharpen)
-class GaussianSharpend(PerKey, monai.GaussianSharpend):
-    """Blur by ``sigma1``, then add ``alpha`` times the detail that a further blur by ``sigma2`` would remove.
-
-    >>> GaussianSharpend("image", sigma1=1.0, sigma2=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class GaussianSharpend(PerKey, monai.GaussianSharpend): ...
 
 
 @register
@@ -131,9 +116,4 @@ class RandGaussianSharpen(_Filtering, RandomIntensityTransform, monai.RandGaussi
 
 
 @runs("rand_sharpen", RandGaussianSharpen)
-class RandGaussianSharpend(RandomPerKey, monai.RandGaussianSharpend):
-    """Sharpen with drawn widths and strength, with probability ``prob``.
-
-    >>> RandGaussianSharpend("image", prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandGaussianSharpend(RandomPerKey, monai.RandGaussianSharpend): ...

@@ -65,12 +65,7 @@ class AdjustContrast(IntensityTransform, monai.AdjustContrast):
 
 
 @runs("adjuster", AdjustContrast)
-class AdjustContrastd(PerKey, monai.AdjustContrastd):
-    """Raise the values, as shares of their range, to the power ``gamma``.
-
-    >>> AdjustContrastd("image", gamma=1.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class AdjustContrastd(PerKey, monai.AdjustContrastd): ...
 
 
 @register
@@ -88,9 +83,4 @@ class RandAdjustContrast(RandomIntensityTransform, monai.RandAdjustContrast):
 
 
 @runs("adjuster", RandAdjustContrast)
-class RandAdjustContrastd(RandomPerKey, monai.RandAdjustContrastd):
-    """Raise the values, as shares of their range, to a power drawn from ``gamma``, with probability ``prob``.
-
-    >>> RandAdjustContrastd("image", prob=0.5, gamma=(0.7, 1.5))(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandAdjustContrastd(RandomPerKey, monai.RandAdjustContrastd): ...

@@ -53,12 +53,7 @@ class RandGaussianNoise(RandomIntensityTransform, monai.RandGaussianNoise):
 
 
 @runs("rand_gaussian_noise", RandGaussianNoise)
-class RandGaussianNoised(RandomPerKey, monai.RandGaussianNoised):
-    """Add Gaussian noise, with probability ``prob``. For a seed, it is MONAI's own noise.
-
-    >>> RandGaussianNoised("image", prob=0.5, std=0.1)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandGaussianNoised(RandomPerKey, monai.RandGaussianNoised): ...
 
 
 @register
@@ -95,9 +90,4 @@ class RandBiasField(RandomIntensityTransform, monai.RandBiasField):
 
 
 @runs("rand_bias_field", RandBiasField)
-class RandBiasFieldd(RandomPerKey, monai.RandBiasFieldd):
-    """Multiply by the exponential of a random polynomial of the position, with probability ``prob``.
-
-    >>> RandBiasFieldd("image", degree=3, prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandBiasFieldd(RandomPerKey, monai.RandBiasFieldd): ...

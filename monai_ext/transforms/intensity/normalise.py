@@ -60,9 +60,4 @@ class NormalizeIntensity(IntensityTransform, monai.NormalizeIntensity):
 
 
 @runs("normalizer", NormalizeIntensity)
-class NormalizeIntensityd(PerKey, monai.NormalizeIntensityd):
-    """Subtract the mean and divide by the standard deviation, or use the numbers given.
-
-    >>> NormalizeIntensityd("image", nonzero=True, channel_wise=True)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class NormalizeIntensityd(PerKey, monai.NormalizeIntensityd): ...

@@ -1,7 +1,5 @@
 """Make a scan look as if it had been taken on a coarser grid."""
 
-import functools
-import inspect
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,6 +11,7 @@ from monai_ext._monai.versions import LOW_RESOLUTION_ALIGNS_BOTH_WAYS
 from monai_ext.kernels.taps import Taps
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, runs, skipped
+from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms._resampling.sampling import sample_taps
 from monai_ext.transforms._steps.resizing import resize_taps
 from monai_ext.transforms.deferred.deferring import DataDict, Options, recast
@@ -25,16 +24,8 @@ _SMOOTH_MODES = {2: ("bilinear", "bicubic"), 3: ("trilinear",)}
 _PLAIN_MODES = ("nearest", "nearest-exact", "area")
 
 
-def _noting_default_modes(base: Any) -> Any:
-    """A constructor that leaves in ``_default_mode`` the names of the modes that it was not given."""
-
-    @functools.wraps(base.__init__)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        base.__init__(self, *args, **kwargs)
-        given = inspect.signature(base.__init__).bind(self, *args, **kwargs).arguments
-        self._default_mode = [name for name in ("downsample_mode", "upsample_mode") if name not in given]
-
-    return __init__
+def _note_default_modes(transform: Any, given: dict[str, Any]) -> None:
+    transform._default_mode = [name for name in ("downsample_mode", "upsample_mode") if name not in given]
 
 
 def _choose_modes(drawn: Any, name: str, key: Hashable, image: Any, default_modes: list[str] | None) -> None:
@@ -56,7 +47,7 @@ class RandSimulateLowResolution(RandomIntensityTransform, monai.RandSimulateLowR
 
     _converts = True
     _default_mode: list[str] | None = None
-    __init__ = _noting_default_modes(monai.RandSimulateLowResolution)
+    __init__ = extended(monai.RandSimulateLowResolution.__init__, _note_default_modes)
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         shape, modes = voxels.shape[1:], (str(self.downsample_mode), str(self.upsample_mode))
@@ -82,14 +73,8 @@ class RandSimulateLowResolution(RandomIntensityTransform, monai.RandSimulateLowR
 
 @runs("sim_lowres_tfm", RandSimulateLowResolution)
 class RandSimulateLowResolutiond(RandomPerKey, monai.RandSimulateLowResolutiond):
-    """Shrink by a factor drawn from ``zoom_range`` and enlarge again, with probability ``prob``.
-
-    >>> RandSimulateLowResolutiond("image", prob=0.5, zoom_range=(0.5, 1.0))(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
-
     _default_mode: list[str] | None
-    __init__ = _noting_default_modes(monai.RandSimulateLowResolutiond)
+    __init__ = extended(monai.RandSimulateLowResolutiond.__init__, _note_default_modes)
 
     def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
         """MONAI draws a factor for each key, and makes float32 of what it skips."""

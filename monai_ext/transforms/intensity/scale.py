@@ -59,12 +59,7 @@ class ScaleIntensity(IntensityTransform, monai.ScaleIntensity):
 
 
 @runs("scaler", ScaleIntensity)
-class ScaleIntensityd(PerKey, monai.ScaleIntensityd):
-    """Stretch the values from ``minv`` to ``maxv`` or, with both None, multiply them by ``1 + factor``.
-
-    >>> ScaleIntensityd("image", minv=0, maxv=1)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class ScaleIntensityd(PerKey, monai.ScaleIntensityd): ...
 
 
 @register
@@ -81,12 +76,7 @@ class RandScaleIntensity(RandomIntensityTransform, monai.RandScaleIntensity):
 
 
 @runs("scaler", RandScaleIntensity)
-class RandScaleIntensityd(RandomPerKey, monai.RandScaleIntensityd):
-    """Multiply the values by 1 plus a number drawn from ``factors``, with probability ``prob``.
-
-    >>> RandScaleIntensityd("image", factors=0.1, prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandScaleIntensityd(RandomPerKey, monai.RandScaleIntensityd): ...
 
 
 @register
@@ -105,12 +95,7 @@ class ScaleIntensityRange(IntensityTransform, monai.ScaleIntensityRange):
 
 
 @runs("scaler", ScaleIntensityRange)
-class ScaleIntensityRanged(PerKey, monai.ScaleIntensityRanged):
-    """Take ``a_min`` to ``b_min`` and ``a_max`` to ``b_max``, and clip to the new range if asked.
-
-    >>> ScaleIntensityRanged("image", -175, 250, 0, 1, clip=True)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class ScaleIntensityRanged(PerKey, monai.ScaleIntensityRanged): ...
 
 
 @register
@@ -136,9 +121,4 @@ class ScaleIntensityRangePercentiles(IntensityTransform, monai.ScaleIntensityRan
 
 
 @runs("scaler", ScaleIntensityRangePercentiles)
-class ScaleIntensityRangePercentilesd(PerKey, monai.ScaleIntensityRangePercentilesd):
-    """Take the percentiles ``lower`` and ``upper`` to ``b_min`` and ``b_max``.
-
-    >>> ScaleIntensityRangePercentilesd("image", 1, 99, 0, 1, clip=True)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class ScaleIntensityRangePercentilesd(PerKey, monai.ScaleIntensityRangePercentilesd): ...

@@ -70,12 +70,6 @@ class ShiftIntensity(IntensityTransform, monai.ShiftIntensity):
 
 @runs("shifter", ShiftIntensity)
 class ShiftIntensityd(PerKey, monai.ShiftIntensityd):
-    """Add ``offset`` to the values.
-
-    >>> ShiftIntensityd("image", offset=10)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
-
     def _options(self, sample: DataDict, key: Hashable) -> Options:
         factor = _factor(self, sample, key)
         return {} if factor is None else {"offset": self.shifter.offset * factor}
@@ -105,12 +99,6 @@ class RandShiftIntensity(RandomIntensityTransform, monai.RandShiftIntensity):
 
 @runs("shifter", RandShiftIntensity)
 class RandShiftIntensityd(RandomPerKey, monai.RandShiftIntensityd):
-    """Add a number drawn from ``offsets`` to the values, with probability ``prob``.
-
-    >>> RandShiftIntensityd("image", offsets=0.1, prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
-
     def _options(self, sample: DataDict, key: Hashable) -> Options:
         factor = _factor(self, sample, key)
         return {} if factor is None else {"factor": factor}
@@ -132,12 +120,7 @@ class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
 
 
 @runs("shifter", StdShiftIntensity)
-class StdShiftIntensityd(PerKey, monai.StdShiftIntensityd):
-    """Add ``factor`` standard deviations to the values.
-
-    >>> StdShiftIntensityd("image", factor=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class StdShiftIntensityd(PerKey, monai.StdShiftIntensityd): ...
 
 
 @register
@@ -155,9 +138,4 @@ class RandStdShiftIntensity(RandomIntensityTransform, monai.RandStdShiftIntensit
 
 
 @runs("shifter", RandStdShiftIntensity)
-class RandStdShiftIntensityd(RandomPerKey, monai.RandStdShiftIntensityd):
-    """Add a number of standard deviations, drawn from ``factors``, with probability ``prob``.
-
-    >>> RandStdShiftIntensityd("image", factors=0.5, prob=0.5)(sample)["image"].shape
-    torch.Size([1, 40, 48, 40])
-    """
+class RandStdShiftIntensityd(RandomPerKey, monai.RandStdShiftIntensityd): ...
