@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from monai_ext.training.run import train as train
 
 _register_on_demand(
-    *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.classification.network"),
+    *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.models.small_convnet"),
     classification="monai_ext.classification.task",
     segmentation="monai_ext.segmentation.task",
 )

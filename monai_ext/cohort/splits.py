@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
+from sklearn.model_selection import StratifiedGroupKFold
 
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
@@ -99,8 +100,6 @@ def folds_of(
     samples: Sequence[Sample], count: int, seed: int, units: Sequence[Hashable], *, by_label: bool = True
 ) -> list[int]:
     """Give each scan a fold from 1 on, with each unit within one fold. ``by_label`` shares each label out evenly."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     labels = [sample.label * by_label for sample in samples]
     for label, number in Counter(label for label, _ in set(zip(labels, units, strict=True))).items():
         if number < count:

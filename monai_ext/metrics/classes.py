@@ -1,27 +1,25 @@
-"""A classifier's measures, from class numbers of shape (cases,) and probabilities of shape (cases, classes).
-
-scikit-learn takes a second to import, so each function imports it when called.
-"""
+"""A classifier's measures, from class numbers of shape (cases,) and probabilities of shape (cases, classes)."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 
 _BINS = 10
 
 
 def measure(labels: np.ndarray, chances: np.ndarray, predicted: np.ndarray | None = None) -> dict[str, Any]:
     """The AUC is the mean over `positive_classes`, each against the rest. What the cases cannot define is None."""
-    from sklearn.metrics import accuracy_score, recall_score
-
     predicted = chances.argmax(axis=1) if predicted is None else predicted
     # `balanced_accuracy_score` is this mean too, but warns of a predicted class that no label has.
-    balanced = recall_score(labels, predicted, labels=np.unique(labels), average="macro") if len(labels) else None
+    balanced = (
+        metrics.recall_score(labels, predicted, labels=np.unique(labels), average="macro") if len(labels) else None
+    )
     areas = [auc(labels == number, chances[:, number]) for number in positive_classes(labels, chances)]
     return {
         "auc": float(np.mean(areas)) if areas else None,
-        "accuracy": float(accuracy_score(labels, predicted)) if len(labels) else None,
+        "accuracy": float(metrics.accuracy_score(labels, predicted)) if len(labels) else None,
         "balanced_accuracy": None if balanced is None else float(balanced),
         "count": len(labels),
         "confusion": confusion(labels, chances, predicted).tolist(),
@@ -30,35 +28,33 @@ def measure(labels: np.ndarray, chances: np.ndarray, predicted: np.ndarray | Non
 
 def named_measures(labels: np.ndarray, chances: np.ndarray, names: Sequence[str]) -> dict[str, float]:
     """Each measure, overall and as ``<measure>/<class>``. What the cases cannot define is left out."""
-    from sklearn.metrics import average_precision_score, precision_recall_fscore_support
-
     found = measure(labels, chances) | {"calibration_error": calibration(labels, chances)[2]}
     del found["confusion"]
     predicted, numbers = chances.argmax(axis=1), range(len(names))
-    per_class = precision_recall_fscore_support(labels, predicted, labels=numbers, zero_division=np.nan)
+    per_class = metrics.precision_recall_fscore_support(labels, predicted, labels=numbers, zero_division=np.nan)
     for name, precision, recall, f1, _ in zip(names, *per_class, strict=True):
         scores = {"precision": precision, "recall": recall, "f1": f1}
         found |= {f"{kind}/{name}": score for kind, score in scores.items() if not np.isnan(score)}
     for number in _rankable(labels):
         found[f"auc/{names[number]}"] = auc(labels == number, chances[:, number])
-        found[f"average_precision/{names[number]}"] = average_precision_score(labels == number, chances[:, number])
+        found[f"average_precision/{names[number]}"] = metrics.average_precision_score(
+            labels == number, chances[:, number]
+        )
     return {name: float(value) for name, value in found.items() if value is not None}
 
 
 def confusion(labels: np.ndarray, chances: np.ndarray, predicted: np.ndarray | None = None) -> np.ndarray:
     """Counts, with a row for each true class and a column for each predicted one, by default the likeliest."""
-    from sklearn.metrics import confusion_matrix
-
     classes, predicted = chances.shape[1], chances.argmax(axis=1) if predicted is None else predicted
     if not len(labels):  # scikit-learn refuses empty arrays.
         return np.zeros((classes, classes), int)
-    return confusion_matrix(labels, predicted, labels=range(classes))
+    return metrics.confusion_matrix(labels, predicted, labels=range(classes))
 
 
 def auc(actual: np.ndarray, scores: np.ndarray) -> float:
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(actual, ranks_of(scores)))  # It would refuse the NaN scores of a diverged network.
+    return float(
+        metrics.roc_auc_score(actual, ranks_of(scores))
+    )  # It would refuse the NaN scores of a diverged network.
 
 
 def weighted_auc(actual: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> float:

@@ -26,7 +26,7 @@ from monai.transforms import (
 from monai_ext import registry
 from monai_ext._monai.transforms import failed_step
 from monai_ext.errors import InputError, one_line
-from monai_ext.transforms.deferred.deferring import keep_default_mode, keep_true_corners, recast
+from monai_ext.transforms.deferred.deferring import keep_monais_mode, recast
 
 # The usual steps from logits to a mask, as a config's postprocessing writes them.
 SOFTMAX = {"_target_": "Activationsd", "keys": "pred", "softmax": True}
@@ -74,8 +74,7 @@ def check_dict_transforms(where: str, steps: Sequence[Any]) -> None:
 def keep_monais_defaults(steps: Sequence[Any]) -> None:
     """A network may have been trained under another MONAI, with its default modes and unmoved affines."""
     for number, step in enumerate(steps):
-        keep_true_corners(step)
-        keep_default_mode(step)
+        keep_monais_mode(step)
         if isinstance(step, GridSplitd):
             step.splitter = recast(step.splitter, GridSplit)
         if isinstance(step, GridPatchd | RandGridPatchd):

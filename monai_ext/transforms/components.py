@@ -8,7 +8,6 @@ from monai import transforms as monai
 from scipy import ndimage
 
 from monai_ext.kernels.regions import Box, StrayValue, boxes_of
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
@@ -17,7 +16,6 @@ from monai_ext.transforms.deferred.voxels import Voxels
 _MOST_CLASSES = 2**16
 
 
-@register
 class KeepLargestConnectedComponent(IntensityTransform, monai.KeepLargestConnectedComponent):
     """Clear all but the largest connected parts of each class, in a label map or in one-hot masks.
 

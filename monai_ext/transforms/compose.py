@@ -10,7 +10,6 @@ from monai.utils import MAX_SEED, MONAIEnvVars
 
 from monai_ext._monai.fall_through import monais_names
 from monai_ext._monai.transforms import failure_of, log_applied, log_pending
-from monai_ext.registry import register
 from monai_ext.transforms.deferred.deferring import Deferring, defers
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Unsampled, Volume, finished, rewrapped
@@ -19,7 +18,6 @@ from monai_ext.transforms.pending import resolve_sample
 __getattr__ = monais_names(__name__)  # MONAI has a module of this name too.
 
 
-@register
 class Compose(Deferring, Drawing, monai.Compose):
     """Chain transforms. Crops, flips and pointwise steps share one pass, and with ``lazy=True`` so do resamplings.
 
@@ -172,7 +170,6 @@ def _has_history(value: Any) -> bool:
     return isinstance(value, MetaTensor) or (isinstance(value, Volume) and value.has_meta)
 
 
-@register
 class OneOf(_Choosing, monai.OneOf):
     """Run one of the transforms, chosen at random by ``weights``.
 
@@ -200,7 +197,6 @@ class OneOf(_Choosing, monai.OneOf):
         return flat
 
 
-@register
 class SomeOf(_Choosing, monai.SomeOf):
     """Run ``num_transforms`` of the transforms, chosen at random.
 
@@ -216,7 +212,6 @@ class SomeOf(_Choosing, monai.SomeOf):
         return order, {"applied_order": order}
 
 
-@register
 class RandomOrder(_Choosing, monai.RandomOrder):
     """Run all the transforms in a random order.
 

@@ -9,7 +9,6 @@ from monai import transforms as monai
 
 from monai_ext.kernels import buffers
 from monai_ext.kernels.regions import StrayValue, boxes_of
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.deferring import DataDict, Options
 from monai_ext.transforms.deferred.volume import Unsampled, Volume
@@ -21,7 +20,6 @@ _CHOICES = ("argmax", "to_onehot", "threshold", "rounding")
 _LEAST_VALUES = 2**15  # Below this, torch is done before a loop has been called.
 
 
-@register
 class Activations(IntensityTransform, monai.Activations):
     """Apply a sigmoid, a softmax or a function. In a `Compose`, a softmax before an argmax takes no memory of its own.
 
@@ -47,7 +45,6 @@ def _given(transform: Any, key: Hashable, names: Sequence[str]) -> Options:
     return {name: value for name, value in given.items() if value is not None}
 
 
-@register
 class AsDiscrete(IntensityTransform, monai.AsDiscrete):
     """Take the best class of each voxel, make one-hot masks of labels, or apply a threshold.
 

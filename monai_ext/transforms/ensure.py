@@ -11,7 +11,6 @@ from monai.data.utils import is_no_channel
 from monai.utils import MetaKeys, get_equivalent_dtype
 
 from monai_ext._monai.meta_tensors import SPATIAL_NDIM
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.deferring import DataDict, Options
 from monai_ext.transforms.deferred.volume import Volume
@@ -33,7 +32,6 @@ class _Typing(PerKey):
         return {} if dtype is None else {"dtype": dtype}
 
 
-@register
 class EnsureChannelFirst(_Exact, monai.EnsureChannelFirst):
     """Move the channels to the first axis, or add an axis for them.
 
@@ -64,7 +62,6 @@ class EnsureChannelFirst(_Exact, monai.EnsureChannelFirst):
 class EnsureChannelFirstd(PerKey, monai.EnsureChannelFirstd): ...
 
 
-@register
 class EnsureType(_Exact, monai.EnsureType):
     """Give a tensor or, if ``data_type`` says so, a NumPy array, of the ``dtype`` and on the ``device`` asked for.
 
@@ -83,7 +80,6 @@ class EnsureType(_Exact, monai.EnsureType):
 class EnsureTyped(_Typing, monai.EnsureTyped): ...
 
 
-@register
 class CastToType(_Exact, monai.CastToType):
     """Convert the values to ``dtype``.
 

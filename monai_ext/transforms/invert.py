@@ -13,7 +13,6 @@ from monai.transforms.utils import allow_missing_keys_mode, reset_ops_id
 from monai.utils import TraceKeys
 
 from monai_ext._monai.transforms import failure_of
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms.compose import Compose
 from monai_ext.transforms.deferred.deferring import Deferring, recast
@@ -88,7 +87,6 @@ def _can_wait(
     return stays and are_here and are_sound and get_track_meta() and not any(map(callable, functions))
 
 
-@register
 class Invert(Deferring, monai.Invert):
     """Undo ``transform`` on an image, by the history that the image carries.
 
@@ -106,7 +104,6 @@ class Invert(Deferring, monai.Invert):
         return own._by_monai(rewrapped(data))
 
 
-@register
 class Invertd(Deferring, monai.Invertd):
     """Undo ``transform`` on ``keys``, by the history of ``orig_keys``. Plain tensors and spawned workers work too.
 

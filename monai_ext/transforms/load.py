@@ -14,7 +14,6 @@ from monai.utils import ImageMetaKey, ensure_tuple
 
 from monai_ext._monai.transforms import loader_of, set_loader
 from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader, DecodingSliceReader
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
 from monai_ext.transforms.deferred.volume import Volume
@@ -32,10 +31,9 @@ def _use_our_readers(loader: Any, given: dict[str, Any]) -> None:
     if isinstance(loader, monai.LoadImaged):
         set_loader(loader, loader := recast(loader_of(loader), LoadImage))
     if given.get("reader") is None and "args" not in given:
-        loader._add_our_readers(given.get("kwargs", {}))
+        loader._add_our_readers(given["kwargs"])
 
 
-@register
 class LoadImage(Deferring, monai.LoadImage):
     """Load one scan. It reads as `LoadImaged` does, and takes the same arguments but for those about keys.
 
@@ -81,7 +79,6 @@ class LoadImage(Deferring, monai.LoadImage):
         return EnsureChannelFirst()._defer(volume, meta) if self.ensure_channel_first else volume
 
 
-@register
 class LoadImaged(Deferring, monai.LoadImaged):
     """Load NIfTI, DICOM, NRRD, MetaImage, MGH and Analyze with their true geometry, or refuse them with the cause.
 

@@ -10,7 +10,6 @@ from monai.config import KeysCollection
 from monai.utils import ensure_tuple, ensure_tuple_rep
 
 from monai_ext.checks import one_of
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import lacks_geometry
 from monai_ext.transforms._mixins.planner import Planner, Steps, Volumes
 from monai_ext.transforms._mixins.spatial import SpatialDict
@@ -47,7 +46,6 @@ class _Unadvised(Planner):
         """The warnings are about MONAI's numbers, and this transform has none of those."""
 
 
-@register
 class RandWarpd(SpatialDict, Drawing, monai.MapTransform, monai.InvertibleTransform):
     """Cut a randomly moved and deformed patch at a chosen voxel size, computing only the patch.
 

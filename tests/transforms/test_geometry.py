@@ -6,7 +6,7 @@ import torch
 from monai.data import MetaTensor
 
 import monai_ext.transforms as t
-from monai_ext.transforms.deferred.deferring import keep_true_corners
+from monai_ext.transforms.deferred.deferring import keep_monais_mode
 from tests.transforms.cases import (
     AFFINES,
     CALLS,
@@ -37,7 +37,7 @@ def is_plain_sampling(call):
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(("rank", "name", "arguments"), list(filter(is_plain_sampling, CALLS)))
 def test_the_affine_is_true(rank, name, arguments, lazy):
-    keep_true_corners(step := ours(name, arguments))
+    keep_monais_mode(step := ours(name, arguments))
     pipeline = t.Compose([step], lazy=lazy).set_random_state(3)
     sample = full_sample(rank) | {"image": ramp(SHAPES[rank], AFFINES[rank])}
     for _ in range(5 if name.startswith("Rand") else 1):
@@ -55,7 +55,7 @@ def test_the_affine_is_true(rank, name, arguments, lazy):
     ],
 )
 def test_the_affine_is_true_where_monais_is_not(transform):
-    keep_true_corners(transform)
+    keep_monais_mode(transform)
     source = ramp((16, 16, 16))
     for _ in range(20):
         assert_affine_is_true(transform({"image": source})["image"], source)

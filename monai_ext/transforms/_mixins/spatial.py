@@ -12,7 +12,6 @@ from monai.transforms import LazyTrait, MapTransform
 from monai.transforms.utils import allow_missing_keys_mode
 from monai.utils import TraceKeys
 
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import with_alignment_switch
 from monai_ext.transforms._mixins.planner import Planner
 from monai_ext.transforms._mixins.subclassing import describe_like, extended
@@ -34,7 +33,7 @@ from monai_ext.transforms.pending import resolve_sample
 
 
 class Spatial(Deferring):
-    """A class that names its ``planner`` is registered. If it moves its keys together, it gets ``check_alignment``."""
+    """A class names its ``planner``. A dict form that moves its keys together gets the keyword ``check_alignment``."""
 
     check_alignment = False
     _planner: ClassVar[type[Planner]] = Planner
@@ -62,7 +61,6 @@ class Spatial(Deferring):
             describe_like(cls, vars(sys.modules[cls.__module__])[cls.__name__[:-1]], '["image", "label"]')
             if planner.moves_keys:
                 with_alignment_switch(cls)
-        register(cls)
 
     def _left_to_monai(self, call: Planner) -> Any:
         raise NotImplementedError

@@ -9,12 +9,13 @@ from typing import Any
 
 def extended(construct: Any, afterwards: Callable[[Any, dict[str, Any]], None]) -> Any:
     """A constructor with the same signature, which then passes the object and its arguments, by name, to a function."""
-    signature = inspect.signature(construct)
+    names = inspect.signature(construct).parameters
 
     @functools.wraps(construct)
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
-        afterwards(self, signature.bind(self, *args, **kwargs).arguments)
+        others = {name: value for name, value in kwargs.items() if name not in names}
+        afterwards(self, dict(zip(names, (self, *args), strict=False)) | kwargs | {"kwargs": others})
 
     return __init__
 

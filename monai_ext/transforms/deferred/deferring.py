@@ -8,6 +8,7 @@ from typing import Any
 
 from monai_ext._monai.drift import has_changed
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
+from monai_ext.registry import register
 from monai_ext.transforms.deferred.volume import Volume, finished
 
 DataDict = dict[Hashable, Any]
@@ -21,7 +22,7 @@ class Deferring(MonaiTransform):
     """Put this before the MONAI class among the bases, and write `_defer` in place of ``__call__``."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Give each of our classes a ``__call__`` that shows the arguments that it really takes."""
+        """Register each of our classes, and give it a ``__call__`` that shows the arguments that it really takes."""
         super().__init_subclass__(**kwargs)
         after_us = cls.__mro__[cls.__mro__.index(Deferring) + 1 :]
         if not (cls.__module__.startswith("monai_ext.") and any("__call__" in vars(base) for base in after_us)):
@@ -34,6 +35,8 @@ class Deferring(MonaiTransform):
         shown = inspect.signature(cls._defer)
         call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
         cls.__call__, cls._own_call = call, __call__
+        if cls.__name__[0] != "_":
+            register(cls)
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:
         """As MONAI's ``__call__``, but a `Volume` may stand for any array that it takes or returns."""
@@ -83,16 +86,11 @@ def survey(transform: Any, sample: dict) -> None:
         transform._survey(sample)
 
 
-def keep_true_corners(transform: Any) -> None:
-    """Have one of ours align corners as MONAI 1.6 does, whichever version is installed."""
-    if getattr(transform, "_stretches", False):
-        transform._stretches = False
-
-
-def keep_default_mode(transform: Any) -> None:
-    """Have one of ours that was given no mode use MONAI's default for label maps too."""
-    if getattr(transform, "_default_mode", None) is not None:
-        transform._default_mode = None
+def keep_monais_mode(transform: Any) -> None:
+    """Have one of ours use MONAI's default mode for label maps too, and align corners as MONAI 1.6 does."""
+    for name, value in (("_default_mode", None), ("_stretches", False)):
+        if getattr(transform, name, value) is not value:
+            setattr(transform, name, value)
 
 
 def recast(instance: Any, kind: type | None = None) -> Any:

@@ -8,7 +8,6 @@ import torch
 from monai import transforms as monai
 from monai.networks.layers import gaussian_1d
 
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -53,7 +52,6 @@ class _Filtering(IntensityTransform):
         return super()._readable(volume) if fits else None
 
 
-@register
 class GaussianSmooth(_Filtering, monai.GaussianSmooth):
     """Blur with a Gaussian of ``sigma`` voxels.
 
@@ -69,7 +67,6 @@ class GaussianSmooth(_Filtering, monai.GaussianSmooth):
 class GaussianSmoothd(PerKey, monai.GaussianSmoothd): ...
 
 
-@register
 class RandGaussianSmooth(_Filtering, RandomIntensityTransform, monai.RandGaussianSmooth):
     """Blur with a Gaussian whose width is drawn for each axis, with probability ``prob``.
 
@@ -85,7 +82,6 @@ class RandGaussianSmooth(_Filtering, RandomIntensityTransform, monai.RandGaussia
 class RandGaussianSmoothd(RandomPerKey, monai.RandGaussianSmoothd): ...
 
 
-@register
 class GaussianSharpen(_Filtering, monai.GaussianSharpen):
     """Blur by ``sigma1``, then add ``alpha`` times the detail that a further blur by ``sigma2`` would remove.
 
@@ -101,7 +97,6 @@ class GaussianSharpen(_Filtering, monai.GaussianSharpen):
 class GaussianSharpend(PerKey, monai.GaussianSharpend): ...
 
 
-@register
 class RandGaussianSharpen(_Filtering, RandomIntensityTransform, monai.RandGaussianSharpen):
     """Sharpen with drawn widths and strength, with probability ``prob``.
 

@@ -8,7 +8,6 @@ from monai import transforms as monai
 
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.kernels.moments import spread
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -52,7 +51,6 @@ def _mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
     return mean, spread(values.reshape(-1), mean)[0] * (values.size / (values.size - 1)) ** 0.5
 
 
-@register
 class AdjustContrast(IntensityTransform, monai.AdjustContrast):
     """Raise the values, as shares of their range, to the power ``gamma``.
 
@@ -68,7 +66,6 @@ class AdjustContrast(IntensityTransform, monai.AdjustContrast):
 class AdjustContrastd(PerKey, monai.AdjustContrastd): ...
 
 
-@register
 class RandAdjustContrast(RandomIntensityTransform, monai.RandAdjustContrast):
     """Raise the values, as shares of their range, to a power drawn from ``gamma``, with probability ``prob``.
 

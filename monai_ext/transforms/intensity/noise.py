@@ -11,13 +11,11 @@ from monai_ext._monai.draws import drawn_coefficients, is_hit
 from monai_ext._monai.transforms import BIAS_FIELD_HOOKS
 from monai_ext.kernels import buffers
 from monai_ext.kernels.normals import normal_noise
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, are_numbers, runs
 from monai_ext.transforms.deferred.deferring import Options, for_randomize
 from monai_ext.transforms.deferred.voxels import Voxels
 
 
-@register
 class RandGaussianNoise(RandomIntensityTransform, monai.RandGaussianNoise):
     """Add Gaussian noise, with probability ``prob``. For a seed, it is MONAI's own noise.
 
@@ -56,7 +54,6 @@ class RandGaussianNoise(RandomIntensityTransform, monai.RandGaussianNoise):
 class RandGaussianNoised(RandomPerKey, monai.RandGaussianNoised): ...
 
 
-@register
 class RandBiasField(RandomIntensityTransform, monai.RandBiasField):
     """Multiply by the exponential of a random polynomial of the position, with probability ``prob``.
 

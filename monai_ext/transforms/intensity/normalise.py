@@ -9,14 +9,12 @@ from monai import transforms as monai
 from monai_ext._monai.transforms import NORMALISING_HOOKS
 from monai_ext._monai.versions import NORMALISING_INVERTS
 from monai_ext.kernels.copying import Code, Operation
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, are_numbers, runs
 from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.intensity.statistics import moments
 
 
-@register
 class NormalizeIntensity(IntensityTransform, monai.NormalizeIntensity):
     """Subtract the mean and divide by the standard deviation, or use the numbers given.
 

@@ -9,7 +9,6 @@ from monai import transforms as monai
 from monai_ext._monai.draws import is_hit
 from monai_ext._monai.versions import LOW_RESOLUTION_ALIGNS_BOTH_WAYS
 from monai_ext.kernels.taps import Taps
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import RandomIntensityTransform, RandomPerKey, runs, skipped
 from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms._resampling.sampling import sample_taps
@@ -37,7 +36,6 @@ def _choose_modes(drawn: Any, name: str, key: Hashable, image: Any, default_mode
             drawn.align_corners = None if "upsample_mode" in default_modes else drawn.align_corners
 
 
-@register
 class RandSimulateLowResolution(RandomIntensityTransform, monai.RandSimulateLowResolution):
     """Shrink by a factor drawn from ``zoom_range`` and enlarge again, with probability ``prob``.
 

@@ -9,7 +9,6 @@ from monai import transforms as monai
 
 from monai_ext._monai.transforms import PERCENTILE_HOOKS
 from monai_ext.kernels.copying import Code, Operation, copied
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -35,7 +34,6 @@ def _onto(low: Any, high: Any, start: Any, stop: Any, clip: bool = False) -> lis
     return program
 
 
-@register
 class ScaleIntensity(IntensityTransform, monai.ScaleIntensity):
     """Stretch the values from ``minv`` to ``maxv`` or, with both None, multiply them by ``1 + factor``.
 
@@ -62,7 +60,6 @@ class ScaleIntensity(IntensityTransform, monai.ScaleIntensity):
 class ScaleIntensityd(PerKey, monai.ScaleIntensityd): ...
 
 
-@register
 class RandScaleIntensity(RandomIntensityTransform, monai.RandScaleIntensity):
     """Multiply the values by 1 plus a number drawn from ``factors``, with probability ``prob``.
 
@@ -79,7 +76,6 @@ class RandScaleIntensity(RandomIntensityTransform, monai.RandScaleIntensity):
 class RandScaleIntensityd(RandomPerKey, monai.RandScaleIntensityd): ...
 
 
-@register
 class ScaleIntensityRange(IntensityTransform, monai.ScaleIntensityRange):
     """Take ``a_min`` to ``b_min`` and ``a_max`` to ``b_max``, and clip to the new range if asked.
 
@@ -98,7 +94,6 @@ class ScaleIntensityRange(IntensityTransform, monai.ScaleIntensityRange):
 class ScaleIntensityRanged(PerKey, monai.ScaleIntensityRanged): ...
 
 
-@register
 class ScaleIntensityRangePercentiles(IntensityTransform, monai.ScaleIntensityRangePercentiles):
     """Take the percentiles ``lower`` and ``upper`` to ``b_min`` and ``b_max``.
 

@@ -10,7 +10,6 @@ from monai import transforms as monai
 from monai_ext._monai.draws import drawn_offset
 from monai_ext._monai.transforms import STD_SHIFT_HOOKS, shifter_of
 from monai_ext.kernels.copying import Code, Operation
-from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import (
     IntensityTransform,
     PerKey,
@@ -42,7 +41,6 @@ def _by_deviations(transform: Any, voxels: Voxels) -> Voxels:
     )
 
 
-@register
 class ShiftIntensity(IntensityTransform, monai.ShiftIntensity):
     """Add ``offset`` to the values.
 
@@ -75,7 +73,6 @@ class ShiftIntensityd(PerKey, monai.ShiftIntensityd):
         return {} if factor is None else {"offset": self.shifter.offset * factor}
 
 
-@register
 class RandShiftIntensity(RandomIntensityTransform, monai.RandShiftIntensity):
     """Add a number drawn from ``offsets`` to the values, with probability ``prob``.
 
@@ -104,7 +101,6 @@ class RandShiftIntensityd(RandomPerKey, monai.RandShiftIntensityd):
         return {} if factor is None else {"factor": factor}
 
 
-@register
 class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
     """Add ``factor`` standard deviations to the values.
 
@@ -123,7 +119,6 @@ class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
 class StdShiftIntensityd(PerKey, monai.StdShiftIntensityd): ...
 
 
-@register
 class RandStdShiftIntensity(RandomIntensityTransform, monai.RandStdShiftIntensity):
     """Add a number of standard deviations, drawn from ``factors``, with probability ``prob``.
 
