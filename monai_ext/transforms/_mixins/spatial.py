@@ -58,7 +58,7 @@ class Spatial(Deferring):
         cls._planner, cls._stretches = planner, planner.stretches
         cls._interpolates = "mode" in names and plain(names["mode"].default) in ("bilinear", "area")
         if issubclass(cls, MapTransform):
-            describe_like(cls, vars(sys.modules[cls.__module__])[cls.__name__[:-1]], '["image", "label"]')
+            describe_like(cls, vars(sys.modules[cls.__module__]).get(cls.__name__[:-1]), '["image", "label"]')
             if planner.moves_keys:
                 with_alignment_switch(cls)
 

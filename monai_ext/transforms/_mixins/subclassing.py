@@ -26,7 +26,7 @@ def describe_like(dict_form: type, array_form: Any, keys: str | None = None) -> 
     def for_dict(call: re.Match) -> str:
         return f"{dict_form.__name__}({', '.join(filter(None, (keys or call[2], call[1])))})(sample)[{call[2]}]"
 
-    if dict_form.__doc__ is None and array_form.__doc__:
+    if dict_form.__doc__ is None and array_form and array_form.__doc__:
         dict_form.__doc__ = re.sub(
             rf'\b{array_form.__name__}\((.*)\)\(sample\[("\w+")\]\)', for_dict, array_form.__doc__
         )
