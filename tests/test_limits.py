@@ -1,6 +1,7 @@
 """Input past a stated limit is refused, within 5 seconds and 1 GB, by a message that names the limit."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -11,10 +12,8 @@ import pytest
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory and time as Linux does")
 def test_each_limit_refuses_under_a_cap(tmp_path):
-    script = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
-    output = subprocess.check_output(
-        [sys.executable, "-c", script, Path(__file__).with_name("limits.py")], cwd=tmp_path
-    )
+    paths = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    output = subprocess.check_output([sys.executable, "-m", "tests.limits"], cwd=tmp_path, env=os.environ | paths)
     found = json.loads(output)
     assert len(found) > 20
     assert "contains itself" in found.pop("yaml cycle")

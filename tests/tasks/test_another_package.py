@@ -48,7 +48,7 @@ def test_it_trains_predicts_and_evaluates(monkeypatch):
     assert (done.metrics["task"], done.metrics["overlap"]) == ("grading", {"scans": 0, "patients": 0})
     assert done.metrics["error"] == pytest.approx(mean_absolute_error(truth, grades("e/predictions.csv")))
     assert done.metrics["error"] < 0.5
-    assert "exactly right" in Path("e/report.html").read_text()
+    assert "Exactly right" in Path("e/report.html").read_text()
 
     Path("empty.nii").touch()
     table = predict("m", [*(f"graded/{n}.nii.gz" for n in range(48, 60)), "empty.nii"], "p.csv").dataframe()
