@@ -50,7 +50,9 @@ def main() -> None:
     )
     parser.add_argument("--ct", nargs=2, metavar=("SCAN", "MASK"), help="CT slices to repeat (default: a phantom)")
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), help="(default: all)")
-    parser.add_argument("--rounds", type=int, default=8, help="alternating runs, of which the best counts (default: 8)")
+    parser.add_argument(
+        "--rounds", type=int, default=8, help="alternating runs, of which the median counts (default: 8)"
+    )
     options = parser.parse_args()
     sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["pipelines"]
     if unknown := [name for name in sections if name not in SECTIONS]:

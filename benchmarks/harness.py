@@ -52,7 +52,7 @@ def noise(shape: Sequence[int]) -> dict:
 
 
 class SameDraw(NamedTuple):
-    """A run that makes the same draw every time, or the best time would be that of the luckiest draw."""
+    """A run that makes the same draw every time, so that its times can be compared."""
 
     transform: Callable
     sample: dict
@@ -69,8 +69,8 @@ class SameDraw(NamedTuple):
         return self.prepared()()
 
 
-def best_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """The shortest time of each, in seconds. They take turns, so that a slow spell of the machine hits them all."""
+def median_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """The median time of each, in seconds. They take turns, so that a slow spell of the machine hits them all."""
     times = np.empty((rounds, len(runs)))
     for turn in range(rounds):
         for index, run in enumerate(runs):
@@ -79,7 +79,7 @@ def best_times(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]
             start = time.perf_counter()
             run()
             times[turn, index] = time.perf_counter() - start
-    return times.min(axis=0).tolist()
+    return np.median(times, axis=0).tolist()
 
 
 def header(*titles: str) -> None:

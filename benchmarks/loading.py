@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import monai_ext.transforms
-from benchmarks.harness import best_times, header, ms, row, verdict
+from benchmarks.harness import header, median_times, ms, row, verdict
 
 TARGET = 2.5
 
@@ -34,6 +34,6 @@ def run(head_files: Sequence[str] | None, rounds: int) -> None:
             expected, result = (load()["image"] for load in loads)
             if not (torch.equal(result, expected) and torch.equal(result.affine, expected.affine)):
                 raise AssertionError(f"the results differ for {path}")
-            slow, fast = best_times(loads, rounds)
+            slow, fast = median_times(loads, rounds)
             stored = f"{'×'.join(map(str, result.shape))} {nibabel.load(path).get_data_dtype().name}"
             row(path.name, stored, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, TARGET))

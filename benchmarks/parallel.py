@@ -9,7 +9,7 @@ from monai.data import DataLoader, Dataset
 from monai.transforms import create_rotate
 
 import monai_ext.transforms
-from benchmarks.harness import SameDraw, best_times, header, ms, row, verdict
+from benchmarks.harness import SameDraw, header, median_times, ms, row, verdict
 from benchmarks.transforms import WORK
 from monai_ext.kernels import sample
 
@@ -22,7 +22,7 @@ def show_ceiling(head: dict, rounds: int) -> None:
         sample(image, matrix, image.shape[1:], padding="reflection")
 
     with ThreadPoolExecutor(2) as pool:
-        one, two = best_times([lambda: list(map(call, range(2))), lambda: list(pool.map(call, range(2)))], rounds)
+        one, two = median_times([lambda: list(map(call, range(2))), lambda: list(pool.map(call, range(2)))], rounds)
     row("For scale: two separate kernel calls", ms(one), ms(two), f"{one / two:.2f}×", "")
 
 
@@ -38,7 +38,7 @@ def run(head: dict, rounds: int) -> None:
     header("Work", "1 thread (ms)", "2 threads (ms)", "Ratio", "Target")
     for name, _, build in WORK:
         transform = build(monai_ext.transforms)
-        one, two = best_times([SameDraw(transform, head, threads) for threads in (1, 2)], 4 * rounds)
+        one, two = median_times([SameDraw(transform, head, threads) for threads in (1, 2)], 4 * rounds)
         row(name, ms(one), ms(two), f"{one / two:.2f}×", verdict(one / two, 1.6))
     show_ceiling(head, 4 * rounds)
 

@@ -8,7 +8,7 @@ import torchio
 from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
 
 import monai_ext.transforms as ours
-from benchmarks.harness import KEYS, SameDraw, best_times, header, ms, row, verdict
+from benchmarks.harness import KEYS, SameDraw, header, median_times, ms, row, verdict
 from benchmarks.transforms import PATCH, SPACING, WORK, chain
 
 DEGREES = 17  # 0.3 radians.
@@ -77,10 +77,10 @@ def run(head: dict, rounds: int) -> None:
     for name, steps in work.items():
         mine = built[name]
         runs = [SameDraw(mine, head), by_torchio(head, *steps), by_simpleitk(head, mine, elastic in steps)]
-        fast, *others = best_times(runs, rounds)
+        fast, *others = median_times(runs, rounds)
         row(name, ms(fast), *(f"{other / fast:.1f}×" for other in others), verdict(min(others) / fast, 1))
 
     print()
     header("Work", "batchgeneratorsv2 (ms)", "Ours (ms)", "Ratio", "Target")
-    slow, fast = best_times([by_batchgenerators(head), SameDraw(warp(), head)], rounds)
+    slow, fast = median_times([by_batchgenerators(head), SameDraw(warp(), head)], rounds)
     row("RandWarpd to 128³, deformed", ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, 12))

@@ -29,7 +29,7 @@ from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from batchgeneratorsv2.transforms.utils.random import RandomTransform
 
 import monai_ext.transforms as ours
-from benchmarks.harness import KEYS, best_times, header, ms, row
+from benchmarks.harness import KEYS, header, median_times, ms, row
 from benchmarks.pipelines import drain
 from benchmarks.recipes import RECIPES, ct_steps, loader_of
 
@@ -152,5 +152,5 @@ def run(scans, names, rounds: int) -> None:
         scan = ours.Compose(ct_steps(ours)[: None if recipe.scan == "ct" else 3])(files)
         peers = [by_batchgenerators(name, scan), by_torchio(name, scan, files)]
         runs = [functools.partial(repeated, peer, recipe.reads) for peer in peers if peer]
-        fast, *others = best_times([functools.partial(drain, loader_of(name, "monai_ext", scans)), *runs], rounds)
+        fast, *others = median_times([functools.partial(drain, loader_of(name, "monai_ext", scans)), *runs], rounds)
         row(name, ms(fast / recipe.reads), *(f"{others.pop(0) / fast:.1f}×" if peer else "" for peer in peers))

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from benchmarks.harness import best_times, header, ms, row, verdict
+from benchmarks.harness import header, median_times, ms, row, verdict
 from benchmarks.recipes import LIBRARIES, RECIPES, epoch, loader_of
 
 
@@ -35,6 +35,6 @@ def run(scans, names, rounds: int) -> None:
         loaders, recipe = [loader_of(name, library, scans) for library in LIBRARIES], RECIPES[name]
         error = max(check_equal(name, *batches) for batches in zip(*map(epoch, loaders), strict=True))
         slow, fast = (
-            time / recipe.reads for time in best_times([functools.partial(drain, x) for x in loaders], rounds)
+            time / recipe.reads for time in median_times([functools.partial(drain, x) for x in loaders], rounds)
         )
         row(name, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, recipe.target), f"{error:.0e}")

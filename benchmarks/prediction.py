@@ -16,7 +16,7 @@ from monai.data import DataLoader, ImageDataset
 from monai.networks.nets import DenseNet121
 from monai.transforms import Compose, EnsureChannelFirst, Resize, ScaleIntensity
 
-from benchmarks.harness import best_times, header, row, verdict
+from benchmarks.harness import header, median_times, row, verdict
 from monai_ext.classification import pack, predict
 from monai_ext.models.hardware import has_bf16
 
@@ -69,7 +69,7 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
     write_weights(weights, scans)
     model = pack(CONFIG, weights, folder / "model")
     counts = sorted({0, 1, min(cores, 2), cores})
-    trials = best_times([lambda n=n: tutorial(weights, scans[: 4 * cores], n) for n in counts], 1)
+    trials = median_times([lambda n=n: tutorial(weights, scans[: 4 * cores], n) for n in counts], 1)
     workers = counts[int(np.argmin(trials))]
     found: dict[str, np.ndarray] = {}
 
@@ -94,7 +94,7 @@ def compare(folder: Path, scans: list[str], cores: int, rounds: int) -> None:
         start = time.perf_counter()
         ours(*way, scans[:1])()
         notes.append(f"{', '.join(way)}: {time.perf_counter() - start:.1f} s")
-    slow, *times = best_times([theirs, *(ours(*way) for way in ways)], rounds)
+    slow, *times = median_times([theirs, *(ours(*way) for way in ways)], rounds)
 
     header("Loop", "Scans a second", "Ratio", "Target", "Largest difference")
     row(f"MONAI's tutorial, {workers} worker(s), the best of {counts}", f"{len(scans) / slow:.2f}", "", "", "")

@@ -4,7 +4,7 @@ import math
 import tracemalloc
 
 import monai_ext.transforms as ours
-from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, noise, row, verdict
+from benchmarks.harness import KEYS, MODES, SameDraw, header, median_times, noise, row, verdict
 from benchmarks.transforms import MOTION
 from monai_ext.kernels import buffers
 
@@ -35,7 +35,7 @@ def run() -> None:
         sample = noise(shape)
         for name, transform in WORK.items():
             once = SameDraw(transform, sample)
-            (seconds,) = best_times([once], 3)
+            (seconds,) = median_times([once], 3)
             cells[name].append((seconds / math.prod(shape) * 1e9, peak_over_output(name, once)))
 
     header("ns for each input voxel; peak memory over output", *("×".join(map(str, s)) for s in SHAPES), "Target")

@@ -3,7 +3,7 @@
 import monai.transforms
 
 import monai_ext.transforms
-from benchmarks.harness import KEYS, MODES, best_times, header, noise, row, verdict
+from benchmarks.harness import KEYS, MODES, header, median_times, noise, row, verdict
 
 SHAPES = [(28, 28, 28), (32, 32, 32), (64, 64, 64), (256, 256)]
 
@@ -91,7 +91,7 @@ def run() -> None:
                 keys = "image" if "intensity" in getattr(monai_ext.transforms, kind.__name__).__module__ else KEYS
                 transform, sample = kind(keys, **arguments), noise(shape) | extra
                 runs.append(lambda transform=transform, sample=sample: transform(sample))
-            slow, fast = best_times(runs, 10 if shape[0] == 64 else 30)
+            slow, fast = median_times(runs, 10 if shape[0] == 64 else 30)
             ratios.setdefault(name, {})[shape] = slow / fast
 
     header("Ratio to MONAI", *("×".join(map(str, shape)) for shape in SHAPES), "Target")

@@ -6,7 +6,7 @@ import monai.transforms
 import numpy as np
 
 import monai_ext.transforms
-from benchmarks.harness import KEYS, MODES, SameDraw, best_times, header, ms, row, verdict
+from benchmarks.harness import KEYS, MODES, SameDraw, header, median_times, ms, row, verdict
 
 MOTION = {"prob": 1, "rotate_range": (0.3,) * 3, "scale_range": (0.1,) * 3, "translate_range": (10,) * 3, "mode": MODES}
 PATCH = (128, 128, 128)
@@ -55,7 +55,7 @@ def run(head: dict, rounds: int) -> None:
     header("Work", "MONAI (ms)", "Ours (ms)", "Ratio", "Target", "Difference")
 
     def compare(name: str, target: float, reference, mine, difference: str) -> None:
-        slow, fast = best_times([SameDraw(reference, head), SameDraw(mine, head)], rounds)
+        slow, fast = median_times([SameDraw(reference, head), SameDraw(mine, head)], rounds)
         row(name, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, target), difference)
 
     for name, target, build in WORK:
