@@ -4,6 +4,7 @@
 _UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
 _UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}
+_UNSEEN |= {"ConvertToMultiChannelBasedOnBratsClassesd", "MapLabelValued"}
 _UNSEEN |= {"GridPatchd", "GridSplitd", "RandGridPatchd"}
 
 # The section whose transforms leave the anatomy in place, so that a result is drawn by its own affine.

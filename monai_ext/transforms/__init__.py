@@ -30,6 +30,7 @@ from monai_ext.transforms.invert import *
 from monai_ext.transforms.load import *
 from monai_ext.transforms.pad import *
 from monai_ext.transforms.pending import apply_pending as apply_pending
+from monai_ext.transforms.relabelling import *
 from monai_ext.transforms.rotate import *
 from monai_ext.transforms.save import *
 from monai_ext.transforms.spacing import *

@@ -140,6 +140,8 @@ class Voxels:
 
     def write(self, out: np.ndarray) -> None:
         source = self.source
+        if source.dtype == out.dtype == bool:  # The compiled loops read masks as bytes.
+            source, out = source.view(np.uint8), out.view(np.uint8)
         if (
             not self.program
             and source.flags.carray
