@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from importlib import import_module
+from pathlib import Path
 
 import torch
 
@@ -11,6 +12,8 @@ from benchmarks.recipes import RECIPES
 from benchmarks.scans import written_scans
 
 SECTIONS = {
+    "bundles": "the training datasets of a folder of bundles, under both parsers (needs --bundles)",
+    "tutorials": "the training pipelines of MONAI's tutorials, with only the import changed (needs --tutorials)",
     "pipelines": "whole recipes, from dataset to batch, with only the import changed",
     "workers": "the recipes' samples per second through a DataLoader with two workers",
     "pipeline_peers": "the recipes in batchgeneratorsv2 and TorchIO (needs the bench extra)",
@@ -31,6 +34,7 @@ SECTIONS = {
     "prediction": "scans per second against the loop of MONAI's tutorial",
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
 }
+OUTSIDE = ("bundles", "tutorials")
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
 ON_THE_CT = ("validation", "segmentation", "segmentation_memory")
 ON_THE_HEAD = ("transforms", "peers", "parallel", "training")
@@ -53,8 +57,16 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=8, help="alternating runs, of which the median counts (default: 8)"
     )
+    parser.add_argument("--bundles", type=Path, metavar="FOLDER", help="bundles that you trust, since their code runs")
+    parser.add_argument("--tutorials", type=Path, metavar="FOLDER", help="a clone of MONAI's tutorials")
+    parser.add_argument("--only", nargs="+", default=(), metavar="TEXT", help="the bundles or tutorials so named")
+    parser.add_argument("--profile", action="store_true", help="time each step of the bundles or tutorials too")
     options = parser.parse_args()
-    sections = list(SECTIONS) if options.sections == ["all"] else options.sections or ["pipelines"]
+    lacking = [name for name in OUTSIDE if getattr(options, name) is None]
+    everything = [name for name in SECTIONS if name not in lacking]
+    sections = everything if options.sections == ["all"] else options.sections or ["pipelines"]
+    if needed := [name for name in sections if name in lacking]:
+        parser.error(f"the section {needed[0]!r} needs --{needed[0]} FOLDER")
     if unknown := [name for name in sections if name not in SECTIONS]:
         parser.error(f"unknown section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
 
@@ -63,6 +75,10 @@ def main() -> None:
     for name in sections:
         torch.set_num_threads(1)
         print(f"\n## {SECTIONS[name]}\n", flush=True)
+        if name in OUTSIDE:
+            section = import_module(f"benchmarks.outside.{name}")
+            section.run(getattr(options, name), options.only, options.rounds, options.profile)
+            continue
         if name in ON_RECIPES + ON_THE_CT:
             with written_scans(options.ct, options.head) as scans:
                 more = (options.recipes, options.rounds) if name in ON_RECIPES else ()

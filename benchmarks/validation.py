@@ -84,7 +84,7 @@ def compare(name: str, recipe, target: float, rounds: int, tolerance: float = 0)
         times[turn, side] = time.perf_counter() - start - Network.seconds
     expected, found = (read(result) for (_, read), result in zip(works, results, strict=True))
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=0, err_msg=name)
-    slow, fast = times.min(axis=0)
+    slow, fast = np.median(times, axis=0)
     row(name, ms(slow), ms(fast), f"{slow / fast:.1f}×", verdict(slow / fast, target))
 
 
