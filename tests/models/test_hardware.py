@@ -1,4 +1,4 @@
-"""What can be checked of devices without a card. tests/test_cuda.py has the rest."""
+"""What can be checked of devices without a card. tests/cuda/ has the rest."""
 
 import functools
 import sys

@@ -1,7 +1,5 @@
 """Each public path on a card, against the same on the CPU. The spatial transforms are in transforms/test_drop_in.py."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -20,9 +18,8 @@ from tests.handlers.support import curves, network, scans
 from tests.transforms.cases import KEYS, noisy_sample, quiet, seeded
 from tests.transforms.test_any_input import INTENSITY, MOVES, VALUES, result_of
 
-# With DEVICE_UNDER_TEST=cpu these tests check themselves on a machine with no card.
-CARD = os.environ.get("DEVICE_UNDER_TEST", "cuda")
-pytestmark = [quiet, pytest.mark.skipif(CARD == "cuda" and not torch.cuda.is_available(), reason="needs a CUDA GPU")]
+CARD = "cuda"
+pytestmark = quiet
 
 
 @pytest.mark.parametrize("name", [name for name in INTENSITY if name.endswith("d")])
@@ -83,6 +80,7 @@ def test_training_repeats_and_resumes(tmp_path, sides):
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real card")
 @pytest.mark.parametrize("shared", [False, True], ids=["a card each, if there are two", "one card"])
 def test_two_ranks(tmp_path, sides, shared):
     cards = {"CUDA_VISIBLE_DEVICES": "0" if shared else "0,1"}
