@@ -10,7 +10,7 @@ from monai.utils import ImageMetaKey, TraceKeys
 
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.intensity import runs
-from monai_ext.transforms.deferred.volume import rewrapped
+from monai_ext.transforms.deferred.volume import mark_if_unplaced, rewrapped
 
 
 def _spatial_order(image: MetaTensor, indices: Sequence[int]) -> list[int]:
@@ -78,6 +78,7 @@ class SplitDim(monai.SplitDim):
         elif isinstance(img, MetaTensor) and axis < 0 and img.affine.shape[:-2] == img.shape[:1]:  # From GridPatch.
             for part, affine in zip(parts, img.affine, strict=True):
                 part.meta = part.meta | {"affine": affine[None] if self.keepdim else affine}
+        mark_if_unplaced(img, parts)
         return parts
 
 

@@ -11,7 +11,7 @@ from monai import transforms as monai
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_ext._monai.draws import drawn_axis, drawn_turns
-from monai_ext.transforms._mixins.alignment import lend_geometry
+from monai_ext.transforms._mixins.pairing import lend_geometry
 from monai_ext.transforms._mixins.planner import Planner, Steps
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._steps.step import Step, permutation
@@ -135,7 +135,7 @@ class _Orientation(Planner):
     inner, moves_keys = "ornt_transform", False
 
     def steps(self) -> Steps:
-        lend_geometry(self.volumes)
+        lend_geometry(type(self.transform).__name__, self.volumes)
         return super().steps()
 
     def step(self, key: Hashable, volume: Volume) -> Step:

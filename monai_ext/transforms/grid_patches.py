@@ -14,7 +14,7 @@ from monai_ext.errors import InputError
 from monai_ext.registry import register
 from monai_ext.transforms._mixins.alignment import with_alignment_switch
 from monai_ext.transforms._mixins.intensity import runs
-from monai_ext.transforms.deferred.volume import rewrapped
+from monai_ext.transforms.deferred.volume import mark_if_unplaced, rewrapped
 
 
 def _affines(image: MetaTensor, corners: np.ndarray) -> torch.Tensor:
@@ -32,6 +32,7 @@ def _has_affine(image: Any) -> bool:
 def _placed(patches: Any, image: Any) -> Any:
     if _has_affine(image) and isinstance(patches, MetaTensor):
         patches.meta["affine"] = _affines(image, patches.meta["location"].T)
+        mark_if_unplaced(image, [patches])
     return patches
 
 
@@ -64,6 +65,7 @@ class GridSplit(monai.GridSplit):
             corners = np.indices(self.grid).reshape(2, -1).T * steps
             for patch, affine in zip(patches, _affines(image, corners), strict=True):
                 patch.meta = patch.meta | {"affine": affine}
+            mark_if_unplaced(image, patches)
         return patches
 
 

@@ -5,6 +5,7 @@ Each class here has MONAI's name, arguments and documentation. The lists say wha
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ import torch
 from monai import transforms as monai
 from monai.utils import convert_data_type
 
-from monai_ext.transforms._mixins.alignment import check_guides, has_geometry, with_alignment_switch
+from monai_ext.transforms._mixins.alignment import check_indices, with_alignment_switch
 from monai_ext.transforms._mixins.intensity import as_torch_dtype, is_whole, skipped
 from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms._patches.centres import as_mask
@@ -119,13 +120,12 @@ def _in_one_dtype(transform: Any, sample: dict) -> dict:
 
 
 def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str) -> None:
-    """Arrays with no place in the world are left to MONAI, which broadcasts them."""
     if attribute and getattr(transform, attribute) is None:  # With no guide, each key is on its own.
         return
     keys = [*transform.keys, *([getattr(transform, attribute)] if attribute else [])]
-    volumes = {key: v for key in keys if (v := as_volume(sample.get(key))) and v.is_image and v.is_placed}
-    first = dict(list(volumes.items())[:1])
-    check_guides(type(transform).__name__, {key: v for key, v in volumes.items() if has_geometry(v)}, first)
+    volumes = {key: v for key in keys if (v := as_volume(sample.get(key))) and v.is_image}
+    for guided, guide in itertools.combinations(volumes.items(), 2):
+        check_indices(type(transform).__name__, guide, guided, sample)
 
 
 CLASSES = {name: _array_form(name, _on_a_copy) for name in _WRITING}

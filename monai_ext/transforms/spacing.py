@@ -13,7 +13,7 @@ from monai.data.utils import AFFINE_TOL, compute_shape_offset, is_supported_form
 from monai.utils import ImageMetaKey, MetaKeys
 
 from monai_ext._monai.versions import ALIGNED_CORNERS_STRETCH, SPACING_UPDATES_META_DICTS
-from monai_ext.transforms._mixins.alignment import lend_geometry
+from monai_ext.transforms._mixins.pairing import lend_geometry
 from monai_ext.transforms._mixins.planner import Planner, Steps
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._resampling.grids import precision_of
@@ -100,7 +100,7 @@ class _Spacing(_Resampling):
     def steps(self) -> Steps:
         steps: Steps = {}
         grids: dict[tuple, tuple[np.ndarray, Shape]] = {}
-        lend_geometry(self.volumes)
+        lend_geometry(type(self.transform).__name__, self.volumes)
         name = type(self.transform).__name__
         for key, volume in self.volumes.items():
             affine, scale_extent = with_rank(volume.affine, volume.rank), bool(self.option("scale_extent", key))

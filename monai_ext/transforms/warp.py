@@ -10,7 +10,7 @@ from monai.config import KeysCollection
 from monai.utils import ensure_tuple, ensure_tuple_rep
 
 from monai_ext.checks import one_of
-from monai_ext.transforms._mixins.alignment import lacks_geometry
+from monai_ext.transforms._mixins.pairing import lacks_geometry
 from monai_ext.transforms._mixins.planner import Planner, Steps, Volumes
 from monai_ext.transforms._mixins.spatial import SpatialDict
 from monai_ext.transforms._patches.patch_choice import foreground_voxel, middle_near, placed_middle

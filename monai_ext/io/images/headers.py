@@ -13,6 +13,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from monai_ext.io.images.compression import first_bytes
 from monai_ext.io.images.formats import METAIMAGE, MGH, NRRD, PAIR
+from monai_ext.io.images.nifti import has_placeholder_sform
 from monai_ext.io.images.payloads import find_payload
 
 _NIFTI_UNITS = {1: "metres", 2: "millimetres", 3: "microns"}
@@ -79,6 +80,8 @@ def nifti_claims(header: nibabel.Nifti1Header, affine: np.ndarray) -> Claims:
     claims = Claims(nifti_unit(header))
     if not header["sform_code"]:
         return claims._replace(no_orientation=None if header["qform_code"] else "the header has no sform or qform")
+    if has_placeholder_sform(header):
+        return claims._replace(remark="the sform is the identity, so the qform and the spacing in pixdim are used")
     if not np.array_equal(header.get_sform(), affine):
         return claims._replace(remark="the sform is singular or not finite, so the qform is used")
     if header["qform_code"] and _is_mirrored(header, affine):

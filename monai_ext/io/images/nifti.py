@@ -99,10 +99,16 @@ def _check_header(header: Nifti1Header) -> None:
         raise HeaderDataError(f"dim is {header['dim'].tolist()}")
 
 
+def has_placeholder_sform(header: Nifti1Header) -> bool:
+    """Whether the sform is the identity although a spacing was set, as by nibabel's ``set_zooms``."""
+    is_identity = header["sform_code"] and np.array_equal(header.get_sform(), np.eye(4))
+    return bool(is_identity and not np.allclose(header.get_zooms()[:3], 1))
+
+
 def affine_of(header: Nifti1Header) -> np.ndarray:
     try:
         affine = header.get_best_affine()
-        if not is_usable(affine) and header["sform_code"] and header["qform_code"]:
+        if has_placeholder_sform(header) or (not is_usable(affine) and header["sform_code"] and header["qform_code"]):
             affine = header.get_qform()
     except ValueError as error:
         raise HeaderDataError(f"the qform is no rotation ({error})") from error

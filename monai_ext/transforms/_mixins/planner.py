@@ -1,5 +1,6 @@
 """One call of a spatial transform, in its array or its dict form: MONAI's random draws, and a `Step` for each key."""
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from monai.utils import TraceKeys
 
 from monai_ext._monai.draws import is_hit
 from monai_ext.transforms._mixins.advice import advise
-from monai_ext.transforms._mixins.alignment import check_alignment, check_guides
+from monai_ext.transforms._mixins.alignment import check_alignment, check_indices, check_patches_fit
 from monai_ext.transforms._steps.lazy_records import Pending
 from monai_ext.transforms._steps.modes import DEFAULT_MODE, SETTINGS, plain
 from monai_ext.transforms._steps.step import Step, skip
@@ -19,7 +20,7 @@ from monai_ext.transforms.deferred.bad_input import growing_arguments, grown
 from monai_ext.transforms.deferred.deferring import DataDict, Options, for_randomize
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import drawing
-from monai_ext.transforms.deferred.volume import FROM_PLAIN_ARRAY, Volume, as_volume
+from monai_ext.transforms.deferred.volume import Volume, as_volume
 from monai_ext.transforms.label_maps import array_is_mask, check_float32_holds, is_label_map
 from monai_ext.transforms.pending import resolve_volume
 
@@ -116,7 +117,10 @@ class Planner:
         guides = {key: v for key, name in names.items() if (v := as_volume(self.guide(name))) and v.is_image}
         # Keys of one shape that move together get their check in `carry_out`.
         if guides.keys() - self.volumes.keys() or len({volume.shape for volume in self.volumes.values()}) > 1:
-            check_guides(type(self.transform).__name__, guides, self.volumes, may_pad=self.may_pad)
+            for guide, guided in itertools.product(guides.items(), self.volumes.items()):
+                check_indices(type(self.transform).__name__, guide, guided, self.sample)
+                if not self.may_pad:
+                    check_patches_fit(type(self.transform).__name__, guide, guided)
 
     def label_key(self, key: Hashable) -> Hashable:
         """The name that says whether this is a label map."""
@@ -143,7 +147,7 @@ class Planner:
         transform, name = self.transform, type(self.transform).__name__
         lazy = isinstance(transform, LazyTrait) and self.options.get("lazy", transform.lazy)
         if transform.check_alignment and not all(step.skipped for step in steps.values()):
-            check_alignment(name, self.volumes, steps)
+            check_alignment(name, self.volumes, steps, self.sample)
         info = {TraceKeys.CLASS_NAME: name, TraceKeys.ID: id(transform), TraceKeys.TRACING: transform.tracing}
         for key, step in steps.items():
             volume = self.volumes[key]
@@ -154,7 +158,7 @@ class Planner:
             if step.gives_float32 and not any(earlier and earlier.mode is not None for earlier, _ in volume.pending):
                 check_float32_holds(name, self.label_key(key), volume)
             waits = bool(lazy and (self.resolver_is_ours or (get_track_meta() and step.fill == 0)))
-            record = info | step.record(waits) | ({} if volume.has_meta else {FROM_PLAIN_ARRAY: True})
+            record = info | step.record(waits)
             if waits and step.to_float and not self.resolver_is_ours:  # Ours would convert only the patch.
                 volume = volume.but(volume.voxels.cast(torch.float32))
             last = Pending(step, record)

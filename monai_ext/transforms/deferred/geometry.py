@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 Shape = tuple[int, ...]
 
+_IDENTITIES = {np.eye(size).tobytes() for size in range(2, 6)}
+
 
 def as_shape(sizes: Any) -> Shape:
     return tuple(int(size) for size in sizes)
@@ -28,6 +30,11 @@ def scale_shift(scale: ArrayLike, shift: ArrayLike) -> np.ndarray:
     matrix.flat[: rank * (rank + 2) : rank + 2] = scale
     matrix[:rank, rank] = shift
     return matrix
+
+
+def is_identity(matrix: np.ndarray) -> bool:
+    """For float64, and quick enough for every step. Adding 0 turns the -0 of some headers into 0."""
+    return (matrix + 0.0).tobytes() in _IDENTITIES
 
 
 def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -62,3 +69,8 @@ def reach(matrix: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest source coordinate, along each axis, of an output of this shape."""
     spans = matrix[:-1, :-1] * (np.array(shape) - 1)
     return matrix[:-1, -1] + spans.clip(max=0).sum(axis=1), matrix[:-1, -1] + spans.clip(min=0).sum(axis=1)
+
+
+def farthest(matrix: np.ndarray, shape: Shape) -> float:
+    """The largest absolute coordinate that `reach` gives."""
+    return float(np.abs(reach(matrix, shape)).max())

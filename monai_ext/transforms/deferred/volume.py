@@ -17,12 +17,12 @@ from monai_ext._monai.versions import UPDATES_PIXDIM
 from monai_ext.transforms._resampling.resolve import one_by_one
 from monai_ext.transforms._steps.lazy_records import Pending, read_pending, write_pending
 from monai_ext.transforms._steps.step import Step
-from monai_ext.transforms.deferred.geometry import Shape, as_numbers, product, voxel_sizes, with_rank
+from monai_ext.transforms.deferred.geometry import Shape, as_numbers, is_identity, product, voxel_sizes, with_rank
 from monai_ext.transforms.deferred.voxels import Voxels
 
 Record = dict[str, Any]
 
-FROM_PLAIN_ARRAY = "from_plain_array"
+_UNPLACED = "is_unplaced"  # An attribute, which MetaTensors hand on and caches keep, with or without a history.
 
 _IDENTITY = np.eye(4)
 _NEW_META: dict[str, Any] = {MetaKeys.AFFINE: None, MetaKeys.SPACE: SpaceKeys.RAS}
@@ -89,10 +89,9 @@ class Volume:
         return self.attributes is not None
 
     @property
-    def is_placed(self) -> bool:
-        """Whether it has a place in the world, unlike a plain array and what our transforms have made of one."""
-        history = self.applied or [record for _, record in self.pending]
-        return self.has_meta and not (history and history[0].get(FROM_PLAIN_ARRAY))
+    def is_unplaced(self) -> bool:
+        """Whether it had no affine when it was first moved, so that its affine gives no place in the world."""
+        return self.attributes is not None and _UNPLACED in self.attributes
 
     @property
     def shape(self) -> Shape:
@@ -130,14 +129,21 @@ class Volume:
 
     def deferring(self, last: Pending) -> "Volume":
         """The same voxels with one more pending operation."""
-        return self.tracked(track=True).but(pending=[*self.pending, last], has_moved=True)
+        volume = self.tracked(track=True)
+        volume.pending, volume.has_moved = [*self.pending, last], True
+        return volume if self.has_meta else volume._marked_unplaced()
 
     def replaced(self, voxels: Voxels, affine: np.ndarray, applied: list[Record]) -> "Volume":
         """New voxels on a new grid, with nothing pending."""
         volume = self.tracked(voxels)
         if volume.has_meta:
             volume.stored_affine, volume.applied, volume.pending, volume.has_moved = affine, applied, [], True
+            if MetaKeys.ORIGINAL_AFFINE not in self.meta and is_identity(self.stored_affine):
+                return volume if self.has_meta and is_identity(affine) else volume._marked_unplaced()
         return volume
+
+    def _marked_unplaced(self) -> "Volume":
+        return self.but(attributes={**(self.attributes or {}), _UNPLACED: True})
 
     def recorded(self, transform: Any, details: Record) -> "Volume":
         """The same with the record that MONAI's ``push_transform`` would add, for a step that moves nothing."""
@@ -227,6 +233,14 @@ def finished(data: Any, only_borrowed: bool = False) -> Any:
         items = [finished(item, only_borrowed) for item in data]
         return data if all(item is old for item, old in zip(items, data, strict=True)) else kind(items)
     return data
+
+
+def mark_if_unplaced(source: Any, parts: Sequence[Any]) -> None:
+    """For a step that gives MetaTensors new affines, and does so with no `Volume` and no history."""
+    is_new = isinstance(source, MetaTensor) and MetaKeys.ORIGINAL_AFFINE not in source.meta
+    for part in parts if is_new and is_identity(as_numbers(source.affine)) else ():
+        if isinstance(part, MetaTensor) and not is_identity(as_numbers(part.affine)):
+            setattr(part, _UNPLACED, True)
 
 
 def rewrapped(value: Any) -> Any:
