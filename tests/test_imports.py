@@ -134,7 +134,8 @@ def test_an_underscored_folder_is_for_its_parent_and_an_underscored_name_for_its
 def test_an_underscored_attribute_is_for_its_package_and_subclasses():
     def is_allowed(file, node):
         is_own = ast.unparse(node.value) in ("self", "cls", "super()")
-        return node.attr in members_of(file[1]) or (is_own and node.attr in members_of("_monai"))
+        inherited = members_of("_monai") | (members_of("transforms") if file[1] == "apps" else set())
+        return node.attr in members_of(file[1]) or (is_own and node.attr in inherited)
 
     used = [(file, node) for file, node in nodes(ast.Attribute) if is_private(node.attr) and file[1] != "_monai"]
     assert {node.attr for file, node in used if not is_allowed(file, node)} == {*NAMED_TUPLES, *BORROWED}

@@ -14,7 +14,7 @@ def unless_older_monai(what):
 
 
 if __name__ == "__main__":
-    from monai_ext import transforms
+    from monai_ext import apps, transforms
     from monai_ext._monai import drift
 
-    drift.TESTED.write_text(json.dumps(drift.record_of(vars(transforms)), indent=0) + "\n")
+    drift.TESTED.write_text(json.dumps(drift.record_of(vars(transforms) | vars(apps)), indent=0) + "\n")

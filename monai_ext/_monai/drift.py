@@ -20,6 +20,7 @@ _IMITATED = (
     *("transforms/spatial/*.py", "transforms/croppad/*.py", "transforms/intensity/*.py", "transforms/utility/*.py"),
     *("transforms/io/*.py", "transforms/post/*.py", "transforms/compose.py", "transforms/utils.py", "data/utils.py"),
     *("networks/layers/spatial_transforms.py", "networks/layers/simplelayers.py", "networks/layers/convutils.py"),
+    *("transforms/smooth_field/*.py", "apps/deepedit/transforms.py", "apps/detection/transforms/*.py"),
 )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import monai
 import pytest
 
-from monai_ext import transforms
+from monai_ext import apps, transforms
 from monai_ext._monai import drift
 
 pytestmark = pytest.mark.skipif(
@@ -34,7 +34,8 @@ with warnings.catch_warnings(record=True) as caught:
 
 
 def test_the_record_is_up_to_date():
-    assert drift.record_of(vars(transforms)) == json.loads(drift.TESTED.read_bytes()), "run python -m tests.versions"
+    record = drift.record_of(vars(transforms) | vars(apps))
+    assert record == json.loads(drift.TESTED.read_bytes()), "run python -m tests.versions"
 
 
 def test_only_a_changed_class_goes_back_to_monai_with_one_warning(tmp_path):

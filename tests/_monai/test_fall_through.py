@@ -50,6 +50,11 @@ def replacements():
     for package in monai.__all__:
         ours, theirs = counterpart(f"monai.{package}"), vars(importlib.import_module(f"monai.{package}"))
         found |= {id(theirs[name]): vars(ours)[name] for name in vars(ours).keys() & theirs.keys() & set(ours.__all__)}
+    for module in ("deepedit.transforms", "detection.transforms.dictionary"):
+        theirs = vars(importlib.import_module(f"monai.apps.{module}"))
+        found |= {
+            id(theirs[name]): step for name, step in vars(monai_ext.apps).items() if name in theirs and callable(step)
+        }
     assert found[id(monai.transforms.Spacingd)].__module__.startswith("monai_ext.")
     return {key: value for key, value in found.items() if not isinstance(value, ModuleType)}
 

@@ -7,7 +7,7 @@ import pytest
 from tests.manual.pages import setup_of
 
 # The set-up files that make objects, which each example needs afresh. The others write files.
-OBJECTS = {"sample.py": ["sample"], "engines.py": ["network", "trainer", "evaluator"]}
+OBJECTS = {"sample.py": ["sample"], "boxes.py": ["boxes"], "engines.py": ["network", "trainer", "evaluator"]}
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,7 @@ def set_up(_files_of, tmp_path, monkeypatch):
         objects = {}
         for script in setup_of(page):
             if script.name in OBJECTS:
-                made = runpy.run_path(str(script))
+                made = runpy.run_path(str(script), objects)
                 objects |= {name: made[name] for name in OBJECTS[script.name]}
             else:
                 shutil.copytree(_files_of(script), folder, dirs_exist_ok=True)

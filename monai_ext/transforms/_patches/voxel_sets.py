@@ -11,31 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_ext.transforms.deferred.index_list import VoxelSet
 from monai_ext.transforms.deferred.voxels import Voxels
 
 _SLAB_VOXELS = 2**15  # With fewer, NumPy's calls cost more than their work.
-
-
-class VoxelSet:
-    """Stands for a sorted list of flat indices, as far as MONAI's samplers read one: its length and one entry.
-
-    It is no ``Sequence``, or they would turn it into an array.
-    """
-
-    def __init__(
-        self, counts: np.ndarray, members: Callable[[int], np.ndarray], slab_size: int, most: int | None
-    ) -> None:
-        self._ends, self._members, self._slab_size = np.cumsum(counts), members, slab_size
-        total = int(self._ends[-1])
-        self._thinned = np.linspace(0, total - 1, most).round() if most and total > most else None
-
-    def __len__(self) -> int:
-        return int(self._ends[-1]) if self._thinned is None else len(self._thinned)
-
-    def __getitem__(self, position: int) -> int:
-        position = position if self._thinned is None else int(self._thinned[position])
-        slab = int(self._ends.searchsorted(position, side="right"))
-        return slab * self._slab_size + int(np.flatnonzero(self._members(slab))[position - self._ends[slab]])
 
 
 class Slabs:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext._monai.drift import has_changed
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
 from monai_ext.registry import register
@@ -35,7 +36,9 @@ class Deferring(MonaiTransform):
         shown = inspect.signature(cls._defer)
         call.__signature__ = _monais_signature(cls) if "args" in shown.parameters else shown  # type: ignore[arg-type]
         cls.__call__, cls._own_call = call, __call__
-        if cls.__name__[0] != "_":
+        if cls.__module__.startswith("monai_ext.apps."):  # A config names these by MONAI's dotted path.
+            hide_from_bundles(cls)
+        elif cls.__name__[0] != "_":
             register(cls)
 
     def _defer(self, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The steps of a detection pipeline, which move boxes along with their images."""
