@@ -13,6 +13,7 @@ from pydicom.data import get_testdata_file
 
 from monai_ext import registry
 from monai_ext.errors import InputError
+from monai_ext.io import read_scan
 from monai_ext.io.images.monai_readers import CheckedNiftiReader
 from monai_ext.transforms import LoadImaged
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
@@ -122,6 +123,21 @@ def test_a_valid_sform_is_kept(tmp_path):
     assert not np.allclose(load(path, monai.transforms).affine, AFFINE)
     with pytest.warns(UserWarning, match=r"a\.nii: .*the sform is kept"):
         np.testing.assert_allclose(load(path).affine, AFFINE)
+
+
+@pytest.mark.parametrize("qform_code", [0, 1])
+def test_an_identity_sform_is_a_placeholder(tmp_path, qform_code):
+    image = nib.Nifti1Image(np.random.default_rng(0).random((6, 7, 16), np.float32), np.eye(4))
+    image.header.set_zooms((1, 1, 5))
+    image.header["qform_code"] = qform_code
+    image.to_filename(path := tmp_path / "a.nii")
+    with pytest.warns(UserWarning, match="the sform is the identity"):
+        loaded, spacing = load(path), read_scan(path).pixdim
+    expected = load(path, monai.transforms)
+    assert spacing.tolist() == [1, 1, 5]
+    assert loaded.affine.equal(expected.affine)
+    np.testing.assert_equal(loaded.meta["srow_z"], expected.meta["srow_z"])
+    assert monai.transforms.Spacing(1)(loaded.reshape(1, 6, 7, 16)).shape == (1, 6, 7, 76)
 
 
 def test_a_sheared_sform_is_kept_when_pixdim_is_rounded(tmp_path):
