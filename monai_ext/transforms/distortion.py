@@ -9,10 +9,12 @@ from monai import transforms as monai
 from monai.utils import ensure_tuple_rep
 
 from monai_ext._monai.draws import is_hit
+from monai_ext.kernels import Window
+from monai_ext.kernels.grid import Grid
 from monai_ext.transforms._mixins.planner import Planner
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._resampling.grids import lines_grid
-from monai_ext.transforms._resampling.sampling import sample_lines
+from monai_ext.transforms._resampling.sampling import sample_lines, sample_route
 from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import Drawing
@@ -25,17 +27,22 @@ class LinesStep(Step):
     """Output position ``p`` along axis ``a`` reads the source at ``lines[a][p]``."""
 
     lines: Sequence[np.ndarray] = ()
+    _grid: Grid | None = None  # What the lines were read from. A GPU reads it itself, and so rounds as under MONAI.
 
     deforms = has_own_sampling = True
 
     def compute(self, voxels: Voxels) -> Voxels:
-        return sample_lines(voxels, self.lines, *self.sampling)
+        mode, padding = self.sampling
+        if voxels.is_array or self._grid is None or isinstance(mode, int):
+            return sample_lines(voxels, self.lines, mode, padding)
+        return sample_route(voxels, [Window(self.matrix, self.shape, padding)], self.shape, mode, grid=self._grid)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         self.check_result(shape)
         positions = [np.arange(size) for size in shape]
         rising = [np.maximum.accumulate(line) for line in self.lines]
-        return [replace(self, lines=[np.interp(p, line, p) for p, line in zip(positions, rising, strict=True)])]
+        lines = [np.interp(p, line, p) for p, line in zip(positions, rising, strict=True)]
+        return [replace(self, lines=lines, _grid=None)]
 
 
 def _line(size: int, cells: int, stretches: Sequence[float]) -> np.ndarray:
@@ -59,7 +66,7 @@ class _Distortion(Planner):
         grid = lines_grid(
             list(map(_line, shape, ensure_tuple_rep(self.given.num_cells, volume.rank), stretches)), shape
         )
-        step = LinesStep(np.eye(volume.rank + 1), shape, shape, **self.settings(key))
+        step = LinesStep(np.eye(volume.rank + 1), shape, shape, **self.settings(key), _grid=grid)
         step.lines = grid.lines(shape, step.sampling[1])
         return step
 

@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.networks.layers import gaussian_1d
-from monai.transforms.utils import create_control_grid
+from monai.networks.layers import gaussian_1d, separable_filtering
+from monai.transforms.utils import create_control_grid, create_grid
 from monai.utils import fall_back_tuple
 
 from monai_ext._monai.draws import draw_elastic, draw_elasticd, draw_motion, is_hit
@@ -22,6 +22,7 @@ from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import bicubic_taps
 from monai_ext.transforms._mixins.planner import Planner, Steps
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
+from monai_ext.transforms._resampling import torch_backend
 from monai_ext.transforms._steps.deformation import DeformStep
 from monai_ext.transforms._steps.step import Step, skip
 from monai_ext.transforms.affine import moved_by
@@ -29,10 +30,36 @@ from monai_ext.transforms.deferred.bad_input import check_output
 from monai_ext.transforms.deferred.geometry import Shape, about_middles, as_shape, middle
 from monai_ext.transforms.deferred.randomness import Drawing
 from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 @dataclass
-class NoiseStep(DeformStep):
+class ElasticStep(DeformStep):
+    """On a GPU the grid is made there, once for all keys, by the operations that MONAI uses."""
+
+    motion: Any = None
+    _grids: dict[torch.device, torch.Tensor] = field(default_factory=dict)
+
+    def make_grid(self, device: torch.device) -> torch.Tensor:
+        """Where each output voxel reads, from the middle of the source: (rank, *shape) in float32."""
+        raise NotImplementedError
+
+    def moved(self, points: torch.Tensor) -> torch.Tensor:
+        """From homogeneous coordinates."""
+        return (torch.tensor(self.motion).to(points) @ points.flatten(1))[:-1].unflatten(1, points.shape[1:])
+
+    def compute(self, voxels: Voxels) -> Voxels:
+        mode, padding = self.sampling
+        if not voxels.is_on_gpu or not torch_backend.takes_grid(voxels, mode) or 1 in self.source_shape:
+            return super().compute(voxels)
+        if (device := voxels.source.device) not in self._grids:
+            self._grids[device] = self.make_grid(device).flip(0).movedim(0, -1)
+        scale = torch.tensor([2 / size for size in self.source_shape[::-1]], dtype=torch.float64, device=device)
+        return torch_backend.sample_grid(voxels, (self._grids[device] * scale)[None], mode, padding, corners=False)
+
+
+@dataclass
+class NoiseStep(ElasticStep):
     """Gaussian-smoothed uniform noise, drawn from a saved random state."""
 
     random_state: Any = None
@@ -47,9 +74,16 @@ class NoiseStep(DeformStep):
         smooth(noise, [taps * self.magnitude, taps, taps], threads=torch.get_num_threads())
         return Displacement(noise)
 
+    def make_grid(self, device: torch.device) -> torch.Tensor:
+        noise = torch.from_numpy(signed_noise(self.random_state, (3, *self.shape), torch.get_num_threads())).to(device)
+        taps = gaussian_1d(torch.tensor(self.sigma, device=device), truncated=3.0)
+        points: Any = create_grid(self.shape, device=device, backend="torch")
+        points[:3] += separable_filtering(noise[None], [taps] * 3)[0] * self.magnitude
+        return self.moved(points)
+
 
 @dataclass
-class ControlGridStep(DeformStep):
+class ControlGridStep(ElasticStep):
     """Moved control points, given as positions from the middle, enlarged by bicubic interpolation."""
 
     points: Any = None
@@ -65,6 +99,13 @@ class ControlGridStep(DeformStep):
         positions[0] -= (np.arange(self.shape[0]) - middle(self.shape)[0])[:, None]
         positions[1] -= np.arange(self.shape[1]) - middle(self.shape)[1]
         return Displacement(positions)
+
+    def make_grid(self, device: torch.device) -> torch.Tensor:
+        points = self.moved(torch.from_numpy(np.stack([*self.points, np.ones_like(self.points[0])])).to(device))
+        sizes = [math.floor(count * spacing) for count, spacing in zip(points.shape[1:], self.spacing, strict=True)]
+        enlarged = torch.nn.functional.interpolate(points[None], sizes, mode="bicubic")[0]
+        top, left = (max(whole // 2 - size // 2, 0) for whole, size in zip(sizes, self.shape, strict=True))
+        return enlarged[:, top : top + self.shape[0], left : left + self.shape[1]]
 
 
 class _Elastic(Planner):
@@ -89,11 +130,12 @@ class _Elastic(Planner):
             self.draw_for(shape)
         if not is_hit(self.transform):
             return {key: self._unmoved(key, volume, shape) for key, volume in self.volumes.items()}
-        kind, shared = self.field(shape), list[Any]()
+        kind = self.field(shape)
         draw_motion(self.given)
         motion = motion_of(self.given.rand_affine_grid, self.rank)
+        shared = {"motion": motion.tolist(), "_shared": [], "_grids": {}}
         return {
-            key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **self.settings(key), _shared=shared)
+            key: kind(about_middles(motion, v.shape, shape), v.shape, shape, **self.settings(key), **shared)
             for key, v in self.volumes.items()
         }
 

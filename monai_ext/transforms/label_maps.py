@@ -11,7 +11,7 @@ import torch
 from monai_ext.errors import InputError
 from monai_ext.transforms.deferred.bad_input import named
 from monai_ext.transforms.deferred.volume import Volume
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.deferred.voxels import Voxels, indexable
 
 # An array has no key. A dataset sets this while it runs the transform for its masks.
 array_is_mask = contextvars.ContextVar("array_is_mask", default=False)
@@ -40,7 +40,7 @@ def is_label_map(key: Hashable, voxels: Voxels) -> bool:
     is_named = named_as_label(key)
     if is_named is False or voxels.dtype.is_complex or not voxels.size or getattr(voxels.source, "is_meta", False):
         return False
-    if is_named and voxels.is_array and not voxels.program and voxels.source.dtype.kind in "bu":
+    if is_named and _is_unsigned(voxels):
         return True
     notes, name = {} if voxels.notes is None else voxels.notes, f"is label map {is_named}"
     if name not in notes:
@@ -52,7 +52,9 @@ def check_float32_holds(name: str, key: Hashable, volume: Volume, advice: str = 
     """Raise if a label map that is about to become float32 would change."""
     voxels = volume.voxels
     stored = voxels.source.dtype
-    if stored.itemsize < 4 or stored in _FLOAT32 or not is_label_map(key, voxels):
+    if stored.itemsize < 4 or stored in _FLOAT32 or named_as_label(key) is False:
+        return
+    if _is_known_to_be_small(voxels) or not is_label_map(key, voxels):
         return
     notes = {} if voxels.notes is None else voxels.notes
     if "lost in float32" not in notes:
@@ -66,7 +68,21 @@ def check_float32_holds(name: str, key: Hashable, volume: Volume, advice: str = 
         )
 
 
+def _is_known_to_be_small(voxels: Voxels) -> bool:
+    """On a GPU, one pass settles nearly every case."""
+    is_real = voxels.is_on_gpu and not voxels.dtype.is_complex and voxels.size > 0
+    return is_real and indexable(voxels.source).max().item() <= FLOAT32_EXACT
+
+
+def _is_unsigned(voxels: Voxels) -> bool:
+    if voxels.is_array:
+        return not voxels.program and voxels.source.dtype.kind in "bu"
+    return not voxels.dtype.is_signed
+
+
 def _holds_classes(voxels: Voxels, most: int | None) -> bool:
+    if voxels.is_on_gpu:
+        return _tensor_holds_classes(indexable(voxels.source.detach()), most)
     found = np.empty(0)
     for slab in _slabs(voxels):
         if not slab.min() >= _LOWEST_LABEL or (slab.dtype.kind == "f" and (np.rint(slab) != slab).any()):
@@ -74,6 +90,18 @@ def _holds_classes(voxels: Voxels, most: int | None) -> bool:
         if most is not None and len(found := np.union1d(found, np.append(slab[slab != 0], 0))) > most:
             return False
     return True
+
+
+def _tensor_holds_classes(tensor: torch.Tensor, most: int | None) -> bool:
+    """The tensor stays on its device. One row shows most images to be no label map, and most label maps fit a byte."""
+    row = tensor[tuple(size // 2 for size in tensor.shape[:-1])]
+    if not _holds_classes(Voxels.of(row.cpu().double()), most):
+        return False
+    if not (narrow := tensor.to(torch.uint8)).equal(tensor):
+        narrow = tensor
+        if not (tensor.min() >= _LOWEST_LABEL and (not tensor.is_floating_point() or tensor.round().equal(tensor))):
+            return False
+    return most is None or narrow.unique().count_nonzero().item() < most
 
 
 def _slabs(voxels: Voxels) -> Iterator[np.ndarray]:

@@ -1,10 +1,11 @@
 """A stand-in for a CUDA card. It shows which code runs and how much work that is, but no time and no rounding.
 
-Its tensors are CPU tensors with a tag on their storage. They report the device ``cuda:0``, refuse to become NumPy arrays,
-and refuse to meet untagged tensors wherever CUDA would.
+Its tensors are CPU tensors with a tag on their storage. They report the device ``cuda:0``, refuse to become NumPy
+arrays, and refuse to meet untagged tensors wherever CUDA would.
 """
 
 import contextlib
+import importlib
 import threading
 from types import SimpleNamespace
 from unittest import mock
@@ -176,6 +177,7 @@ _CUDA_MODULE = {
 @contextlib.contextmanager
 def stand_in():
     """torch finds one card, on this thread and on those that start meanwhile."""
+    importlib.import_module("torch._dynamo")  # It lists the real functions of torch.cuda as it loads.
     start = threading.Thread.start
 
     def start_with_card(thread):

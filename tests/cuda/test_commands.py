@@ -1,4 +1,4 @@
-"""Each public path on a card, against the same on the CPU. The spatial transforms are in transforms/test_drop_in.py."""
+"""Training, prediction and handlers on a card, against the same on the CPU."""
 
 import numpy as np
 import pytest
@@ -16,26 +16,9 @@ from tests.classification.scans_for_tests import CONFIG, probabilities, read_row
 from tests.classification.test_two_ranks import on_two_ranks
 from tests.handlers.support import curves, network, scans
 from tests.transforms.cases import KEYS, noisy_sample, quiet, seeded
-from tests.transforms.test_any_input import INTENSITY, MOVES, VALUES, result_of
 
 CARD = "cuda"
 pytestmark = quiet
-
-
-@pytest.mark.parametrize("name", [name for name in INTENSITY if name.endswith("d")])
-def test_intensity_steps_under_autocast(name):
-    image = torch.tensor(VALUES, dtype=torch.float32)
-    with torch.autocast(CARD):
-        result = result_of(transforms, name, None, image.to(CARD))
-    assert result.device.type == CARD
-    np.testing.assert_allclose(result.cpu(), result_of(transforms, name, None, image), atol=0.05)
-
-
-@pytest.mark.parametrize("move", MOVES)
-def test_uint16(move):
-    image = torch.tensor(VALUES * 200).to(torch.uint16)
-    result, expected = (seeded(move())(dict.fromkeys(KEYS, each)) for each in (image.to(CARD), image))
-    np.testing.assert_allclose(result["image"].cpu(), expected["image"], atol=1)
 
 
 def test_a_cache_on_the_card():

@@ -22,8 +22,8 @@ def _bytes(tensor):
 class Work(TorchDispatchMode):
     """An operation is large if it reads or writes a tensor of at least ``large`` values. A view is no operation.
 
-    ``traffic`` is the bytes that those read and write, on the host or on the card. ``copied`` is the bytes that they
-    send from one to the other.
+    ``traffic`` is the bytes of such tensors that are read and written, on the host or on the card. ``copied`` is the
+    bytes that go from one to the other.
     """
 
     def __init__(self, large):
@@ -45,7 +45,7 @@ class Work(TorchDispatchMode):
             if func.is_view or name in _ALLOCATING or all(tensor.numel() < self.large for tensor in read + written):
                 return result
             self.names[name] += 1
-            self.traffic += sum(map(_bytes, read + written))
+            self.traffic += sum(_bytes(tensor) for tensor in read + written if tensor.numel() >= self.large)
             is_across = len({tensor.device for tensor in read + written if tensor.ndim}) > 1
             if name in ("_to_copy", "copy_", "clone") and (is_across or getattr(stand_in.running, "copies", False)):
                 self.copied += _bytes(written[0])

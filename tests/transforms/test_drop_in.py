@@ -131,15 +131,6 @@ def test_gradients_flow(rank, name, arguments):
 
 
 @every_call
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_tensors_stay_on_the_gpu(rank, name, arguments):
-    sample = full_sample(rank)
-    results = ours(name, arguments)(sample | {key: sample[key].cuda() for key in KEYS})
-    assert each(results)[0]["image"].is_cuda
-    assert_same_voxels(results, ours(name, arguments)(sample))
-
-
-@every_call
 @pytest.mark.parametrize("lazy", [False, True])
 def test_works_without_metadata_tracking(lazy, rank, name, arguments, untracked):
     def run():

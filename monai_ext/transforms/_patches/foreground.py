@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import torch
 from monai.transforms.utils import compute_divisible_spatial_size, is_positive
 from monai.utils import ensure_tuple_rep
 
-from monai_ext.transforms._patches.voxel_sets import Slabs, values_of
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms._patches.voxel_sets import Slabs
+from monai_ext.transforms.deferred.voxels import Voxels, indexable
 
 
 def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -17,11 +18,14 @@ def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray
     if (margins < 0).any():
         raise ValueError(f"margin={cropper.margin!r} must not be negative")
     if cropper.select_fn is is_positive:
-        values = values_of(voxels) if channels is None else values_of(voxels)[list(channels)]
+        values = voxels.array() if voxels.is_array else indexable(voxels.source.detach())
+        values = values if channels is None else values[list(channels)]
     else:
-        chosen = cropper.select_fn(voxels.tensor() if channels is None else voxels.tensor()[list(channels)])
-        values = np.asarray(chosen.cpu() if hasattr(chosen, "cpu") else chosen).astype(bool, copy=False)
-    lines = [np.flatnonzero(line) for line in _projections(values)]
+        values = cropper.select_fn(voxels.tensor() if channels is None else voxels.tensor()[list(channels)])
+        is_on_host = getattr(values, "is_cpu", True)
+        values = np.asarray(values).astype(bool, copy=False) if is_on_host else values.as_subclass(torch.Tensor).bool()
+    shadows = _projections(values) if isinstance(values, np.ndarray) else _tensor_projections(values)
+    lines = [np.flatnonzero(line) for line in shadows]
     start, end = np.zeros((2, rank), np.int64)
     if len(lines[0]):
         start, end = (
@@ -46,3 +50,13 @@ def _projections(values: np.ndarray) -> list[np.ndarray]:
     others = [across.any(axis=tuple(set(range(across.ndim)) - {axis})) for axis in range(across.ndim)]
     shadows: dict[int, Any] = dict(zip(order, [np.concatenate(planes), *others], strict=True))
     return [shadows[axis] for axis in sorted(shadows)]
+
+
+def _tensor_projections(values: torch.Tensor) -> list[np.ndarray]:
+    """The same on the tensor's device, which only the lines leave."""
+    positive = values if values.dtype == torch.bool else values > 0
+    lines = []
+    while positive.ndim > 1:
+        lines.append(positive.any(dim=(0, *range(2, positive.ndim))).numpy(force=True))
+        positive = positive.any(dim=(0, 1))[None] if positive.ndim > 2 else positive[0, 0]
+    return lines

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_ext.transforms._patches import device_sets
 from monai_ext.transforms.deferred.index_list import VoxelSet
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -35,8 +36,10 @@ class Slabs:
         return map(self.__getitem__, range(len(self)))
 
 
-def foreground_and_background(label: Voxels, image: Voxels | None, threshold: float) -> tuple[VoxelSet, VoxelSet]:
+def foreground_and_background(label: Voxels, image: Voxels | None, threshold: float) -> tuple[Any, Any]:
     """With several channels the first is the background's. Background lies only where the image is above threshold."""
+    if label.is_on_gpu:
+        return device_sets.foreground_and_background(label, image, threshold)
     slabs, is_valid = Slabs(values_of(label)), _validity(image, threshold)
 
     def foreground(slab: int) -> np.ndarray:
@@ -52,15 +55,15 @@ def foreground_and_background(label: Voxels, image: Voxels | None, threshold: fl
     return VoxelSet(counts[:, 0], foreground, slabs.size, None), VoxelSet(counts[:, 1], background, slabs.size, None)
 
 
-def classes(
-    label: Voxels, count: int | None, image: Voxels | None, threshold: float, most: int | None
-) -> list[VoxelSet]:
+def classes(label: Voxels, count: int | None, image: Voxels | None, threshold: float, most: int | None) -> list[Any]:
     """One set for each channel of a one-hot label, or else for each value below ``count``; each cut to ``most``."""
-    slabs, is_valid = Slabs(values_of(label)), _validity(image, threshold)
-    is_one_hot = len(slabs.array) > 1
+    is_one_hot = label.shape[0] > 1
     if count is None and not is_one_hot:
         raise ValueError("a label of one channel is not one-hot, so num_classes must be given")
-    number = len(slabs.array) if is_one_hot else int(count or 0)
+    number = label.shape[0] if is_one_hot else int(count or 0)
+    if label.is_on_gpu:
+        return device_sets.classes(label, number, image, threshold, most)
+    slabs, is_valid = Slabs(values_of(label)), _validity(image, threshold)
 
     def members(slab: int, kind: int) -> np.ndarray:
         return is_valid(slab) & (slabs[slab][kind] != 0 if is_one_hot else slabs[slab][0] == kind)

@@ -59,6 +59,7 @@ def run_steps(voxels: Voxels, steps: Sequence[Step], affine: np.ndarray | None =
     route, grid = _route(active, mode), None
     if affine is not None and len(route) == 1 and (matrix := _solved_by_affine(affine, active)) is not None:
         grid = normalised_grid(matrix, active[0].source_shape, shape, "float64", route[0].padding == "mirror")
+        route = [route[0]._replace(matrix=matrix)]
     return sample_route(voxels, route, shape, mode, grid=grid)
 
 

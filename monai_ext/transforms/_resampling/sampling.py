@@ -67,7 +67,8 @@ def sample_route(
 def sample_at(voxels: Voxels, points: torch.Tensor, mode: Mode, padding: str) -> Voxels:
     """``points`` has the shape (rank, *output)."""
     tensor, route = voxels.tensor(), [Window(np.eye(len(points) + 1), voxels.shape[1:], padding)]
-    return Voxels.of(torch_backend.sample_points(tensor, points.to(tensor.device), route, mode, False))
+    points = points.movedim(0, -1).to("cpu" if isinstance(mode, int) else tensor.device)
+    return Voxels.of(torch_backend.sample_points(tensor, points, route, mode, keep_dtype=False, has_ties=True))
 
 
 def sample_lines(
@@ -115,9 +116,14 @@ def move_voxels(voxels: Voxels, window: Window, shape: Shape) -> Voxels:
         spans.append(slice(max(start, 0), max(start, 0) + count - before - after))
         margins.append((after, before) if flips[-1] else (before, after))
     pads = any(map(any, margins))
-    repeats_edge = window.padding == "border" and voxels.is_array and all(span.stop > span.start for span in spans)
+    kept = [span.stop - span.start for span in spans]
+    repeats_edge = window.padding == "border" and min(kept) > 0
     if pads and window.padding != "zeros" and not repeats_edge:
-        return sample_route(voxels, [window], shape, "nearest", keep_dtype=True)
+        is_within = all(n == sizes[axis] or n > max(pair) for n, axis, pair in zip(kept, axes, margins, strict=True))
+        if voxels.is_array or not is_within:
+            return sample_route(voxels, [window], shape, "nearest", keep_dtype=True)
+        mode = "reflect" if window.padding == "mirror" else "symmetric"
+        return torch_backend.extend(voxels.moved(axes, spans, flips), margins, mode)
     moved = voxels.moved(axes, spans, flips)
     fill = None if repeats_edge else window.fill
     backend: Backend = numpy_backend if moved.is_array and not fill else torch_backend

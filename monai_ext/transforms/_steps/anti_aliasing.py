@@ -36,7 +36,7 @@ class AntiAliasedStep(SplineStep):
             Window(self.matrix, self.source_shape, padding, self.fill),
             Window(scale_shift(1, -start), part.shape[1:], "border"),
         ]
-        return sample_route(part, route, self.shape, mode, self.displacement)
+        return sample_route(part, route, self.shape, mode, self.displacement_for(part))
 
 
 def _gaussian(sigma: float) -> np.ndarray:

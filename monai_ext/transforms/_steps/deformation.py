@@ -1,6 +1,7 @@
 """Steps that displace each output voxel before their matrix applies, and their inverse."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,10 +39,19 @@ class DeformStep(Step):
             self._shared.append(self.make_displacement())
         return self._shared[0]
 
+    def displacement_for(self, voxels: Voxels) -> Displacement | None:
+        """The field goes to a GPU once for all keys."""
+        if self.displacement is None or voxels.is_array or isinstance(self.sampling[0], int):
+            return self.displacement
+        if len(self._shared) == 1:
+            values: Any = torch.from_numpy(self.displacement.dense()).to(voxels.source.device)
+            self._shared.append(Displacement(values))
+        return self._shared[1]
+
     def compute(self, voxels: Voxels) -> Voxels:
         mode, padding = self.sampling
         route = [Window(self.matrix, self.source_shape, padding, self.fill)]
-        return sample_route(voxels, route, self.shape, mode, self.displacement, self.keeps_dtype)
+        return sample_route(voxels, route, self.shape, mode, self.displacement_for(voxels), self.keeps_dtype)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         self.check_result(shape)

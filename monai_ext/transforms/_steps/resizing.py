@@ -9,13 +9,17 @@ import torch
 from monai.networks.layers import gaussian_1d
 from monai.transforms.utils import resolves_modes
 
+from monai_ext.kernels import Window
 from monai_ext.kernels.exact_zeros import settle_means
 from monai_ext.kernels.taps import Taps, area_taps, bicubic_taps, point_taps
-from monai_ext.transforms._resampling.sampling import sample_taps, smoothed
+from monai_ext.transforms._resampling import torch_backend
+from monai_ext.transforms._resampling.sampling import move_voxels, sample_taps, smoothed
 from monai_ext.transforms._steps.modes import Mode, plain, sampling
 from monai_ext.transforms._steps.step import Step, box
 from monai_ext.transforms.deferred.geometry import Shape, as_shape, scale_shift
 from monai_ext.transforms.deferred.voxels import Voxels
+
+_UNALIGNED = ("area", "nearest", "nearest-exact")  # torch takes no align_corners with these.
 
 
 @dataclass
@@ -39,6 +43,8 @@ class ResizeStep(Step):
     def compute(self, voxels: Voxels) -> Voxels:
         if self.sigmas:
             voxels = smoothed(voxels, [gaussian_1d(torch.tensor(sigma)).numpy() for sigma in self.sigmas])
+        if not voxels.is_array and not (self.keeps_corners and self.mode in _UNALIGNED):
+            return self._by_torch(voxels)
         taps = []
         for size, count, start, length in zip(self.source_shape, self.resized, self.start, self.shape, strict=True):
             table = resize_taps(size, count, str(self.mode), self.keeps_corners)
@@ -49,6 +55,11 @@ class ResizeStep(Step):
         if self.mode == "area" and voxels.is_array and result.source.min() < 0:
             settle_means(voxels.array(), taps, result.source)
         return result
+
+    def _by_torch(self, voxels: Voxels) -> Voxels:
+        resized, mode = as_shape(self.resized), interpolation({"mode": self.mode}, len(self.shape))[0]
+        voxels = torch_backend.resize(voxels, resized, mode, self.keeps_corners)
+        return move_voxels(voxels, Window(scale_shift(1, self.start), resized, self.sampling[1], self.fill), self.shape)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
         resized, steps = shape, []
@@ -106,6 +117,6 @@ def interpolation(settings: dict[str, Any], rank: int) -> tuple[str, bool]:
     mode = plain(resolves_modes(settings.get("mode", "area"), torch_interpolate_spatial_nd=rank)[1])
     if mode == "bicubic" and rank != 2:
         raise ValueError("mode 'bicubic' is for 2D images: in 3D, choose 'trilinear'")
-    if "align_corners" in settings and mode in ("area", "nearest", "nearest-exact"):
+    if "align_corners" in settings and mode in _UNALIGNED:
         raise ValueError(f"mode {mode!r} takes no align_corners: leave it None for that key")
     return mode, bool(settings.get("align_corners"))

@@ -87,6 +87,10 @@ class Voxels:
         return type(self.source) is np.ndarray
 
     @property
+    def is_on_gpu(self) -> bool:
+        return not (self.is_array or self.source.is_cpu or self.source.is_meta)
+
+    @property
     def is_borrowed(self) -> bool:
         """Whether the source lies in a tensor that came from other code, which may write to it again."""
         owner = self.source

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai import transforms as monai
 
-from monai_ext._monai.draws import drawn_offset
+from monai_ext._monai.draws import drawn_offset, is_hit
 from monai_ext._monai.transforms import STD_SHIFT_HOOKS, shifter_of
 from monai_ext.kernels.copying import Code, Operation
 from monai_ext.transforms._mixins.intensity import (
@@ -20,7 +20,9 @@ from monai_ext.transforms._mixins.intensity import (
     runs,
 )
 from monai_ext.transforms.deferred.deferring import DataDict, Options
+from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.intensity.device_statistics import Groups
 from monai_ext.transforms.intensity.statistics import moments
 
 _ADDABLE = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -101,6 +103,13 @@ class RandShiftIntensityd(RandomPerKey, monai.RandShiftIntensityd):
         return {} if factor is None else {"factor": factor}
 
 
+def _by_deviations_on_gpu(transform: Any, volume: Volume) -> Volume | None:
+    groups = Groups.of(transform, volume) if are_numbers(transform.factor) else None
+    if groups is None or not (deviations := groups.moments()[1]).isfinite().all():
+        return None
+    return volume.tracked(Voxels.of(groups.shifted(deviations * transform.factor).reshape(volume.voxels.shape)))
+
+
 class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
     """Add ``factor`` standard deviations to the values.
 
@@ -110,6 +119,9 @@ class StdShiftIntensity(IntensityTransform, monai.StdShiftIntensity):
 
     _converts = _writes = True
     _hooks = STD_SHIFT_HOOKS
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        return _by_deviations_on_gpu(self, volume) or super()._change(volume, options)
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         return _by_deviations(self, voxels) if are_numbers(self.factor) else None
@@ -127,6 +139,9 @@ class RandStdShiftIntensity(RandomIntensityTransform, monai.RandStdShiftIntensit
     """
 
     _converts = _writes = True
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        return (is_hit(self) and _by_deviations_on_gpu(self, volume)) or super()._change(volume, options)
 
     def _values(self, voxels: Voxels, options: Options) -> Voxels | None:
         return _by_deviations(self, voxels)
