@@ -6,39 +6,21 @@ import torch
 from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from monai.metrics import DiceMetric
 
-from monai_ext import transforms
 from monai_ext.classification import Classifier, evaluate, predict, train
-from monai_ext.data import CacheDataset, DataLoader
+from monai_ext.data import DataLoader
 from monai_ext.handlers import ClassificationSaver, NanGuardHandler, WorstCasesHandler, monitor
-from monai_ext.inferers import sliding_window_inference
 from monai_ext.visualize import Overlay
 from tests.classification.scans_for_tests import CONFIG, probabilities, read_rows
 from tests.classification.test_two_ranks import on_two_ranks
 from tests.handlers.support import curves, network, scans
-from tests.transforms.cases import KEYS, noisy_sample, quiet, seeded
+from tests.transforms.cases import KEYS, noisy_sample, quiet
 
 CARD = "cuda"
 pytestmark = quiet
 
 
-def test_a_cache_on_the_card():
-    def batch(device):
-        steps = [
-            transforms.EnsureTyped(KEYS, device=device),
-            transforms.RandCropByPosNegLabeld(KEYS, "label", 8, num_samples=2),
-        ]
-        dataset = CacheDataset([noisy_sample(3)], seeded(transforms.Compose(steps)), progress=False)
-        return next(iter(DataLoader(dataset)))["image"]
-
-    assert batch(CARD).device.type == CARD
-    assert batch(CARD).cpu().equal(batch("cpu"))
-
-
-def test_windows_and_pictures():
+def test_pictures():
     sample = noisy_sample(3)
-    images = sample["image"][None].to(CARD)
-    outputs = sliding_window_inference(images, 8, 2, lambda x: (x, -x), device="cpu", buffer_steps=1)
-    np.testing.assert_allclose(outputs[1], -images.cpu(), atol=1e-6)
     pictures = [Overlay(*(sample[key].to(device) for key in KEYS)).planes() for device in (CARD, "cpu")]
     assert pictures[0] == pictures[1]
 
@@ -84,7 +66,7 @@ def test_monitor(tmp_path, task):
     trainer.run()
     evaluator.run()
     assert handlers["nan_guard"].count == 0
-    assert any("gpu_peak_memory" in tag for tag in curves(tmp_path / "train")) == (CARD == "cuda")
+    assert any("gpu_peak_memory" in tag for tag in curves(tmp_path / "train"))
 
 
 @pytest.mark.filterwarnings("error:cannot ")

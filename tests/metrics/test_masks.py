@@ -122,6 +122,21 @@ def test_soft_overlaps_stay_monais():
         torch.testing.assert_close(*(getattr(lib, function)(*pair) for lib in (metrics, monai.metrics)), equal_nan=True)
 
 
+def test_dice_takes_a_soft_label_of_one_channel():
+    predicted, true = ((maps == 1).float() for maps in labels((12, 12), 0))
+    soft = true.clone()
+    soft[..., ::3] *= 0.6
+    scores = [lib.compute_dice(predicted, soft) for lib in (metrics, monai.metrics)]
+    torch.testing.assert_close(*scores, equal_nan=True)
+    assert scores[0][-1] > 0
+    with pytest.raises(InputError, match=r"y holds -?0\.5, where masks"):
+        metrics.compute_dice(predicted, true - 0.5)
+    predicted[-1] *= 0.7
+    soft[0, 0, 0, 0] = 0.5
+    with pytest.raises(InputError, match=r"y_pred holds 0\.7"):
+        metrics.compute_dice(predicted, soft)
+
+
 @unless_older_monai("has no ignore_index")
 @pytest.mark.parametrize("name", dict(METRICS))
 def test_an_ignored_class_stays_monais(name):
