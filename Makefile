@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= python3.10 python3.11 python3.12 python3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks matrix setup
+.PHONY: demo test lint docs benchmarks gpu matrix setup
 
 demo: setup
 	$(BIN)/monai-ext demo --out demo-output
@@ -21,6 +21,11 @@ docs: setup
 
 benchmarks: setup
 	$(BIN)/python -m benchmarks
+
+# The benchmark goes first, since it names the card and refuses to run without one.
+gpu: setup
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/pytest -q --disable-warnings tests/cuda
 
 # MONAI 1.4 needs NumPy 1, which Python 3.13 does not have.
 matrix: setup

@@ -123,7 +123,7 @@ def test_soft_overlaps_stay_monais():
 
 
 def test_dice_takes_a_soft_label_of_one_channel():
-    predicted, true = ((maps == 1).float() for maps in labels((12, 12), 0))
+    predicted, true = ((maps == 1).float() for maps in labels((14, 13, 9), 0))
     soft = true.clone()
     soft[..., ::3] *= 0.6
     scores = [lib.compute_dice(predicted, soft) for lib in (metrics, monai.metrics)]
