@@ -40,6 +40,7 @@ GIVEN = {
     "MaskIntensityd": {"mask_key": "label"},
     "RandCoarseDropoutd": {"spatial_size": 4},
     "RandCoarseShuffled": {"spatial_size": 4},
+    "RandSmoothDeformd": {"device": "cuda"},
 }
 # MONAI's write into their input, and may touch little of it. Ours leave it alone, which takes a copy.
 COPYING = {
@@ -62,7 +63,7 @@ def built(library, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_monais_result_for_no_more_work(name):
-    sample = on_card({key: value.float() for key, value in noisy_sample(3).items()})
+    sample = on_card({key: value.float() for key, value in noisy_sample(2 if name == "GridSplitd" else 3).items()})
     results, work = measured(built(monai_ext.transforms, name), sample, LARGE)
     expected, monais = measured(built(monai.transforms, name), sample, LARGE)
     arrays = [key for key, value in expected[0].items() if isinstance(value, torch.Tensor)]
