@@ -4,7 +4,8 @@
 _UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
 _UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}
-_UNSEEN |= {"ConvertToMultiChannelBasedOnBratsClassesd", "MapLabelValued"}
+_UNSEEN |= {"ConvertToMultiChannelBasedOnBratsClassesd", "MapLabelValued", "FillHolesd"}
+_UNSEEN |= {"ClassesToIndicesd", "FgBgToIndicesd"}
 _UNSEEN |= {"GridPatchd", "GridSplitd", "RandGridPatchd"}
 
 # The section whose transforms leave the anatomy in place, so that a result is drawn by its own affine.
@@ -76,6 +77,11 @@ CALLS = {
         "RandAdjustContrastd('image', prob=1, gamma=(0.3, 0.5))",
         "RandGaussianNoised('image', prob=1, std=30, sample_std=False)",
         "RandBiasFieldd('image', prob=1, coeff_range=(-0.6, 0.6))",
+        "RandHistogramShiftd('image', num_control_points=4, prob=1)",
+        "RandSmoothFieldAdjustIntensityd('image', sample['image'].shape[1:], (6, 6, 6), mode='trilinear', prob=1)",
+        "RandSmoothFieldAdjustContrastd('image', sample['image'].shape[1:], (6, 6, 6), mode='trilinear', prob=1)",
+        "RandCoarseDropoutd('image', holes=80, spatial_size=20, fill_value=0, prob=1)",
+        "RandCoarseShuffled('image', holes=40, spatial_size=30, prob=1)",
         "GaussianSmoothd('image', sigma=3)",
         "RandGaussianSmoothd('image', sigma_x=(4, 6), prob=1)",
         "GaussianSharpend('image', sigma1=1, sigma2=1, alpha=8)",

@@ -9,6 +9,7 @@ from monai.transforms.lazy import functional
 
 # The methods of each class that a user's subclass may have replaced, which must then be called.
 BIAS_FIELD_HOOKS = ("_generate_random_field",)
+HOLE_HOOKS = ("_transform_holes",)
 NORMALISING_HOOKS = ("_normalize", "_mean", "_std")
 PERCENTILE_HOOKS = ("_normalize",)
 STD_SHIFT_HOOKS = ("_stdshift",)
@@ -20,6 +21,11 @@ shifter_of = attrgetter("_shifter")
 loader_of = attrgetter("_loader")
 
 _APPLYING = re.compile(r"applying transform <?(?:[\w<>]+\.)*(\w+)")
+
+
+def change_holes(transform: Any, array: Any) -> Any:
+    """What a coarse dropout or shuffle makes of the array, to which it may write."""
+    return transform._transform_holes(array)
 
 
 def set_loader(transform: Any, loader: Any) -> None:

@@ -19,13 +19,17 @@ from monai_ext.transforms.ensure import *
 from monai_ext.transforms.flip import *
 from monai_ext.transforms.grid_patches import *
 from monai_ext.transforms.guarded import CLASSES as _GUARDED
+from monai_ext.transforms.indices import *
 from monai_ext.transforms.intensity.blur import *
 from monai_ext.transforms.intensity.contrast import *
+from monai_ext.transforms.intensity.histogram import *
+from monai_ext.transforms.intensity.holes import *
 from monai_ext.transforms.intensity.noise import *
 from monai_ext.transforms.intensity.normalise import *
 from monai_ext.transforms.intensity.resolution import *
 from monai_ext.transforms.intensity.scale import *
 from monai_ext.transforms.intensity.shift import *
+from monai_ext.transforms.intensity.smooth_field import *
 from monai_ext.transforms.invert import *
 from monai_ext.transforms.load import *
 from monai_ext.transforms.pad import *

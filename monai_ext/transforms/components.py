@@ -1,4 +1,4 @@
-"""Keep the largest connected parts of a mask. Each class is searched only within its bounding box."""
+"""Keep the largest connected parts of a mask, or fill its holes. Each class is searched within its bounding box."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from monai import transforms as monai
 from scipy import ndimage
 
+from monai_ext.kernels.copying import copied
 from monai_ext.kernels.regions import Box, StrayValue, boxes_of
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.deferring import Options
@@ -58,7 +59,7 @@ class KeepLargestConnectedComponent(IntensityTransform, monai.KeepLargestConnect
             yield from _boxed([0], labels != 0 if chosen is None else np.isin(labels, chosen))
             return
         try:
-            boxes: Any = dict(enumerate(boxes_of(labels, int(min(_MOST_CLASSES, max(0, labels.max()))) + 1)))
+            boxes: Any = dict(enumerate(_boxes(labels)))
         except StrayValue:
             boxes = dict.fromkeys(np.unique(labels).tolist(), (slice(None),) * labels.ndim)
         for value in boxes if chosen is None else chosen:
@@ -76,6 +77,10 @@ class KeepLargestConnectedComponent(IntensityTransform, monai.KeepLargestConnect
         return is_lesser[parts]
 
 
+def _boxes(labels: np.ndarray) -> list[Box | None]:
+    return boxes_of(labels, int(min(_MOST_CLASSES, max(0, labels.max()))) + 1)
+
+
 def _boxed(channels: Sequence[int], inside: np.ndarray) -> Iterator[tuple[Sequence[int], Box, np.ndarray]]:
     if box := boxes_of(inside, 2)[1]:
         yield channels, box, inside[box]
@@ -83,3 +88,47 @@ def _boxed(channels: Sequence[int], inside: np.ndarray) -> Iterator[tuple[Sequen
 
 @runs("converter", KeepLargestConnectedComponent)
 class KeepLargestConnectedComponentd(PerKey, monai.KeepLargestConnectedComponentd): ...
+
+
+class FillHoles(IntensityTransform, monai.FillHoles):
+    """Give each class the voxels that it encloses, in a label map or in one-hot masks.
+
+    >>> FillHoles()(sample["label"]).shape
+    torch.Size([1, 40, 48, 40])
+    """
+
+    _writes = True
+
+    def _needs_floats(self, voxels: Voxels, options: Options) -> bool:
+        return False
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        voxels, chosen = volume.voxels, self.applied_labels
+        if not (voxels.is_array and volume.rank in (2, 3) and voxels.size):
+            return None
+        masks = copied(voxels.array())
+        neighbours = ndimage.generate_binary_structure(volume.rank, self.connectivity or volume.rank)
+        if len(masks) > 1:
+            for number in set(chosen or [n for n, mask in enumerate(masks) if mask.sum() > 0]) - {0}:
+                masks[number] = mask = masks[number] != 0
+                for _, box, inside in _boxed([number], mask):
+                    masks[number][box] = _filled(inside, neighbours)
+            return volume.tracked(Voxels.fresh(masks).cast(voxels.dtype))
+        try:
+            boxes = {number: box for number, box in enumerate(_boxes(masks[0])) if box}
+        except StrayValue:
+            return None
+        for number in set(chosen or list(boxes)):  # In a set's order, as in MONAI: it decides between nested classes.
+            if number != 0 and (box := boxes.get(number)):
+                masks[0][box][_filled(masks[0][box] == number, neighbours)] = number
+        return volume.tracked(Voxels.fresh(masks).cast(voxels.dtype))
+
+
+def _filled(inside: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The mask with all that has no path to the edge of its box."""
+    parts = ndimage.label(np.pad(~inside, 1, constant_values=True), neighbours)[0]
+    return parts[(slice(1, -1),) * inside.ndim] != parts.flat[0]
+
+
+@runs("converter", FillHoles)
+class FillHolesd(PerKey, monai.FillHolesd): ...

@@ -17,19 +17,18 @@ from monai.utils import convert_data_type
 from monai_ext.transforms._mixins.alignment import check_indices, with_alignment_switch
 from monai_ext.transforms._mixins.intensity import as_torch_dtype, is_whole, skipped
 from monai_ext.transforms._mixins.subclassing import extended
-from monai_ext.transforms._patches.centres import as_mask
 from monai_ext.transforms.deferred.deferring import recast
 from monai_ext.transforms.deferred.volume import as_volume, finished
 from monai_ext.transforms.label_maps import check_float32_holds
 
 # They write into their input.
-_WRITING = ("FillHoles", "ProbNMS", "RandCoarseDropout", "RandCoarseShuffle", "RandRicianNoise")
+_WRITING = ("ProbNMS", "RandRicianNoise")
 # They fail on integers, or compute in that type.
 _ROUNDING = (
     *("AddCoordinateChannels", "ClipIntensityPercentiles", "DetectEnvelope", "GibbsNoise", "IntensityRemap"),
-    *("KSpaceSpikeNoise", "LabelToContour", "RandGibbsNoise", "RandHistogramShift", "RandIntensityRemap"),
-    *("RandKSpaceSpikeNoise", "RandScaleIntensityFixedMean", "RandSmoothFieldAdjustContrast"),
-    *("RandSmoothFieldAdjustIntensity", "SavitzkyGolaySmooth", "ScaleIntensityFixedMean", "SobelGradients"),
+    *("KSpaceSpikeNoise", "LabelToContour", "RandGibbsNoise", "RandIntensityRemap"),
+    *("RandKSpaceSpikeNoise", "RandScaleIntensityFixedMean"),
+    *("SavitzkyGolaySmooth", "ScaleIntensityFixedMean", "SobelGradients"),
 )
 # They return floats, unless they skip the call.
 _RANDOM_FLOATS = {f"{name}d" for name in (*_ROUNDING, "RandRicianNoise") if name.startswith("Rand")}
@@ -37,9 +36,8 @@ _RANDOM_FLOATS = {f"{name}d" for name in (*_ROUNDING, "RandRicianNoise") if name
 _SELECTING = ("MaskIntensity", "ThresholdIntensity")
 # They take equal indices for the same place: in all their keys, and in the key that this attribute names.
 _PAIRING = {
-    **dict.fromkeys(("ConcatItemsd", "RandCoarseDropoutd", "RandCoarseShuffled", "RandSmoothDeformd"), ""),
+    **dict.fromkeys(("ConcatItemsd", "RandSmoothDeformd"), ""),
     **dict.fromkeys(("HistogramNormalized", "MaskIntensityd"), "mask_key"),
-    **dict.fromkeys(("ClassesToIndicesd", "FgBgToIndicesd"), "image_key"),
     "AddExtremePointsChanneld": "label_key",
 }
 
@@ -59,10 +57,6 @@ def _through_float64(call: Callable[[Any], Any], image: Any) -> Any:
         return result
     narrow = result.to(volume.voxels.dtype)
     return narrow if narrow.double().equal(result) else result.float()
-
-
-def _on_a_mask(call: Callable[[Any], Any], label: Any) -> Any:
-    return call(as_mask(label))
 
 
 def _subclass(base: type) -> Any:
@@ -119,6 +113,24 @@ def _in_one_dtype(transform: Any, sample: dict) -> dict:
     return finished(sample | {key: skipped(sample[key], result_dtype) for key in transform.key_iterator(sample)})
 
 
+def checks_pairs(attribute: str) -> Callable[[Any], Any]:
+    """Give one of our own dict transforms the guard of those in `_PAIRING`."""
+
+    def decorate(cls: Any) -> Any:
+        defer = cls._defer
+
+        def _defer(self: Any, data: Mapping[Hashable, Any]) -> Any:
+            if self.check_alignment:
+                _check_pairs(self, data, attribute)
+            return defer(self, data)
+
+        cls._defer = _defer
+        with_alignment_switch(cls)
+        return cls
+
+    return decorate
+
+
 def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str) -> None:
     if attribute and getattr(transform, attribute) is None:  # With no guide, each key is on its own.
         return
@@ -131,6 +143,5 @@ def _check_pairs(transform: Any, sample: Mapping[Hashable, Any], attribute: str)
 CLASSES = {name: _array_form(name, _on_a_copy) for name in _WRITING}
 CLASSES |= {name: _array_form(name, _in_floats) for name in _ROUNDING}
 CLASSES |= {name: _array_form(name, _through_float64) for name in _SELECTING}
-CLASSES["FgBgToIndices"] = _array_form("FgBgToIndices", _on_a_mask)
 CLASSES |= {name: _dict_form(name) for name in [*(f"{name}d" for name in CLASSES), *_PAIRING] if hasattr(monai, name)}
 globals().update(CLASSES)  # A pickle looks for them here.

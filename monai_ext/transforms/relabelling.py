@@ -10,13 +10,13 @@ from monai.data import get_track_meta
 
 from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import copied
+from monai_ext.kernels.tables import looked_up
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, are_numbers, runs
 from monai_ext.transforms.deferred.deferring import Options
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
 
 _MOST_VALUES = 2**16
-_BLOCK = 2**15  # Voxels whose indices stay in the CPU's cache.
 
 
 class _Relabelling(IntensityTransform):
@@ -81,31 +81,19 @@ class MapLabelValue(_Relabelling, monai.MapLabelValue):
         low, high = labels.min().item(), labels.max().item()
         if not -_MOST_VALUES < low <= high < _MOST_VALUES:
             return None
-        # MONAI's own code maps each value once. A negative value indexes the table from its end.
-        values = np.r_[: max(int(high), 0) + 1, min(int(low), 0) : 0].astype(NUMPY_TYPES[voxels.dtype])
-        mapped = Voxels.of(self._by_monai(torch.from_numpy(values)))
+        values = np.arange(int(low), int(high) + 1).astype(NUMPY_TYPES[voxels.dtype])
+        mapped = Voxels.of(self._by_monai(torch.from_numpy(values)))  # MONAI's own code maps each value once.
         if not mapped.is_array:
             return None
         with np.errstate(invalid="ignore"):
             narrow = mapped.source.astype(np.uint8)
         is_narrow = narrow.itemsize < mapped.source.itemsize and np.array_equal(narrow, mapped.source)
-        result = _looked_up(narrow if is_narrow else mapped.source, labels)
-        return None if result is None else Voxels.fresh(result).cast(mapped.dtype)
+        stored = labels.transpose(order := np.argsort(-np.abs(labels.strides), kind="stable"))
+        result = looked_up(narrow if is_narrow else mapped.source, np.ascontiguousarray(stored).ravel(), int(low))
+        if result is None:
+            return None
+        return Voxels.fresh(result.reshape(stored.shape).transpose(np.argsort(order))).cast(mapped.dtype)
 
 
 @runs("mapper", MapLabelValue)
 class MapLabelValued(PerKey, monai.MapLabelValued): ...
-
-
-def _looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-    """``table[labels]``, in the labels' own order in memory. None if they are not all whole numbers."""
-    order = sorted(range(labels.ndim), key=lambda axis: -abs(labels.strides[axis]))
-    stored = labels.transpose(order)
-    flat, result = stored.reshape(-1), buffers.empty((labels.size,), table.dtype)
-    for start in range(0, len(flat), _BLOCK):
-        block, out = flat[start : start + _BLOCK], result[start : start + _BLOCK]
-        whole = block.astype(np.int32) if block.dtype.kind == "f" else block
-        if whole is not block and (whole.astype(block.dtype) != block).any():
-            return None
-        table.take(whole, out=out, mode="wrap")
-    return result.reshape(stored.shape).transpose(np.argsort(order))

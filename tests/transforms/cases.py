@@ -153,6 +153,7 @@ def value_calls(rank):
     """The same for the steps that leave the grid alone."""
     often, linear = {"prob": 0.7}, "trilinear" if rank == 3 else "bilinear"
     ends = {"b_min": -1, "b_max": 2}
+    field = often | {"spatial_size": SHAPES[rank], "rand_size": (4, 3, 5)[:rank]}
     return [
         ("ScaleIntensityd", {}),
         ("ScaleIntensityd", {"minv": -3, "maxv": 7.1, "channel_wise": True}),
@@ -190,6 +191,12 @@ def value_calls(rank):
         ("RandGaussianSharpend", often),
         ("RandBiasFieldd", often | {"degree": 2, "coeff_range": (-0.3, 0.3)}),
         ("RandBiasFieldd", often),
+        ("RandHistogramShiftd", often),
+        ("RandHistogramShiftd", often | {"num_control_points": (3, 40)}),
+        ("RandSmoothFieldAdjustIntensityd", field),
+        ("RandSmoothFieldAdjustIntensityd", field | {"mode": linear, "align_corners": True, "pad": 1}),
+        ("RandSmoothFieldAdjustContrastd", field | {"mode": linear}),
+        ("RandSmoothFieldAdjustContrastd", field | {"mode": "nearest", "gamma": (0.7, 1.5)}),
         ("RandSimulateLowResolutiond", often | {"upsample_mode": linear}),
         (
             "RandSimulateLowResolutiond",

@@ -28,9 +28,11 @@ NEEDED |= {
     "spatial_dims": (0, 1),
 }
 OPTIONS = ("nonzero", "channel_wise", "retain_stats", "invert_image", "preserve_range")
+HOLES = [name + form for name in ("FillHoles", "RandCoarseDropout", "RandCoarseShuffle") for form in ("", "d")]
 INTENSITY = [name for name in registry.names("transform") if ".intensity." in registry.get(name).__module__]
+INTENSITY = [name for name in INTENSITY if name not in HOLES]  # These keep an integer type.
 ROUNDING = [name + form for name in guarded._ROUNDING for form in ("", "d") if name + form in guarded.CLASSES]
-WRITING = [name + form for name in guarded._WRITING for form in ("", "d") if name.startswith(("Fill", "Rand"))]
+WRITING = [*HOLES, "RandRicianNoise", "RandRicianNoised"]
 
 
 def variants(names):

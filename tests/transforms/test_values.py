@@ -46,7 +46,7 @@ def results(mine, given, reference, same):
     Where MONAI fails on whole numbers or cuts off their fractions, test_any_input.py has what we give.
     """
     is_whole = str((same["a"] if isinstance(same, dict) else same).dtype) == "torch.int16"
-    cutting = ("Shift",) if IS_NEW else ("Shift", "Normalize")
+    cutting = ("Shift", "HistogramShift", "SmoothField", *(() if IS_NEW else ("Normalize",)))
     if is_whole and type(mine).__name__.removeprefix("Rand").startswith(cutting):
         return None, None
     try:
@@ -118,9 +118,11 @@ def test_without_metadata_tracking_and_after_pickling(rank, name, arguments, unt
     assert_same(found["a"], reference({"a": torch.from_numpy(image(rank))})["a"])
 
 
-@pytest.mark.filterwarnings("ignore:Divide by zero", "ignore:invalid value")
+@pytest.mark.filterwarnings("ignore:Divide by zero", "ignore:invalid value", "ignore:The image's intensity")
 @pytest.mark.parametrize("fill", [0, 5, np.nan, np.inf])
-@pytest.mark.parametrize(("name", "arguments"), [call for call in value_calls(3) if "Intensity" in call[0]])
+@pytest.mark.parametrize(
+    ("name", "arguments"), [call for call in value_calls(3) if re.search("(?<!Adjust)Intensity|Histogram", call[0])]
+)
 def test_blank_and_broken_images(name, arguments, fill):
     array = np.full((2, 4, 4, 4), fill, np.float32) if np.isfinite(fill) else image(3)
     array[0, 1, 1, 1] = fill
