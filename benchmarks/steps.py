@@ -3,45 +3,39 @@
 import collections
 import contextlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from unittest import mock
 
-from monai.transforms import Compose
+import monai.transforms
 
+import monai_ext.transforms
 from benchmarks.harness import header, ms, row
 from benchmarks.pipelines import drain
 from benchmarks.recipes import LIBRARIES, RECIPES, loader_of
-from monai_ext.transforms.deferred.deferring import defers
-
-
-def leaves(steps: Sequence) -> Iterator:
-    for step in steps:
-        yield from leaves(step.transforms) if isinstance(step, Compose) else [step]
 
 
 @contextlib.contextmanager
-def step_times(chains: Sequence[Compose]) -> Iterator[collections.Counter]:
-    """The seconds that the chains' steps take meanwhile, by class. A step inside another counts for the outer one."""
+def step_times() -> Iterator[collections.Counter]:
+    """The seconds that any Compose's steps take meanwhile, by class. A step inside another counts for the outer one."""
     times, depth = collections.Counter(), 0
 
-    def timed(kind: type, method: str):
-        original = getattr(kind, method)
+    def timed(owner, name: str, place: int):
+        original = getattr(owner, name)
 
         def call(*args, **kwargs):
             nonlocal depth
+            if isinstance(args[place], monai.transforms.Compose):
+                return original(*args, **kwargs)
             depth, start = depth + 1, time.perf_counter()
             try:
                 return original(*args, **kwargs)
             finally:
                 depth -= 1
-                times[kind.__name__] += 0 if depth else time.perf_counter() - start
+                times[type(args[place]).__name__] += 0 if depth else time.perf_counter() - start
 
-        return mock.patch.object(kind, method, call)
+        return mock.patch.object(owner, name, call)
 
-    methods = {type(step): "_defer" if defers(step) else "__call__" for step in leaves(chains)}
-    with contextlib.ExitStack() as stack:
-        for kind, method in methods.items():
-            stack.enter_context(timed(kind, method))
+    with timed(monai.transforms.compose, "apply_transform", 0), timed(monai_ext.transforms.Compose, "_apply", 1):
         yield times
 
 
@@ -54,7 +48,7 @@ def print_profiles(name: str, slow: Mapping[str, float], fast: Mapping[str, floa
 
 def profile(loader, reads: int, rounds: int) -> dict[str, float]:
     drain(loader)
-    with step_times([loader.dataset.transform]) as times:
+    with step_times() as times:
         start = time.perf_counter()
         for _ in range(rounds):
             drain(loader)

@@ -22,7 +22,8 @@ from benchmarks.outside.generated import case, decathlon
 
 # The first of these patterns that is found in a bundle's modality and task chooses its scan.
 SCANS = {
-    "brats|brain tumor": "four-channel MR",
+    "brats": "four-channel MR",
+    "brain tumor": "MR in four files",
     "brain": "brain MR",
     "prostate": "prostate MR",
     "^ct .*lung": "chest CT",
@@ -52,7 +53,7 @@ def pipeline_of(bundle: Path, scratch: Path) -> Pipeline | None:
         return None
     about = f"{given.get('modality')} {metadata['task']}".lower()
     scan = next(kind for pattern, kind in SCANS.items() if re.search(pattern, about))
-    classes = 5 if scan == "four-channel MR" else max(result["num_channels"], 2)
+    classes = 5 if "four" in scan else max(result["num_channels"], 2)
     return Pipeline(bundle.name, scan, functools.partial(build, configs[0], scan, classes, scratch))
 
 

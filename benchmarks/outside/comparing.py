@@ -124,7 +124,7 @@ def compare(pipelines: list[Pipeline], rounds: int, profiled: bool, mean_target:
 
 
 def _profile(reader: Reader, seeds: list[int]) -> dict[str, float]:
-    with step_times(reader.chains) as times:
+    with step_times() as times:
         whole = reader.round(seeds)
     steps = {name: seconds / len(seeds) / reader.loader.batch_size for name, seconds in times.items()}
     return steps | {"Cache and collation": whole - sum(steps.values())}

@@ -18,6 +18,7 @@ class Kind(NamedTuple):
     noise: float
     masked: bool = False  # Whether all that lies outside the body is one value, as after skull stripping.
     channels: int = 1
+    files: int = 1  # A list of this many stands for the image.
     suffix: str = ".nii.gz"
 
 
@@ -27,7 +28,7 @@ KINDS = {
     "small CT": Kind((192, 192, 208), (1.75, 1.25, 1.75), "float32", -285, 800, 20),
     "brain MR": Kind((172, 220, 156), (1, 1, 1), "float32", 0, 400, 20, masked=True),
     "head MR": Kind((256, 256, 150), (-0.94, 0.94, 1.2), "int16", 12, 400, 4),
-    "BraTS channel": Kind((240, 240, 155), (-1, -1, 1), "int16", 0, 400, 20, masked=True),
+    "MR in four files": Kind((240, 240, 155), (-1, -1, 1), "int16", 0, 400, 20, masked=True, files=4),
     "four-channel MR": Kind((240, 240, 155), (1, 1, 1), "float32", 0, 400, 20, masked=True, channels=4),
     "prostate MR": Kind((270, 270, 24), (-0.4, -0.4, 3), "int16", 80, 300, 15),
     "hippocampus": Kind((36, 50, 35), (1, 1, 1), "float32", 300, 500, 20),
@@ -37,7 +38,7 @@ KINDS = {
 }
 
 
-def case(folder: Path, name: str, classes: int = 2) -> dict[str, str]:
+def case(folder: Path, name: str, classes: int = 2) -> dict:
     """The paths of an image and its label, which are written on first use."""
     kind = KINDS[name]
     paths = {key: folder / f"{name} {classes} {key}{kind.suffix}".replace(" ", "_") for key in ("image", "label")}
@@ -47,7 +48,8 @@ def case(folder: Path, name: str, classes: int = 2) -> dict[str, str]:
                 Image.fromarray(array).save(path)
             else:
                 nibabel.Nifti1Image(array, np.diag([*kind.spacing, 1])).to_filename(path)
-    return {key: str(path) for key, path in paths.items()}
+    image, label = map(str, paths.values())
+    return {"image": image if kind.files == 1 else [image] * kind.files, "label": label}
 
 
 def decathlon(folder: Path, task: str, files: dict[str, str]) -> Path:

@@ -16,6 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from monai.transforms import MapTransform
+
 from benchmarks.outside.comparing import Pipeline, compare
 from benchmarks.outside.generated import case
 
@@ -63,7 +65,7 @@ TUTORIALS = {
     "BraTS": Tutorial("3d_segmentation/brats_segmentation_3d.ipynb", "four-channel MR", "Dataset", 1, **BRATS),
     "Swin UNETR on BraTS": Tutorial(
         "3d_segmentation/swin_unetr_brats21_segmentation_3d.ipynb",
-        "BraTS channel",
+        "MR in four files",
         "Dataset",
         2,
         setup="roi = (128, 128, 128)",
@@ -109,14 +111,14 @@ def build(folder: Path, tutorial: Tutorial, scratch: Path, library: str) -> tupl
         second = {"seg_files": [label], "seg_transform": chains[1]} if len(chains) == 2 else {"labels": [0]}
         dataset = data.ImageDataset([image], transform=chains[0], **second)
     else:
-        images = [image] * 4 if tutorial.scan == "BraTS channel" else image
-        item = {key: label if re.search("seg|label", key) else images for key in tutorial.keys} or image
+        item = {key: label if re.search("seg|label", key) else image for key in tutorial.keys} or image
         dataset = getattr(data, tutorial.dataset)([item], chains[0])
     return data.DataLoader(dataset, batch_size=tutorial.batch_size, sampler=[0] * tutorial.batch_size), chains
 
 
 def _chains(file: Path, tutorial: Tutorial, library: str) -> list:
-    tree, names = ast.parse(_source(file)), {}
+    tree = ast.parse(_source(file))
+    names = {"MapTransform": MapTransform}  # One tutorial imports it from a module that no longer has it.
 
     def execute(text: str) -> None:
         exec(text, names)

@@ -8,7 +8,7 @@ from typing import Any
 from monai_ext._monai.datasets import MEMORY_HOOKS, CacheHooks
 from monai_ext.data._cache.cached_sample import CachedSample
 from monai_ext.data._cache.random_steps import RandomSteps
-from monai_ext.data._cache.shared_memory import SharedList
+from monai_ext.data._cache.shared_memory import SharedList, move_to_one_file
 from monai_ext.data._cache.split import run_spans, split
 from monai_ext.data.uncached import Dataset
 from monai_ext.transforms.deferred.deferring import overrides
@@ -32,12 +32,13 @@ class CacheDataset(CacheHooks, Dataset):
         return () if overrides(self, *MEMORY_HOOKS) else RandomSteps()
 
     def _as_shared(self, items: list) -> list:
+        move_to_one_file([voxels for item in items if type(item) is CachedSample for voxels in item.handed])
         return SharedList(items)
 
     def _prepared(self, index: int) -> Any:
         fixed, random = split(self.transform, self._drawing)
         sample = run_spans(fixed, self.data[index], threading=True)
-        return finished(sample) if overrides(self, *MEMORY_HOOKS) else CachedSample(sample, random)
+        return finished(sample) if overrides(self, *MEMORY_HOOKS) else CachedSample(sample, random, in_memory=True)
 
     def _unfinished(self, index: int) -> Any:
         if (found := self._cached(index)) is None:

@@ -10,6 +10,7 @@ from monai_ext.transforms.axes import *
 from monai_ext.transforms.channel_scaling import *
 from monai_ext.transforms.components import *
 from monai_ext.transforms.compose import *
+from monai_ext.transforms.copy_items import *
 from monai_ext.transforms.crop import *
 from monai_ext.transforms.crop_samples import *
 from monai_ext.transforms.discrete import *

@@ -11,6 +11,7 @@ from monai.utils import MAX_SEED, MONAIEnvVars
 from monai_ext._monai.fall_through import monais_names
 from monai_ext._monai.transforms import failure_of, log_applied, log_pending
 from monai_ext.transforms.deferred.deferring import Deferring, defers
+from monai_ext.transforms.deferred.handing import finished_for, is_profiled
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Unsampled, Volume, finished, rewrapped
 from monai_ext.transforms.pending import resolve_sample
@@ -81,14 +82,15 @@ class Compose(Deferring, Drawing, monai.Compose):
             keys = transform.keys if isinstance(transform, monai.ApplyPendingd) else None
             if (resolved := self._resolved(data, keys, transform, lazy)) is not data:
                 data, log_stats = resolved, False  # Or MONAI would log the step again, with nothing pending.
-        fuses = defers(transform) and self.log_stats is False and not self.unpack_items
+        fuses = defers(transform) and self.log_stats is False and not self.unpack_items and not is_profiled()
         if threading and isinstance(transform, Compose):
             call, data = (transform._defer, data) if fuses else (transform, finished(data))
             return call(data, threading=True, lazy=lazy)
         if fuses:
             return _handed(transform, data, 0 if isinstance(transform, Compose) else int(self.map_items), lazy)
+        data = finished_for(transform, data) if log_stats is False else finished(data)
         return monai.apply_transform(
-            transform, finished(data), self.map_items, self.unpack_items, log_stats, lazy, self.overrides
+            transform, data, self.map_items, self.unpack_items, log_stats, lazy, self.overrides
         )
 
     def _resolved(self, data: Any, keys: Any, upcoming: Any = None, lazy: bool | None = None) -> Any:

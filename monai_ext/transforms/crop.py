@@ -168,7 +168,7 @@ class _ForegroundBox(Padding):
 
     def step(self, key: Hashable, volume: Volume) -> Step:
         start, end = self.corners
-        return box(volume.shape, start, end - start, **self.padding(key) or {})
+        return self.padded_box(key, volume.shape, start, end - start)
 
 
 class CropForeground(SpatialArray, monai.CropForeground, planner=_ForegroundBox):

@@ -13,12 +13,16 @@ from monai.utils import MetaKeys, get_equivalent_dtype
 from monai_ext._monai.meta_tensors import SPATIAL_NDIM
 from monai_ext.transforms._mixins.intensity import IntensityTransform, PerKey, runs
 from monai_ext.transforms.deferred.deferring import DataDict, Options
-from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.volume import Volume, finished
 from monai_ext.transforms.deferred.voxels import Voxels
 
 
 def _cast(voxels: Voxels, dtype: Any) -> Voxels:
     return voxels if dtype is None else voxels.cast(get_equivalent_dtype(dtype, torch.Tensor))
+
+
+def _stays(transform: Any, voxels: Voxels) -> bool:
+    return transform.device is None or (voxels.is_array and torch.device(transform.device).type == "cpu")
 
 
 class _Exact(IntensityTransform):
@@ -70,14 +74,38 @@ class EnsureType(_Exact, monai.EnsureType):
     """
 
     def _change(self, volume: Volume, options: Options) -> Volume | None:
-        stays = self.device is None or (volume.voxels.is_array and torch.device(self.device).type == "cpu")
-        if self.data_type != "tensor" or not stays or (self.track_meta and not get_track_meta()):
+        if self.data_type != "tensor" or not _stays(self, volume.voxels) or (self.track_meta and not get_track_meta()):
             return None
         return volume.tracked(_cast(volume.voxels, options.get("dtype", self.dtype)), self.track_meta)
 
 
 @runs("converter", EnsureType)
 class EnsureTyped(_Typing, monai.EnsureTyped): ...
+
+
+class ToTensor(_Exact, monai.ToTensor):
+    """Give a tensor of the ``dtype`` and on the ``device`` asked for. As in MONAI, its history is dropped.
+
+    >>> ToTensor(dtype=torch.float16)(sample["image"]).dtype
+    torch.float16
+    """
+
+    def _change(self, volume: Volume, options: Options) -> Volume | None:
+        if not _stays(self, volume.voxels) or (self.track_meta and not get_track_meta()):
+            return None
+        return volume.but(applied=[]).tracked(_cast(volume.voxels, self.dtype), self.track_meta)
+
+
+@runs("converter", ToTensor)
+class ToTensord(PerKey, monai.ToTensord):
+    def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
+        for key in self.key_iterator(sample := super()._each(inner, sample)):
+            if type(value := sample[key]) is Volume and value.has_meta and not value.pending:
+                sample[key] = value.recorded(self, None)
+            else:
+                sample[key] = finished(value)
+                self.push_transform(sample, key)
+        return sample
 
 
 class CastToType(_Exact, monai.CastToType):

@@ -1,15 +1,19 @@
-"""Pads. Constant, edge and reflect padding join a lazy run; the other modes of ``np.pad`` are left to MONAI."""
+"""Pads. Constant, edge and reflect padding join a lazy run; the other modes of ``np.pad`` run at once."""
 
 from collections.abc import Hashable
 from typing import Any
 
 from monai import transforms as monai
 
-from monai_ext.transforms._mixins.planner import Planner
+from monai_ext.transforms._mixins.planner import Planner, Steps
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
+from monai_ext.transforms._steps.modes import plain
 from monai_ext.transforms._steps.step import Step, box, pad_settings
+from monai_ext.transforms._steps.value_pad import VALUE_MODES, ValuePad
+from monai_ext.transforms.deferred.deferring import DataDict
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.pending import resolve_sample
 
 
 class Padding(Planner):
@@ -20,7 +24,21 @@ class Padding(Planner):
 
     def padding(self, key: Hashable) -> dict[str, Any] | None:
         more = {name: value for name, value in self.options.items() if name not in ("mode", "lazy")}
-        return pad_settings(self.option("mode", key), self.defaults.kwargs | more)
+        mode, options = plain(self.option("mode", key)), self.defaults.kwargs | more
+        if mode in VALUE_MODES and not options and self.volumes[key].voxels.is_array:
+            return {"value_mode": mode}
+        return pad_settings(mode, options)
+
+    def padded_box(self, key: Hashable, source: Shape, start: Any, shape: Any, **settings: Any) -> Step:
+        settings |= self.padding(key) or {}
+        mode = settings.pop("value_mode", None)
+        step = box(source, start, shape, **settings)
+        return ValuePad(**vars(step), value_mode=mode) if mode and min(step.shape) > 0 and step.pads else step
+
+    def carry_out(self, sample: DataDict, steps: Steps) -> DataDict:
+        if ValuePad in map(type, steps.values()):
+            self.volumes, self.options = resolve_sample(self.volumes, None), {**self.options, "lazy": False}
+        return super().carry_out(sample, steps)
 
     def can_plan(self) -> bool:
         return self.defaults.to_pad is None and all(map(self.padding, self.volumes))
@@ -32,7 +50,7 @@ class Padding(Planner):
         widths = self.defaults.compute_pad_width([len(span) for span in spans])
         start = [span.start - before for span, (before, _) in zip(spans, widths[1:], strict=True)]
         shape = [len(span) + sum(width) for span, width in zip(spans, widths[1:], strict=True)]
-        return box(source, start, shape, notes={"padded": widths}, **self.padding(key) or {})
+        return self.padded_box(key, source, start, shape, notes={"padded": widths})
 
     def largest_shape(self, key: Hashable, volume: Volume) -> Shape:
         return volume.shape if "to_pad" in self.options else self.step(key, volume).shape

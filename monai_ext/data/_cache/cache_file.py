@@ -25,7 +25,7 @@ from monai_ext.kernels import buffers
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
 
-FORMAT = 2
+FORMAT = 3
 SUFFIX, DRAFT_SUFFIX = ".sample", ".partial"
 
 _TAG = b"monai_ext:%06d" % FORMAT
@@ -125,8 +125,13 @@ class CacheFile:
                 voxels.notes = self._value(notes)
                 self._sources.append((voxels, source))
                 return Volume.assembled(voxels, *self._value(parts))
+            case "tensor_volume":
+                tensor, *parts = self._value(details)
+                return Volume.assembled(Voxels(tensor, tensor.dtype), *parts)
             case "wrapped":
                 volume = self._value(details)
+                if "tensor_volume" in details:
+                    return volume.wrapped()
                 return volume.but(Voxels(self._array(*self._sources.pop()[1]), volume.voxels.dtype)).wrapped()
             case _:
                 return _MAKERS[kind](self._value(details))
@@ -135,13 +140,18 @@ class CacheFile:
         return np.frombuffer(self._arrays, dtype, math.prod(shape), start).reshape(shape)
 
 
+def _tensor(content: np.ndarray, dtype: torch.dtype, shape: torch.Size, device: str) -> torch.Tensor:
+    tensor = torch.from_numpy(content).view(dtype).view(shape) if content.size else torch.empty(shape, dtype=dtype)
+    return tensor.to(device)
+
+
 _MAKERS: dict[str, Any] = {
     "tuple": tuple,
     "size": torch.Size,
     "path": Path,
     "bytes": bytes,
     "scalar": lambda array: array[()],
-    "tensor": torch.from_numpy,
+    "tensor": lambda parts: _tensor(*parts),
     "slice": lambda ends: slice(*ends),
     "dtype": lambda name: getattr(torch, name),
 }
@@ -159,6 +169,8 @@ class _Writer:
             case Volume(voxels=voxels) if voxels.is_array and not value.pending:
                 about = self.described([voxels.notes, *value.parts()])
                 return {"volume": [self._placed(voxels.array()), NUMPY_TYPES[voxels.dtype].str, *about]}
+            case Volume(voxels=voxels) if not value.pending:  # In float16, or on a GPU.
+                return {"tensor_volume": self.described([voxels.source, *value.parts()])}
             case Enum() if type(value).__module__ == enums.__name__:
                 return {"enum": [type(value).__name__, value.value]}
             case np.ndarray() | np.generic() if value.dtype.kind in "biufcSU":
@@ -166,8 +178,9 @@ class _Writer:
                 return array if isinstance(value, np.ndarray) else {"scalar": array}
             case MetaTensor():
                 return {"wrapped": self.described(Volume(value))}
-            case torch.Tensor() if value.is_cpu and not value.requires_grad:
-                return {"tensor": self.described(value.numpy())}
+            case torch.Tensor() if value.layout is torch.strided and not value.requires_grad:
+                content = value.cpu().contiguous().view(-1).view(torch.uint8).numpy()
+                return {"tensor": self.described([content, value.dtype, value.shape, str(value.device)])}
             case torch.Size():
                 return {"size": list(value)}
             case dict():
@@ -185,8 +198,7 @@ class _Writer:
             case torch.dtype():
                 return {"dtype": str(value).removeprefix("torch.")}
         if isinstance(value, Volume | torch.Tensor):
-            tensor = value.voxels.source if isinstance(value, Volume) else value
-            raise TypeError(f"a tensor of {tensor.dtype} on {tensor.device}, or one with gradients or pending steps")
+            raise TypeError("a sparse tensor, or one with gradients or pending steps")
         raise TypeError(f"a value of type {type(value).__name__}")
 
     def _placed(self, array: np.ndarray) -> list[Any]:

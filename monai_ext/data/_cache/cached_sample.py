@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -11,7 +11,9 @@ import torch
 from monai.data import MetaTensor
 
 from monai_ext.data._cache.split import Span, leaves
+from monai_ext.data._cache.upcoming import index_keys, keys_handed_whole
 from monai_ext.kernels.copying import copy_into
+from monai_ext.transforms.deferred.copy_on_write import LEAST_BYTES
 from monai_ext.transforms.deferred.deferring import survey
 from monai_ext.transforms.deferred.volume import Volume, finished
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
@@ -23,30 +25,44 @@ _BLOCK = 2**16
 class CachedSample:
     """``upcoming`` are the steps that each read will run. If they begin with a sampler, its counts are kept too."""
 
-    __slots__ = ("sample",)
+    __slots__ = ("handed", "index_keys", "sample")
 
-    def __init__(self, sample: Any, upcoming: Sequence[Span]) -> None:
-        self.sample = _frozen(sample)
+    def __init__(self, sample: Any, upcoming: Sequence[Span], *, in_memory: bool = False) -> None:
+        """``in_memory`` leaves the voxels that other code will be handed in their own type, and lists them."""
+        keys = list(sample) if type(sample) is dict else [None]
+        whole = keys_handed_whole(upcoming, keys) if in_memory else set()
+        self.sample, self.index_keys = _frozen(sample, whole), index_keys(upcoming)
+        values = [self.sample if key is None else self.sample[key] for key in whole]
+        self.handed = [v.voxels for v in values if type(v) is Volume and v.voxels.is_array and _is_large(v.voxels)]
         if type(self.sample) is dict:
             with contextlib.suppress(KeyError, ValueError):  # Reading the sample raises the same error.
                 survey(next(leaves(upcoming), None), self.sample)
 
     def read(self, copies_others: bool = True) -> Any:
         """The sample, unfinished. Voxels are copied only once the steps have said which are needed."""
-        return fresh(self.sample, copies_others)
+        if not (self.index_keys and type(self.sample) is dict):
+            return fresh(self.sample, copies_others)
+        return {key: v if key in self.index_keys else fresh(v, copies_others) for key, v in self.sample.items()}
 
 
-def _frozen(value: Any, key: Hashable = None) -> Any:
+def _is_large(voxels: Voxels) -> bool:
+    return voxels.size * voxels.dtype.itemsize >= LEAST_BYTES
+
+
+def _frozen(value: Any, whole: Container[Hashable], key: Hashable = None) -> Any:
     """Turn tensors into compact volumes, but only in the containers that `finished` searches."""
     if key is None and type(value) in (list, tuple):
-        return type(value)(map(_frozen, value))
+        return type(value)(_frozen(item, ()) for item in value)
     if key is None and type(value) is dict:
-        return {name: item if name is None else _frozen(item, name) for name, item in value.items()}
+        return {name: item if name is None else _frozen(item, whole, name) for name, item in value.items()}
     volume = Volume(value) if type(value) in (torch.Tensor, MetaTensor) else value
     if type(volume) is not Volume or volume.rank < 1 or volume.pending or volume.voxels.size == 0:
         return finished(value)
     voxels = volume.voxels
-    voxels = Voxels(_smallest(voxels) if voxels.is_array else voxels.source.contiguous(), voxels.dtype)
+    if not voxels.is_array:
+        voxels = Voxels(voxels.source.contiguous(), voxels.dtype)
+    else:
+        voxels = Voxels(voxels.copy() if key in whole and _is_large(voxels) else _smallest(voxels), voxels.dtype)
     voxels.notes = {"key": key}
     return Volume.assembled(voxels, *volume.parts())
 

@@ -10,6 +10,7 @@ from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext._monai.drift import has_changed
 from monai_ext._monai.transforms import NOTED_WHILE_RUNNING
 from monai_ext.registry import register
+from monai_ext.transforms.deferred.handing import is_profiled
 from monai_ext.transforms.deferred.volume import Volume, finished
 
 DataDict = dict[Hashable, Any]
@@ -80,7 +81,9 @@ def for_randomize(transform: Any, image: Any) -> Any:
 
 def call_unfinished(transform: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
     """Call any transform on data that may hold unfinished volumes. The result may hold some too."""
-    return transform._defer(data, *args, **kwargs) if defers(transform) else transform(finished(data), *args, **kwargs)
+    if defers(transform) and not is_profiled():
+        return transform._defer(data, *args, **kwargs)
+    return transform(finished(data), *args, **kwargs)
 
 
 def survey(transform: Any, sample: dict) -> None:

@@ -145,11 +145,12 @@ class Volume:
     def _marked_unplaced(self) -> "Volume":
         return self.but(attributes={**(self.attributes or {}), _UNPLACED: True})
 
-    def recorded(self, transform: Any, details: Record) -> "Volume":
+    def recorded(self, transform: Any, details: Record | None) -> "Volume":
         """The same with the record that MONAI's ``push_transform`` would add, for a step that moves nothing."""
         if not (self.has_meta and get_track_meta() and transform.tracing):
             return self
-        more = {TraceKeys.ORIG_SIZE: self.shape, TraceKeys.LAZY: False, TraceKeys.EXTRA_INFO: details}
+        more: Record = {TraceKeys.ORIG_SIZE: self.shape, TraceKeys.LAZY: False}
+        more |= {} if details is None else {TraceKeys.EXTRA_INFO: details}
         return self.but(applied=[*self.applied, transform.get_transform_info() | more])
 
     def current_meta(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import torch
 
 from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import Operation, copied, copy_into
+from monai_ext.transforms.deferred.copy_on_write import private_map
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -162,8 +163,12 @@ class Voxels:
             if not self.is_array:
                 self._tensor = self.source if self.is_free else self.source.clone(memory_format=torch.contiguous_format)
             else:
-                self._tensor = torch.from_numpy(self.source if self.is_free else self.copy())
+                self._tensor = torch.from_numpy(self.source if self.is_free else self._own_array())
         return self._tensor
+
+    def _own_array(self) -> np.ndarray:
+        is_as_stored = not self.program and self.source.dtype == NUMPY_TYPES[self.dtype]
+        return self.copy() if not is_as_stored or (mapped := private_map(self.source)) is None else mapped
 
     def moved(self, axes: Sequence[int], spans: Sequence[slice], flips: Sequence[bool]) -> "Voxels":
         """Reorder the spatial axes, then crop and flip them. As in MONAI, only a flip gives new memory."""
