@@ -14,6 +14,7 @@ from monai.utils import MAX_SEED
 
 from monai_ext.data._cache.split import CHOOSERS
 from monai_ext.errors import InputError
+from monai_ext.transforms.deferred.randomness import seeded_state
 from monai_ext.transforms.label_maps import array_is_mask
 
 _INTENSITY = (monai.RandSimulateLowResolution, monai.RandSmoothFieldAdjustContrast, monai.RandImageFilter)
@@ -66,7 +67,7 @@ class MaskTransform(monai.Randomizable):
 
 def _drawn_seeds(seed: int, count: int) -> tuple[np.random.RandomState, int]:
     """The state of a ``Compose`` that has seeded this many steps, and the seed of the last."""
-    state = np.random.RandomState(seed)
+    state = seeded_state(seed)
     for _ in range(count):
         seed = int(state.randint(MAX_SEED, dtype="uint32"))
     return state, seed

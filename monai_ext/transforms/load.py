@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai import transforms as monai
-from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, get_track_meta
+from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, PILReader, get_track_meta
 from monai.transforms.io.array import switch_endianness
 from monai.utils import ImageMetaKey, ensure_tuple
 
@@ -16,13 +16,14 @@ from monai_ext._monai.transforms import loader_of, set_loader
 from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader, DecodingSliceReader
 from monai_ext.transforms._mixins.subclassing import extended
 from monai_ext.transforms.deferred.deferring import Deferring, defers, recast
-from monai_ext.transforms.deferred.volume import Volume
+from monai_ext.transforms.deferred.volume import Volume, finished
 from monai_ext.transforms.deferred.voxels import Voxels
 from monai_ext.transforms.ensure import EnsureChannelFirst
 from monai_ext.transforms.label_maps import FLOAT32_EXACT, check_float32_holds, named_as_label
 
 _NIFTI_OPTIONS = {"channel_dim", "as_closest_canonical", "squeeze_non_spatial_dims"}
 _VOLUME_OPTIONS = {"series_name"}
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
 _NARROW_TYPES = (np.uint8, np.int8, np.uint16, np.int16)  # float32 holds each of their values.
 
 
@@ -58,25 +59,32 @@ class LoadImage(Deferring, monai.LoadImage):
         readers[place:place] = ours
 
     def _defer(self, filename: Any, reader: ImageReader | None = None) -> Any:
-        """A NIfTI file's voxels stay in its order and type, since the steps that follow can read them so."""
+        """The voxels of NIfTI, PNG and JPEG stay in the file's order and type, which the steps that follow can read."""
         last, names = self.readers[-1], ensure_tuple(filename)
-        is_plain = self.image_only and self.dtype is np.float32 and get_track_meta() and reader is None
+        is_plain = self.dtype is np.float32 and get_track_meta() and reader is None and names
         if is_plain and isinstance(last, CheckedNiftiReader) and all(isinstance(n, str | os.PathLike) for n in names):
-            names = tuple(str(Path(name).expanduser() if self.expanduser else name) for name in names)
-            if names and last.verify_suffix(names):
-                return self._as_stored(last, names)
+            names = tuple(os.path.expanduser(Path(name)) if self.expanduser else str(name) for name in names)
+            if all(name.lower().endswith(_PICTURES) for name in names):
+                pictures = next(known for known in self.readers if isinstance(known, PILReader))
+                return self._as_stored(*pictures.get_data(pictures.read(names)), names[0])
+            if last.verify_suffix(names):
+                return self._as_stored(*last.as_stored(names), names[0])
         return self._by_monai(filename, reader)
 
-    def _as_stored(self, reader: CheckedNiftiReader, names: tuple[str, ...]) -> Any:
-        array, meta = reader.get_data(reader.read(names, as_stored=True))
-        meta = switch_endianness(meta) | {ImageMetaKey.FILENAME_OR_OBJ: names[0]}
-        stand_in = np.empty((1,) * array.ndim, np.float32)
+    def _as_stored(self, array: np.ndarray, meta: dict, name: str) -> Any:
+        meta = switch_endianness(meta) | {ImageMetaKey.FILENAME_OR_OBJ: name}
+        stand_in = torch.empty((1,) * array.ndim)
         volume = Volume(
             MetaTensor.ensure_torch_and_prune_meta(stand_in, meta, self.simple_keys, self.pattern, self.sep)
         )
         array = array if array.dtype in _NARROW_TYPES else array.astype(np.float32, copy=False)
         volume = volume.but(Voxels(array, torch.float32))
-        return EnsureChannelFirst()._defer(volume, meta) if self.ensure_channel_first else volume
+        image = EnsureChannelFirst()._defer(volume, meta) if self.ensure_channel_first else volume
+        return image if self.image_only else (image, image.meta)
+
+    def _call(self, filename: Any, reader: ImageReader | None = None) -> Any:
+        loaded = finished(self._defer(filename, reader))
+        return loaded if self.image_only or not isinstance(loaded[0], MetaTensor) else (loaded[0], loaded[0].meta)
 
 
 class LoadImaged(Deferring, monai.LoadImaged):
@@ -116,9 +124,10 @@ class LoadImaged(Deferring, monai.LoadImaged):
 
     def _defer(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> Any:
         loader = loader_of(self)
-        if defers(loader) and loader.image_only:
-            sample = dict(data)
-            sample |= {key: loader._defer(sample[key], reader) for key in self.key_iterator(sample)}
+        if defers(loader):
+            unfinished = recast(self, monai.LoadImaged)  # MONAI's code deals with the keys.
+            set_loader(unfinished, _Unfinished(loader))
+            sample = unfinished(data, reader)
         else:
             sample = self._by_monai(data, reader)
         for key in self.key_iterator(data):
@@ -126,6 +135,16 @@ class LoadImaged(Deferring, monai.LoadImaged):
                 stored = Volume(_as_in_file(loader, data[key], reader))
                 check_float32_holds("LoadImaged", key, stored, "pass dtype=None for this key")
         return sample
+
+
+class _Unfinished:
+    """A loader whose calls give volumes."""
+
+    def __init__(self, loader: LoadImage) -> None:
+        self.loader, self.image_only = loader, loader.image_only
+
+    def __call__(self, filename: Any, reader: ImageReader | None) -> Any:
+        return self.loader._defer(filename, reader)
 
 
 def _may_be_rounded(loaded: Any) -> bool:

@@ -11,11 +11,13 @@ from monai.data import NibabelReader, list_data_collate, set_track_meta
 from PIL import Image
 from pydicom.data import get_testdata_file
 
+import monai_ext.transforms
 from monai_ext import registry
 from monai_ext.errors import InputError
 from monai_ext.io import read_scan
 from monai_ext.io.images.monai_readers import CheckedNiftiReader
 from monai_ext.transforms import LoadImaged
+from tests.data.cases import assert_same
 from tests.io.writers import AFFINE, VOXELS, assert_same_in_world, enhanced, random_affine, save, slices, write_itk
 from tests.versions import unless_older_monai
 
@@ -261,3 +263,33 @@ def test_cifti_is_told_by_its_header_and_not_its_name(tmp_path):
     (tmp_path / "label.nii").write_bytes(b"x" * 600)
     with pytest.raises(InputError, match=r"label\.nii: the file has no NIfTI header"):
         load(tmp_path / "label.nii")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.png", "L"), ("a.PNG", "RGBA"), ("a.png", "I;16"), ("a.png", "1"), ("a.jpg", "RGB")]
+)
+@pytest.mark.parametrize("options", [{}, {"ensure_channel_first": True}, {"simple_keys": True}])
+def test_pictures_give_monais_pixels_and_metadata(tmp_path, name, mode, options):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 14), np.uint8)
+    picture = Image.fromarray(pixels * np.uint16(200)) if mode == "I;16" else Image.fromarray(pixels).convert(mode)
+    picture.save(path := tmp_path / name)
+    for source in (path, [path, path]):
+        found, expected = (x.LoadImage(**options)(source) for x in (monai_ext.transforms, monai.transforms))
+        assert_same(found, expected)
+
+
+@pytest.mark.parametrize("steps", [[], ["EnsureChannelFirstd"], ["EnsureChannelFirstd", "Flipd"]])
+def test_a_meta_dict_is_the_loaded_tensors_own(tmp_path, steps):
+    path = write_nifti(tmp_path / "a.nii.gz")
+
+    def rename(sample):
+        sample["image"].meta["name"] = "first"
+        return sample
+
+    def loaded(x):
+        chain = [x.LoadImaged("image", image_only=False), rename, *(getattr(x, name)("image") for name in steps)]
+        return x.Compose(chain)({"image": [path, path]})
+
+    found, expected = loaded(monai_ext.transforms), loaded(monai.transforms)
+    assert found["image_meta_dict"]["name"] == "first"
+    assert_same(found, expected)

@@ -15,6 +15,7 @@ MOST_SURPLUS = 64 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 BEST_RATIO = 1032
 _CHUNK = 1 << 14  # Inflates to 17 MB at most.
+_HEADER_CHUNK = 1 << 8  # A mask inflates a thousandfold, and a header needs none of that.
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _TOO_LONG = f"more data follow its voxels than the limit of {MOST_SURPLUS >> 20} MiB"
 
@@ -24,7 +25,7 @@ def first_bytes(file: BinaryIO, count: int) -> bytes:
     if not _is_gzipped(file):
         return file.read(count)
     start = b""
-    for chunk in inflated(file, count):
+    for chunk in inflated(file, count, step=_HEADER_CHUNK):
         if len(start := start + chunk[:count]) >= count:
             break
     return start[:count]
@@ -46,12 +47,12 @@ def whole_content(file: BinaryIO, claimed: int, shape: Sequence[int]) -> bytes |
     return content
 
 
-def inflated(stream: BinaryIO, needed: int, stated_length: int | None = None) -> Iterator[bytes]:
+def inflated(stream: BinaryIO, needed: int, stated_length: int | None = None, step: int = _CHUNK) -> Iterator[bytes]:
     """Run through a zlib or gzip stream to its last checksum. With a ``stated_length`` it has only one member."""
     length, end = 0, stream.tell() + (stated_length or math.inf)
     inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
     while True:
-        chunk = inflater.unused_data or stream.read(int(min(_CHUNK, end - stream.tell())))
+        chunk = inflater.unused_data or stream.read(int(min(step, end - stream.tell())))
         if inflater.eof:
             if stated_length or not chunk.startswith(_GZIP_MAGIC[: len(chunk) or 1]):  # The rest is padding.
                 return

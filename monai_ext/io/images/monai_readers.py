@@ -2,13 +2,14 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
 from monai.data import ImageReader, NibabelReader, PydicomReader
-from monai.data.utils import correct_nifti_header_if_necessary
+from monai.data.utils import correct_nifti_header_if_necessary, is_no_channel
 from monai.utils import MetaKeys, SpaceKeys, ensure_tuple
 
 from monai_ext._monai.versions import OrderKeepingReader
@@ -20,6 +21,7 @@ from monai_ext.io.images.headers import claims_of, nifti_claims
 from monai_ext.io.images.nibabel_formats import read_by_nibabel
 from monai_ext.io.images.nifti import open_nifti
 from monai_ext.io.images.scans import blamed_on
+from monai_ext.kernels import buffers
 
 
 class CheckedNiftiReader(OrderKeepingReader):
@@ -37,9 +39,21 @@ class CheckedNiftiReader(OrderKeepingReader):
     def verify_suffix(self, filename: Any) -> bool:
         return all(_format(name) == NIFTI and not _is_cifti(str(name)) for name in ensure_tuple(filename))
 
-    def read(self, data: Any, as_stored: bool = False, **kwargs: Any) -> list[nibabel.Nifti1Image]:
-        """``as_stored`` leaves the voxels in the file's order and type, and perhaps read-only."""
-        return [self._image(name, as_stored) for name in ensure_tuple(data)]
+    def read(self, data: Any, **kwargs: Any) -> list[nibabel.Nifti1Image]:
+        return [self._image(name, as_stored=False) for name in ensure_tuple(data)]
+
+    def as_stored(self, names: Sequence[str]) -> tuple[np.ndarray, dict]:
+        """The metadata, and the voxels in the files' order and type. They may be read-only."""
+        images = [self._image(name, as_stored=True) for name in names]
+        arrays, metas = zip(*(self.get_data([image]) for image in images), strict=True)
+        if len(images) == 1:
+            return arrays[0], metas[0]
+        grids = {(array.shape, meta[MetaKeys.AFFINE].tobytes()) for array, meta in zip(arrays, metas, strict=True)}
+        if len(grids) > 1 or not is_no_channel(metas[0][MetaKeys.ORIGINAL_CHANNEL_DIM]):
+            return self.get_data(images)
+        stacked = buffers.empty((len(arrays), *arrays[0].T.shape), np.result_type(*arrays))
+        np.stack([array.T for array in arrays], out=stacked)
+        return np.moveaxis(stacked.T, -1, 0), metas[0] | {MetaKeys.ORIGINAL_CHANNEL_DIM: 0}
 
     def get_data(self, img: Any) -> tuple[np.ndarray, dict]:
         own = copy.copy(self)  # MONAI keeps the names on the reader between the two calls, where threads mix them up.

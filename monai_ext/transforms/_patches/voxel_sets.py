@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_ext.kernels.copying import copied
 from monai_ext.transforms._patches import device_sets
 from monai_ext.transforms.deferred.index_list import VoxelSet
-from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.transforms.deferred.voxels import Voxels, memory_order
 
 _SLAB_VOXELS = 2**15  # With fewer, NumPy's calls cost more than their work.
 
@@ -23,7 +24,11 @@ class Slabs:
 
     def __init__(self, array: np.ndarray) -> None:
         plane = math.prod(array.shape[2:])
-        self.array, self.depth = array, -(-_SLAB_VOXELS // plane)
+        is_strided = array.ndim > 2 and memory_order(array)[1] != 1  # As loaded. A slab would touch all of the memory.
+        self.array, self.depth = (
+            copied(array, threads=torch.get_num_threads()) if is_strided else array,
+            -(-_SLAB_VOXELS // plane),
+        )
         self.size = self.depth * plane
 
     def __len__(self) -> int:

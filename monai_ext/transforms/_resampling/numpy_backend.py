@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from monai_ext.kernels import Displacement, Window, buffers, sample, smoothing
+from monai_ext.kernels import Displacement, Window, sample, smoothing
 from monai_ext.kernels.copying import copied
 from monai_ext.kernels.grid import Grid
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.taps import Taps, point_taps
 from monai_ext.transforms._steps.modes import Mode
 from monai_ext.transforms.deferred.geometry import Shape, as_numbers
-from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
+from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels, empty_in_order_of
 
 
 def interpolate(
@@ -63,11 +63,11 @@ def smooth(voxels: Voxels, filters: Sequence[np.ndarray], repeat_edge: bool) -> 
 def pad(voxels: Voxels, margins: list[tuple[int, int]], fill: float | None) -> Voxels:
     array = voxels.array()
     shape = [size + sum(pair) for size, pair in zip(array.shape[1:], margins, strict=True)]
-    padded = buffers.empty((len(array), *shape), array.dtype)
+    padded = empty_in_order_of(array, (len(array), *shape), array.dtype)
     inside = [slice(None), *(slice(before, size - after) for (before, after), size in zip(margins, shape, strict=True))]
-    padded[tuple(inside)] = array if array.strides[-1] == array.itemsize else copied(array)
+    padded[tuple(inside)] = array
     for axis in range(len(shape), 0, -1):
         planes, span = padded[tuple(inside[:axis])].swapaxes(0, axis), inside[axis]
         planes[: span.start] = 0 if fill == 0 else planes[span.start].copy()
         planes[span.stop :] = 0 if fill == 0 else planes[span.stop - 1].copy()
-    return Voxels(padded, voxels.dtype, is_free=padded.dtype == NUMPY_TYPES[voxels.dtype])
+    return Voxels(padded, voxels.dtype, is_free=padded.flags.c_contiguous and padded.dtype == NUMPY_TYPES[voxels.dtype])

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
-from monai_ext.kernels import buffers
 from monai_ext.transforms._steps.step import Step
-from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
+from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels, empty_in_order_of
 
 _REPEATING = {"wrap": "wrap", "circular": "wrap", "symmetric": "symmetric"}
 _STATISTICS: dict[str, Any] = {"minimum": np.min, "maximum": np.max, "mean": np.mean, "median": np.median}
+_EXTREMES = {"minimum": torch.amin, "maximum": torch.amax}
 _MAKE_NEW_VALUES = ("mean", "median", "linear_ramp")
 VALUE_MODES = (*_REPEATING, *_STATISTICS, "linear_ramp", "empty")
 
@@ -31,9 +32,8 @@ class ValuePad(Step):
         inside = [slice(before, before + size) for before, size in zip(befores, kept.shape, strict=True)]
         dtype = NUMPY_TYPES[voxels.dtype] if self.value_mode in _MAKE_NEW_VALUES else kept.dtype
 
-        order = [0, *sorted(range(1, kept.ndim), key=lambda axis: -abs(kept.strides[axis]))]  # No transposing copy.
         shape = (len(kept), *self.shape)
-        padded = buffers.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+        padded = empty_in_order_of(kept, shape, dtype)
         padded[tuple(inside)] = kept
         for axis, span in enumerate(inside):
             if kept.shape[axis] < shape[axis]:
@@ -48,6 +48,8 @@ def _margins(planes: np.ndarray, before: int, after: int, mode: str) -> tuple[An
     if mode in _REPEATING:
         order = np.pad(np.arange(len(planes)), (before, after), _REPEATING[mode])  # type: ignore[call-overload]
         return planes[order[:before]], planes[order[before + len(planes) :]]
+    if mode in _EXTREMES and planes.dtype.kind == "f":  # torch is faster along a row.
+        return (value := _EXTREMES[mode](torch.from_numpy(planes), 0).numpy()), value
     if mode in _STATISTICS:
         value = _STATISTICS[mode](planes, axis=0)
         value = value.round() if planes.dtype.kind in "iu" else value

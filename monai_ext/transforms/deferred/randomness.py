@@ -6,12 +6,14 @@ import weakref
 from typing import Any
 
 import numpy as np
-from monai.transforms import Randomizable
+from monai.transforms import Compose, Randomizable
+from monai.utils import MAX_SEED
 from torch.utils.data import get_worker_info
 
 # Kept outside the transforms, which are pickled and deep-copied.
 _locks: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _seeded_here: weakref.WeakSet[Any] = weakref.WeakSet()
+_KEEP_THE_STATE = (Randomizable.set_random_state, Compose.set_random_state)  # Others hand it on to their parts.
 
 
 def _forget_parent() -> None:
@@ -28,7 +30,22 @@ class Drawing(Randomizable):
 
     def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Any:
         _seeded_here.add(self)
-        return super().set_random_state(seed, state)
+        seeding = super().set_random_state
+        if type(seed) is int and 0 <= seed < MAX_SEED and seeding.__func__ in _KEEP_THE_STATE:  # type: ignore[attr-defined]
+            seed, state = None, seeded_state(seed)
+        return seeding(seed, state)
+
+
+class _NoEntropy(np.random.bit_generator.ISeedSequence):
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return [1] * n_words
+
+
+def seeded_state(seed: int) -> np.random.RandomState:
+    """``RandomState(seed)``, without the entropy that it gathers and drops. Some datasets seed on every read."""
+    state = np.random.RandomState(np.random.MT19937(_NoEntropy()))  # type: ignore[arg-type]
+    state.seed(seed)
+    return state
 
 
 def drawing(transform: Any) -> Any:

@@ -4,7 +4,7 @@ Every operation on a MetaTensor copies its metadata, which at 32³ costs more th
 hand each other volumes, and a new wrapper is made only for other code, which also leaves the caller's own untouched.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -229,11 +229,21 @@ def finished(data: Any, only_borrowed: bool = False) -> Any:
         done = {
             key: finished(value, only_borrowed) for key, value in data.items() if type(value) in (Volume, Unsampled)
         }
+        for key, value in done.items() if dict in map(type, data.values()) else ():
+            _rejoin_meta(value, data[key], data.values())
         return data | done if done else data
     if kind is list or kind is tuple:
         items = [finished(item, only_borrowed) for item in data]
         return data if all(item is old for item, old in zip(items, data, strict=True)) else kind(items)
     return data
+
+
+def _rejoin_meta(tensor: Any, volume: Any, others: Iterable[Any]) -> None:
+    """A tensor that has just been loaded has the very dict that is its sample's ``*_meta_dict``, as in MONAI."""
+    if isinstance(tensor, MetaTensor) and type(volume) is Volume and not volume.has_moved:
+        for other in others:
+            if other is volume.meta:
+                tensor.meta = other
 
 
 def mark_if_unplaced(source: Any, parts: Sequence[Any]) -> None:

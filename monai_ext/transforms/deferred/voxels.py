@@ -41,6 +41,17 @@ def indexable(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
 
 
+def memory_order(array: np.ndarray) -> list[int]:
+    """The channel axis, then the others from the slowest to the fastest."""
+    return [0, *sorted(range(1, array.ndim), key=lambda axis: -abs(array.strides[axis]))]
+
+
+def empty_in_order_of(array: np.ndarray, shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """An array that ``array`` can be copied into without a transposition."""
+    order = memory_order(array)
+    return buffers.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+
+
 class Voxels:
     """``program(source.astype(dtype))``. It never changes, and nothing writes to its source.
 
@@ -134,7 +145,7 @@ class Voxels:
         if not self.program:
             return self.source
         if self._array is None:  # It keeps the source's order in memory, which most kernels can read.
-            order = [0, *sorted(range(1, self.source.ndim), key=lambda axis: -abs(self.source.strides[axis]))]
+            order = memory_order(self.source)
             self._array = self.viewed(self.source.transpose(order)).copy().transpose(np.argsort(order))
         return self._array
 
