@@ -41,14 +41,17 @@ def chain(x, middle):
         "copies": [x.RandFlipd(KEYS, 0), x.CopyItemsd("image", names="spare"), x.DeleteItemsd("spare")],
         "ToTensord": [x.RandFlipd(KEYS, 0), x.ToTensord(KEYS)],
     }[middle]
-    return x.Compose([x.EnsureTyped(KEYS), *steps, x.RandSpatialCropd(KEYS, 16)]).set_random_state(0)
+    return x.Compose([x.EnsureTyped(KEYS), *steps, x.RandSpatialCropd(KEYS, 16)])
 
 
 @pytest.mark.parametrize("middle", ["a function", "a function that writes", "Lambdad", "copies", "ToTensord"])
 def test_no_whole_scan_is_copied_and_the_batches_are_monais(middle):
     ours = DataLoader(CacheDataset([ct()], chain(t, middle), progress=False), sampler=[0] * 4, batch_size=2)
     reference = monai.data.CacheDataset([ct()], chain(monai.transforms, middle), progress=False)
-    assert_same(list(ours), list(monai.data.DataLoader(reference, sampler=[0] * 4, batch_size=2)))
+    theirs = monai.data.DataLoader(reference, sampler=[0] * 4, batch_size=2)
+    for loader in (ours, theirs):
+        loader.dataset.transform.set_random_state(0)
+    assert_same(list(ours), list(theirs))
     assert allocated(lambda: list(ours))[2] < SCAN_BYTES / 4
 
 

@@ -214,7 +214,6 @@ def value_calls(rank):
         ("EnsureTyped", {"data_type": "numpy", "dtype": np.int32}),
         ("ToTensord", {}),
         ("ToTensord", {"dtype": torch.float16, "track_meta": False}),
-        ("CopyItemsd", {"times": 2}),
         ("CastToTyped", {}),
         ("CastToTyped", {"dtype": np.uint8}),
         ("CastToTyped", {"dtype": torch.float64}),

@@ -104,7 +104,7 @@ class CacheFile:
     def sample(self, contents: Contents) -> Any:
         """Return the sample unfinished, with its voxels still in the file."""
         arrays = {id(voxels): self._array(*place) for voxels, place in contents.sources}
-        return fresh(contents.sample, source_of=lambda voxels: arrays[id(voxels)])
+        return fresh(contents.sample, source_of=lambda voxels: arrays.get(id(voxels), voxels.source))
 
     def _value(self, node: Any) -> Any:
         if type(node) is list:
