@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monai_ext.kernels._support.instructions import fused
-from monai_ext.kernels._support.jit import compiled, inner, strict, uint64
+from monai_ext.kernels._support.jit import compiled, strict_inlined
+from monai_ext.kernels._support.vectors import LANES, cast, fused, load, store
 
-_VECTOR = 16
 _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
 
 # Positions, matrix and finish, each in float32 and in float64. The one that is not in use is empty.
@@ -31,7 +30,7 @@ class Grid(NamedTuple):
     """``(matrix @ position) * scale`` runs from -1 to 1 across the source.
 
     Args:
-        positions: for each axis of the output, the rising positions of its voxels, in the matrix's dtype.
+        positions: for each axis of the output, the positions of its voxels, in the matrix's dtype.
         matrix: ``(rank, rank + 1)``, float32 or float64.
         scale: one for each axis of the source. Its dtype is that of the sampling.
         align_corners: as in ``grid_sample``.
@@ -63,19 +62,21 @@ class Grid(NamedTuple):
         return lines
 
     def tables(self, source: Sequence[int], shape: Sequence[int], padding: str, order: Sequence[int]) -> Tables:
-        """What `walk_grid` reads: in 3D, with the source's axes in ``order``."""
+        """What the functions below read: in 3D, with the source's axes in ``order``."""
         rank, dtype = len(shape), self.matrix.dtype
-        positions, matrix = np.zeros((3, max(shape) + _VECTOR), dtype), np.zeros((3, 6), dtype)
+        positions, matrix = np.zeros((3, max(shape) + LANES), dtype), np.zeros((3, 6), dtype)
         for row, line, size in zip(positions[3 - rank :], self.positions, shape, strict=True):
-            if len(line) != size or not (line[1:] >= line[:-1]).all():  # Bounds checks test only a row's ends.
-                raise ValueError(f"a grid's positions must rise along each axis of {tuple(shape)}")
-            row[:size] = line
+            if len(line) != size:
+                raise ValueError(f"a grid must have a position for each voxel along each axis of {tuple(shape)}")
+            row[:size], row[size:] = line, line[-1]
         matrix[3 - rank :, 3 - rank : 4], matrix[:, 4:] = self.matrix, (self.last_first, self.summing)
-        parts = (positions, matrix[list(order)], self._finish(source, padding)[list(order)])
+        finish = self._finish(source, padding)[list(order)]
+        finish = finish if max(source) <= 2**24 else finish.astype(float)  # float32 could round the last index up.
+        parts = (positions, matrix[list(order)], finish)
         return tuple(x for part in parts for x in ((part, _DOUBLE) if part.dtype == np.float32 else (_SINGLE, part)))
 
     def _finish(self, source: Sequence[int], padding: str) -> np.ndarray:
-        """For each of three axes, the constants of `_place_row`. Only torch's 2D loop fuses the shift."""
+        """For each of three axes, the constants of `finished`. Only torch's 2D loop fuses the shift."""
         finish, rank = np.zeros((3, 5), self.scale.dtype), len(source)
         finish[3 - rank :, 0], finish[3 - rank :, 1] = self.scale, (np.array(source) - self.align_corners) / 2
         finish[3 - rank :, 2 if rank == 2 else 3] = 0 if self.align_corners else -0.5
@@ -83,42 +84,8 @@ class Grid(NamedTuple):
         return finish
 
 
-@inner
-def walk_grid(tables: Tables, plane: int, row: int, column: int, count: int, width: int, points: np.ndarray) -> None:
-    """Fill ``points`` with the coordinates of ``count`` voxels of a plane, from one row and column on."""
-    positions32, positions64, matrix32, matrix64, finish32, finish64 = tables
-    if len(positions64):
-        _walk(positions64, matrix64, finish64, plane, row, column, count, width, points)
-    elif len(finish64):
-        _walk(positions32, matrix32, finish64, plane, row, column, count, width, points)
-    else:
-        _walk(positions32, matrix32, finish32, plane, row, column, count, width, points)
-
-
-@strict
-def _walk(
-    positions: np.ndarray,
-    matrix: np.ndarray,
-    finish: np.ndarray,
-    plane: int,
-    row: int,
-    column: int,
-    count: int,
-    width: int,
-    points: np.ndarray,
-) -> None:
-    done = 0
-    while done < count:
-        run = min(width - column, count - done)
-        along = positions[2, column : column + (run + _VECTOR - 1 & -_VECTOR)]  # The next row overwrites the rest.
-        i, j = positions[0, plane], positions[1, row]
-        for axis in range(3):
-            _place_row(along, _terms(matrix[axis], i, j), finish[axis], points[axis, done:])
-        done, row, column = done + run, row + 1, 0
-
-
-@strict
-def _terms(row: np.ndarray, i: float, j: float) -> Any:
+@strict_inlined
+def row_terms(row: np.ndarray, i: float, j: float) -> Any:
     """Every way of summing, as the operands of one chain of fused operations. A factor of 1 leaves a plain addition."""
     a, b, c, shift, last_first, summing = row[0], row[1], row[2], row[3], row[4] != 0, np.int64(row[5])
     zero, one = row.dtype.type(0), row.dtype.type(1)
@@ -129,18 +96,33 @@ def _terms(row: np.ndarray, i: float, j: float) -> Any:
     return (zero, c, b * j, one, a * i, one, shift) if last_first else (zero, c, a * i + b * j, one, zero, zero, shift)
 
 
-@strict
-def _place_row(along: np.ndarray, terms: Any, finish: np.ndarray, out: np.ndarray) -> None:
+@strict_inlined
+def product(along: Any, terms: Any) -> Any:
     before, c, b, j, a, i, shift = terms
-    scale, half, fused_shift, later_shift, margin = finish[0], finish[1], finish[2], finish[3], finish[4]
-    one = finish.dtype.type(1)
-    for k in range(uint64(len(along))):
-        product = fused(a, i, fused(b, j, fused(c, along[k], before)))
-        point = fused((product + shift) * scale + one, half, fused_shift) + later_shift
-        out[k] = point + margin - margin  # torch reflects the points inside too, which rounds them.
+    return fused(a, i, fused(b, j, fused(c, along, before))) + shift
+
+
+@strict_inlined
+def constants_of(finish: np.ndarray) -> Any:
+    """A tuple stays in registers, where an array would be read again after each store."""
+    return finish[0], finish[1], finish[2], finish[3], finish[4]
+
+
+@strict_inlined
+def finished(products: Any, finish: Any, dtype: Any) -> Any:
+    scale, half, fused_shift, later_shift, margin = finish
+    point = fused(cast(products, dtype) * scale + 1, half, fused_shift) + later_shift
+    return point + margin - margin if margin else point  # torch reflects the points inside too, which rounds them.
 
 
 @compiled
 def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
-    zero = positions.dtype.type(0)
-    _place_row(positions, (zero, factor, zero, zero, zero, zero, shift), finish, out)
+    zero, constants = positions.dtype.type(0), constants_of(finish)
+    for k in range(0, len(out), LANES):
+        along = load(positions, k, len(out) - k)
+        store(
+            out,
+            k,
+            finished(product(along, (zero, factor, zero, zero, zero, zero, shift)), constants, finish.dtype),
+            len(out) - k,
+        )

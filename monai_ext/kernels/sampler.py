@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from monai_ext.checks import one_of
 from monai_ext.kernels import buffers
 from monai_ext.kernels._sampling import loops
-from monai_ext.kernels._sampling.coordinates import PADDINGS
+from monai_ext.kernels._sampling.cells import PADDINGS
 from monai_ext.kernels._support.memory import flatten_source
 from monai_ext.kernels._support.threads import run_split
 from monai_ext.kernels.grid import NO_TABLES, Grid
@@ -20,7 +20,7 @@ _LOOPS = {
     "cubic": loops.cubic_loop,
     "vote": loops.vote_loop,
 }
-_NO_FIELD = (np.empty((0, 0, 0), np.float32), np.empty(0, np.int64), np.empty((0, 0)))
+_NO_FIELD = (np.empty((0, 0, 0), np.float32), np.empty(0, np.int64), np.empty((0, 0), np.float32))
 
 
 class Window(NamedTuple):
@@ -126,12 +126,14 @@ def sample(
     route = _route([*through, Window(matrix, source.shape[1:], padding, fill)], rank, order)
     route += (NO_TABLES if grid is None else grid.tables(source.shape[1:], shape, padding, order),)
     precise = mode == "linear" and grid is not None and grid.mixes_in_double
+    fraction_type = None if mode in ("nearest", "cubic") else np.float64 if precise else np.float32
+    channel_size = flat.size - (len(source) - 1) * strides[0]
     planes = (out.view(np.uint8) if out.dtype == bool else out).reshape(len(out), shape[0] if rank == 3 else 1, -1)
     field = _NO_FIELD if displacement is None else _field(displacement, out.shape[1:])
     arguments = ((flat, sizes, strides), route, field, int(shape[-1]), _lookahead(route[0], strides), planes)
 
     def share(first: int, stop: int) -> None:
-        _LOOPS[mode](*arguments, loops.make_scratch(precise), first, stop)
+        _LOOPS[mode](*arguments, loops.make_scratch(len(route[0]), channel_size, fraction_type), first, stop)
 
     run_split(share, (), loops.count_visits(*planes.shape[1:]), out.size, threads)
     return out
@@ -162,7 +164,7 @@ def _field(displacement: Displacement, shape: tuple[int, ...]) -> tuple[np.ndarr
     if not (fits and within and len(values) == displacement.values.ndim - 1):
         raise ValueError(f"a displacement of shape {displacement.values.shape} does not fit the output's {shape}")
     values = np.require(values, np.float32, ["C", "W"]).reshape(*values.shape[:2], -1)
-    return values, np.array(first, np.int64), np.array(weights, np.float64, order="C")
+    return values, np.array(first, np.int64), np.array(weights, np.float32, order="C")
 
 
 def _lookahead(matrices: np.ndarray, strides: np.ndarray) -> int:

@@ -1,18 +1,23 @@
 """Resampling that treats each axis alone: spacing, resizing, zooming. Tables replace all coordinate arithmetic."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._support.jit import compiled, inner, uint64
-from monai_ext.kernels._support.memory import flatten_source
+from monai_ext.kernels._support.instructions import prefetch
+from monai_ext.kernels._support.jit import compiled, inlined, uint64
+from monai_ext.kernels._support.memory import aligned_zeros, flatten_source
 from monai_ext.kernels._support.threads import run_split
+from monai_ext.kernels._support.vectors import LANES, cast, gather, gather_pairs, load, store, where
 from monai_ext.kernels.copying import copied
 from monai_ext.kernels.taps import Taps, fill_margins
 
 _SINGLE = Taps(np.zeros((1, 1), np.int64), np.ones((1, 1)))
+
+_AHEAD = 1024  # How many voxels ahead the source is prefetched. The CPU's own guess starts anew at each page.
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -45,15 +50,15 @@ def sample_separable(
     flat, order, _, strides = flatten_source(volume)
     tables = [tables[axis] for axis in order]
     out = buffers.empty((len(source), *(table.voxel.shape[1] for table in tables)), dtype)
-    indices = tuple(np.array(table.voxel, np.uint64, order="C") for table in tables)
     rows = out.shape[0] * out.shape[1] * out.shape[2]
-    if all(len(index) == 1 for index in indices):
+    if all(len(table.voxel) == 1 for table in tables):
+        indices = tuple(np.array(table.voxel, np.uint64, order="C") for table in tables)
         target = out.view(np.uint8) if out.dtype == bool else out
         run_split(_pick_loop, (flat, strides, indices, target), rows, out.size, threads)
     else:
+        indices = tuple(np.array(table.voxel, np.int64, order="C") for table in tables)
         weights = tuple(np.array(table.weight, precision, order="C") for table in tables)
-        spans = np.array([[table.voxel.min(), table.voxel.max() + 1] for table in tables])
-        run_split(_mix_loop, (flat, strides, indices, weights, spans, out), rows, max(out.size, source.size), threads)
+        run_split(_mix_share, (flat, strides, indices, weights, out), rows, max(out.size, source.size), threads)
 
     if order != [0, 1, 2]:
         out = out.transpose(0, *(1 + order.index(axis) for axis in range(3)))
@@ -74,78 +79,131 @@ def _pick_loop(flat: np.ndarray, strides: np.ndarray, indices: Arrays, out: np.n
             out[channel, i, j, k] = flat[row + columns[0, k]]
 
 
+def _mix_share(
+    flat: np.ndarray, strides: np.ndarray, indices: Arrays, weights: Arrays, out: np.ndarray, first: int, stop: int
+) -> None:
+    (taps, count), real = indices[2].shape, weights[2].dtype
+    start, end, padded = int(indices[2].min()), int(indices[2].max()) + 1, -(-count // LANES) * LANES
+    line, columns = (
+        aligned_zeros((end - start + LANES,), real),
+        (np.zeros((taps, padded), int), np.zeros((taps, padded), real)),
+    )
+    in_pairs = _lay_out(indices[2], weights[2], start, *columns)
+    _mix_loop(flat[start:], strides, indices, weights, line, columns, in_pairs, out, first, stop)
+
+
+@compiled
+def _lay_out(index: np.ndarray, weight: np.ndarray, start: int, offsets: np.ndarray, shares: np.ndarray) -> bool:
+    """Copy the last axis's taps into tables of whole vectors, and return whether they are pairs of neighbours.
+
+    Of a pair, the tables' first row has the lower voxel and the second tap's weight, negative if that tap is the lower.
+    """
+    in_pairs = len(index) <= 2
+    for k in range(index.shape[1]):
+        in_pairs &= abs(index[-1, k] - index[0, k]) <= 1 and weight[-1, k] >= 0
+    for k in range(index.shape[1]):
+        for tap in range(len(index)):
+            offsets[tap, k], shares[tap, k] = index[tap, k] - start, weight[tap, k]
+        if in_pairs:
+            shares[0, k] = weight[-1, k] * (index[-1, k] - index[0, k])
+            offsets[0, k] -= shares[0, k] < 0
+    return in_pairs
+
+
 @compiled
 def _mix_loop(
     flat: np.ndarray,
     strides: np.ndarray,
     indices: Arrays,
     weights: Arrays,
-    spans: np.ndarray,
+    line: np.ndarray,
+    columns: Arrays,
+    in_pairs: bool,
     out: np.ndarray,
     first: int,
     stop: int,
 ) -> None:
-    """Mix source planes into the rows that are needed, those into one row, and that along itself.
+    """Mix the source's planes and rows into one line, along contiguous memory, and then that line along itself.
 
-    The first two run along contiguous memory and vectorise. Only the last gathers, from the L1 cache and once for
-    each output voxel. A mixed row is kept until the plane changes, since neighbouring output rows share it.
+    Taps add their difference from the first, so that a constant comes out exactly.
     """
-    row_start, column_start, width = spans[1, 0], spans[2, 0], spans[2, 1] - spans[2, 0]
-    mixed = np.empty((spans[1, 1] - row_start) * width, weights[0].dtype)
-    mixed_for = np.full(spans[1, 1] - row_start, -1)
-    line = np.empty(spans[2, 1], weights[0].dtype)
-    for visit in range(first, stop):
-        plane, j = divmod(visit, out.shape[2])
-        channel, i = divmod(plane, out.shape[1])
-        for tap in range(len(indices[1])):
-            row = np.int64(indices[1][tap, j])
-            if mixed_for[row - row_start] != plane:
-                mixed_for[row - row_start] = plane
-                origin = channel * strides[0] + row * strides[2] + column_start
-                _mix_rows(flat, origin, strides[1], indices[0], weights[0], i, width, mixed, (row - row_start) * width)
-        _mix_rows(mixed, -row_start * width, width, indices[1], weights[1], j, width, line, column_start)
-        _mix_along(line, indices[2], weights[2], out[channel, i, j])
+    planes, rows = (indices[0], weights[0], strides[1]), (indices[1], weights[1], strides[2])
+    plane, j = divmod(first, out.shape[2])
+    channel, i = divmod(plane, out.shape[1])
+    for _ in range(first, stop):
+        if len(indices[0]) <= 2 and len(indices[1]) <= 2:
+            _mix_four_rows(flat, channel * strides[0], _two_taps(planes, i), _two_taps(rows, j), line)
+        else:
+            _mix_rows(flat, channel * strides[0], planes, rows, i, j, line)
+        if in_pairs:
+            _mix_pairs(line, columns, out[channel, i, j])
+        else:
+            _mix_along(line, columns, out[channel, i, j])
+        j += 1
+        if j == out.shape[2]:
+            channel, i, j = (channel, i + 1, 0) if i + 1 < out.shape[1] else (channel + 1, 0, 0)
 
 
-@inner
-def _mix_rows(
-    source: np.ndarray,
-    origin: int,
-    stride: int,
-    index: np.ndarray,
-    weight: np.ndarray,
-    position: int,
-    width: int,
-    out: np.ndarray,
-    start: int,
-) -> None:
-    """Here and below, taps add their difference from the first, so that a constant comes out exactly."""
-    base, to = uint64(origin + np.int64(index[0, position]) * stride), uint64(start)
-    begun, real = False, weight.dtype.type
-    for tap in range(1, len(index)):
-        share, other = weight[tap, position], uint64(origin + np.int64(index[tap, position]) * stride)
-        if share != 0 and begun:
-            for k in range(uint64(width)):
-                out[to + k] += share * (real(source[other + k]) - real(source[base + k]))
-        elif share != 0:
-            begun = True
-            for k in range(uint64(width)):
-                value = real(source[base + k])
-                out[to + k] = value + share * (real(source[other + k]) - value)
-    if not begun:
-        for k in range(uint64(width)):
-            out[to + k] = source[base + k]
+@inlined
+def _two_taps(taps: Any, position: int) -> tuple[int, int, float]:
+    """The first tap's offset, the step to the second and its weight."""
+    index, weight, stride = taps
+    return index[0, position] * stride, (index[-1, position] - index[0, position]) * stride, weight[-1, position]
 
 
-@inner
-def _mix_along(line: np.ndarray, index: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
-    if len(index) == 1:
-        for k in range(uint64(len(out))):
-            out[k] = line[index[0, k]]
-        return
-    for k in range(uint64(len(out))):
-        value = line[index[0, k]]
-        out[k] = value + weight[1, k] * (line[index[1, k]] - value)
-    for tap in range(2, len(index)):
-        for k in range(uint64(len(out))):
-            out[k] += weight[tap, k] * (line[index[tap, k]] - line[index[0, k]])
+@inlined
+def _mix_four_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, line: np.ndarray) -> None:
+    (plane, plane_step, x), (row, row_step, y), width = planes, rows, len(line) - LANES
+    for k in range(0, width, LANES):
+        start = origin + plane + row + k
+        value = _mix_two(flat, start, plane_step, x, width - k, line)
+        if row_step:
+            value = value + y * (_mix_two(flat, start + row_step, plane_step, x, width - k, line) - value)
+        store(line, k, value)
+        prefetch(flat, start, _AHEAD)
+        prefetch(flat, start + plane_step, _AHEAD)
+
+
+@inlined
+def _mix_two(flat: np.ndarray, start: int, step: int, weight: float, count: int, line: np.ndarray) -> Any:
+    value = cast(load(flat, start, count), line.dtype)
+    return value + weight * (cast(load(flat, start + step, count), line.dtype) - value) if step else value
+
+
+@inlined
+def _mix_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, i: int, j: int, line: np.ndarray) -> None:
+    """One pass over the line for each pair of a plane and a row."""
+    (plane, plane_weight, plane_stride), (row, row_weight, row_stride), width = planes, rows, len(line) - LANES
+    base = origin + plane[0, i] * plane_stride + row[0, j] * row_stride
+    for k in range(0, width, LANES):
+        store(line, k, load(flat, base + k, width - k))
+    for a in range(len(plane)):
+        for b in range(len(row)):
+            other, weight = (
+                origin + plane[a, i] * plane_stride + row[b, j] * row_stride,
+                plane_weight[a, i] * row_weight[b, j],
+            )
+            for k in range(0, width if weight != 0 and other != base else 0, LANES):
+                step = cast(load(flat, other + k, width - k), line.dtype) - cast(
+                    load(flat, base + k, width - k), line.dtype
+                )
+                store(line, k, load(line, k) + weight * step)
+
+
+@inlined
+def _mix_pairs(line: np.ndarray, columns: Arrays, out: np.ndarray) -> None:
+    offsets, shares = columns
+    for k in range(0, len(out), LANES):
+        ((low, high),), share = gather_pairs(line, (0,), offsets, k), load(shares, k)
+        store(out, k, where(share == 0, low, where(share < 0, high, low) + share * (high - low)), len(out) - k)
+
+
+@inlined
+def _mix_along(line: np.ndarray, columns: Arrays, out: np.ndarray) -> None:
+    offsets, shares = columns
+    for k in range(0, len(out), LANES):
+        value = base = gather(line, 0, offsets, k)
+        for tap in range(1, len(offsets)):
+            at = tap * offsets.shape[1] + k
+            value = value + load(shares, at) * (gather(line, 0, offsets, at) - base)
+        store(out, k, value, len(out) - k)

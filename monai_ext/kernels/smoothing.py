@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._support.jit import compiled, inner, uint64
+from monai_ext.kernels._support.instructions import prefetch
+from monai_ext.kernels._support.jit import compiled, inlined
+from monai_ext.kernels._support.memory import aligned_zeros
 from monai_ext.kernels._support.threads import run_split
+from monai_ext.kernels._support.vectors import LANES, load, store
 
 # Lines filtered side by side. With up to 64 taps, their values fit in the L1 cache.
-_LANES = 128
+_LINES = 128
 
 
 def smooth(array: np.ndarray, filters: Sequence[np.ndarray], *, repeat_edge: bool = False, threads: int = 1) -> None:
@@ -23,17 +27,15 @@ def smooth(array: np.ndarray, filters: Sequence[np.ndarray], *, repeat_edge: boo
         if len(taps) == 1 and taps[0] == 1:
             continue
         half = np.array(taps[len(taps) // 2 :], np.float32)
-        half = np.pad(half, (0, -(len(half) - 1) % 2))
         lines = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
-        count = len(lines) * -(-lines.shape[2] // _LANES)
+        count = len(lines) * -(-lines.shape[2] // _LINES)
         run_split(_smooth_share, (lines, half, repeat_edge), count, array.size, threads)
 
 
 def _smooth_share(lines: np.ndarray, half: np.ndarray, repeat_edge: bool, first: int, stop: int) -> None:
     _, length, depth = lines.shape
-    lanes = min(depth, _LANES)
-    padded, result = np.zeros((length + 2 * (len(half) - 1)) * lanes, np.float32), np.empty(length * lanes, np.float32)
-    _smooth_loop(lines.reshape(-1), length, depth, half, repeat_edge, padded, result, first, stop)
+    padded = aligned_zeros(((length + 2 * (len(half) - 1)) * min(depth, _LINES) + 4 * LANES,), np.float32)
+    _smooth_loop(lines.reshape(-1), length, depth, half, repeat_edge, padded, first, stop)
 
 
 @compiled
@@ -44,44 +46,59 @@ def _smooth_loop(
     half: np.ndarray,
     repeat_edge: bool,
     padded: np.ndarray,
-    result: np.ndarray,
     first: int,
     stop: int,
 ) -> None:
     """Copy some lines into a padded buffer, interleaved, so that the filter is one flat loop whatever the axis."""
-    reach, lanes = len(half) - 1, min(depth, _LANES)
+    reach, lines = len(half) - 1, min(depth, _LINES)
     # When the buffer holds every line of the slice, its rows lie as the array's do and are copied in one run.
-    runs = 1 if lanes == depth else length
+    runs, groups = 1 if lines == depth else length, -(-depth // lines)
     for visit in range(first, stop):
-        outer, group = divmod(visit, -(-depth // lanes))
-        start = outer * length * depth + group * lanes
-        run = length * lanes if lanes == depth else min(lanes, depth - group * lanes)
+        outer, group = divmod(visit, groups) if groups > 1 else (visit, 0)
+        start = outer * length * depth + group * lines
+        run = length * lines if lines == depth else min(lines, depth - group * lines)
         for row in range(runs):
-            _copy(flat, start + row * depth, padded, (reach + row) * lanes, run)
+            _copy(flat, start + row * depth, padded, (reach + row) * lines, run)
         for row in range(reach if repeat_edge else 0):
-            _copy(padded, reach * lanes, padded, row * lanes, lanes)
-            _copy(padded, (reach + length - 1) * lanes, padded, (reach + length + row) * lanes, lanes)
-        for begin in range(0, len(result), 1024):
-            _filter(padded, reach * lanes + begin, lanes, half, result[begin : begin + 1024])
+            _copy(padded, reach * lines, padded, row * lines, lines)
+            _copy(padded, (reach + length - 1) * lines, padded, (reach + length + row) * lines, lines)
         for row in range(runs):
-            _copy(result, row * lanes, flat, start + row * depth, run)
+            _filter(padded, (reach + row) * lines, lines, half, flat, start + row * depth, run)
 
 
-@inner
+@inlined
 def _copy(source: np.ndarray, start: int, target: np.ndarray, to: int, count: int) -> None:
-    for k in range(uint64(count)):
-        target[uint64(to) + k] = source[uint64(start) + k]
+    for k in range(0, count, LANES):
+        store(target, to + k, load(source, start + k, count - k), count - k)
 
 
-@inner
-def _filter(padded: np.ndarray, centre: int, step: int, half: np.ndarray, out: np.ndarray) -> None:
-    """Two pairs of taps to a pass. With four, LLVM no longer vectorises the loop."""
-    at, middle = uint64(centre), half[0]
-    for k in range(uint64(len(out))):
-        out[k] = middle * padded[at + k]
-    for tap in range(1, len(half), 2):
-        near, far = half[tap], half[tap + 1]
-        a, b = padded[centre - tap * step :], padded[centre + tap * step :]
-        c, d = padded[centre - (tap + 1) * step :], padded[centre + (tap + 1) * step :]
-        for k in range(uint64(len(out))):
-            out[k] += near * (a[k] + b[k]) + far * (c[k] + d[k])
+@inlined
+def _filter(padded: np.ndarray, centre: int, step: int, half: np.ndarray, out: np.ndarray, to: int, count: int) -> None:
+    """Four sums at a time hide the latency of an addition. Meanwhile the next visit's voxels are fetched."""
+    for k in range(0, count, 4 * LANES):
+        a, b, c, d = _four(padded, centre + k)
+        a, b, c, d = half[0] * a, half[0] * b, half[0] * c, half[0] * d
+        for tap in range(1, len(half)):
+            left, right, weight = (
+                _four(padded, centre + k - tap * step),
+                _four(padded, centre + k + tap * step),
+                half[tap],
+            )
+            a, b = a + weight * (left[0] + right[0]), b + weight * (left[1] + right[1])
+            c, d = c + weight * (left[2] + right[2]), d + weight * (left[3] + right[3])
+        _put(out, to + k, a, count - k, count)
+        _put(out, to + k + LANES, b, count - k - LANES, count)
+        _put(out, to + k + 2 * LANES, c, count - k - 2 * LANES, count)
+        _put(out, to + k + 3 * LANES, d, count - k - 3 * LANES, count)
+
+
+@inlined
+def _four(array: np.ndarray, at: int) -> Any:
+    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES), load(array, at + 3 * LANES)
+
+
+@inlined
+def _put(out: np.ndarray, at: int, vector: Any, count: int, ahead: int) -> None:
+    if count > 0:
+        store(out, at, vector, count)
+        prefetch(out, at, ahead)

@@ -7,36 +7,45 @@ import numpy as np
 import pytest
 
 from monai_ext.kernels import Displacement, Window, sample
-from monai_ext.kernels._support import instructions
+from monai_ext.kernels._support import vectors
 from monai_ext.kernels._support.jit import compiled
+from monai_ext.kernels.grid import Grid
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
-from monai_ext.kernels.taps import point_taps
+from monai_ext.kernels.taps import area_taps, point_taps
 
 PADDINGS = ("zeros", "border", "reflection", "mirror")
 VALUES = [np.nan, np.inf, -np.inf, 1e308, -1e308, 2.0**63, 2.0**31, -(2.0**52), 1e-300, 0, 0, 1, -1, 0.5, 3]
+PRECISIONS = [("f4", "f4"), ("f4", "f8"), ("f4", "f8"), ("f8", "f8")]
 
 
 @compiled
-def read_one_past_the_end(source):
-    offsets, fractions, out = (
-        np.full(8, len(source) - 1, np.uint64),
-        np.zeros((3, 8), "float32"),
-        np.empty(8, "float32"),
-    )
-    instructions.mix_cells(source, offsets, len(out) - 8, len(out) - 8, fractions, out, len(out) - 8)
+def read_pairs(source, offsets, out):
+    ((_, high),) = vectors.gather_pairs(source, (0,), offsets, 0)
+    vectors.store(out, 0, high)
 
 
 def the_checks_are_on():
-    with pytest.raises(IndexError):
-        read_one_past_the_end(np.zeros(8, np.uint8)[:4])
+    source, offsets = np.zeros(8, np.uint8)[:4], np.full(vectors.LANES, 2)
+    read_pairs(source, offsets, out := np.empty(vectors.LANES))
+    for arguments in [(offsets + 1, out), (offsets, out[1:])]:
+        with pytest.raises(IndexError):
+            read_pairs(source, *arguments)
+
+
+def any_grid(rng, size, shape, dtype, precision):
+    with np.errstate(over="ignore"):
+        matrix = rng.choice([*VALUES, *rng.normal(size=30)], (len(size), len(size) + 1)).astype(dtype)
+    return Grid(
+        [rng.normal(size=count).astype(dtype) for count in shape], matrix, (2 / np.array(size)).astype(precision)
+    )
 
 
 def any_matrix_on_any_shape():
     rng = np.random.default_rng(0)
     for size in [*itertools.product([1, 2, 5], repeat=3), *itertools.product([1, 2, 5], repeat=2)]:
         rank, source = len(size), np.full((2, *size), 7, np.uint8)
-        for mode, padding, trial in itertools.product(("linear", "nearest", "cubic", "vote"), PADDINGS, range(8)):
+        for mode, padding, trial in itertools.product(("linear", "nearest", "cubic", "vote"), PADDINGS, range(12)):
             shape = tuple(rng.integers(1, 12, rank))
             matrix, other = rng.choice(VALUES if trial else [0], (2, rank + 1, rank + 1))
             more = {}
@@ -44,11 +53,14 @@ def any_matrix_on_any_shape():
                 more["through"] = [Window(other, shape, padding, 7)]
             if trial == 7:
                 more["displacement"] = Displacement(rng.choice([np.nan, np.inf, -3e38, 1], (rank, *shape)))
+            if trial > 7:
+                more["grid"] = any_grid(rng, size, shape, *PRECISIONS[trial - 8])
             result = sample(source, matrix, shape, mode=mode, padding=padding, fill=7, **more)
             np.testing.assert_allclose(result, 7, atol=1e-5)
         for mode, padding in itertools.product(("linear", "nearest"), PADDINGS):
             taps = [point_taps(rng.choice(VALUES, 6), length, mode, padding) for length in size]
             np.testing.assert_allclose(sample_separable(source, taps, fill=7), 7, atol=1e-5)
+        np.testing.assert_allclose(sample_separable(source, [area_taps(length, 2) for length in size]), 7, atol=1e-5)
         constant = np.full((2, *size), 7, np.float32)
         smooth(constant, [np.ones(11) / 11] * rank, repeat_edge=True)
         np.testing.assert_allclose(constant, 7, atol=1e-5)

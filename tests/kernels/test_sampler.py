@@ -2,11 +2,13 @@ import multiprocessing
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 
 from monai_ext.kernels import Displacement, Window, sample
 from monai_ext.kernels._sampling.coordinates import BLOCK
 from monai_ext.kernels._sampling.loops import SLAB
+from monai_ext.kernels.grid import Grid
 
 SCIPY_PADDING = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect", "mirror": "mirror"}
 
@@ -112,6 +114,27 @@ def test_cubic_reproduces_a_quadratic():
     matrix = np.array([[0.9, 0.1, 0, 2.3], [-0.1, 1, 0.2, 3.1], [0.1, 0, 0.8, 2.7], [0, 0, 0, 1]])
     result = sample(quadratic(*np.indices((16, 16, 16))), matrix, (8, 8, 8), mode="cubic")
     np.testing.assert_allclose(result, quadratic(*points_of(matrix, (8, 8, 8))), atol=1e-3)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+def test_a_float32_grid_has_torchs_ties_and_zeros(precision, mode, padding):
+    """With a matrix in 1/256ths the product is exact in any order, and some blocks have a tie while others do not."""
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        size, shape = rng.integers(2, 30, 3), (30, 2, int(rng.integers(1, 40)))
+        source = (rng.random((1, *size)) * (rng.random(size) < 0.3)).astype(np.float32)
+        matrix = np.float32(np.eye(3, 4) + rng.integers(-99, 99, (3, 4)) / (256 if seed % 4 else 64))
+        positions, scale = [np.arange(n, dtype=np.float32) - n // 2 for n in shape], (2 / size).astype(precision)
+        points = np.stack([*np.meshgrid(*positions, indexing="ij"), np.ones(shape, np.float32)], axis=-1) @ matrix.T
+        tensors = torch.tensor(source.astype(precision)), torch.tensor(points * scale).flip(-1)
+        expected = torch.nn.functional.grid_sample(
+            *(tensor[None] for tensor in tensors), mode.replace("linear", "bilinear"), padding, align_corners=False
+        )[0].numpy()
+        result = sample(source, np.eye(4), shape, mode=mode, padding=padding, grid=Grid(positions, matrix, scale))
+        np.testing.assert_allclose(result, expected, atol=1e-6)
+        np.testing.assert_array_equal(result == 0, expected == 0)
 
 
 def test_a_nan_fill_stays_outside():

@@ -135,6 +135,16 @@ def test_a_grid_gives_its_matrix_to_within_rounding(dtype, last_first, summing):
     np.testing.assert_allclose(line, np.arange(SHAPE[2]) * MATRIX[2, 2] + 9.5, atol=1e-4)
 
 
+@pytest.mark.parametrize(("align_corners", "shift"), [(False, 0.123), (False, 0), (True, 0.123)])
+def test_a_float32_grid_finished_in_float64_on_and_off_ties(align_corners, shift):
+    size = np.array(SOURCE.shape[1:])
+    matrix = np.float32([[0.5, 0.25, 0, shift], [0, 1, 0.0625, shift], [0, -0.25, 0.5, shift]])
+    grid = Grid([np.arange(n, dtype=np.float32) for n in SHAPE], matrix, 2 / size, align_corners)
+    points = (matrix @ [*np.indices(SHAPE).reshape(3, -1), np.ones(np.prod(SHAPE))]).T * (size - align_corners) / size
+    expected = ndimage.map_coordinates(SOURCE[0], (points + (size - 1) / 2).T, order=1, mode="grid-constant")
+    np.testing.assert_allclose(sample(SOURCE, np.eye(4), SHAPE, grid=grid).ravel(), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_cancelled_sums_are_settled(step):
     source, lines = np.float32([0, 0, 0, 3, -3, 5]).reshape(1, 1, 1, 6)[..., ::step], [np.zeros(1)] * 2

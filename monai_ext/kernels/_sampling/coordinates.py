@@ -1,190 +1,191 @@
 """Where a block of output voxels lies in the source. No grid is built: a block's coordinates stay in the cache.
 
-Each step is a short loop of its own over one contiguous buffer with an unsigned counter, which LLVM vectorises for
-whatever CPU it meets. Coordinates are float64, so that they stay exact along any axis that fits in memory.
+Coordinates are float64, so that they stay exact along any axis, unless a `Grid` says that torch's are float32.
+
+A ``route`` holds the matrix, size, padding and fill of each grid on the way to the source, the source's last, and then
+the tables of a `Grid`, if one stands in for the matrix. Where a voxel meets a grid's fill, the scratch's
+``filled[grid]`` is set, and its ``shares[grid]`` has the share of each value that is not fill.
 """
+
+from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._support.jit import boolean, inner, int64, uint64
-from monai_ext.kernels.grid import walk_grid
+from monai_ext.kernels._sampling.cells import ZEROS, are_inside, axes_of, confined, locate
+from monai_ext.kernels._support.jit import float32, float64, inlined, inner, strict_inlined
+from monai_ext.kernels._support.vectors import LANES, cast, every, floor, load, store
+from monai_ext.kernels.grid import constants_of, finished, product, row_terms
 
-ZEROS, BORDER, REFLECTION, MIRROR = range(4)
-PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
+BLOCK = 1024
+BUFFER = BLOCK + 48  # Room for a row's last vector, and rows that do not compete for the same cache sets.
 
-BLOCK = 2048
-CHUNK = 16
-BUFFER = BLOCK + 40  # Room for `_walk` to overrun, and rows that do not compete for the same cache sets.
+_STEPS, _ONES = np.arange(float(LANES)), np.ones(LANES, np.float32)
+_CORNER = (0.0, 0.0, 0.0)
+
+Arrays = tuple[np.ndarray, ...]
+# A plane of the output, the row and column at which to start, a number of voxels, and the length of a row.
+Block = tuple[int, int, int, int, int]
+
+
+@inlined
+def locate_block(route: Any, field: Arrays, block: Block, strides: np.ndarray, sharp: bool, scratch: Arrays) -> None:
+    """Fill the offsets and fractions of a block, with every cell inside the source. No later loop checks bounds."""
+    (_, sizes, paddings, _, tables), (points, _, _, offsets, fractions) = route, scratch
+    steps = (strides[1], strides[2])
+    if len(tables[0]) and _locate_in_float32(route, block, steps, sharp, scratch):
+        return
+    place_block(route, field, block, sharp, scratch)
+    axes = axes_of(sizes[-1], _CORNER, paddings[-1], float64)
+    for at in range(0, block[3], LANES):
+        locate(_loaded(points, at), axes, steps, offsets, fractions, at, fractions.itemsize == 4)
+
+
+@strict_inlined
+def _locate_in_float32(route: Any, block: Block, steps: Any, sharp: bool, scratch: Arrays) -> bool:
+    """Take a float32 grid to its cells without leaving the registers, and return whether that was possible.
+
+    A float64 finish mostly just scales the product down and up again, so the product is the coordinate, counted from
+    the middle of the source. The finish's rounding then matters only to a point on a tie, which few blocks have.
+    """
+    _, sizes, paddings, _, (positions, _, matrix, _, finish, finish64) = route
+    (plane, row, column, count, width), (_, shares, filled, offsets, fractions) = block, scratch
+    is_centred, origins, ties = len(finish64) > 0, _CORNER, _CORNER
+    if is_centred:
+        origins = (_middle(finish64[0]), _middle(finish64[1]), _middle(finish64[2]))
+        ties = (_tie(finish64[0], sharp), _tie(finish64[1], sharp), _tie(finish64[2], sharp))
+        if min(origins) < 0:
+            return False
+    table = matrix if is_centred else finish  # A centred grid has no float32 finish, and uses none of these.
+    u, v, w = constants_of(table[0]), constants_of(table[1]), constants_of(table[2])
+    axes, padding, done = axes_of(sizes[0], origins, paddings[0], float32), paddings[0], 0
+    _clear(shares, filled)
+    while done < count:
+        run, i, j = min(width - column, count - done), positions[0, plane], positions[1, row]
+        a, b, c = row_terms(matrix[0], i, j), row_terms(matrix[1], i, j), row_terms(matrix[2], i, j)
+        for k in range(0, run, LANES):  # The next row overwrites the lanes that are left over.
+            along = load(positions[2], column + k)
+            x, y, z = product(along, a), product(along, b), product(along, c)
+            if not is_centred:
+                x, y, z = finished(x, u, finish.dtype), finished(y, v, finish.dtype), finished(z, w, finish.dtype)
+            elif not every(_is_fractional(x + ties[0]) & _is_fractional(y + ties[1]) & _is_fractional(z + ties[2])):
+                return False
+            if not are_inside((x, y, z), axes):
+                x, y, z = confined((x, y, z), axes, padding, sharp, shares[0], done + k, run - k)
+                filled[0] = padding == ZEROS
+            locate((x, y, z), axes, steps, offsets, fractions, done + k, False)
+        done, row, column = done + run, row + 1, 0
+    return True
+
+
+@strict_inlined
+def _middle(finish: np.ndarray) -> float:
+    """What a finish adds to the product, or -1 if it does more than that."""
+    scale, half, fused_shift, later_shift, _ = constants_of(finish)
+    only_adds = (abs(scale * half - 1) < 1e-15 and 0 < half < 2**16) or scale == half == 0
+    return half + fused_shift + later_shift if only_adds else -1.0
+
+
+@strict_inlined
+def _tie(finish: np.ndarray, sharp: bool) -> float:
+    """What to add to a product to make a whole number of a tie. The axis that a 2D source lacks has none."""
+    return _middle(finish) + (0.5 if sharp or finish[1] == 0 else 0.0)
+
+
+@strict_inlined
+def _is_fractional(point: Any) -> Any:
+    return floor(point) != point
 
 
 @inner
-def place_block(
-    route: tuple[np.ndarray, ...],
-    field: tuple[np.ndarray, ...],
-    plane: int,
-    start: int,
-    count: int,
-    row_length: int,
-    sharp: bool,
-    points: np.ndarray,
-    blend: np.ndarray,
-) -> bool:
-    """Fill ``points`` with source coordinates, every one within ``[0, size - 1]``. No later loop checks bounds.
-
-    The block is ``count`` voxels from ``start`` in a flattened output plane. ``route`` holds the matrix, size, padding
-    and fill of each grid on the way to the source, the source's last, and then the tables of a `Grid`, if one stands in
-    for the matrix. Returns whether any voxel met a fill. If so, ``blend[2]`` flags each `CHUNK` whose values are
-    ``blend[0] * sample + blend[1]``. A ``sharp`` edge has no partly filled voxels.
-    """
-    matrices, sizes, paddings, fills, tables = route
-    straight, filled = len(field[0]) == 0, boolean(False)
-    row, column = divmod(start, row_length)
-    if len(tables[0]) or len(tables[1]):
-        walk_grid(tables, plane, row, column, count, row_length, points)
+def place_block(route: Any, field: Arrays, block: Block, sharp: bool, scratch: Arrays) -> None:
+    """Fill the points with a block's coordinates in the source, in float64 and every one within ``[0, size - 1]``."""
+    (matrices, sizes, paddings, _, tables), (points, shares, filled, _, _), count = route, scratch, block[3]
+    positions32, positions64, matrix32, matrix64, finish32, finish64 = tables
+    if len(positions64):
+        _walk_grid(positions64, matrix64, finish64, block, points)
+    elif len(finish64):
+        _walk_grid(positions32, matrix32, finish64, block, points)
+    elif len(finish32):
+        _walk_grid(positions32, matrix32, finish32, block, points)
     else:
-        _walk(matrices[0], plane, row, column, count, row_length, points)
-    if not straight:
-        _displace(field, matrices[0], plane, start, count, points)
+        _walk(matrices[0], block, points)
+    if len(field[0]):
+        _displace(field, matrices[0], block, points)
 
+    _clear(shares, filled)
     for grid in range(len(matrices)):
         if grid > 0:
             _multiply(matrices[grid], count, points)
-        for axis in range(3):
-            line, top, padding = points[axis], sizes[grid, axis] - 1.0, paddings[grid]
-            # Along a straight row a coordinate only rises or only falls, rounding included, so only the row's two
-            # ends can lie outside. After a displacement or a padding, any point can.
-            by_rows = straight and grid == 0
-            begin, end = int64(0), min(row_length - column, count) if by_rows else count
-            while begin < count:
-                low, high = _inside(line, begin, end, top) if by_rows else _all_or_none_inside(line, end, top)
-                for first, stop in ((begin, low), (high, end)):
-                    if first == stop:
-                        continue
-                    if padding == ZEROS:
-                        _mark(first, stop, filled, blend)
-                        filled = boolean(True)
-                        _fade(line, uint64(first), uint64(stop), top, fills[grid], sharp, blend)
-                    elif padding == BORDER or top == 0:
-                        _clamp(line, uint64(first), uint64(stop), top)
-                    else:
-                        _reflect(line, uint64(first), uint64(stop), top, 0.5 if padding == REFLECTION else 0.0)
-                begin, end = end, min(end + row_length, count)
-    return filled
+        axes, padding = axes_of(sizes[grid], _CORNER, paddings[grid], float64), paddings[grid]
+        for at in range(0, count, LANES):
+            if not are_inside(_loaded(points, at), axes):
+                x, y, z = confined(_loaded(points, at), axes, padding, sharp, shares[grid], at, LANES)
+                store(points[0], at, x)
+                store(points[1], at, y)
+                store(points[2], at, z)
+                filled[grid] = padding == ZEROS
 
 
-@inner
-def _walk(
-    matrix: np.ndarray, plane: int, row: int, column: int, count: int, row_length: int, points: np.ndarray
-) -> None:
-    done = 0
+@inlined
+def _loaded(points: np.ndarray, at: int) -> Any:
+    return load(points[0], at), load(points[1], at), load(points[2], at)
+
+
+@inlined
+def _clear(shares: np.ndarray, filled: np.ndarray) -> None:
+    for grid in range(len(filled)):
+        for at in range(0, BLOCK if filled[grid] else 0, LANES):
+            store(shares[grid], at, load(_ONES, 0))
+        filled[grid] = False
+
+
+@strict_inlined
+def _walk_grid(positions: np.ndarray, matrix: np.ndarray, finish: np.ndarray, block: Block, points: np.ndarray) -> None:
+    for axis in range(3):
+        (plane, row, column, count, width), constants, done = block, constants_of(finish[axis]), 0
+        while done < count:
+            run = min(width - column, count - done)
+            terms = row_terms(matrix[axis], positions[0, plane], positions[1, row])
+            for k in range(0, run, LANES):
+                products = product(load(positions[2], column + k), terms)
+                store(points[axis], done + k, finished(products, constants, finish.dtype))
+            done, row, column = done + run, row + 1, 0
+
+
+@inlined
+def _walk(matrix: np.ndarray, block: Block, points: np.ndarray) -> None:
+    (plane, row, column, count, width), done = block, 0
     while done < count:
-        run = min(row_length - column, count - done)
+        run = min(width - column, count - done)
         for axis in range(3):
             step = matrix[axis, 2]
             origin = matrix[axis, 0] * plane + matrix[axis, 1] * row + step * column + matrix[axis, 3]
-            for p in range(uint64((run + 15) & ~15)):  # Rounded up to whole vectors. The next row overwrites the rest.
-                points[axis, uint64(done) + p] = origin + step * np.int32(p)
+            for k in range(0, run, LANES):
+                store(points[axis], done + k, origin + step * (load(_STEPS, 0) + k))
         done, row, column = done + run, row + 1, 0
 
 
-@inner
-def _displace(
-    field: tuple[np.ndarray, ...], matrix: np.ndarray, plane: int, start: int, count: int, points: np.ndarray
-) -> None:
+@inlined
+def _displace(field: Arrays, matrix: np.ndarray, block: Block, points: np.ndarray) -> None:
     """Add ``matrix @ displacement``. A plane's displacement is a weighted sum of some of the field's planes."""
-    values, first, weights = field
+    (values, first, weights), (plane, row, column, count, width) = field, block
     for component in range(len(values)):
-        column = 3 - len(values) + component
-        for tap in range(weights.shape[1]):
-            weight, shifts = weights[plane, tap], values[component, first[plane] + tap, start:]
-            i, j, k = weight * matrix[0, column], weight * matrix[1, column], weight * matrix[2, column]
-            for p in range(uint64(count)):
-                shift = shifts[p]
-                points[0, p] += i * shift
-                points[1, p] += j * shift
-                points[2, p] += k * shift
+        planes, start = values[component, first[plane] :], row * width + column
+        factors = matrix[:, 3 - len(values) + component]
+        a, b, c = factors[0], factors[1], factors[2]
+        for at in range(0, count, LANES):
+            mixed = weights[plane, 0] * load(planes, start + at, count - at)
+            for tap in range(1, weights.shape[1]):
+                mixed = mixed + weights[plane, tap] * load(planes, tap * planes.shape[1] + start + at, count - at)
+            (x, y, z), shift = _loaded(points, at), cast(mixed, points.dtype)
+            store(points[0], at, x + a * shift)
+            store(points[1], at, y + b * shift)
+            store(points[2], at, z + c * shift)
 
 
-@inner
+@inlined
 def _multiply(matrix: np.ndarray, count: int, points: np.ndarray) -> None:
-    # Held in locals, or every store to `points` would reload them.
-    a0, a1, a2, a3 = matrix[0, 0], matrix[0, 1], matrix[0, 2], matrix[0, 3]
-    b0, b1, b2, b3 = matrix[1, 0], matrix[1, 1], matrix[1, 2], matrix[1, 3]
-    c0, c1, c2, c3 = matrix[2, 0], matrix[2, 1], matrix[2, 2], matrix[2, 3]
-    for p in range(uint64(count)):
-        i, j, k = points[0, p], points[1, p], points[2, p]
-        points[0, p] = a0 * i + a1 * j + a2 * k + a3
-        points[1, p] = b0 * i + b1 * j + b2 * k + b3
-        points[2, p] = c0 * i + c1 * j + c2 * k + c3
-
-
-@inner
-def _inside(line: np.ndarray, begin: int, end: int, top: float) -> tuple[int, int]:
-    """A span whose first and last points are inside, found in steps of whole vectors. NaN counts as outside."""
-    while begin < end and not 0.0 <= line[uint64(begin)] <= top:
-        begin = min(begin + 16, end)
-    while begin < end and not 0.0 <= line[uint64(end - 1)] <= top:
-        end = max(end - 16, begin)
-    return begin, end
-
-
-@inner
-def _all_or_none_inside(line: np.ndarray, count: int, top: float) -> tuple[int, int]:
-    inside = 0
-    for p in range(uint64(count)):
-        inside += (line[p] >= 0.0) & (line[p] <= top)
-    return 0 if inside == count else count, count
-
-
-@inner
-def _clamped(value: float, top: float) -> float:
-    value = value if value > 0.0 else 0.0  # NaN fails the comparison, and so becomes 0.
-    return value if value < top else top
-
-
-@inner
-def _clamp(line: np.ndarray, first: int, stop: int, top: float) -> None:
-    for p in range(first, stop):
-        line[p] = _clamped(line[p], top)
-
-
-@inner
-def _reflect(line: np.ndarray, first: int, stop: int, top: float, margin: float) -> None:
-    period = 2.0 * (top + 2.0 * margin)
-    frequency = 1.0 / period
-    for p in range(first, stop):
-        distance = line[p] + margin
-        line[p] = _clamped(abs(distance - period * np.rint(distance * frequency)) - margin, top)
-
-
-@inner
-def _mark(first: int, stop: int, begun: bool, blend: np.ndarray) -> None:
-    """Flag the chunks that a span touches, and start each with weight 1 and no fill. Other chunks are skipped."""
-    if not begun:
-        for chunk in range(BLOCK // CHUNK):
-            blend[2, chunk] = 0.0
-    for chunk in range(uint64(first // CHUNK), uint64((stop - 1) // CHUNK + 1)):
-        if blend[2, chunk] == 0.0:
-            blend[2, chunk] = 1.0
-            for p in range(uint64(CHUNK)):
-                blend[0, chunk * uint64(CHUNK) + p], blend[1, chunk * uint64(CHUNK) + p] = 1.0, 0.0
-
-
-@inner
-def _fade(line: np.ndarray, first: int, stop: int, top: float, fill: float, sharp: bool, blend: np.ndarray) -> None:
-    """Interpolating towards a constant equals sampling the edge and blending, so the loads need no bounds tests."""
-    if fill != 0:
-        for p in range(first, stop):
-            lost = blend[0, p] * (1.0 - _kept(line[p], top, sharp))
-            blend[1, p] += lost * fill if lost > 0.0 else 0.0  # A fill of NaN must not reach the voxels inside.
-    for p in range(first, stop):
-        point = line[p]
-        blend[0, p] *= _kept(point, top, sharp)
-        line[p] = _clamped(point, top)
-
-
-@inner
-def _kept(point: float, top: float, sharp: bool) -> float:
-    point = np.rint(point) if sharp else point
-    kept = 1.0 - abs(point - _clamped(point, top))
-    return kept if kept > 0.0 else 0.0
+    for at in range(0, count, LANES):
+        i, j, k = _loaded(points, at)
+        for axis in range(3):
+            store(points[axis], at, matrix[axis, 0] * i + matrix[axis, 1] * j + matrix[axis, 2] * k + matrix[axis, 3])

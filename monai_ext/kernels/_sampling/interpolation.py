@@ -4,81 +4,56 @@ These loops are bound by memory latency. So offsets are computed first, which le
 the loops that load prefetch ``ahead``: the offset at which the blocks soon to come will read.
 """
 
+from typing import Any
+
 import numpy as np
 
-from monai_ext.kernels._sampling.coordinates import CHUNK
-from monai_ext.kernels._support.instructions import LANES, mix_cells, prefetch
-from monai_ext.kernels._support.jit import float32, inner, uint64
+from monai_ext.kernels._support.instructions import prefetch
+from monai_ext.kernels._support.jit import float32, inlined, inner, uint64
+from monai_ext.kernels._support.vectors import LANES, cast, every, gather, gather_pairs, load, store, where
 
 
-@inner
-def _as_offset(whole: float) -> np.uint64:
-    """AVX2 cannot convert float64 to int64, but adding 2**52 leaves a whole number in the low bits."""
-    return np.float64(whole + 2.0**52).view(np.uint64) & uint64(2**52 - 1)
-
-
-@inner
-def locate_nearest(points: np.ndarray, count: int, strides: np.ndarray, offsets: np.ndarray) -> None:
-    """The offset of each point's nearest voxel. A tie goes to the even index, as in torch."""
-    plane, row = float(strides[1]), float(strides[2])
-    for p in range(uint64(count)):
-        offsets[p] = _as_offset(np.rint(points[0, p]) * plane + np.rint(points[1, p]) * row + np.rint(points[2, p]))
-
-
-@inner
-def locate_cells(
-    points: np.ndarray, count: int, shape: np.ndarray, strides: np.ndarray, offsets: np.ndarray, fractions: np.ndarray
-) -> None:
-    """The offset of the first of the eight voxels around each point, and how far into that cell the point lies.
-
-    A fraction just below 1 must not round to 1: the voxel with the tiny weight may be the only one that is not 0.
-    """
-    plane, row = float(strides[1]), float(strides[2])
-    most = 1.0 - 2.0**-24 if fractions.itemsize == 4 else 1.0
-    last_i, last_j, last_k = max(shape[0] - 2.0, 0.0), max(shape[1] - 2.0, 0.0), max(shape[2] - 2.0, 0.0)
-    for p in range(uint64(count)):
-        x, y, z = points[0, p], points[1, p], points[2, p]
-        i = np.floor(x if x < last_i else last_i)
-        j = np.floor(y if y < last_j else last_j)
-        k = np.floor(z if z < last_k else last_k)
-        fractions[0, p] = most if most < x - i < 1.0 else x - i
-        fractions[1, p] = most if most < y - j < 1.0 else y - j
-        fractions[2, p] = most if most < z - k < 1.0 else z - k
-        offsets[p] = _as_offset(i * plane + j * row + k)
-
-
-@inner
+@inlined
 def read_nearest(source: np.ndarray, offsets: np.ndarray, ahead: int, out: np.ndarray) -> None:
-    whole = len(out) - len(out) % LANES
-    for start in range(0, whole, LANES):
-        for lane in range(LANES):
-            out[uint64(start + lane)] = source[offsets[uint64(start + lane)]]
+    """Here and below, the unused lanes of the last vector read stale offsets, which are in bounds."""
+    for start in range(0, len(out), LANES):
+        store(out, start, gather(source, 0, offsets, start), len(out) - start)
         for lane in range(0, LANES, 4):
             prefetch(source, offsets[uint64(start + lane)], ahead)
-    for p in range(uint64(whole), uint64(len(out))):
-        out[p] = source[offsets[p]]
 
 
-@inner
+@inlined
 def read_linear(
-    source: np.ndarray,
-    strides: np.ndarray,
-    offsets: np.ndarray,
-    fractions: np.ndarray,
-    ahead: int,
-    out: np.ndarray,
-    spare: np.ndarray,
+    source: np.ndarray, strides: np.ndarray, offsets: np.ndarray, fractions: np.ndarray, ahead: int, out: np.ndarray
 ) -> None:
-    """The last, partial vector goes through ``spare``. Its unused lanes read stale offsets, which are in bounds."""
-    whole = len(out) - len(out) % LANES
-    for start in range(0, whole, LANES):
-        mix_cells(source, offsets, strides[1], strides[2], fractions, out, start)
+    """The arithmetic has the precision of ``fractions``. Where the source is 2D, its rows have no stride."""
+    plane, row, real = strides[1], strides[2], fractions.dtype
+    for start in range(0, len(out), LANES):
+        x, y, z = load(fractions[0], start), load(fractions[1], start), load(fractions[2], start)
+        if row:
+            a, b, c, d = gather_pairs(source, (0, row, plane, plane + row), offsets, start)
+            near = _between(_along(a, z, real), _along(b, z, real), y)
+            far = _between(_along(c, z, real), _along(d, z, real), y)
+        else:
+            a, c = gather_pairs(source, (0, plane), offsets, start)
+            near, far = _along(a, z, real), _along(c, z, real)
+        store(out, start, _between(near, far, x), len(out) - start)
         for lane in range(0, LANES, 2):
             prefetch(source, offsets[uint64(start + lane)], ahead)
-    if whole < len(out):
-        mix_cells(source, offsets, strides[1], strides[2], fractions, spare, whole)
-        for p in range(whole, len(out)):
-            out[p] = spare[p]
+
+
+@inlined
+def _along(pair: Any, fraction: Any, real: Any) -> Any:
+    return _between(cast(pair[0], real), cast(pair[1], real), fraction)
+
+
+@inlined
+def _between(low: Any, high: Any, fraction: Any) -> Any:
+    """This form returns a constant exactly: a mask's 1 does not become 0.99999994.
+
+    At a fraction of 1 it would lose a small ``high``, which is then taken as it is.
+    """
+    return where(fraction == 1, high, low + fraction * (high - low))
 
 
 @inner
@@ -90,7 +65,7 @@ def read_vote(
     Nearly all cells of a label map hold one class, so that is tested first. A tie goes to the smaller value.
     """
     for p in range(uint64(len(out))):
-        first = offsets[p]
+        first = uint64(offsets[p])
         prefetch(source, first, ahead)
         best, mixed = source[first], False
         for corner in range(1, 8):
@@ -143,20 +118,18 @@ def _cubic_taps(point: float, size: int, stride: int) -> tuple[tuple[int, ...], 
     return offsets, (before, u - before - before + after, t - after - after + before, after)
 
 
-@inner
-def blend_fill(blend: np.ndarray, out: np.ndarray) -> None:
-    for start in range(0, len(out), CHUNK):
-        if blend[2, start // CHUNK]:
-            for p in range(uint64(start), uint64(min(start + CHUNK, len(out)))):
-                share, value = blend[0, p], out[p]
-                out[p] = share * (value if share > 0.0 else float32(0)) + blend[1, p]
-
-
-@inner
-def put_fill(blend: np.ndarray, out: np.ndarray) -> None:
-    """As `blend_fill` for a sharp edge. Other voxels are not touched, so labels of any size stay exact."""
-    for start in range(0, len(out), CHUNK):
-        if blend[2, start // CHUNK]:
-            for p in range(uint64(start), uint64(min(start + CHUNK, len(out)))):
-                if blend[0, p] == 0.0:
-                    out[p] = blend[1, p]
+@inlined
+def blend_fills(fills: np.ndarray, shares: np.ndarray, filled: np.ndarray, sharp: bool, out: np.ndarray) -> None:
+    """From the source back to the output. A voxel with no fill is not touched, so labels of any size stay exact."""
+    for grid in range(len(fills) - 1, -1, -1):
+        for start in range(0, len(out) if filled[grid] else 0, LANES):
+            share = load(shares[grid], start)
+            if not every(share == 1):
+                value = load(out, start, len(out) - start)
+                if not sharp:
+                    value = where(
+                        share == 1,
+                        value,
+                        cast(share * cast(value, shares.dtype) + (1 - share) * fills[grid], out.dtype),
+                    )
+                store(out, start, where(share == 0, fills[grid], value), len(out) - start)

@@ -7,26 +7,28 @@ successive planes uses the rest of those lines while they are still cached. Thre
 import numpy as np
 
 from monai_ext.kernels._sampling import interpolation
-from monai_ext.kernels._sampling.coordinates import BLOCK, BUFFER, place_block
-from monai_ext.kernels._support.jit import boolean, compiled, inner
+from monai_ext.kernels._sampling.coordinates import BLOCK, BUFFER, locate_block, place_block
+from monai_ext.kernels._support.jit import boolean, compiled, inlined
+from monai_ext.kernels._support.memory import aligned_zeros
 
 SLAB = 32
 
 Arrays = tuple[np.ndarray, ...]
 
 
-def make_scratch(precise: bool) -> Arrays:
-    """One thread's buffers. Linear interpolation takes its precision from that of the fractions."""
-    points, blend = np.empty((2, 3, BUFFER))
-    fractions = np.zeros((3, BUFFER), np.float64 if precise else np.float32)
-    return points, blend, np.zeros(BLOCK, np.uint64), fractions, np.empty(BLOCK, np.float32)
+def make_scratch(grids: int, channel_size: int, fraction_type: type | None) -> Arrays:
+    """One thread's buffers. Linear interpolation has the precision of the fractions, and nearest has none."""
+    points, shares = aligned_zeros((3, BUFFER), np.float64), aligned_zeros((grids, BUFFER), np.float32)
+    offsets = aligned_zeros((BUFFER,), np.int32 if channel_size < 2**31 else np.int64)
+    fractions = aligned_zeros((3 if fraction_type else 0, BUFFER), fraction_type or np.float32)
+    return points, shares, np.ones(grids, bool), offsets, fractions
 
 
 def count_visits(planes: int, plane_size: int) -> int:
     return planes * -(-plane_size // BLOCK)
 
 
-@inner
+@inlined
 def _block_of(visit: int, planes: int, plane_size: int) -> tuple[int, int, int]:
     """The plane, the start within it and the number of voxels."""
     slab, rest = divmod(visit, SLAB * -(-plane_size // BLOCK))
@@ -46,16 +48,14 @@ def nearest_loop(
     first: int,
     stop: int,
 ) -> None:
-    (flat, _, strides), (points, blend, offsets, _, _) = source, scratch
+    (flat, _, strides), (_, shares, filled, offsets, _) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, width, boolean(True), points, blend)
-        interpolation.locate_nearest(points, count, strides, offsets)
+        locate_block(route, field, (plane, *divmod(start, width), count, width), strides, boolean(True), scratch)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
             interpolation.read_nearest(flat[channel * strides[0] :], offsets, ahead, values)
-            if filled:
-                interpolation.put_fill(blend, values)
+            interpolation.blend_fills(route[3], shares, filled, boolean(True), values)
 
 
 @compiled
@@ -70,16 +70,14 @@ def linear_loop(
     first: int,
     stop: int,
 ) -> None:
-    (flat, shape, strides), (points, blend, offsets, fractions, spare) = source, scratch
+    (flat, _, strides), (_, shares, filled, offsets, fractions) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, width, boolean(False), points, blend)
-        interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
+        locate_block(route, field, (plane, *divmod(start, width), count, width), strides, boolean(False), scratch)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
-            interpolation.read_linear(flat[channel * strides[0] :], strides, offsets, fractions, ahead, values, spare)
-            if filled:
-                interpolation.blend_fill(blend, values)
+            interpolation.read_linear(flat[channel * strides[0] :], strides, offsets, fractions, ahead, values)
+            interpolation.blend_fills(route[3], shares, filled, boolean(False), values)
 
 
 @compiled
@@ -94,19 +92,17 @@ def vote_loop(
     first: int,
     stop: int,
 ) -> None:
-    (flat, shape, strides), (points, blend, offsets, fractions, _) = source, scratch
+    (flat, _, strides), (_, shares, filled, offsets, fractions) = source, scratch
     corners = np.empty(8, np.uint64)
     for n in range(8):
         corners[n] = (n >> 2) * strides[1] + (n >> 1 & 1) * strides[2] + (n & 1)
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, width, boolean(True), points, blend)
-        interpolation.locate_cells(points, count, shape, strides, offsets, fractions)
+        locate_block(route, field, (plane, *divmod(start, width), count, width), strides, boolean(True), scratch)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
             interpolation.read_vote(flat[channel * strides[0] :], corners, offsets, fractions, ahead, values)
-            if filled:
-                interpolation.put_fill(blend, values)
+            interpolation.blend_fills(route[3], shares, filled, boolean(True), values)
 
 
 @compiled
@@ -121,12 +117,11 @@ def cubic_loop(
     first: int,
     stop: int,
 ) -> None:
-    (flat, shape, strides), (points, blend, _, _, _) = source, scratch
+    (flat, shape, strides), (points, shares, filled, _, _) = source, scratch
     for visit in range(first, stop):
         plane, start, count = _block_of(visit, out.shape[1], out.shape[2])
-        filled = place_block(route, field, plane, start, count, width, boolean(False), points, blend)
+        place_block(route, field, (plane, *divmod(start, width), count, width), boolean(False), scratch)
         for channel in range(len(out)):
             values = out[channel, plane, start : start + count]
             interpolation.read_cubic(flat[channel * strides[0] :], shape, strides, points, ahead, values)
-            if filled:
-                interpolation.blend_fill(blend, values)
+            interpolation.blend_fills(route[3], shares, filled, boolean(False), values)

@@ -53,6 +53,16 @@ def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return numba.njit(**lean, **_OPTIONS | options)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function that becomes part of its caller. A call would pass its arrays and vectors through memory."""
+    return inner(function, forceinline=True)
+
+
+def strict_inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Both `strict` and `inlined`."""
+    return inner(function, fastmath=False, forceinline=True)
+
+
 def strict(function: Callable[..., Any]) -> Callable[..., Any]:
     """An `inner` function in which every operation rounds, for results that must equal torch's bit for bit."""
     return inner(function, fastmath=False)

@@ -1,9 +1,11 @@
 """A source array as the loops read it: flat, in its own dtype and memory order."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
 
 
 class Source(NamedTuple):
@@ -13,6 +15,12 @@ class Source(NamedTuple):
     order: list[int]  # Which of the array's spatial axes each of the three is.
     shape: np.ndarray
     strides: np.ndarray  # In elements: the channel's, then the three axes'. 0 along an axis of length 1.
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros of four or eight bytes that start on a cache line, so that no vector straddles two lines."""
+    memory = np.zeros(math.prod(shape) + 16, dtype)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 def flatten_view(array: np.ndarray, writeable: bool = False) -> tuple[np.ndarray, int, np.ndarray]:
