@@ -112,7 +112,8 @@ def constants_of(finish: np.ndarray) -> Any:
 def finished(products: Any, finish: Any, dtype: Any) -> Any:
     scale, half, fused_shift, later_shift, margin = finish
     point = fused(cast(products, dtype) * scale + 1, half, fused_shift) + later_shift
-    return point + margin - margin if margin else point  # torch reflects the points inside too, which rounds them.
+    # torch reflects the points inside too, which rounds them. Taking the margin off a negative one would round again.
+    return abs(point + margin) - margin if margin else point
 
 
 @compiled
