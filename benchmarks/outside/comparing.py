@@ -15,6 +15,7 @@ from monai.data import MetaTensor
 from benchmarks.harness import header, ms, row, verdict
 from benchmarks.recipes import LIBRARIES
 from benchmarks.steps import print_profiles, step_times
+from monai_ext.transforms.deferred.deferring import keep_monais_mode
 
 # Batches in a round. There are as many as MONAI makes in these seconds, so that rare steps get their turn.
 FEWEST, MOST, SECONDS = 6, 40, 8
@@ -95,11 +96,8 @@ def usable_seeds(theirs: Reader, ours: Reader) -> tuple[list[int], str]:
             continue
         seeds.append(seed)
         spent += seconds * theirs.loader.batch_size
-        if found := set(differences(expected, ours.read(seed)[0])):
-            faults.append(found)
-    finding = f"{len(seeds) - len(faults)} of {len(seeds)}"
-    finding += f" ({', '.join(sorted(set().union(*faults)))})" if faults else ""
-    return seeds, finding + (f"; {len(failures)} more fail under MONAI" if failures else "")
+        faults.append(set(differences(expected, ours.read(seed)[0])))
+    return seeds, _summary(faults) + (f"; {len(failures)} more fail under MONAI" if failures else "")
 
 
 def compare(pipelines: list[Pipeline], rounds: int, profiled: bool, mean_target: float, floor: float) -> None:
@@ -110,6 +108,8 @@ def compare(pipelines: list[Pipeline], rounds: int, profiled: bool, mean_target:
         Reader(pipeline, LIBRARIES[1])  # Loads the compiled kernels and lazy imports, which a run pays for once.
         readers = [Reader(pipeline, library) for library in LIBRARIES]
         seeds, finding = usable_seeds(*readers)
+        if not finding.startswith(f"{len(seeds)} of"):
+            finding += f"; with MONAI's default modes {_equal_in_monais_modes(pipeline, readers[0], seeds)}"
         slow, fast = np.median([[reader.round(seeds) for reader in readers] for _ in range(rounds)], axis=0)
         ratios.append(ratio := slow / fast)
         first = f"{readers[0].first / readers[1].first:.1f}×"
@@ -121,6 +121,20 @@ def compare(pipelines: list[Pipeline], rounds: int, profiled: bool, mean_target:
     row(f"Geometric mean of {len(ratios)}", "", "", "", f"{mean:.1f}×", verdict(mean, mean_target), "", "")
     for name, times in profiles.items():
         print_profiles(name, *times)
+
+
+def _equal_in_monais_modes(pipeline: Pipeline, theirs: Reader, seeds: list[int]) -> str:
+    """A step with no ``mode`` samples labels by nearest under us, and blends them under MONAI."""
+    ours = Reader(pipeline, LIBRARIES[1])
+    for step in (step for chain in ours.chains for step in chain.transforms):
+        keep_monais_mode(step)
+    return _summary([set(differences(theirs.read(seed)[0], ours.read(seed)[0])) for seed in seeds])
+
+
+def _summary(faults: list[set[str]]) -> str:
+    """How many batches are equal, and what differs in the others."""
+    kinds = ", ".join(sorted(set().union(*faults)))
+    return f"{faults.count(set())} of {len(faults)}" + (f" (differing: {kinds})" if kinds else "")
 
 
 def _profile(reader: Reader, seeds: list[int]) -> dict[str, float]:
