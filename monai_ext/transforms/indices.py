@@ -8,7 +8,6 @@ import torch
 from monai import transforms as monai
 from monai.data import get_track_meta
 
-from monai_ext.kernels.copying import copied
 from monai_ext.transforms._mixins.intensity import runs
 from monai_ext.transforms._patches import voxel_sets
 from monai_ext.transforms._patches.centres import as_mask
@@ -19,19 +18,12 @@ from monai_ext.transforms.guarded import checks_pairs
 
 
 def _readable(label: Any, image: Any) -> tuple[Volume, Voxels | None] | None:
-    """The label and the image's voxels in C order, if they are tensors on the CPU and of one shape."""
-    given: Any = [
-        None if isinstance(v, np.ndarray) else as_volume(v) for v in (label, image)[: 1 + (image is not None)]
-    ]
+    """The label and the image's voxels, if they are tensors on the CPU and of one shape."""
+    arrays = [label] if image is None else [label, image]
+    given: Any = [None if isinstance(array, np.ndarray) else as_volume(array) for array in arrays]
     if not all(v and v.is_image and v.voxels.is_array and not v.pending and v.shape == given[0].shape for v in given):
         return None
-    first, *other = (_in_c_order(volume.voxels) for volume in given)
-    return (given[0].but(first), next(iter(other), None)) if get_track_meta() else None
-
-
-def _in_c_order(voxels: Voxels) -> Voxels:
-    array = voxels.array()
-    return Voxels(array if array.flags.c_contiguous else copied(array), voxels.dtype)
+    return (given[0], None if image is None else given[1].voxels) if get_track_meta() else None
 
 
 def _converted(converter: Any, *arrays: Any) -> Any:
