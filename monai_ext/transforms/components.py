@@ -119,8 +119,9 @@ class FillHoles(IntensityTransform, monai.FillHoles):
         except StrayValue:
             return None
         for number in set(chosen or list(boxes)):  # In a set's order, as in MONAI: it decides between nested classes.
-            if number != 0 and (box := boxes.get(number)):
-                masks[0][box][_filled(masks[0][box] == number, neighbours)] = number
+            if number != 0 and number in boxes:
+                part = masks[0][boxes[number]]
+                part[_filled(part == number, neighbours)] = number
         return volume.tracked(Voxels.fresh(masks).cast(voxels.dtype))
 
 

@@ -32,7 +32,7 @@ class _Relabelling(IntensityTransform):
         if not (voxels.is_array and voxels.size and voxels.shape and get_track_meta()) or volume.is_batch:
             return None
         result = self._relabelled(voxels)
-        return result and volume.but(result)
+        return None if result is None else volume.but(result)
 
     def _run(self, name: str, key: Hashable, image: Any, options: Options) -> Any:
         """A NumPy array stays one."""

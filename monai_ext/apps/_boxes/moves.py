@@ -26,7 +26,7 @@ class RandCropBoxByPosNegLabeld(OnOutlines, Drawing, monai.RandCropBoxByPosNegLa
     (4, torch.Size([1, 16, 16, 16]))
     """
 
-    def randomize(
+    def randomize(  # type: ignore[override]
         self,
         boxes: Any,
         image_size: Sequence[int],
@@ -96,7 +96,7 @@ class RandZoomBoxd(Deferring, Drawing, monai.RandZoomBoxd):
     torch.Size([1, 40, 48, 40])
     """
 
-    @functools.wraps(monai.RandZoomBoxd.__init__)
+    @functools.wraps(monai.RandZoomBoxd.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.pop("label_keys", None)  # Published configs pass it. MONAI 1.6 hands it on to the pad, which fails.
         super().__init__(*args, **kwargs)

@@ -59,7 +59,7 @@ class _PerMode(PerKey, Drawing):
 
     def _each(self, inner: Any, sample: DataDict, **shared: Any) -> DataDict:
         with drawing(self):
-            self.randomize()
+            self.randomize(None)
             for mode, key in zip(self.mode, self.key_iterator(sample), strict=False):
                 if is_hit(self):
                     inner.set_mode(mode)
