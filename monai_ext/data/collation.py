@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.data import MetaTensor, get_track_meta
 from monai.data.utils import collate_meta_tensor_fn
-from monai.utils import TraceKeys
+from monai.utils import MetaKeys, TraceKeys
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
@@ -38,10 +38,18 @@ def list_data_collate(batch: Sequence):  # type: ignore[no-untyped-def]
 
 def _collated(values: Sequence[Any], key: Hashable) -> Any:
     try:
+        if key is not None and _are_meta_dicts(values):
+            return _stacked_meta(list(values))
         return collate(values, collate_fn_map=_functions())
     except (RuntimeError, TypeError) as error:
         where = "" if key is None else f"\nCollate error on the key '{key}' of dictionary data."
         raise type(error)(f"{error}{where}{_unequal_shapes(values, key)}") from error
+
+
+def _are_meta_dicts(values: Sequence[Any]) -> bool:
+    return all(
+        type(value) is dict and MetaKeys.AFFINE in value and value.keys() == values[0].keys() for value in values
+    )
 
 
 def _functions() -> dict[Any, Any]:
@@ -86,7 +94,8 @@ def _are_alike(volumes: Sequence[Any]) -> bool:
 def _stacked_meta(metas: list[dict[str, Any]]) -> dict[str, Any]:
     """Stack the common keys. A NIfTI header has some forty small arrays, which NumPy stacks ten times faster."""
     stacked, functions = {} if get_worker_info() is None else PackedMeta(), _functions()
-    for key in set(metas[0]).intersection(*metas[1:]) or metas[0]:
+    common = set(metas[0]).intersection(*metas[1:]) or metas[0]
+    for key in filter(common.__contains__, metas[0]):
         values = [meta[key] for meta in metas]
         first, kinds = values[0], set(map(type, values))
         if kinds == {np.ndarray} and first.dtype.kind in "biuf" and (array := _stacked_arrays(values)) is not None:

@@ -1,6 +1,5 @@
 """Crops that give a list of samples from each input."""
 
-import copy
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
 from monai_ext.transforms._patches import centres, voxel_sets
 from monai_ext.transforms._steps.step import Step
 from monai_ext.transforms.crop import crop_step, drawn_crop_step
+from monai_ext.transforms.deferred.copies import fresh
 from monai_ext.transforms.deferred.deferring import DataDict, overrides
 from monai_ext.transforms.deferred.geometry import Shape
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
@@ -141,7 +141,7 @@ class _DictSampler(SpatialDict, Drawing, monai.InvertibleTransform):
 
 def _own(value: Any) -> Any:
     value = value.sampled() if isinstance(value, Unsampled) else value
-    return value.but(value.voxels.guarded()) if isinstance(value, Volume) else copy.deepcopy(value)
+    return value.but(value.voxels.guarded()) if isinstance(value, Volume) else fresh(value)
 
 
 class RandSpatialCropSamples(_ArraySampler, monai.RandSpatialCropSamples, planner=_Anywhere):

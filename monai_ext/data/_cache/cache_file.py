@@ -20,8 +20,8 @@ from monai.data import MetaTensor
 from monai.utils import enums
 
 from monai_ext.data._cache import mapping
-from monai_ext.data._cache.cached_sample import fresh
 from monai_ext.kernels import buffers
+from monai_ext.transforms.deferred.copies import fresh
 from monai_ext.transforms.deferred.volume import Volume
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, TORCH_TYPES, Voxels
 

@@ -1,9 +1,7 @@
 """A sample as a cache keeps it: in the smallest dtype that is exact, and copied so that no step can change it."""
 
 import contextlib
-import copy
-from collections.abc import Callable, Container, Hashable, Sequence
-from enum import Enum
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,12 @@ from monai.data import MetaTensor
 from monai_ext.data._cache.split import Span, leaves
 from monai_ext.data._cache.upcoming import index_keys, keys_handed_whole
 from monai_ext.kernels.copying import copy_into
+from monai_ext.transforms.deferred.copies import fresh
 from monai_ext.transforms.deferred.copy_on_write import LEAST_BYTES
 from monai_ext.transforms.deferred.deferring import survey
 from monai_ext.transforms.deferred.volume import Volume, finished
 from monai_ext.transforms.deferred.voxels import NUMPY_TYPES, Voxels
 
-_UNCHANGING = {str, int, float, bool, type(None), bytes, torch.Size}
 _BLOCK = 2**16
 
 
@@ -87,27 +85,3 @@ def _exactly(values: np.ndarray, kind: np.dtype) -> np.ndarray | None:
         if not np.array_equal(target.astype(block.dtype).view(bits), block.view(bits)):
             return None
     return narrow
-
-
-def fresh(value: Any, copies_others: bool = True, source_of: Callable[[Voxels], Any] | None = None) -> Any:
-    """A deep copy, but for a volume's voxels; and several times faster than ``deepcopy`` on a header and a history."""
-    kind = type(value)
-    if kind in _UNCHANGING:
-        return value
-    if kind is np.ndarray and not value.dtype.hasobject:
-        return value.copy()
-    if kind is dict:
-        return {
-            key: item if type(item) in _UNCHANGING else fresh(item, copies_others, source_of)
-            for key, item in value.items()
-        }
-    if kind is list or kind is tuple:
-        return kind([item if type(item) in _UNCHANGING else fresh(item, copies_others, source_of) for item in value])
-    if kind is Volume:
-        parts = fresh((value.attributes, value.meta, value.applied))
-        voxels = value.voxels.guarded()
-        voxels.source = source_of(value.voxels) if source_of else voxels.source
-        return Volume.assembled(voxels, *parts)
-    if kind is torch.Tensor:
-        return value.clone()
-    return copy.deepcopy(value) if copies_others and not isinstance(value, Enum) else value
