@@ -15,6 +15,7 @@ from monai_ext._monai.meta_tensors import IS_BATCH, SPATIAL_NDIM, meta_tensor
 from monai_ext.data.handover import PackedMeta, batch_memory, share
 from monai_ext.transforms.deferred.bad_input import named
 from monai_ext.transforms.deferred.volume import Volume, as_volume, finished
+from monai_ext.transforms.deferred.voxels import Voxels
 
 
 def list_data_collate(batch: Sequence):  # type: ignore[no-untyped-def]
@@ -70,7 +71,7 @@ def _unequal_shapes(values: Sequence[Any], key: Hashable) -> str:
 def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     volumes = [Volume(value) if type(value) in (MetaTensor, torch.Tensor) else value for value in values]
     if not _are_alike(volumes):
-        tensors = finished(list(values))
+        tensors = finished(list(map(_uncopied, values)))
         return (collate_meta_tensor_fn if isinstance(tensors[0], MetaTensor) else collate_tensor_fn)(tensors)
     first = volumes[0]
     batch, places = batch_memory((len(volumes), *first.voxels.shape), first.voxels.dtype)
@@ -82,6 +83,11 @@ def _stacked(values: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     attributes = (first.attributes or {}) | {IS_BATCH: True, SPATIAL_NDIM: rank}
     histories = [list(volume.applied) or TraceKeys.NONE for volume in volumes]
     return meta_tensor(batch, attributes, _stacked_meta([volume.current_meta() for volume in volumes]), histories, [])
+
+
+def _uncopied(value: Any) -> Any:
+    """A patch of a cache on a GPU is stacked from where it lies."""
+    return value.but(Voxels.of(value.voxels.source)) if type(value) is Volume and value.voxels.is_on_gpu else value
 
 
 def _are_alike(volumes: Sequence[Any]) -> bool:

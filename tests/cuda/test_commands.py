@@ -45,15 +45,13 @@ def test_training_repeats_and_resumes(tmp_path, sides):
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real card")
-@pytest.mark.parametrize("shared", [False, True], ids=["a card each, if there are two", "one card"])
-def test_two_ranks(tmp_path, sides, shared):
-    cards = {"CUDA_VISIBLE_DEVICES": "0" if shared else "0,1"}
-    commands = (["train", sides, "--epochs=1"], ["predict", tmp_path / "train", sides])
-    for command in commands:
-        done = on_two_ranks("-m", "monai_ext", *command, f"--device={CARD}", f"--out={tmp_path / command[0]}", **cards)
-        assert done.returncode == 0, done.stderr
-    assert len(read_rows(tmp_path / "predict")) == 20
+@pytest.mark.parametrize("cards", ["0", "0,1"], ids=["one card", "a card each"])
+def test_two_ranks(tmp_path, sides, cards):
+    if cards == "0,1" and torch.cuda.device_count() < 2:
+        pytest.skip("NCCL needs two real cards")
+    done = on_two_ranks("-m", "tests.cuda.two_ranks", sides, tmp_path, CUDA_VISIBLE_DEVICES=cards)
+    assert done.returncode == 0, done.stderr
+    assert len(read_rows(tmp_path / "predictions.csv")) == 20
 
 
 @pytest.mark.filterwarnings("error:cannot ")

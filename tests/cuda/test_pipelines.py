@@ -128,9 +128,10 @@ def cached_on_the_card(t, dataset, **options):
 
 
 def batches(library, dataset, loader="DataLoader"):
+    loader = getattr(library, loader)(dataset, batch_size=2)  # It seeds the steps too.
     dataset.transform.set_random_state(0)
     with Work(LARGE) as work:
-        return list(getattr(library, loader)(dataset, batch_size=2)), work
+        return list(loader), work
 
 
 @pytest.mark.parametrize("loader", ["DataLoader", "ThreadDataLoader"])
@@ -147,6 +148,22 @@ def test_a_cache_on_the_card_gives_monais_batches_for_no_more_work(loader):
     assert_no_more_work(work, monais)
 
 
+@pytest.mark.parametrize("lists_indices", [False, True])
+def test_patches_go_from_the_cache_to_the_batch_in_one_copy(lists_indices):
+    def read(t, data):
+        listed = {"fg_indices_key": "label_fg_indices", "bg_indices_key": "label_bg_indices"} if lists_indices else {}
+        steps = [t.FgBgToIndicesd("label", image_key="image")] if lists_indices else []
+        steps.append(t.EnsureTyped(KEYS, device="cuda", track_meta=not lists_indices))
+        steps.append(t.RandCropByPosNegLabeld(KEYS, "label", 10, num_samples=4, **listed))
+        return batches(data, data.CacheDataset([in_cubes()] * 2, t.Compose(steps), progress=False, copy_cache=False))
+
+    (results, work), (expected, monais) = map(read, LIBRARIES, (monai_ext.data, monai.data))
+    assert_same(results, expected)
+    assert (work.names["stack"], work.names["clone"]) == (len(KEYS), 0)
+    assert_no_more_work(work, monais)
+
+
+@pytest.mark.filterwarnings("error:cannot store")
 def test_a_disk_cache_of_steps_that_end_on_the_card(tmp_path):
     expected, _ = batches(monai.data, cached_on_the_card(monai.transforms, monai.data.Dataset))
     for _ in range(2):

@@ -105,6 +105,8 @@ class Voxels:
     @property
     def is_borrowed(self) -> bool:
         """Whether the source lies in a tensor that came from other code, which may write to it again."""
+        if self.is_on_gpu:  # There, only a cache's voxels stay guarded.
+            return self.is_free
         owner = self.source
         while isinstance(owner, np.ndarray):
             owner = owner.base
@@ -116,6 +118,8 @@ class Voxels:
 
     def guarded(self) -> "Voxels":
         """The same voxels, which `tensor` will copy before it hands them out."""
+        if self.is_on_gpu and self.is_free:
+            return Voxels.of(self.source.clone())
         voxels = self.viewed(self.source, is_free=False)
         voxels.notes = self.notes
         return voxels
@@ -127,6 +131,8 @@ class Voxels:
     def cast(self, dtype: torch.dtype) -> "Voxels":
         if dtype == self.dtype:
             return self
+        if self.is_on_gpu:
+            return Voxels.of(self.source.to(dtype))
         if not (self.is_array and dtype in NUMPY_TYPES):
             return Voxels.of(self.tensor().to(dtype))
         array = self.array()
