@@ -183,7 +183,7 @@ def extend(voxels: Voxels, margins: list[tuple[int, int]], mode: Any) -> Voxels:
         with suppress(RuntimeError):  # torch lacks some dtypes, and margins that are wider than the image.
             return Voxels.of(torch.nn.functional.pad(tensor, _widths(margins), _TORCH_PADS[mode]))
     lines = [np.pad(np.arange(size), pair, mode) for size, pair in zip(tensor.shape[1:], margins, strict=True)]
-    picks = [torch.from_numpy(line).to(tensor.device) for line in np.ix_(*lines)]
+    picks: list[Any] = [torch.from_numpy(line).to(tensor.device) for line in np.ix_(*lines)]
     return Voxels.of(indexable(tensor)[(slice(None), *picks)].to(tensor.dtype))
 
 
