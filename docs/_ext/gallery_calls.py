@@ -1,7 +1,7 @@
 """The call behind each picture of the gallery, by section. The amounts are larger than one would train with."""
 
 # These arrange, undo, feed or retype, and change no picture.
-_UNSEEN = {"Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
+_UNSEEN = {"ApplyPendingd", "Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
 _UNSEEN |= {"CopyItemsd", "ToTensord"}
 _UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}

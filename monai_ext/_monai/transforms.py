@@ -1,11 +1,15 @@
 """The inner parts of MONAI's transforms that ours read, replace or imitate."""
 
+import functools
 import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
+from monai import transforms as monai
 from monai.transforms.lazy import functional
+
+from monai_ext._monai.bundles import hide_from_bundles
 
 # The methods of each class that a user's subclass may have replaced, which must then be called.
 BIAS_FIELD_HOOKS = ("_generate_random_field",)
@@ -14,7 +18,7 @@ NORMALISING_HOOKS = ("_normalize", "_mean", "_std")
 PERCENTILE_HOOKS = ("_normalize",)
 STD_SHIFT_HOOKS = ("_stdshift",)
 
-NOTED_WHILE_RUNNING = {"_tracing"}
+NOTED_WHILE_RUNNING = {"_tracing", "_cached_grid"}
 
 log_pending, log_applied = functional._log_pending_info, functional._log_applied_info
 shifter_of = attrgetter("_shifter")
@@ -26,6 +30,25 @@ _APPLYING = re.compile(r"applying transform <?(?:[\w<>]+\.)*(\w+)")
 def change_holes(transform: Any, array: Any) -> Any:
     """What a coarse dropout or shuffle makes of the array, to which it may write."""
     return transform._transform_holes(array)
+
+
+@hide_from_bundles
+class RandAffine(monai.RandAffine):
+    """MONAI's, but its identity grid of 16 bytes for each output voxel is built only when something reads it."""
+
+    @functools.cached_property
+    def _cached_grid(self) -> Any:  # type: ignore[override]
+        return self._init_identity_cache(self.lazy)
+
+
+def defer_grid(transform: Any, is_dynamic: bool) -> None:
+    """For one of MONAI's ``RandAffine`` that was built lazy, and so has no grid and has not warned of its size."""
+    if type(transform) is monai.RandAffine:
+        transform.__class__ = RandAffine
+    if is_dynamic:
+        transform._init_identity_cache(transform.lazy)
+    else:
+        del transform._cached_grid
 
 
 def set_loader(transform: Any, loader: Any) -> None:

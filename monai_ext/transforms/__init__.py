@@ -32,6 +32,7 @@ from monai_ext.transforms.intensity.scale import *
 from monai_ext.transforms.intensity.shift import *
 from monai_ext.transforms.intensity.smooth_field import *
 from monai_ext.transforms.invert import *
+from monai_ext.transforms.lazy_helpers import *
 from monai_ext.transforms.load import *
 from monai_ext.transforms.pad import *
 from monai_ext.transforms.pending import apply_pending as apply_pending
@@ -42,10 +43,13 @@ from monai_ext.transforms.spacing import *
 from monai_ext.transforms.warp import *
 from monai_ext.transforms.zoom import *
 
+_FUNCTIONS = {"apply_pending", "apply_pending_transforms", "apply_pending_transforms_in_order"}
+_FUNCTIONS |= {"apply_transform", "execute_compose"}
+
 # Of all that those modules hold, the registered classes stay. Type checkers read the imports above.
 _OURS = dict(_GUARDED)
 for _name, _value in [item for item in globals().items() if item[0][0] != "_"]:
-    if _is_registered(_value) or _name == "apply_pending":
+    if _is_registered(_value) or _name in _FUNCTIONS:
         _OURS[_name] = _value
     elif getattr(_value, "__name__", "") != f"{__name__}.{_name}":  # Python has put each submodule here.
         del globals()[_name]

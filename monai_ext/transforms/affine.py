@@ -10,6 +10,7 @@ import torch
 from monai import transforms as monai
 from monai.utils import ensure_tuple, fall_back_tuple
 
+from monai_ext._monai import transforms as private
 from monai_ext._monai.draws import draw_motion
 from monai_ext._monai.motion import motion_of
 from monai_ext.checks import check_voxels
@@ -88,11 +89,15 @@ def _without_cached_grid(base: type) -> Any:
     @functools.wraps(base.__init__)  # type: ignore[misc]
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         given = inspect.signature(base).bind(*args, **kwargs).arguments
+        sizes = ensure_tuple(given.get("spatial_size"))
         if given.get("cache_grid"):
-            sizes = ensure_tuple(given.get("spatial_size"))
             check_voxels([size or 1 for size in sizes], f"{base.__name__}: spatial_size asks for")
         base.__init__(self, **given | {"lazy": True})  # type: ignore[misc]
         self.lazy = given.get("lazy", False)
+        if given.get("cache_grid"):
+            private.defer_grid(
+                getattr(self, "rand_affine", self), is_dynamic=not all(size and size > 0 for size in sizes)
+            )
 
     return __init__
 
@@ -114,7 +119,7 @@ class Affined(SpatialDict, monai.Affined, planner=_FixedMotion):
     """
 
 
-class RandAffine(SpatialArray, Drawing, monai.RandAffine, planner=_RandomMotion):
+class RandAffine(SpatialArray, Drawing, private.RandAffine, planner=_RandomMotion):
     """Rotate, shear, translate and scale by random amounts.
 
     >>> RandAffine(prob=0.5, rotate_range=0.3)(sample["image"]).shape

@@ -168,7 +168,11 @@ class _ForegroundBox(Padding):
 
     def step(self, key: Hashable, volume: Volume) -> Step:
         start, end = self.corners
-        return self.padded_box(key, volume.shape, start, end - start)
+        spans = list(zip(start.tolist(), end.tolist(), volume.shape, strict=False))
+        cropped = [max(margin, 0) for low, high, size in spans for margin in (low, size - high)]
+        padded = [(0, 0), *((max(-low, 0), max(high - size, 0)) for low, high, size in spans)]
+        notes = {"cropped": cropped, "padded": padded}
+        return self.padded_box(key, volume.shape, start, end - start, notes=notes)
 
 
 class CropForeground(SpatialArray, monai.CropForeground, planner=_ForegroundBox):

@@ -73,7 +73,7 @@ def resolve_sample(data: Any, keys: Collection[Hashable] | None, overrides: Mapp
     if isinstance(data, dict):
         due = [key for key, value in data.items() if _is_pending(value) and (keys is None or key in keys)]
         done = {key: _resolved(key, data[key], (overrides or {}).get(key)) for key in due}
-        return data | done if done else data
+        return {**data, **done} if done else data
     return _resolved(None, data, overrides) if _is_pending(data) else data
 
 

@@ -55,6 +55,9 @@ def replacements():
         found |= {
             id(theirs[name]): step for name, step in vars(monai_ext.apps).items() if name in theirs and callable(step)
         }
+    for module in (monai.transforms.compose, monai.transforms.lazy.functional):  # The package exports only some.
+        names = vars(module).keys() & vars(monai_ext.transforms) & set(monai_ext.transforms.__all__)
+        found |= {id(getattr(module, name)): getattr(monai_ext.transforms, name) for name in names}
     assert found[id(monai.transforms.Spacingd)].__module__.startswith("monai_ext.")
     return {key: value for key, value in found.items() if not isinstance(value, ModuleType)}
 

@@ -1,11 +1,14 @@
 """Corner cases in which we give MONAI's result, or the one that docs/reference/differences.md states."""
 
+import pickle
+
 import monai.transforms as mt
 import numpy as np
 import pytest
 import torch
 
 import monai_ext.transforms as ours
+from tests.transforms import cases
 from tests.transforms.cases import assert_affine_is_true, promised_indices, quiet, ramp, seeded
 from tests.versions import unless_older_monai
 
@@ -62,3 +65,31 @@ def test_a_reflection_wider_than_the_image_is_numpys(shape):
     source = ramp(shape)
     expected = np.pad(source.numpy(), [(0, 0), *[(11, 11)] * 3], "reflect")
     np.testing.assert_array_equal(ours.BorderPad(11, mode="reflect")(source), expected)
+
+
+def noted(record, name):
+    """The first value of this name, however deep MONAI has nested it."""
+    if not isinstance(record, dict):
+        return None
+    found = (record[name],) if name in record else (noted(value, name) for value in record.values())
+    return next((value for value in found if value is not None), None)
+
+
+@pytest.mark.parametrize(
+    ("rank", "name", "arguments"), [call for call in cases.CALLS if "Crop" in call.values[1] or "Pad" in call.values[1]]
+)
+def test_the_history_says_what_was_cropped_and_padded(rank, name, arguments):
+    results = (cases.each(make(name, arguments)(cases.full_sample(rank))) for make in (cases.ours, cases.theirs))
+    for mine, theirs in zip(*results, strict=True):
+        for key in ("cropped", "padded"):
+            if (expected := noted(theirs["image"].applied_operations[-1], key)) is not None:
+                np.testing.assert_array_equal(noted(mine["image"].applied_operations[-1], key), expected)
+
+
+def test_a_cached_grid_is_built_when_it_is_read():
+    arguments = {"spatial_size": (40, 40, 40), "cache_grid": True}
+    for step in (ours.RandAffine(**arguments), ours.RandAffined("image", **arguments).rand_affine):
+        assert len(stored := pickle.dumps(step)) < 40**3
+        assert pickle.loads(stored)._cached_grid.equal(mt.RandAffine(**arguments)._cached_grid)
+    with pytest.warns(UserWarning, match="cache_grid"):
+        assert ours.RandAffine(spatial_size=(4, -1), cache_grid=True)._cached_grid is None

@@ -1,5 +1,6 @@
 """Runs of pending operations."""
 
+import collections
 import contextlib
 
 import monai.transforms
@@ -7,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 from monai.data import MetaTensor
+from monai_ext.transforms.lazy import functional
 from scipy import ndimage
 
 import monai_ext.transforms as t
 from monai_ext.transforms._resampling import resolve
+from monai_ext.transforms.compose import execute_compose
 from tests.transforms.cases import (
     KEYS,
     MODES,
@@ -170,6 +173,42 @@ def test_apply_pending():
     assert t.apply_pending(source) == (source, [])
     shifted, _ = t.apply_pending(MetaTensor(torch.arange(4.0).reshape(1, 2, 2)), [torch.eye(3)])
     assert shifted.flatten().tolist() == [0, 1, 2, 3]
+
+
+FINISHERS = {
+    "ApplyPending": lambda waiting: {key: t.ApplyPending()(waiting[key]) for key in KEYS},
+    "ApplyPendingd": t.ApplyPendingd(KEYS),
+    "all": lambda waiting: functional.apply_pending_transforms([collections.OrderedDict(waiting)], None)[0],
+    "logged": lambda waiting: functional.apply_pending_transforms(waiting, KEYS, logger_name="lazy steps"),
+    "in order": lambda waiting: functional.apply_pending_transforms_in_order(t.Identityd(KEYS), waiting),
+    "apply_transform": lambda waiting: t.apply_transform(t.Identityd(KEYS), waiting),
+    "execute_compose": lambda waiting: execute_compose(waiting, [t.Identityd(KEYS)], threading=True),
+}
+
+
+@pytest.mark.parametrize("finisher", FINISHERS)
+def test_monais_helpers_finish_a_lazy_step_with_its_own_settings(finisher):
+    arguments = KEYS, (7, 9, 5)
+    modes = {"mode": ("area", "nearest")}
+    result = FINISHERS[finisher](t.Resized(*arguments, **modes, lazy=True)(noisy_sample(3)))
+    assert not result["label"].pending_operations
+    assert_same_voxels(result, monai.transforms.Resized(*arguments, **modes)(noisy_sample(3)))
+
+
+def test_monais_helpers_leave_pending_what_can_wait():
+    flip = t.Flipd(KEYS, 0, lazy=True)
+    waiting = t.apply_transform(flip, functional.apply_pending_transforms_in_order(flip, flip(noisy_sample(3))))
+    result = t.ApplyPendingd("image")(waiting)
+    assert [len(result[key].pending_operations) for key in KEYS] == [0, 2]
+    assert result["image"].equal(noisy_sample(3)["image"])
+
+
+def test_execute_compose_keeps_the_seeds():
+    results = []
+    for run in (execute_compose, monai.transforms.compose.execute_compose):
+        steps = [t.RandSpatialCropd(KEYS, 3).set_random_state(4), t.Flipd(KEYS, 0)]
+        results.append(run(noisy_sample(3), steps, lazy=True, end=1))
+    assert_same_voxels(*results)
 
 
 def test_an_eager_step_finishes_what_is_pending():
