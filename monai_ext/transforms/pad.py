@@ -50,7 +50,12 @@ class Padding(Planner):
         widths = self.defaults.compute_pad_width([len(span) for span in spans])
         start = [span.start - before for span, (before, _) in zip(spans, widths[1:], strict=True)]
         shape = [len(span) + sum(width) for span, width in zip(spans, widths[1:], strict=True)]
-        return self.padded_box(key, source, start, shape, notes={"padded": widths})
+        notes: dict[str, Any] = {"padded": widths}
+        if cropper:
+            notes["cropped"] = [
+                n for span, size in zip(spans, source, strict=True) for n in (span.start, size - span.stop)
+            ]
+        return self.padded_box(key, source, start, shape, notes=notes)
 
     def largest_shape(self, key: Hashable, volume: Volume) -> Shape:
         return volume.shape if "to_pad" in self.options else self.step(key, volume).shape
