@@ -13,7 +13,8 @@ import monai_ext.transforms
 from monai_ext.errors import InputError
 from tests.cuda.comparing import assert_no_more_work, assert_same, measured, on_card
 from tests.cuda.work import Work
-from tests.transforms.cases import KEYS, MODES, noisy_sample, quiet, scan, seeded
+from tests.transforms.cases import KEYS, MODES, each, noisy_sample, quiet, scan, seeded
+from tests.transforms.chains import assert_is_monais, build, random_chain, random_sample
 
 pytestmark = quiet
 LIBRARIES = (monai_ext.transforms, monai.transforms)
@@ -56,6 +57,15 @@ def test_ties_fall_as_in_monai_there_and_back(name):
     results, expected = map(there_and_back, LIBRARIES)
     assert_same(results, expected)
     assert all((a["image"] == 0).equal(b["image"] == 0) for a, b in zip(results, expected, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_chain_is_monais(seed):
+    random, rank = np.random.default_rng(seed), 3 if seed % 4 else 2
+    sample, steps = on_card(random_sample(random, rank, oblique=seed % 3 == 0)), random_chain(random, rank)
+    for found, expected in zip(*(each(build(t, steps, seed)(sample)) for t in LIBRARIES), strict=True):
+        assert_is_monais(found["image"].cpu(), expected["image"].cpu())
+        assert found["label"].equal(expected["label"])
 
 
 def chain(t, lazy, padding):
