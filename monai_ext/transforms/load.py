@@ -1,5 +1,6 @@
 """Load scans from their paths."""
 
+import functools
 import os
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -9,8 +10,9 @@ import numpy as np
 import torch
 from monai import transforms as monai
 from monai.data import ImageReader, ITKReader, MetaTensor, NibabelReader, PILReader, get_track_meta
+from monai.data.utils import is_no_channel
 from monai.transforms.io.array import switch_endianness
-from monai.utils import ImageMetaKey, ensure_tuple
+from monai.utils import ImageMetaKey, MetaKeys, ensure_tuple
 
 from monai_ext._monai.transforms import loader_of, set_loader
 from monai_ext.io.images.monai_readers import CheckedNiftiReader, CheckedVolumeReader, DecodingSliceReader
@@ -33,6 +35,17 @@ def _use_our_readers(loader: Any, given: dict[str, Any]) -> None:
         set_loader(loader, loader := recast(loader_of(loader), LoadImage))
     if given.get("reader") is None and "args" not in given:
         loader._add_our_readers(given["kwargs"])
+
+
+def _wrapped_by_monai(ndim: int, meta: dict, *pruning: Any) -> Volume:
+    return Volume(MetaTensor.ensure_torch_and_prune_meta(torch.empty((1,) * ndim), meta, *pruning))
+
+
+@functools.cache
+def _attributes(ndim: int, affine_rows: int, has_no_channel: bool) -> Any:
+    """Those of a MetaTensor that was just loaded. To make one takes longer than to decode a small picture."""
+    meta = {MetaKeys.AFFINE: np.eye(affine_rows), MetaKeys.ORIGINAL_CHANNEL_DIM: np.nan if has_no_channel else -1}
+    return _wrapped_by_monai(ndim, meta).parts()[0]
 
 
 class LoadImage(Deferring, monai.LoadImage):
@@ -73,12 +86,14 @@ class LoadImage(Deferring, monai.LoadImage):
 
     def _as_stored(self, array: np.ndarray, meta: dict, name: str) -> Any:
         meta = switch_endianness(meta) | {ImageMetaKey.FILENAME_OR_OBJ: name}
-        stand_in = torch.empty((1,) * array.ndim)
-        volume = Volume(
-            MetaTensor.ensure_torch_and_prune_meta(stand_in, meta, self.simple_keys, self.pattern, self.sep)
-        )
         array = array if array.dtype in _NARROW_TYPES else array.astype(np.float32, copy=False)
-        volume = volume.but(Voxels(array, torch.float32))
+        voxels = Voxels(array, torch.float32)
+        if self.simple_keys or self.pattern is not None:
+            volume = _wrapped_by_monai(array.ndim, meta, self.simple_keys, self.pattern, self.sep).but(voxels)
+        else:
+            meta[MetaKeys.AFFINE] = affine = torch.as_tensor(meta.get(MetaKeys.AFFINE, np.eye(4)), dtype=torch.float64)
+            attributes = _attributes(array.ndim, len(affine), is_no_channel(meta[MetaKeys.ORIGINAL_CHANNEL_DIM]))
+            volume = Volume.assembled(voxels, attributes, meta, [])
         image = EnsureChannelFirst()._defer(volume, meta) if self.ensure_channel_first else volume
         return image if self.image_only else (image, image.meta)
 
