@@ -100,7 +100,7 @@ class Voxels:
 
     @property
     def is_on_gpu(self) -> bool:
-        return not (self.is_array or self.source.is_cpu or self.source.is_meta)
+        return isinstance(self.source, torch.Tensor) and not (self.source.is_cpu or self.source.is_meta)
 
     @property
     def is_borrowed(self) -> bool:
