@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+REFERENCES = "__local_refs"  # In an expression, ``@name`` reads this dict of all that the bundle has built.
+
 
 def hide_from_bundles(component: T) -> T:
     """Leave the classes and functions of the component's module out of that module's ``dir()``, if it is ours."""

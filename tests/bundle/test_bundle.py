@@ -301,3 +301,19 @@ def test_the_other_commands_are_monais(tmp_path):
     assert bundle.ckpt_export is monai.bundle.ckpt_export
     command("monai_ext", "init_bundle", str(tmp_path / "new"))
     assert "network_def" in json.loads((tmp_path / "new/configs/inference.json").read_text())
+
+
+@pytest.mark.filterwarnings("error:.*on every read")
+@pytest.mark.parametrize("dataset", ["CacheDataset", "PersistentDataset"])
+def test_a_lambda_depends_only_on_the_references_that_it_names(tmp_path, dataset):
+    def read(factor, unrelated):
+        scale = {"_target_": "Lambdad", "keys": "image", "func": "$lambda x: x * @factor"}
+        steps = [scale, {"_target_": "RandFlipd", "keys": "image", "prob": 0}]
+        built = {"_target_": dataset, "data": "$[{'image': np.ones((1, 2, 2))}]", "transform": steps}
+        built |= {"cache_dir": str(tmp_path)} if dataset == "PersistentDataset" else {"progress": False}
+        parser = bundle.ConfigParser({"factor": factor, "unrelated": unrelated, "dataset": built})
+        parser.get_parsed_content("unrelated")
+        return parser.get_parsed_content("dataset")[0]["image"].max().item()
+
+    assert [read(2, "a"), read(2, "b"), read(3, "b")] == [2, 2, 3]
+    assert len(list(tmp_path.iterdir())) == (2 if dataset == "PersistentDataset" else 0)

@@ -14,6 +14,7 @@ from monai.data import MetaTensor
 
 import monai_ext.transforms as t
 from monai_ext.errors import InputError
+from monai_ext.transforms.intensity.statistics import percentiles
 from tests.transforms.cases import SHAPES, scan, seeded, value_calls
 from tests.transforms.chains import assert_is_monais
 from tests.versions import IS_NEW, unless_older_monai
@@ -194,3 +195,11 @@ def test_an_error_names_the_key_the_file_and_the_value(transform, value, message
     loaded = MetaTensor(image(3), meta={"filename_or_obj": "x.nii"})
     with pytest.raises(InputError, match=message):
         copy.deepcopy(transform)({"a": value or loaded})
+
+
+@pytest.mark.parametrize("background", [0, 1, 20, 50, 99, 100])
+def test_percentiles_on_either_side_of_a_background_are_numpys(background):
+    random = np.random.default_rng(background)
+    values = random.permutation(np.where(np.arange(100) < background, -3, random.random(100))).astype(np.float32)
+    percents = np.linspace(0, 100, 301)
+    np.testing.assert_allclose(percentiles(values.copy(), *percents), np.percentile(values, percents), atol=1e-4)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from monai_ext._monai.bundles import REFERENCES
 from monai_ext.data._cache.libraries import library
 
 
@@ -38,6 +39,9 @@ class Reads:
         for operation, name in _instructions(code):
             if operation in ("LOAD_ATTR", "LOAD_METHOD"):
                 current = [found for value in current for found in self._attribute(value, name)]
+            elif operation == "LOAD_CONST" and constants[-1:] == [REFERENCES] and current:
+                current = self._bound(current[0], name)
+                constants.append(name)
             elif operation == "IMPORT_FROM":
                 current = [found for value in source for found in self._attribute(value, name)]
             elif operation == "IMPORT_NAME":

@@ -32,7 +32,7 @@ class Drawing(Randomizable):
         _seeded_here.add(self)
         seeding = super().set_random_state
         if type(seed) is int and 0 <= seed < MAX_SEED and seeding.__func__ in _KEEP_THE_STATE:  # type: ignore[attr-defined]
-            seed, state = None, seeded_state(seed)
+            return seeding(state=seeded_state(seed))
         return seeding(seed, state)
 
 

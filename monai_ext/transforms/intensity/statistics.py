@@ -43,13 +43,17 @@ def _moments(values: np.ndarray, nonzero: bool) -> Moments:
 
 def percentiles(values: np.ndarray, *percents: float) -> list[np.float32]:
     """Of a flat float32 array, which is reordered. NumPy selects one rank many times faster than it does several."""
-    found = []
+    found, count, least = [], len(values), values.min()
+    above = values != least  # Selecting among the ties of a background takes ten times as long.
+    rest = values[above] if np.count_nonzero(above) < 0.95 * count else values
     for percent in percents:
-        real = np.float32 if len(values) <= _MOST_FOR_TORCH else np.float64
-        rank = real(percent / 100) * real(len(values) - 1)
-        index = math.floor(rank)
-        values.partition(index)
-        low, high, share = values[index], values[min(index + 1, len(values) - 1) :].min(), float(rank - index)
+        real = np.float32 if count <= _MOST_FOR_TORCH else np.float64
+        rank = real(percent / 100) * real(count - 1)
+        share, place = float(rank - math.floor(rank)), math.floor(rank) - (count - len(rest))
+        if place >= 0:
+            rest.partition(place)
+        low = rest[place] if place >= 0 else least
+        high = rest[place + 1 :].min() if -1 <= place < len(rest) - 1 else low
         step = float(high - low)
         found.append(np.float32(float(low) + step * share if share < 0.5 else float(high) - step * (1 - share)))
     return found
