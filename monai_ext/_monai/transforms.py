@@ -38,7 +38,7 @@ class RandAffine(monai.RandAffine):
 
     @functools.cached_property
     def _cached_grid(self) -> Any:  # type: ignore[override]
-        return self._init_identity_cache(self.lazy)
+        return self._init_identity_cache(False)
 
 
 def defer_grid(transform: Any, is_dynamic: bool) -> None:
@@ -46,7 +46,7 @@ def defer_grid(transform: Any, is_dynamic: bool) -> None:
     if type(transform) is monai.RandAffine:
         transform.__class__ = RandAffine
     if is_dynamic:
-        transform._init_identity_cache(transform.lazy)
+        transform._init_identity_cache(False)
     else:
         del transform._cached_grid
 

@@ -47,7 +47,8 @@ class MaskTransform(monai.Randomizable):
         self._align()
         token = array_is_mask.set(True)
         try:
-            return self.transform(*args)
+            # MONAI's datasets pass this, and a subclass may require it.
+            return self.transform(*args, **{"lazy": None} if isinstance(self.transform, monai.LazyTrait) else {})
         finally:
             array_is_mask.reset(token)
 

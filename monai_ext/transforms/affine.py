@@ -94,7 +94,7 @@ def _without_cached_grid(base: type) -> Any:
             check_voxels([size or 1 for size in sizes], f"{base.__name__}: spatial_size asks for")
         base.__init__(self, **given | {"lazy": True})  # type: ignore[misc]
         self.lazy = given.get("lazy", False)
-        if given.get("cache_grid"):
+        if given.get("cache_grid") and not self.lazy:
             private.defer_grid(
                 getattr(self, "rand_affine", self), is_dynamic=not all(size and size > 0 for size in sizes)
             )

@@ -99,8 +99,11 @@ def resolve_volume(
 
     voxels = volume.voxels
     if overrides:
-        steps = tuple(_overridden(steps, overrides))
         voxels = Voxels.of(voxels.tensor().to(overrides["device"])) if overrides.get("device") else voxels
+        changes = _changes(overrides)
+        if changes and len(steps) == 1 and _interpolates_so(steps[0], changes):
+            return volume.replaced(run_step(voxels, steps[0]), affine, applied)
+        steps = tuple(_overridden(steps, changes))
     return volume.replaced(run_steps(voxels, steps, volume.stored_affine), affine, applied)
 
 
@@ -110,12 +113,21 @@ def _is_pending(value: Any) -> bool:
     return isinstance(value, MetaTensor) and value.has_pending_operations
 
 
-def _overridden(steps: Sequence[Step], overrides: Mapping) -> list[Step]:
-    """Settings for the whole run make it one matrix, as in MONAI's resolver."""
+def _changes(overrides: Mapping) -> dict[str, Any]:
     for name in overrides:
         if name not in _OVERRIDES:
             raise ValueError(f"unknown override {name!r}: the overrides are {', '.join(_OVERRIDES)}")
-    changes = {name: plain(overrides[name]) for name in SETTINGS if overrides.get(name) is not None}
+    return {name: plain(overrides[name]) for name in SETTINGS if overrides.get(name) is not None}
+
+
+def _interpolates_so(step: Step, changes: Mapping[str, Any]) -> bool:
+    """Whether the overrides only repeat the step's settings. Under nearest, the resolver's rounding decides ties."""
+    is_smooth = step.mode is not None and degree(step.sampling[0]) > 0
+    return is_smooth and all(getattr(step, name) == value for name, value in changes.items())
+
+
+def _overridden(steps: Sequence[Step], changes: Mapping[str, Any]) -> list[Step]:
+    """Settings for the whole run make it one matrix, as in MONAI's resolver."""
     if not changes:
         return list(steps)
     whole_voxels = {name: value for name, value in changes.items() if name != "mode"}

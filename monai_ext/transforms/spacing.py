@@ -54,7 +54,7 @@ class GridStep(NormalisedStep):
 
 
 class _Resampling(Planner):
-    moves_keys, stretches = False, ALIGNED_CORNERS_STRETCH
+    moves_keys, stretches, takes_series = False, ALIGNED_CORNERS_STRETCH, True
 
     def onto(self, key: Hashable, volume: Volume, target: np.ndarray, shape: Shape) -> Step:
         own, target = with_rank(volume.affine, volume.rank), with_rank(target, volume.rank)

@@ -87,3 +87,14 @@ def test_only_the_mask_is_sampled_by_nearest_and_only_by_default(dataset):
     resize = t.Resize((7, 7, 7))
     for given in (t.Resize((7, 7, 7), mode="area"), lambda mask: resize(mask, mode="area")):
         np.testing.assert_allclose(dataset([], [given])[0][1], image, atol=1e-3)
+
+
+def test_a_subclass_of_compose_gets_the_arguments_that_monai_gives_it(tmp_path):
+    class WithMetadata(t.Compose):
+        def __call__(self, image, meta, lazy):
+            return super().__call__(image[None], lazy=lazy), meta
+
+    nibabel.save(nibabel.Nifti1Image(VALUES, np.eye(4)), path := str(tmp_path / "a.nii"))
+    chains = [WithMetadata([t.Flip(0)]) for _ in range(2)]
+    data = monai_ext.data.ImageDataset([path], [path], None, *chains, image_only=False, transform_with_metadata=True)
+    np.testing.assert_array_equal(data[0][1][0], VALUES[::-1])

@@ -6,6 +6,7 @@ import monai.transforms as mt
 import numpy as np
 import pytest
 import torch
+from monai.data import MetaTensor
 
 import monai_ext.transforms as ours
 from tests.transforms import cases
@@ -93,3 +94,34 @@ def test_a_cached_grid_is_built_when_it_is_read():
         assert pickle.loads(stored)._cached_grid.equal(mt.RandAffine(**arguments)._cached_grid)
     with pytest.warns(UserWarning, match="cache_grid"):
         assert ours.RandAffine(spatial_size=(4, -1), cache_grid=True)._cached_grid is None
+
+
+@pytest.mark.parametrize("resolve", [ours.apply_pending, mt.apply_pending])
+def test_a_lazy_resampling_of_a_series_waits_and_keeps_its_mode(resolve):
+    series = MetaTensor(torch.arange(6 * 7 * 8 * 3.0).reshape(1, 6, 7, 8, 3))
+    expected, shape = mt.Spacing(1.3, mode="nearest")(series), (5, 6, 6)
+    for waiting in (
+        ours.Spacing(1.3, mode="nearest", lazy=True)(series),
+        ours.Spacingd("image", 1.3, mode="nearest")({"image": series}, lazy=True)["image"],
+    ):
+        assert tuple(waiting.peek_pending_shape()) == shape == expected.shape[1:4]
+        assert resolve(waiting)[0].equal(expected)
+
+
+def test_another_lazy_step_on_a_series_runs_at_once():
+    series = MetaTensor(torch.rand(1, 6, 7, 8, 3))
+    result = ours.Flip(0, lazy=True)(series)
+    assert (result.pending_operations, result.equal(series.flip(1))) == ([], True)
+
+
+def test_an_empty_lazy_crop_is_empty():
+    box = {"roi_start": (2, 2), "roi_end": (2, 4)}
+    waiting = ours.SpatialCrop(**box, lazy=True)(torch.ones(1, 5, 5))
+    assert ours.apply_pending(waiting)[0].shape == mt.SpatialCrop(**box)(torch.ones(1, 5, 5)).shape == (1, 0, 2)
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("Zoom", {"zoom": 1.3}), ("Affine", {"rotate_params": np.pi / 2})])
+def test_overrides_that_repeat_a_lone_steps_settings_change_no_bit(name, arguments):
+    step, source = getattr(ours, name)(**arguments, mode="bilinear"), MetaTensor(torch.rand(1, 40, 31))
+    eager, waiting = (result[0] if name == "Affine" else result for result in (step(source), step(source, lazy=True)))
+    assert ours.apply_pending(waiting, overrides={"mode": "bilinear"})[0].equal(eager)

@@ -46,6 +46,8 @@ class Planner:
     rotates: ClassVar[bool] = False
     resizes: ClassVar[bool] = False
     may_pad: ClassVar[bool] = False
+    takes_series: ClassVar[bool] = False
+    """Whether MONAI's class, and its resolver, resample the first three axes of data that has more."""
     stretches: ClassVar[bool] = False
     """Whether the installed MONAI's class stretches the image under ``align_corners``."""
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from monai.data import MetaTensor
+from monai.data import MetaTensor, get_track_meta
 from monai.transforms import LazyTrait, MapTransform
 from monai.transforms.utils import allow_missing_keys_mode
 from monai.utils import TraceKeys
@@ -15,6 +15,7 @@ from monai.utils import TraceKeys
 from monai_ext.transforms._mixins.alignment import with_alignment_switch
 from monai_ext.transforms._mixins.planner import Planner
 from monai_ext.transforms._mixins.subclassing import describe_like, extended
+from monai_ext.transforms._steps.lazy_records import keep_settings
 from monai_ext.transforms._steps.modes import DEFAULT_MODE, plain
 from monai_ext.transforms._steps.step import is_ours, recorded_step
 from monai_ext.transforms.deferred.bad_input import (
@@ -100,8 +101,13 @@ class Spatial(Deferring):
             )
         return aligns_corners
 
-    def _eager(self) -> dict[str, bool]:
-        return {"lazy": False} if isinstance(self, LazyTrait) else {}
+    def _laziness(self, call: Planner) -> dict[str, bool]:
+        """MONAI's own code runs at once, as its resolver would lose settings. `keep_settings` can mend a resampling."""
+        if not isinstance(self, LazyTrait):
+            return {}
+        are_series = call.takes_series and all(volume.rank > 3 for volume in call.volumes.values())
+        can_wait = are_series and not call.resolver_is_ours and get_track_meta() and self.tracing
+        return {"lazy": bool(can_wait and call.options.get("lazy", self.lazy))}
 
     def _find_record(self, value: Any) -> int | None:
         """The latest record by this object; or the very last, by this class, since a spawned worker has other ids."""
@@ -143,9 +149,11 @@ class SpatialArray(Spatial):
 
     def _left_to_monai(self, call: Planner) -> Any:
         is_label = call.volumes and call.chooses_mode and is_label_map("mask", call.first.voxels)
-        options = {**call.options, **self._eager(), **({"mode": call.nearest()} if is_label else {})}
+        options = {**call.options, **self._laziness(call), **({"mode": call.nearest()} if is_label else {})}
         with drawing(self):
-            return self._by_monai(rewrapped(resolve_sample(call.sample[KEY], None)), **options)
+            result = self._by_monai(rewrapped(resolve_sample(call.sample[KEY], None)), **options)
+        keep_settings(result)
+        return result
 
     def inverse(self, data: Any) -> Any:
         return finished(self._put_back(data))
@@ -168,9 +176,11 @@ class SpatialDict(Spatial):
     def _left_to_monai(self, call: Planner) -> Any:
         """MONAI writes history into the tensors that it is given, so it gets new wrappers."""
         sample = resolve_sample(call.sample, self.keys)
-        return self._by_monai(
-            sample | {key: rewrapped(sample[key]) for key in self.key_iterator(sample)}, **self._eager()
-        )
+        sample = sample | {key: rewrapped(sample[key]) for key in self.key_iterator(sample)}
+        result = self._by_monai(sample, **self._laziness(call))
+        for key in call.volumes if call.takes_series else ():
+            keep_settings(result[key])
+        return result
 
     def _by_monai(self, data: Any, *args: Any, **kwargs: Any) -> Any:
         with drawing(self), self._modes_for(data):

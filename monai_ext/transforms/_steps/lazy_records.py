@@ -57,6 +57,13 @@ def write_pending(pending: Sequence[Pending]) -> list[Any]:
     return records
 
 
+def keep_settings(value: Any) -> None:
+    """Copy the mode and padding of a pending resampling of MONAI's to where its resolver reads them."""
+    for record in getattr(value, "pending_operations", ())[-1:]:
+        details = record[TraceKeys.EXTRA_INFO]
+        record |= {LazyAttr.INTERP_MODE: details["mode"], LazyAttr.PADDING_MODE: details["padding_mode"]}
+
+
 def _monais_step(record: Mapping[str, Any], source_shape: Shape) -> Step:
     """MONAI's own transforms bury their settings, at varying depth, in a record's details."""
     matrix = with_rank(as_numbers(record[LazyAttr.AFFINE]), len(source_shape))
