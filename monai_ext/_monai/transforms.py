@@ -37,13 +37,13 @@ class RandAffine(monai.RandAffine):
     """MONAI's, but its identity grid of 16 bytes for each output voxel is built only when something reads it."""
 
     @functools.cached_property
-    def _cached_grid(self) -> Any:  # type: ignore[override]
+    def _cached_grid(self) -> Any:
         return self._init_identity_cache(False)
 
 
 def defer_grid(transform: Any, is_dynamic: bool) -> None:
     """For one of MONAI's ``RandAffine`` that was built lazy, and so has no grid and has not warned of its size."""
-    if type(transform) is monai.RandAffine:
+    if not isinstance(transform, RandAffine):
         transform.__class__ = RandAffine
     if is_dynamic:
         transform._init_identity_cache(False)

@@ -12,6 +12,7 @@ from monai_ext._monai.draws import drawn_zoom
 from monai_ext._monai.versions import ZOOM_PASSES_PAD_OPTIONS
 from monai_ext.transforms._mixins.planner import Planner
 from monai_ext.transforms._mixins.spatial import SpatialArray, SpatialDict
+from monai_ext.transforms._resampling.grids import precision_of
 from monai_ext.transforms._steps.resizing import interpolation, resize_step
 from monai_ext.transforms._steps.step import Step, pad_settings
 from monai_ext.transforms.deferred.geometry import as_shape
@@ -41,7 +42,9 @@ class _Resizing(Planner):
             sigma = self.option("anti_aliasing_sigma", key)
             widths = (factors - 1) / 2 if sigma is None else ensure_tuple_rep(sigma, len(source))
             sigmas = np.where(factors > 1, widths, 0.0).tolist()
-        return resize_step(source, shape, *interpolation(self.settings(key), len(source)), sigmas=sigmas)
+        mode, corners = interpolation(self.settings(key), len(source))
+        precision = precision_of(self.option("dtype", key), volume.voxels.dtype)
+        return resize_step(source, shape, mode, corners, sigmas=sigmas, precision=precision)
 
 
 class _Zooming(Planner):
@@ -60,7 +63,11 @@ class _Zooming(Planner):
         factors = ensure_tuple_rep(self.zoom(), volume.rank)
         resized = tuple(math.floor(size * factor) for size, factor in zip(volume.shape, factors, strict=True))
         mode, corners = interpolation(self.settings(key), volume.rank)
-        return resize_step(volume.shape, resized, mode, corners, self.given.keep_size, **self.padding(key) or {})
+        settings = {
+            "precision": precision_of(self.option("dtype", key), volume.voxels.dtype),
+            **(self.padding(key) or {}),
+        }
+        return resize_step(volume.shape, resized, mode, corners, self.given.keep_size, **settings)
 
 
 class _RandomZooming(_Zooming):

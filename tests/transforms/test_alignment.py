@@ -183,6 +183,20 @@ def test_unpaired_scans(saved):
     assert_as_monai(lambda t: [load(t, keys), *augmentation(t, keys)], sample, keys)
 
 
+def test_patches_of_unpaired_scans_may_meet_by_chance(saved):
+    sample = saved("ct") | saved("mr", RAS @ grid((-1, 1, 1), (3, 0, 0)))
+    keys = list(sample)
+
+    def steps(t):
+        return [
+            load(t, keys),
+            t.SpatialCropd(keys, roi_start=(0, 0, 0), roi_end=(4, 4, 4)),
+            t.RandSpatialCropd(keys, 2),
+        ]
+
+    assert_as_monai(steps, sample, keys)
+
+
 FAULTS = {"mirrored": (LPS, SHAPE), "coarse": (COARSE, (6, 5, 4))}
 PARTING = [
     lambda keys: ours.RandAffined(keys, prob=1, translate_range=((2, 3),)),

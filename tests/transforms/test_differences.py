@@ -125,3 +125,11 @@ def test_overrides_that_repeat_a_lone_steps_settings_change_no_bit(name, argumen
     step, source = getattr(ours, name)(**arguments, mode="bilinear"), MetaTensor(torch.rand(1, 40, 31))
     eager, waiting = (result[0] if name == "Affine" else result for result in (step(source), step(source, lazy=True)))
     assert ours.apply_pending(waiting, overrides={"mode": "bilinear"})[0].equal(eager)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "nearest-exact"])
+@pytest.mark.parametrize(("name", "size"), [("Zoom", 1.3), ("Resize", (391, 23))])
+def test_resizing_places_its_samples_in_the_dtype_that_was_given(name, size, mode):
+    source = torch.rand(1, 300, 46, generator=torch.Generator().manual_seed(0))
+    mine, theirs = (getattr(module, name)(size, mode=mode, dtype=torch.float64)(source) for module in (ours, mt))
+    np.testing.assert_allclose(mine, theirs, rtol=0, atol=5e-7)

@@ -15,7 +15,9 @@ from monai.utils import MetaKeys, TraceKeys
 from monai_ext.transforms._steps.step import is_ours
 from monai_ext.transforms.deferred.deferring import KEY
 from monai_ext.transforms.deferred.geometry import (
+    Shape,
     as_numbers,
+    as_shape,
     farthest,
     is_identity,
     middle,
@@ -24,7 +26,7 @@ from monai_ext.transforms.deferred.geometry import (
     voxel_sizes,
     with_rank,
 )
-from monai_ext.transforms.deferred.volume import Record, Volume, as_volume
+from monai_ext.transforms.deferred.volume import Volume, as_volume
 from monai_ext.transforms.label_maps import named_as_label
 
 Keyed = tuple[Hashable, Volume]
@@ -148,14 +150,24 @@ def _have_other_axes(first: Volume, other: Volume, tolerance: float) -> bool:
 
 
 def _is_one_view(first: Volume, other: Volume) -> bool:
-    """Whether both fill one box in the world, to a voxel, with clearly other directions or sizes of voxels."""
-    if not _have_other_axes(first, other, 0.1):
+    """Whether both fill one box in the world, with clearly other directions or sizes of voxels.
+
+    So must their files, since random patches of two separate scans could meet by chance.
+    """
+    if not (_have_other_axes(first, other, 0.1) and _fill_one_box(_indices_in(first, other), first.shape, other.shape)):
         return False
-    corners = scale_shift(np.divide(other.shape, np.maximum(np.subtract(other.shape, 1), 1)), [-0.5] * other.rank)
-    to_first = _indices_in(first, other)
-    low, high = reach(to_first @ corners, tuple(max(size, 2) for size in other.shape))
-    voxel = np.maximum(np.abs(to_first[:-1, :-1]).max(axis=1), 1)
-    return bool((np.maximum(abs(low + 0.5), abs(high + 0.5 - first.shape)) <= voxel * 1.001).all())
+    shapes = [as_shape(np.ravel(volume.meta.get(MetaKeys.SPATIAL_SHAPE, ()))) for volume in (first, other)]
+    if not (_is_loaded(first) and _is_loaded(other) and len(shapes[0]) == len(shapes[1]) > 0):
+        return True
+    a, b = (with_rank(as_numbers(volume.meta[MetaKeys.ORIGINAL_AFFINE]), len(shapes[0])) for volume in (first, other))
+    return _fill_one_box(np.linalg.pinv(a) @ b, *shapes)
+
+
+def _fill_one_box(matrix: np.ndarray, shape: Shape, other_shape: Shape) -> bool:
+    """To within a voxel of the coarser grid. The matrix takes the other grid's indices to the first one's."""
+    low, high = reach(matrix @ scale_shift(other_shape, [-0.5] * len(shape)), (2,) * len(shape))
+    voxel = np.maximum(np.abs(matrix[:-1, :-1]).max(axis=1), 1)
+    return bool((np.maximum(abs(low + 0.5), abs(high + 0.5 - shape)) <= voxel * 1.001).all())
 
 
 def _is_label_of(label: Keyed, image: Keyed, sample: Mapping[Hashable, Any]) -> bool:
@@ -195,7 +207,7 @@ def _motions(volume: Volume, kind: re.Pattern) -> list[tuple[str, Any]]:
     return [step for step in steps if kind.search(step[0])]
 
 
-def _history(volume: Volume) -> list[Record]:
+def _history(volume: Volume) -> list[Any]:
     records = (*volume.applied, *(record for _, record in volume.pending))
     return [record for record in records if isinstance(record, Mapping)]
 

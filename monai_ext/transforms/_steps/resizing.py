@@ -30,6 +30,7 @@ class ResizeStep(Step):
     start: Shape = ()
     keeps_corners: bool = False
     sigmas: list[float] | None = None
+    precision: str = "float32"
 
     has_own_sampling = True
 
@@ -47,7 +48,7 @@ class ResizeStep(Step):
             return self._by_torch(voxels)
         taps = []
         for size, count, start, length in zip(self.source_shape, self.resized, self.start, self.shape, strict=True):
-            table = resize_taps(size, count, str(self.mode), self.keeps_corners)
+            table = resize_taps(size, count, str(self.mode), self.keeps_corners, self.precision)
             if (start, length) != (0, count):
                 table = table.pick(point_taps(np.arange(start, start + length), count, "nearest", self.sampling[1]))
             taps.append(table)
@@ -71,11 +72,11 @@ class ResizeStep(Step):
 
 
 @functools.lru_cache(1024)
-def resize_taps(size: int, count: int, mode: str, keeps_corners: bool) -> Taps:
-    """torch places its samples in float32, which decides ties and tiny weights, so the taps are read from it."""
+def resize_taps(size: int, count: int, mode: str, keeps_corners: bool, precision: str = "float32") -> Taps:
+    """torch places its samples in this precision, which decides ties and tiny weights, so the taps are read from it."""
     if mode == "area":
         return area_taps(size, count)
-    ramp = torch.arange(size, dtype=torch.float32)[None, None]
+    ramp = torch.arange(size, dtype=getattr(torch, precision))[None, None]
     if mode in ("nearest", "nearest-exact") and not keeps_corners:
         return point_taps(
             torch.nn.functional.interpolate(ramp, count, mode=mode)[0, 0].numpy(), size, "nearest", "border"
@@ -85,7 +86,7 @@ def resize_taps(size: int, count: int, mode: str, keeps_corners: bool) -> Taps:
     if kind != "linear":
         return bicubic_taps(points, size) if kind == "bicubic" else point_taps(points, size, kind, "border")
     # Impulses on every third voxel show the weights of the nearest one's two neighbours.
-    impulses = (ramp % 3 == torch.arange(3)[:, None]).float()
+    impulses = (ramp % 3 == torch.arange(3)[:, None]).to(ramp)
     weights = torch.nn.functional.interpolate(impulses, count, mode="linear", align_corners=keeps_corners)[0].numpy()
     nearest, positions = np.rint(points.clip(0, size - 1)).astype(np.int64), np.arange(count)
     offsets = weights[(nearest + 1) % 3, positions].astype(np.float64) - weights[(nearest - 1) % 3, positions]
