@@ -168,8 +168,8 @@ def _field(displacement: Displacement, shape: tuple[int, ...]) -> tuple[np.ndarr
 
 
 def _lookahead(matrices: np.ndarray, strides: np.ndarray) -> int:
-    """The prefetch distance: how far a read moves in the source for one plane and four rows of the output."""
-    step = np.array([1.0, 4.0, 0.0])
+    """The prefetch distance: how far a read moves in the source for two planes and two rows of the output."""
+    step = np.array([2.0, 2.0, 0.0])
     with np.errstate(all="ignore"):
         for matrix in matrices:
             step = matrix[:3, :3] @ step

@@ -84,12 +84,11 @@ def _mix_share(
 ) -> None:
     (taps, count), real = indices[2].shape, weights[2].dtype
     start, end, padded = int(indices[2].min()), int(indices[2].max()) + 1, -(-count // LANES) * LANES
-    line, columns = (
-        aligned_zeros((end - start + LANES,), real),
-        (np.zeros((taps, padded), int), np.zeros((taps, padded), real)),
+    line, offsets, shares = aligned_zeros(
+        ((end - start + 2 * LANES,), real), ((taps, padded), int), ((taps, padded), real)
     )
-    in_pairs = _lay_out(indices[2], weights[2], start, *columns)
-    _mix_loop(flat[start:], strides, indices, weights, line, columns, in_pairs, out, first, stop)
+    in_pairs = _lay_out(indices[2], weights[2], start, offsets, shares)
+    _mix_loop(flat[start:], strides, indices, weights, line, (offsets, shares), in_pairs, out, first, stop)
 
 
 @compiled
@@ -153,7 +152,7 @@ def _two_taps(taps: Any, position: int) -> tuple[int, int, float]:
 
 @inlined
 def _mix_four_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, line: np.ndarray) -> None:
-    (plane, plane_step, x), (row, row_step, y), width = planes, rows, len(line) - LANES
+    (plane, plane_step, x), (row, row_step, y), width = planes, rows, len(line) - 2 * LANES
     for k in range(0, width, LANES):
         start = origin + plane + row + k
         value = _mix_two(flat, start, plane_step, x, width - k, line)
@@ -172,22 +171,28 @@ def _mix_two(flat: np.ndarray, start: int, step: int, weight: float, count: int,
 
 @inlined
 def _mix_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, i: int, j: int, line: np.ndarray) -> None:
-    """One pass over the line for each pair of a plane and a row."""
-    (plane, plane_weight, plane_stride), (row, row_weight, row_stride), width = planes, rows, len(line) - LANES
-    base = origin + plane[0, i] * plane_stride + row[0, j] * row_stride
-    for k in range(0, width, LANES):
-        store(line, k, load(flat, base + k, width - k))
-    for a in range(len(plane)):
-        for b in range(len(row)):
-            other, weight = (
-                origin + plane[a, i] * plane_stride + row[b, j] * row_stride,
-                plane_weight[a, i] * row_weight[b, j],
-            )
-            for k in range(0, width if weight != 0 and other != base else 0, LANES):
-                step = cast(load(flat, other + k, width - k), line.dtype) - cast(
-                    load(flat, base + k, width - k), line.dtype
-                )
-                store(line, k, load(line, k) + weight * step)
+    """Two vectors at a time share the work of finding each pair of a plane and a row."""
+    (plane, plane_weight, plane_stride), (row, row_weight, row_stride), width = planes, rows, len(line) - 2 * LANES
+    for k in range(0, width, 2 * LANES):
+        start = origin + plane[0, i] * plane_stride + row[0, j] * row_stride + k
+        left, right = bases = _two_vectors(flat, start, width - k, line)
+        for a in range(len(plane)):
+            for b in range(len(row)):
+                other = origin + plane[a, i] * plane_stride + row[b, j] * row_stride + k
+                weight = plane_weight[a, i] * row_weight[b, j]
+                if weight != 0 and other != start:
+                    values = _two_vectors(flat, other, width - k, line)
+                    left, right = left + weight * (values[0] - bases[0]), right + weight * (values[1] - bases[1])
+        store(line, k, left)
+        store(line, k + LANES, right)
+
+
+@inlined
+def _two_vectors(flat: np.ndarray, start: int, count: int, line: np.ndarray) -> Any:
+    prefetch(flat, start, _AHEAD)
+    prefetch(flat, start + LANES, _AHEAD)
+    left = cast(load(flat, start, count), line.dtype)
+    return left, cast(load(flat, start + LANES, count - LANES), line.dtype) if count > LANES else left
 
 
 @inlined

@@ -34,7 +34,8 @@ def smooth(array: np.ndarray, filters: Sequence[np.ndarray], *, repeat_edge: boo
 
 def _smooth_share(lines: np.ndarray, half: np.ndarray, repeat_edge: bool, first: int, stop: int) -> None:
     _, length, depth = lines.shape
-    padded = aligned_zeros(((length + 2 * (len(half) - 1)) * min(depth, _LINES) + 4 * LANES,), np.float32)
+    size = (length + 2 * (len(half) - 1)) * min(depth, _LINES) + 4 * LANES
+    (padded,) = aligned_zeros(((size,), np.float32))
     _smooth_loop(lines.reshape(-1), length, depth, half, repeat_edge, padded, first, stop)
 
 

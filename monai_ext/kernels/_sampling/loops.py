@@ -18,9 +18,12 @@ Arrays = tuple[np.ndarray, ...]
 
 def make_scratch(grids: int, channel_size: int, fraction_type: type | None) -> Arrays:
     """One thread's buffers. Linear interpolation has the precision of the fractions, and nearest has none."""
-    points, shares = aligned_zeros((3, BUFFER), np.float64), aligned_zeros((grids, BUFFER), np.float32)
-    offsets = aligned_zeros((BUFFER,), np.int32 if channel_size < 2**31 else np.int64)
-    fractions = aligned_zeros((3 if fraction_type else 0, BUFFER), fraction_type or np.float32)
+    points, shares, offsets, fractions = aligned_zeros(
+        ((3, BUFFER), np.float64),
+        ((grids, BUFFER), np.float32),
+        ((BUFFER,), np.int32 if channel_size < 2**31 else np.int64),
+        ((3 if fraction_type else 0, BUFFER), fraction_type or np.float32),
+    )
     return points, shares, np.ones(grids, bool), offsets, fractions
 
 

@@ -1,5 +1,6 @@
 """A source array as the loops read it: flat, in its own dtype and memory order."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -17,10 +18,12 @@ class Source(NamedTuple):
     strides: np.ndarray  # In elements: the channel's, then the three axes'. 0 along an axis of length 1.
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Zeros of four or eight bytes that start on a cache line, so that no vector straddles two lines."""
-    memory = np.zeros(math.prod(shape) + 16, dtype)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+def aligned_zeros(*layouts: tuple[tuple[int, ...], DTypeLike]) -> list[np.ndarray]:
+    """An array for each shape and dtype. Each starts on a cache line, so that no vector straddles two lines."""
+    sizes = [-(-math.prod(shape) * np.dtype(dtype).itemsize // 64) * 64 for shape, dtype in layouts]
+    memory = np.zeros(sum(sizes) + 64, np.uint8)
+    starts = itertools.accumulate(sizes, initial=-memory.__array_interface__["data"][0] % 64)
+    return [np.ndarray(shape, dtype, memory, start) for (shape, dtype), start in zip(layouts, starts, strict=False)]
 
 
 def flatten_view(array: np.ndarray, writeable: bool = False) -> tuple[np.ndarray, int, np.ndarray]:
@@ -53,7 +56,9 @@ def flatten_source(array: np.ndarray) -> Source:
     order = sorted(range(3), key=lambda axis: (strides[axis + 1] == 1, -strides[axis + 1]))
     length = sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True))
     length += 1 if any(strides[1:]) else 2
-    flat = as_strided(array, (length,), (array.itemsize,), writeable=False)
+    is_flat = array.flags.c_contiguous and array.size == length  # as_strided takes as long as sampling a small image.
+    flat = array.reshape(-1) if is_flat else as_strided(array, (length,), (array.itemsize,))
+    flat.setflags(write=False)
     shape = np.array([array.shape[axis + 1] for axis in order])
     return Source(flat, order, shape, np.array([strides[0], *(strides[axis + 1] for axis in order)]))
 
