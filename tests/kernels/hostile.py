@@ -49,7 +49,7 @@ def any_matrix_on_any_shape():
             shape = tuple(rng.integers(1, 12, rank))
             matrix, other = rng.choice(VALUES if trial else [0], (2, rank + 1, rank + 1))
             more = {}
-            if trial == 6:
+            if trial in (6, 10):
                 more["through"] = [Window(other, shape, padding, 7)]
             if trial == 7:
                 more["displacement"] = Displacement(rng.choice([np.nan, np.inf, -3e38, 1], (rank, *shape)))
@@ -79,8 +79,18 @@ def past_two_to_the_31_voxels():
     assert sample_separable(source, taps).item() == corner.mean()
 
 
+def an_axis_whose_last_index_float32_rounds_up():
+    source = np.zeros((1, 1, 2**24 + 4), np.uint8)
+    source[..., -1] = 7
+    grid = Grid([np.zeros(1, "f4")] * 2, np.float32([[0, 0, 0], [0, 0, 5]]), np.ones(2, "f4"))
+    for mode in ("linear", "nearest"):
+        assert sample(source, np.eye(3), (1, 1), mode=mode, padding="border", grid=grid).item() == 7
+
+
 if __name__ == "__main__":
-    for check in (the_checks_are_on, any_matrix_on_any_shape, past_two_to_the_31_voxels):
-        check()
+    the_checks_are_on()
+    any_matrix_on_any_shape()
+    past_two_to_the_31_voxels()
+    an_axis_whose_last_index_float32_rounds_up()
     assert not {"torch", "monai"} & set(sys.modules)
     print("all within bounds")

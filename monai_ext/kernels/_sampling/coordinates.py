@@ -31,8 +31,8 @@ Block = tuple[int, int, int, int, int]
 def locate_block(route: Any, field: Arrays, block: Block, strides: np.ndarray, sharp: bool, scratch: Arrays) -> None:
     """Fill the offsets and fractions of a block, with every cell inside the source. No later loop checks bounds."""
     (_, sizes, paddings, _, tables), (points, _, _, offsets, fractions) = route, scratch
-    steps = (strides[1], strides[2])
-    if len(tables[0]) and _locate_in_float32(route, block, steps, sharp, scratch):
+    steps, is_direct = (strides[1], strides[2]), len(sizes) == 1 and len(field[0]) == 0
+    if is_direct and len(tables[0]) and _locate_in_float32(route, block, steps, sharp, scratch):
         return
     place_block(route, field, block, sharp, scratch)
     axes = axes_of(sizes[-1], _CORNER, paddings[-1], float64)
