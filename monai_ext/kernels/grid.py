@@ -109,11 +109,11 @@ def constants_of(finish: np.ndarray) -> Any:
 
 
 @strict_inlined
-def finished(products: Any, finish: Any, dtype: Any) -> Any:
+def finished(products: Any, finish: Any, dtype: Any, reflects: bool) -> Any:
     scale, half, fused_shift, later_shift, margin = finish
     point = fused(cast(products, dtype) * scale + 1, half, fused_shift) + later_shift
     # torch reflects the points inside too, which rounds them. Taking the margin off a negative one would round again.
-    return abs(point + margin) - margin if margin else point
+    return abs(point + margin) - margin if reflects else point
 
 
 @compiled
@@ -124,6 +124,8 @@ def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray
         store(
             out,
             k,
-            finished(product(along, (zero, factor, zero, zero, zero, zero, shift)), constants, finish.dtype),
+            finished(
+                product(along, (zero, factor, zero, zero, zero, zero, shift)), constants, finish.dtype, finish[4] != 0
+            ),
             len(out) - k,
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from monai_ext.kernels._sampling.cells import ZEROS, are_inside, axes_of, confined, locate
+from monai_ext.kernels._sampling.cells import BORDER, REFLECTION, ZEROS, are_inside, axes_of, confined, locate
 from monai_ext.kernels._support.jit import float32, float64, inlined, inner, strict_inlined
 from monai_ext.kernels._support.vectors import LANES, cast, every, floor, load, store
 from monai_ext.kernels.grid import constants_of, finished, product, row_terms
@@ -66,12 +66,15 @@ def _locate_in_float32(route: Any, block: Block, steps: Any, sharp: bool, scratc
             along = load(positions[2], column + k)
             x, y, z = product(along, a), product(along, b), product(along, c)
             if not is_centred:
-                x, y, z = finished(x, u, finish.dtype), finished(y, v, finish.dtype), finished(z, w, finish.dtype)
+                x = finished(x, u, finish.dtype, padding == REFLECTION)
+                y = finished(y, v, finish.dtype, padding == REFLECTION)
+                z = finished(z, w, finish.dtype, padding == REFLECTION)
             elif not every(_is_fractional(x + ties[0]) & _is_fractional(y + ties[1]) & _is_fractional(z + ties[2])):
                 return False
-            if not are_inside((x, y, z), axes):
+            if padding == BORDER or not are_inside((x, y, z), axes):  # Clamping costs less than the test.
                 x, y, z = confined((x, y, z), axes, padding, sharp, shares[0], done + k, run - k)
-                filled[0] = padding == ZEROS
+                if padding == ZEROS:
+                    filled[0] = True
             locate((x, y, z), axes, steps, offsets, fractions, done + k, False)
         done, row, column = done + run, row + 1, 0
     return True
@@ -148,7 +151,7 @@ def _walk_grid(positions: np.ndarray, matrix: np.ndarray, finish: np.ndarray, bl
             terms = row_terms(matrix[axis], positions[0, plane], positions[1, row])
             for k in range(0, run, LANES):
                 products = product(load(positions[2], column + k), terms)
-                store(points[axis], done + k, finished(products, constants, finish.dtype))
+                store(points[axis], done + k, finished(products, constants, finish.dtype, constants[4] != 0))
             done, row, column = done + run, row + 1, 0
 
 
