@@ -133,3 +133,10 @@ def test_resizing_places_its_samples_in_the_dtype_that_was_given(name, size, mod
     source = torch.rand(1, 300, 46, generator=torch.Generator().manual_seed(0))
     mine, theirs = (getattr(module, name)(size, mode=mode, dtype=torch.float64)(source) for module in (ours, mt))
     np.testing.assert_allclose(mine, theirs, rtol=0, atol=5e-7)
+
+
+def test_a_whole_voxel_shift_inverts_exactly_by_nearest():
+    label = MetaTensor(torch.randint(0, 4, (1, 12, 12, 12), generator=torch.Generator().manual_seed(0)).float())
+    move = t.Compose([t.Affined("label", translate_params=(2, 0, 0), mode="nearest")])
+    back = t.Invertd("label", move, nearest_interp=True)(move({"label": label}))["label"]
+    assert back[:, 2:].equal(label[:, 2:])
