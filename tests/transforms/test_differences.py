@@ -137,6 +137,6 @@ def test_resizing_places_its_samples_in_the_dtype_that_was_given(name, size, mod
 
 def test_a_whole_voxel_shift_inverts_exactly_by_nearest():
     label = MetaTensor(torch.randint(0, 4, (1, 12, 12, 12), generator=torch.Generator().manual_seed(0)).float())
-    move = t.Compose([t.Affined("label", translate_params=(2, 0, 0), mode="nearest")])
-    back = t.Invertd("label", move, nearest_interp=True)(move({"label": label}))["label"]
+    move = ours.Compose([ours.Affined("label", translate_params=(2, 0, 0), mode="nearest")])
+    back = ours.Invertd("label", move, nearest_interp=True)(move({"label": label}))["label"]
     assert back[:, 2:].equal(label[:, 2:])
