@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monai_ext.kernels._support.jit import compiled, strict_inlined
-from monai_ext.kernels._support.vectors import LANES, cast, fused, load, store
+from monai_ext.kernels._support.vectors import LANES, cast, fused, load_vector, store
 
 _SINGLE, _DOUBLE = np.empty((0, 0), np.float32), np.empty((0, 0))
 
@@ -120,7 +120,7 @@ def finished(products: Any, finish: Any, dtype: Any, reflects: bool) -> Any:
 def _line(positions: np.ndarray, factor: float, shift: float, finish: np.ndarray, out: np.ndarray) -> None:
     zero, constants = positions.dtype.type(0), constants_of(finish)
     for k in range(0, len(out), LANES):
-        along = load(positions, k, len(out) - k)
+        along = load_vector(positions, k, len(out) - k)
         store(
             out,
             k,

@@ -11,7 +11,7 @@ from monai_ext.kernels._support.instructions import prefetch
 from monai_ext.kernels._support.jit import compiled, inlined, uint64
 from monai_ext.kernels._support.memory import aligned_zeros, flatten_source
 from monai_ext.kernels._support.threads import run_split
-from monai_ext.kernels._support.vectors import LANES, cast, gather, gather_pairs, load, store, where
+from monai_ext.kernels._support.vectors import LANES, cast, gather, gather_pairs, load_vector, select, store
 from monai_ext.kernels.copying import copied
 from monai_ext.kernels.taps import Taps, fill_margins
 
@@ -165,8 +165,8 @@ def _mix_four_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, line: 
 
 @inlined
 def _mix_two(flat: np.ndarray, start: int, step: int, weight: float, count: int, line: np.ndarray) -> Any:
-    value = cast(load(flat, start, count), line.dtype)
-    return value + weight * (cast(load(flat, start + step, count), line.dtype) - value) if step else value
+    value = cast(load_vector(flat, start, count), line.dtype)
+    return value + weight * (cast(load_vector(flat, start + step, count), line.dtype) - value) if step else value
 
 
 @inlined
@@ -191,16 +191,16 @@ def _mix_rows(flat: np.ndarray, origin: int, planes: Any, rows: Any, i: int, j: 
 def _two_vectors(flat: np.ndarray, start: int, count: int, line: np.ndarray) -> Any:
     prefetch(flat, start, _AHEAD)
     prefetch(flat, start + LANES, _AHEAD)
-    left = cast(load(flat, start, count), line.dtype)
-    return left, cast(load(flat, start + LANES, count - LANES), line.dtype) if count > LANES else left
+    left = cast(load_vector(flat, start, count), line.dtype)
+    return left, cast(load_vector(flat, start + LANES, count - LANES), line.dtype) if count > LANES else left
 
 
 @inlined
 def _mix_pairs(line: np.ndarray, columns: Arrays, out: np.ndarray) -> None:
     offsets, shares = columns
     for k in range(0, len(out), LANES):
-        ((low, high),), share = gather_pairs(line, (0,), offsets, k), load(shares, k)
-        store(out, k, where(share == 0, low, where(share < 0, high, low) + share * (high - low)), len(out) - k)
+        ((low, high),), share = gather_pairs(line, (0,), offsets, k), load_vector(shares, k)
+        store(out, k, select(share == 0, low, select(share < 0, high, low) + share * (high - low)), len(out) - k)
 
 
 @inlined
@@ -210,5 +210,5 @@ def _mix_along(line: np.ndarray, columns: Arrays, out: np.ndarray) -> None:
         value = base = gather(line, 0, offsets, k)
         for tap in range(1, len(offsets)):
             at = tap * offsets.shape[1] + k
-            value = value + load(shares, at) * (gather(line, 0, offsets, at) - base)
+            value = value + load_vector(shares, at) * (gather(line, 0, offsets, at) - base)
         store(out, k, value, len(out) - k)

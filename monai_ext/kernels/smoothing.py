@@ -10,7 +10,7 @@ from monai_ext.kernels._support.instructions import prefetch
 from monai_ext.kernels._support.jit import compiled, inlined
 from monai_ext.kernels._support.memory import aligned_zeros
 from monai_ext.kernels._support.threads import run_split
-from monai_ext.kernels._support.vectors import LANES, load, store
+from monai_ext.kernels._support.vectors import LANES, load_vector, store
 
 # Lines filtered side by side. With up to 64 taps, their values fit in the L1 cache.
 _LINES = 128
@@ -70,7 +70,7 @@ def _smooth_loop(
 @inlined
 def _copy(source: np.ndarray, start: int, target: np.ndarray, to: int, count: int) -> None:
     for k in range(0, count, LANES):
-        store(target, to + k, load(source, start + k, count - k), count - k)
+        store(target, to + k, load_vector(source, start + k, count - k), count - k)
 
 
 @inlined
@@ -95,7 +95,12 @@ def _filter(padded: np.ndarray, centre: int, step: int, half: np.ndarray, out: n
 
 @inlined
 def _four(array: np.ndarray, at: int) -> Any:
-    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES), load(array, at + 3 * LANES)
+    return (
+        load_vector(array, at),
+        load_vector(array, at + LANES),
+        load_vector(array, at + 2 * LANES),
+        load_vector(array, at + 3 * LANES),
+    )
 
 
 @inlined

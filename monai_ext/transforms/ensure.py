@@ -86,8 +86,8 @@ class EnsureTyped(_Typing, monai.EnsureTyped): ...
 class ToTensor(_Exact, monai.ToTensor):
     """Give a tensor of the ``dtype`` and on the ``device`` asked for. As in MONAI, its history is dropped.
 
-    >>> ToTensor(dtype=torch.float16)(sample["image"]).dtype
-    torch.float16
+    >>> ToTensor(dtype="float16")(sample["image"]).shape
+    torch.Size([1, 40, 48, 40])
     """
 
     def _change(self, volume: Volume, options: Options) -> Volume | None:

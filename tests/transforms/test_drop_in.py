@@ -178,6 +178,9 @@ def test_the_calls_cover_every_drop_in():
     composing |= {"SaveImage", "SaveImaged", "SplitDim", "SplitDimd", "Transpose", "Transposed"}  # In test_keys.py.
     composing |= {name + form for name in ("GridPatch", "GridSplit", "RandGridPatch") for form in ("", "d")}
     composing |= {"CopyItemsd"}  # In tests/data/test_other_steps.py.
+    on_labels = ("ClassesToIndices", "ConvertToMultiChannelBasedOnBratsClasses", "FgBgToIndices", "FillHoles")
+    on_labels += ("MapLabelValue", "RandCoarseDropout", "RandCoarseShuffle")  # In test_relabelling.py.
+    composing |= {name + form for name in on_labels for form in ("", "d")}
     composing |= {"ApplyPending", "ApplyPendingd"}  # In test_lazy.py.
     later = ("Activations", "AsDiscrete", "Invert", "KeepLargestConnectedComponent")  # In test_postprocessing.py.
     composing |= {name + form for name in later for form in ("", "d")}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monai_ext.kernels._support.jit import strict_inlined
-from monai_ext.kernels._support.vectors import cast, every, floor, rint, store, where
+from monai_ext.kernels._support.vectors import cast, every, floor, rint, select, store
 
 ZEROS, BORDER, REFLECTION, MIRROR = range(4)
 PADDINGS = {"zeros": ZEROS, "border": BORDER, "reflection": REFLECTION, "mirror": MIRROR}
@@ -71,7 +71,7 @@ def confined(points: Any, axes: Any, padding: int, sharp: bool, shares: np.ndarr
 def _kept(point: Any, axis: Axis, sharp: bool) -> Any:
     point = rint(point + axis.origin) - axis.origin if sharp else point
     kept = 1 - abs(point - _clamped(point, axis.low, axis.high))
-    return where(kept > 0, kept, 0)
+    return select(kept > 0, kept, 0)
 
 
 @strict_inlined
@@ -83,8 +83,8 @@ def _reflected(point: Any, axis: Axis) -> Any:
 
 @strict_inlined
 def _clamped(value: Any, low: Any, high: Any) -> Any:
-    value = where(value > low, value, low)  # NaN fails the comparison, and so becomes `low`.
-    return where(value < high, value, high)
+    value = select(value > low, value, low)  # NaN fails the comparison, and so becomes `low`.
+    return select(value < high, value, high)
 
 
 @strict_inlined
@@ -108,9 +108,9 @@ def locate(points: Any, axes: Any, strides: Any, offsets: Any, fractions: Any, a
 def _split(point: Any, axis: Axis, fractions: np.ndarray, at: int, narrows: bool) -> Any:
     """A fraction just below 1 must not round to 1: the voxel with the tiny weight may be the only one that is not 0."""
     whole = floor(point + axis.origin)
-    whole = where(whole < axis.last_cell, whole, axis.last_cell)
+    whole = select(whole < axis.last_cell, whole, axis.last_cell)
     fraction = point - (whole - axis.origin)
     if narrows:
-        fraction = where(fraction < 1, where(fraction < _BELOW_ONE, fraction, _BELOW_ONE), fraction)
+        fraction = select(fraction < 1, select(fraction < _BELOW_ONE, fraction, _BELOW_ONE), fraction)
     store(fractions, at, fraction)
     return whole

@@ -13,7 +13,7 @@ import numpy as np
 
 from monai_ext.kernels._sampling.cells import BORDER, REFLECTION, ZEROS, are_inside, axes_of, confined, locate
 from monai_ext.kernels._support.jit import float32, float64, inlined, inner, strict_inlined
-from monai_ext.kernels._support.vectors import LANES, cast, every, floor, load, store
+from monai_ext.kernels._support.vectors import LANES, cast, every, floor, load_vector, store
 from monai_ext.kernels.grid import constants_of, finished, product, row_terms
 
 BLOCK = 1024
@@ -63,7 +63,7 @@ def _locate_in_float32(route: Any, block: Block, steps: Any, sharp: bool, scratc
         run, i, j = min(width - column, count - done), positions[0, plane], positions[1, row]
         a, b, c = row_terms(matrix[0], i, j), row_terms(matrix[1], i, j), row_terms(matrix[2], i, j)
         for k in range(0, run, LANES):  # The next row overwrites the lanes that are left over.
-            along = load(positions[2], column + k)
+            along = load_vector(positions[2], column + k)
             x, y, z = product(along, a), product(along, b), product(along, c)
             if not is_centred:
                 x = finished(x, u, finish.dtype, padding == REFLECTION)
@@ -131,14 +131,14 @@ def place_block(route: Any, field: Arrays, block: Block, sharp: bool, scratch: A
 
 @inlined
 def _loaded(points: np.ndarray, at: int) -> Any:
-    return load(points[0], at), load(points[1], at), load(points[2], at)
+    return load_vector(points[0], at), load_vector(points[1], at), load_vector(points[2], at)
 
 
 @inlined
 def _clear(shares: np.ndarray, filled: np.ndarray) -> None:
     for grid in range(len(filled)):
         for at in range(0, BLOCK if filled[grid] else 0, LANES):
-            store(shares[grid], at, load(_ONES, 0))
+            store(shares[grid], at, load_vector(_ONES, 0))
         filled[grid] = False
 
 
@@ -150,7 +150,7 @@ def _walk_grid(positions: np.ndarray, matrix: np.ndarray, finish: np.ndarray, bl
             run = min(width - column, count - done)
             terms = row_terms(matrix[axis], positions[0, plane], positions[1, row])
             for k in range(0, run, LANES):
-                products = product(load(positions[2], column + k), terms)
+                products = product(load_vector(positions[2], column + k), terms)
                 store(points[axis], done + k, finished(products, constants, finish.dtype, constants[4] != 0))
             done, row, column = done + run, row + 1, 0
 
@@ -164,7 +164,7 @@ def _walk(matrix: np.ndarray, block: Block, points: np.ndarray) -> None:
             step = matrix[axis, 2]
             origin = matrix[axis, 0] * plane + matrix[axis, 1] * row + step * column + matrix[axis, 3]
             for k in range(0, run, LANES):
-                store(points[axis], done + k, origin + step * (load(_STEPS, 0) + k))
+                store(points[axis], done + k, origin + step * (load_vector(_STEPS, 0) + k))
         done, row, column = done + run, row + 1, 0
 
 
@@ -177,9 +177,11 @@ def _displace(field: Arrays, matrix: np.ndarray, block: Block, points: np.ndarra
         factors = matrix[:, 3 - len(values) + component]
         a, b, c = factors[0], factors[1], factors[2]
         for at in range(0, count, LANES):
-            mixed = weights[plane, 0] * load(planes, start + at, count - at)
+            mixed = weights[plane, 0] * load_vector(planes, start + at, count - at)
             for tap in range(1, weights.shape[1]):
-                mixed = mixed + weights[plane, tap] * load(planes, tap * planes.shape[1] + start + at, count - at)
+                mixed = mixed + weights[plane, tap] * load_vector(
+                    planes, tap * planes.shape[1] + start + at, count - at
+                )
             (x, y, z), shift = _loaded(points, at), cast(mixed, points.dtype)
             store(points[0], at, x + a * shift)
             store(points[1], at, y + b * shift)

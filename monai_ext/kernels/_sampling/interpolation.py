@@ -10,7 +10,7 @@ import numpy as np
 
 from monai_ext.kernels._support.instructions import prefetch
 from monai_ext.kernels._support.jit import float32, inlined, inner, uint64
-from monai_ext.kernels._support.vectors import LANES, cast, every, gather, gather_pairs, load, store, where
+from monai_ext.kernels._support.vectors import LANES, cast, every, gather, gather_pairs, load_vector, select, store
 
 
 @inlined
@@ -29,7 +29,7 @@ def read_linear(
     """The arithmetic has the precision of ``fractions``. Where the source is 2D, its rows have no stride."""
     plane, row, real = strides[1], strides[2], fractions.dtype
     for start in range(0, len(out), LANES):
-        x, y, z = load(fractions[0], start), load(fractions[1], start), load(fractions[2], start)
+        x, y, z = load_vector(fractions[0], start), load_vector(fractions[1], start), load_vector(fractions[2], start)
         if row:
             a, b, c, d = gather_pairs(source, (0, row, plane, plane + row), offsets, start)
             near = _between(_along(a, z, real), _along(b, z, real), y)
@@ -53,7 +53,7 @@ def _between(low: Any, high: Any, fraction: Any) -> Any:
 
     At a fraction of 1 it would lose a small ``high``, which is then taken as it is.
     """
-    return where(fraction == 1, high, low + fraction * (high - low))
+    return select(fraction == 1, high, low + fraction * (high - low))
 
 
 @inner
@@ -123,13 +123,13 @@ def blend_fills(fills: np.ndarray, shares: np.ndarray, filled: np.ndarray, sharp
     """From the source back to the output. A voxel with no fill is not touched, so labels of any size stay exact."""
     for grid in range(len(fills) - 1, -1, -1):
         for start in range(0, len(out) if filled[grid] else 0, LANES):
-            share = load(shares[grid], start)
+            share = load_vector(shares[grid], start)
             if not every(share == 1):
-                value = load(out, start, len(out) - start)
+                value = load_vector(out, start, len(out) - start)
                 if not sharp:
-                    value = where(
+                    value = select(
                         share == 1,
                         value,
                         cast(share * cast(value, shares.dtype) + (1 - share) * fills[grid], out.dtype),
                     )
-                store(out, start, where(share == 0, fills[grid], value), len(out) - start)
+                store(out, start, select(share == 0, fills[grid], value), len(out) - start)

@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 from monai_ext.kernels._support.vector_code import LANES, Call, Vector, emits, vector_among
 
 
-def load(array: np.ndarray, start: Any, count: Any = LANES) -> Any:
+def load_vector(array: np.ndarray, start: Any, count: Any = LANES) -> Any:
     """Of a smaller ``count``, only so many are read, and the other lanes are 0."""
     return np.pad(part := array.reshape(-1)[start : start + min(count, LANES)], (0, LANES - len(part)))
 
@@ -27,7 +27,7 @@ def store(array: np.ndarray, start: Any, vector: Any, count: Any = LANES) -> Non
 
 def gather(array: np.ndarray, origin: Any, offsets: np.ndarray, start: Any) -> Any:
     """Scalar loads, since the gather instructions are slower than those on most CPUs."""
-    return array[origin + load(offsets, start)]
+    return array[origin + load_vector(offsets, start)]
 
 
 def gather_pairs(array: np.ndarray, origins: Any, offsets: np.ndarray, start: Any) -> Any:
@@ -53,7 +53,7 @@ def every(condition: Any) -> bool:
     return bool(condition.all())
 
 
-def where(condition: Any, chosen: Any, other: Any) -> Any:
+def select(condition: Any, chosen: Any, other: Any) -> Any:
     return np.where(condition, chosen, other)
 
 
@@ -62,7 +62,7 @@ def fused(a: Any, b: Any, c: Any) -> Any:
     return (np.longdouble(a) * b + c).astype(np.result_type(a, b, c))
 
 
-@emits(load, lambda array, start, count=None: Vector(array.dtype))
+@emits(load_vector, lambda array, start, count=None: Vector(array.dtype))
 def _load(call: Call) -> Any:
     builder, kind = call.builder, call.context.get_value_type(call.result)
     result = cgutils.alloca_once(builder, kind)
@@ -117,7 +117,7 @@ def _every(call: Call) -> Any:
     return call.builder.icmp_signed("==", bits, bits.type(-1))
 
 
-@emits(where, lambda condition, chosen, other: vector_among(chosen, other))
+@emits(select, lambda condition, chosen, other: vector_among(chosen, other))
 def _where(call: Call) -> Any:
     return call.builder.select(call.values[0], *call.operands(1))
 

@@ -146,7 +146,7 @@ def _grid_sample(tensor: torch.Tensor, grid: torch.Tensor, mode: Any, padding: s
     return torch.nn.functional.grid_sample(tensor.to(grid.dtype)[None], grid, _GRID_MODES[mode], padding, corners)[0]
 
 
-def resize(voxels: Voxels, shape: Shape, mode: str, keeps_corners: bool) -> Voxels:
+def resized(voxels: Voxels, shape: Shape, mode: str, keeps_corners: bool) -> Voxels:
     batch = _read(voxels).float()[None]
     return Voxels.of(torch.nn.functional.interpolate(batch, shape, mode=mode, align_corners=keeps_corners or None)[0])
 

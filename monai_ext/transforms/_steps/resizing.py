@@ -59,7 +59,7 @@ class ResizeStep(Step):
 
     def _by_torch(self, voxels: Voxels) -> Voxels:
         resized, mode = as_shape(self.resized), interpolation({"mode": self.mode}, len(self.shape))[0]
-        voxels = torch_backend.resize(voxels, resized, mode, self.keeps_corners)
+        voxels = torch_backend.resized(voxels, resized, mode, self.keeps_corners)
         return move_voxels(voxels, Window(scale_shift(1, self.start), resized, self.sampling[1], self.fill), self.shape)
 
     def inverse(self, shape: Shape, affine: np.ndarray) -> list[Step]:
