@@ -5,6 +5,7 @@ patches are cut as nnU-Net cuts them, around places that were listed beforehand.
 for the bias field, and TorchIO a low resolution along one axis.
 """
 
+import collections
 import functools
 import random
 from importlib.metadata import version
@@ -138,8 +139,7 @@ def stacked(patches: list, *keys: str) -> list[torch.Tensor]:
 def repeated(read, count: int) -> None:
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
-    for _ in range(count):
-        read()
+    collections.deque((read() for _ in range(count)), maxlen=1)  # A loop holds its batch while the next is made.
 
 
 def run(scans, names, rounds: int) -> None:

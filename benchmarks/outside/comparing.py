@@ -18,7 +18,7 @@ from benchmarks.steps import print_profiles, step_times
 from monai_ext.transforms.deferred.deferring import keep_monais_mode
 
 # Batches in a round. There are as many as MONAI makes in these seconds, so that rare steps get their turn.
-FEWEST, MOST, SECONDS = 6, 40, 8
+FEWEST, MOST, SECONDS = 6, 40, 5
 
 
 class Pipeline(NamedTuple):

@@ -101,17 +101,19 @@ def _stacked_meta(metas: list[dict[str, Any]]) -> dict[str, Any]:
     """Stack the common keys. A NIfTI header has some forty small arrays, which NumPy stacks ten times faster."""
     stacked, functions = {} if get_worker_info() is None else PackedMeta(), _functions()
     common = set(metas[0]).intersection(*metas[1:]) or metas[0]
-    for key in filter(common.__contains__, metas[0]):
-        values = [meta[key] for meta in metas]
+    keys = [key for key in metas[0] if key in common]
+    for key, values in zip(keys, zip(*([meta[key] for key in keys] for meta in metas), strict=True), strict=True):
         first, kinds = values[0], set(map(type, values))
         if kinds == {np.ndarray} and first.dtype.kind in "biuf" and (array := _stacked_arrays(values)) is not None:
             stacked[key] = torch.from_numpy(array)
         else:
-            stacked[key] = torch.stack(values) if kinds == {torch.Tensor} else collate(values, collate_fn_map=functions)
+            stacked[key] = (
+                torch.stack(values) if kinds == {torch.Tensor} else collate([*values], collate_fn_map=functions)
+            )
     return stacked
 
 
-def _stacked_arrays(arrays: list[np.ndarray]) -> np.ndarray | None:
+def _stacked_arrays(arrays: Sequence[np.ndarray]) -> np.ndarray | None:
     if len(set(map(id, arrays))) == 1:  # The patches of one scan share them.
         return arrays[0][None].repeat(len(arrays), 0)
     return np.array(arrays) if len({(array.shape, array.dtype) for array in arrays}) == 1 else None

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._support.instructions import LANES, transpose_block
+from monai_ext.kernels._support import vectors
+from monai_ext.kernels._support.instructions import LANES, prefetch, transpose_block
 from monai_ext.kernels._support.jit import compiled, float32, inner, strict, uint64
 from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels._support.threads import run_split
@@ -58,9 +59,9 @@ def copy_into(out: np.ndarray, source: np.ndarray, program: Sequence[Operation] 
         with np.errstate(all="ignore"):  # NumPy also does a single operation in one pass, with less overhead.
             _UFUNCS[program[0].code](source, np.asarray(program[0].first, np.float32), out=out, dtype=np.float32)
         return
-    steps = np.zeros((len(out) if program else 1, len(program), 3), np.float32)
-    with np.errstate(over="ignore"):
-        for index, (code, first, second) in enumerate(program):
+    steps = np.zeros((len(out), len(program), 3), np.float32)
+    for index, (code, first, second) in enumerate(program):
+        with np.errstate(over="ignore"):
             steps[:, index, 0], steps[:, index, 1], steps[:, index, 2] = code, first, second
     if not _suits_the_loops(out, source, bool(program)):
         np.copyto(out, source, casting="unsafe")
@@ -130,7 +131,13 @@ def _copy_rows(flat: np.ndarray, start: int, strides: np.ndarray, width: int, ou
     """A loop for each direction, since only a stride that is known when compiling vectorises."""
     for j in range(len(out) // width):
         at, to = uint64(start + j * strides[2]), uint64(j * width)
-        if strides[3] == 1:
+        if strides[3] == 1 and flat.itemsize == 4:  # A patch's rows are too short for the CPU to see what comes next.
+            first = start + j * strides[2]
+            for column in range(0, width, vectors.LANES):
+                prefetch(flat, uint64(first + column), strides[1])
+                values = vectors.load_vector(flat, first + column, width - column)
+                vectors.store(out, j * width + column, values, width - column)
+        elif strides[3] == 1:
             for k in range(uint64(width)):
                 out[to + k] = flat[at + k]
         elif strides[3] == -1:

@@ -81,7 +81,9 @@ class Planner:
 
     def steps(self) -> Steps:
         if not self.draw():
-            return {key: skip(volume.shape, self.transform._interpolates) for key, volume in self.volumes.items()}
+            shapes = {key: volume.shape for key, volume in self.volumes.items()}
+            skips = {shape: skip(shape, self.transform._interpolates) for shape in set(shapes.values())}
+            return {key: skips[shape] for key, shape in shapes.items()}
         return {key: self.step(key, volume) for key, volume in self.volumes.items()}
 
     def run(self) -> Any:
@@ -151,6 +153,7 @@ class Planner:
         if transform.check_alignment and not all(step.skipped for step in steps.values()):
             check_alignment(name, self.volumes, steps, self.sample)
         info = {TraceKeys.CLASS_NAME: name, TraceKeys.ID: id(transform), TraceKeys.TRACING: transform.tracing}
+        last = None
         for key, step in steps.items():
             volume = self.volumes[key]
             if step.mode is not None:
@@ -160,10 +163,10 @@ class Planner:
             if step.gives_float32 and not any(earlier and earlier.mode is not None for earlier, _ in volume.pending):
                 check_float32_holds(name, self.label_key(key), volume)
             waits = bool(lazy and (self.resolver_is_ours or (get_track_meta() and step.fill == 0)))
-            record = info | step.record(waits)
+            if last is None or last.step is not step or waits:  # Keys that share a step can share its record.
+                last = Pending(step, info | step.record(waits))
             if waits and step.to_float and not self.resolver_is_ours:  # Ours would convert only the patch.
                 volume = volume.but(volume.voxels.cast(torch.float32))
-            last = Pending(step, record)
             sample[key] = volume.deferring(last) if waits else resolve_volume(key, volume, last=last)
         return sample
 

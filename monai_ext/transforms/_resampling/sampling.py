@@ -1,7 +1,8 @@
 """Resample, filter and pad voxels, on the back end that can read them."""
 
+import functools
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -104,17 +105,8 @@ def smoothed(voxels: Voxels, filters: Sequence[np.ndarray], repeat_edge: bool = 
 
 def move_voxels(voxels: Voxels, window: Window, shape: Shape) -> Voxels:
     """Permute, flip, crop and pad, on any device and in the voxels' dtype. All but a pad is a view."""
-    *columns, shifts = as_numbers(window.matrix).T.round().astype(int).tolist()
     sizes = voxels.shape[1:]
-    axes, spans, flips, margins = [], [], [], []
-    for column, count in zip(columns, shape, strict=True):
-        flips.append(1 not in column)
-        axes.append(axis := column.index(-1 if flips[-1] else 1))
-        start = shifts[axis] - (count - 1 if flips[-1] else 0)
-        before = min(max(-start, 0), count)
-        after = min(max(start + count - sizes[axis], 0), count - before)
-        spans.append(slice(max(start, 0), max(start, 0) + count - before - after))
-        margins.append((after, before) if flips[-1] else (before, after))
+    axes, spans, flips, margins = _moves(as_numbers(window.matrix).tobytes(), sizes, tuple(shape))
     pads = any(map(any, margins))
     kept = [span.stop - span.start for span in spans]
     repeats_edge = window.padding == "border" and min(kept) > 0
@@ -128,3 +120,19 @@ def move_voxels(voxels: Voxels, window: Window, shape: Shape) -> Voxels:
     fill = None if repeats_edge else window.fill
     backend: Backend = numpy_backend if moved.is_array and not fill else torch_backend
     return backend.pad(moved, margins, fill) if pads else moved
+
+
+@functools.lru_cache(maxsize=64)  # Each key of a sample asks for the same, and so does each flip.
+def _moves(matrix: bytes, sizes: Shape, shape: Shape) -> tuple[list[int], list[slice], list[bool], list[Any]]:
+    """For each output axis: the source's axis, the part of it that is kept, whether it is flipped, and its margins."""
+    *columns, shifts = np.frombuffer(matrix).reshape(len(shape) + 1, -1).T.round().astype(int).tolist()
+    axes, spans, flips, margins = [], [], [], []
+    for column, count in zip(columns, shape, strict=True):
+        flips.append(1 not in column)
+        axes.append(axis := column.index(-1 if flips[-1] else 1))
+        start = shifts[axis] - (count - 1 if flips[-1] else 0)
+        before = min(max(-start, 0), count)
+        after = min(max(start + count - sizes[axis], 0), count - before)
+        spans.append(slice(max(start, 0), max(start, 0) + count - before - after))
+        margins.append((after, before) if flips[-1] else (before, after))
+    return axes, spans, flips, margins
