@@ -14,7 +14,7 @@ from monai_ext.transforms.deferred.deferring import Deferring, defers
 from monai_ext.transforms.deferred.handing import finished_for, is_profiled
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Unsampled, Volume, finished, rewrapped
-from monai_ext.transforms.pending import resolve_sample
+from monai_ext.transforms.pending import due_keys, joins_run, resolve_sample
 
 __getattr__ = monais_names(__name__)  # MONAI has a module of this name too.
 
@@ -76,11 +76,10 @@ class Compose(Deferring, Drawing, monai.Compose):
         return _sampled(self._resolved(data, None))
 
     def _apply(self, transform: Any, data: Any, threading: bool, lazy: bool | None) -> Any:
-        joins_run = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
         log_stats = self.log_stats
-        if not (joins_run and (transform.lazy if lazy is None else lazy)):
-            keys = transform.keys if isinstance(transform, monai.ApplyPendingd) else None
-            if (resolved := self._resolved(data, keys, transform, lazy)) is not data:
+        if not joins_run(transform, lazy):
+            resolved = self._resolved(data, due_keys(transform), transform, lazy)
+            if resolved is not data:
                 data, log_stats = resolved, False  # Or MONAI would log the step again, with nothing pending.
         fuses = defers(transform) and self.log_stats is False and not self.unpack_items and not is_profiled()
         if threading and isinstance(transform, Compose):

@@ -11,7 +11,7 @@ from monai_ext._monai.transforms import log_pending
 from monai_ext.transforms.compose import Compose
 from monai_ext.transforms.deferred.deferring import Deferring
 from monai_ext.transforms.deferred.volume import finished
-from monai_ext.transforms.pending import resolve_sample
+from monai_ext.transforms.pending import due_keys, joins_run, resolve_sample
 
 
 class ApplyPending(Deferring, monai.ApplyPending):
@@ -63,10 +63,10 @@ def apply_pending_transforms_in_order(
     >>> apply_pending_transforms_in_order(ScaleIntensity(), waiting).shape
     torch.Size([1, 32, 32, 32])
     """
-    if _joins_run(transform, lazy):
+    if joins_run(transform, lazy):
         return monai_lazy.apply_pending_transforms_in_order(transform, data, lazy, overrides, logger_name)
     log_pending(transform, data, "Apply pending transforms", lazy=lazy, logger_name=logger_name)
-    return apply_pending_transforms(data, _due_keys(transform), overrides, logger_name)
+    return apply_pending_transforms(data, due_keys(transform), overrides, logger_name)
 
 
 def apply_transform(
@@ -84,8 +84,8 @@ def apply_transform(
     >>> len(apply_transform(CenterSpatialCrop(32), [sample["image"], sample["label"]]))
     2
     """
-    if not _joins_run(transform, lazy):
-        data = apply_pending_transforms(data, _due_keys(transform), overrides, log_stats)
+    if not joins_run(transform, lazy):
+        data = apply_pending_transforms(data, due_keys(transform), overrides, log_stats)
     return monai.apply_transform(transform, data, map_items, unpack_items, log_stats, lazy, overrides)
 
 
@@ -112,12 +112,3 @@ def execute_compose(
         chain.set_random_state()
     chain.transforms = tuple(transforms)
     return chain(data, start, end, threading)
-
-
-def _joins_run(transform: Any, lazy: bool | None) -> bool:
-    can_wait = isinstance(transform, monai.LazyTrait) and not transform.requires_current_data
-    return bool(can_wait and (transform.lazy if lazy is None else lazy))
-
-
-def _due_keys(transform: Any) -> tuple | None:
-    return transform.keys if isinstance(transform, monai.ApplyPendingd) else None

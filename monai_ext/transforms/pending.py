@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.transforms import ApplyPendingd, LazyTrait
 from monai.transforms.lazy import functional as monai_lazy
 from monai.utils import TraceKeys
 
@@ -49,6 +50,17 @@ def apply_pending(
     if not _can_resolve(volume):
         return monai_lazy.apply_pending(data.clone(), pending, overrides)
     return finished(_resolved(None, volume, overrides)), operations
+
+
+def joins_run(transform: Any, lazy: bool | None) -> bool:
+    """Whether the transform adds its operation to those that are pending, so that they need not run first."""
+    can_wait = isinstance(transform, LazyTrait) and not transform.requires_current_data
+    return bool(can_wait and (transform.lazy if lazy is None else lazy))
+
+
+def due_keys(transform: Any) -> tuple | None:
+    """The keys to resolve before a transform that does not join the run. None stands for all."""
+    return transform.keys if isinstance(transform, ApplyPendingd) else None
 
 
 def _can_resolve(volume: Volume) -> bool:

@@ -8,7 +8,7 @@ from monai.transforms.utils import compute_divisible_spatial_size, is_positive
 from monai.utils import ensure_tuple_rep
 
 from monai_ext.transforms._patches.voxel_sets import Slabs
-from monai_ext.transforms.deferred.voxels import Voxels, indexable
+from monai_ext.transforms.deferred.voxels import Voxels, indexable, memory_order
 
 
 def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +41,7 @@ def foreground_box(voxels: Voxels, cropper: Any) -> tuple[np.ndarray, np.ndarray
 
 def _projections(values: np.ndarray) -> list[np.ndarray]:
     """For each spatial axis, where along it any value is positive. The slabs are cut across the slowest axis."""
-    order = sorted(range(1, values.ndim), key=lambda axis: -abs(values.strides[axis]))
+    order = memory_order(values)[1:]
     planes, across = [], np.zeros([values.shape[axis] for axis in order[1:]], bool)
     for slab in Slabs(values.transpose(0, *order)):
         positive = slab > 0

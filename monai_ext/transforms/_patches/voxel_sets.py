@@ -25,10 +25,8 @@ class Slabs:
     def __init__(self, array: np.ndarray) -> None:
         plane = math.prod(array.shape[2:])
         is_strided = array.ndim > 2 and memory_order(array)[1] != 1  # As loaded. A slab would touch all of the memory.
-        self.array, self.depth = (
-            copied(array, threads=torch.get_num_threads()) if is_strided else array,
-            -(-_SLAB_VOXELS // plane),
-        )
+        self.array = copied(array, threads=torch.get_num_threads()) if is_strided else array
+        self.depth = -(-_SLAB_VOXELS // plane)
         self.size = self.depth * plane
 
     def __len__(self) -> int:
