@@ -15,6 +15,7 @@ from monai_ext.io.documents import read_document, yaml_round_trip
 FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
+_SINCE_FORMAT_2 = {"labels", "largest_component", "mirror_axes", "steps_per_epoch", "patch_size", "foreground_share"}
 DEFAULT_TASK = "classification"
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
@@ -48,6 +49,7 @@ def _a_rule(value: Any) -> Any:
 
 _Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
 _Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+_Value = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**16)]
 _Component = Annotated[dict[str, Any], BeforeValidator(_with_target)]
 
 
@@ -57,6 +59,9 @@ class TrainingSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     epochs: _Count | None = None
+    steps_per_epoch: _Count | None = None
+    patch_size: Annotated[list[_Count], Field(min_length=3, max_length=3)] | None = None
+    foreground_share: Annotated[_Amount, Field(le=1)] | None = None
     batch_size: Annotated[_Count, Field(le=_LARGEST_BATCH)] | None = None
     learning_rate: Annotated[_Amount, Field(gt=0)] | None = None
     weight_decay: _Amount | None = None
@@ -89,6 +94,19 @@ class Balance(BaseModel):
     """A scan gets the class whose probability is the greatest multiple of this, unless there is a threshold."""
 
 
+class Labels(BaseModel):
+    """The values in a mask, where they are not simply the classes' numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    values: list[_Value] | None = None
+    """What is written for each class, from the background on."""
+    regions: list[Annotated[list[_Value], Field(min_length=1)]] | None = None
+    """For classes that overlap: the values that each one after the background is made of."""
+    ignore: _Value | None = None
+    """In a true mask, the value of the voxels that nobody has labelled."""
+
+
 class ModelConfig(BaseModel):
     """The whole file. None stands for a section that was left out."""
 
@@ -97,6 +115,7 @@ class ModelConfig(BaseModel):
     format: int = FORMAT
     task: str | None = None
     classes: list[str] | None = None
+    labels: Labels | None = None
     positive_class: str | None = None
     threshold: Annotated[_Amount, Field(le=1)] | None = None
     balance: Balance | None = None
@@ -107,6 +126,8 @@ class ModelConfig(BaseModel):
     preprocessing: list[_Component] | None = None
     inferer: _Component | None = None
     postprocessing: list[_Component] | None = None
+    largest_component: list[str] | None = None
+    mirror_axes: list[Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=2)]] | None = None
     augmentation: list[_Component] | None = None
     handlers: list[_Component] | None = None
     training: TrainingSettings | None = None
@@ -135,9 +156,10 @@ class ModelConfig(BaseModel):
     def as_data(self) -> dict[str, Any]:
         """Return the sections that are set, as plain data."""
         data = {key: value for key, value in self.model_dump().items() if value is not None}
-        data["format"] = 2 if self.balance or self.postprocessing else 1  # The oldest that has all its sections.
-        if self.training:
-            data["training"] = self.training.model_dump(exclude_none=True)
+        for name in {"training", "labels"} & data.keys():
+            data[name] = getattr(self, name).model_dump(exclude_none=True)
+        is_newer = self.balance or self.postprocessing or _SINCE_FORMAT_2 & {*data, *data.get("training", ())}
+        data["format"] = 2 if is_newer else 1  # The oldest that has all its sections.
         return data
 
 
@@ -165,7 +187,8 @@ def read_config(source: ConfigSource) -> ModelConfig:
 def _explain(fault: Mapping[str, Any]) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "extra_forbidden":
-        known = list((TrainingSettings if len(fault["loc"]) > 1 else ModelConfig).model_fields)
+        nested: dict[str, type[BaseModel]] = {"training": TrainingSettings, "labels": Labels}
+        known = list((nested.get(fault["loc"][0], ModelConfig) if len(fault["loc"]) > 1 else ModelConfig).model_fields)
         wrong = fault["loc"][-1]
         if wrong in TrainingSettings.model_fields and len(fault["loc"]) == 1:
             return f"{wrong} belongs under training"

@@ -24,7 +24,10 @@ class Segmentation(Task):
 
     titles = {"dice": "Dice", "hd95": "HD95 (mm)", "surface_dice": "surface Dice"}  # noqa: RUF012
     needs = ("classes", *Task.needs)
-    uses = ("inferer", "postprocessing", "tolerance", "classes")
+    uses = (
+        *("inferer", "postprocessing", "labels", "largest_component", "mirror_axes", "members"),
+        *("tolerance", "classes", "tta", "training.patch_size", "training.foreground_share"),
+    )
     predictor, evaluation = MaskPredictor, MaskEvaluation
 
     def check_model(self, model: ScanModel) -> None:

@@ -22,6 +22,7 @@ from monai_ext.registry.components import has
 
 _SECTIONS_OF_SOME_TASKS = (
     *("positive_class", "threshold", "balance", "calibration", "members", "inferer", "postprocessing"),
+    *("labels", "largest_component", "mirror_axes", "training.patch_size", "training.foreground_share"),
     *("training.balance_classes", "training.calibrate", "training.threshold"),
 )
 
