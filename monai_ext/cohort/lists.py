@@ -93,6 +93,11 @@ def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sam
     return samples
 
 
+def label_cells(table: Path, layout: Layout) -> list[str]:
+    label = one_column(layout.label_column, "label") or "label"
+    return [row.cells.get(label, "") for row in _rows(table, [*image_names(layout.image_column), label], [])]
+
+
 def grouped_scans(table: Path, layout: Layout) -> list[Sample]:
     """As `listed_scans`, with any splits and groups."""
     images, paths = image_names(layout.image_column), _paths(table, layout.scans)

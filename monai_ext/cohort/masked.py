@@ -1,64 +1,113 @@
 """Scans with their true masks, from a table or from a folder in the layout of the Decathlon or of nnU-Net."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from monai_ext.cohort.lists import SPLITS, Layout, is_table, labelled_scans
+from monai_ext.cohort.dataset_json import labels_in
+from monai_ext.cohort.label_set import LabelSet
+from monai_ext.cohort.lists import SPLITS, Layout, is_table, label_cells, labelled_scans
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name, existing, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
-from monai_ext.io.documents import read_document
+from monai_ext.io.images.formats import stem_of
 
 _DESCRIPTION = "dataset.json"
-_FOLDERS = (("imagesTs", "labelsTs", "test"), ("imagesTr", "labelsTr", None), ("images", "labels", None))
+_FOLDERS = (("imagesTs", "labelsTs"), ("imagesTr", "labelsTr"), ("images", "labels"))
 
 
 class Masked(NamedTuple):
     samples: list[Sample]
-    classes: dict[int, str] | None
-    """By label value, if the data names them."""
+    labels: LabelSet | None
+    """If the data names its classes."""
     folder: str | None = None
     """Which of a data set's folders the scans are from, if it is ``imagesTr`` or ``imagesTs``."""
+
+
+def has_masks(data: str | PathLike[str], layout: Layout) -> bool:
+    """Whether the labels are masks. Data that cannot be read has none, and is left for its reader to refuse."""
+    path = Path(data)
+    try:
+        if path.is_dir():
+            return bool(_pairs_in(path)) or (path / "imagesTr").is_dir()
+        return (path.name == _DESCRIPTION and bool(_pairs_in(path.parent))) or _lists_masks(path, layout)
+    except OSError:
+        return False
 
 
 def masked_samples(data: str | PathLike[str], split: str | None, layout: Layout) -> Masked:
     """Return one split, by default the test split, or every scan of data that has no splits."""
     path = existing(data)
-    if path.is_dir() or path.name == _DESCRIPTION:
-        if split:
-            raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
-        found = _from_folder(path if path.is_dir() else path.parent)
-        return found._replace(samples=of_splits(found.samples, SPLITS, path, layout))
+    if not (root := _folder_of(path, layout)):
+        return _from_table(path, splits_named(split), layout)
+    if split:
+        raise InputError(f"--split is for a table, and {path} is a folder of scans and masks")
+    if not (pairs := _pairs_in(root)):
+        raise InputError(f"{root} should hold imagesTr and labelsTr, imagesTs and labelsTs, or images and labels")
+    images, labels = pairs[0]
+    # Beside imagesTs, which may have no masks, imagesTr is the training split.
+    own = {"imagesTs": "test", "imagesTr": "train"}.get(images) if (root / "imagesTs").is_dir() else None
+    return _from_folder(root, images, labels, own, layout)
+
+
+def masked_splits(data: str | PathLike[str], splits: Collection[str], layout: Layout) -> Masked:
+    """Return the scans to train on: a table's wanted splits, or a folder's scans with no split, but never imagesTs."""
+    path = existing(data)
+    if not (root := _folder_of(path, layout)):
+        return _from_table(path, splits, layout)
+    if not (pairs := [pair for pair in _pairs_in(root) if pair[0] != "imagesTs"]):
+        raise InputError(f"{root} should hold imagesTr and labelsTr, or images and labels, to train on")
+    return _from_folder(root, *pairs[0], None, layout)
+
+
+def _pairs_in(root: Path) -> list[tuple[str, str]]:
+    return [pair for pair in _FOLDERS if all((root / name).is_dir() for name in pair)]
+
+
+def _folder_of(path: Path, layout: Layout) -> Path | None:
+    """None for a table. A ``dataset.json`` is one if it lists masks, and lies beside none of the usual folders."""
+    if path.name == _DESCRIPTION and path.is_file():
+        return path.parent if _pairs_in(path.parent) or not _lists_masks(path, layout) else None
+    return path if path.is_dir() else None
+
+
+def _lists_masks(path: Path, layout: Layout) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return is_table(path) and any(stem_of(cell) for cell in label_cells(path, layout))
+    except InputError:
+        return False
+
+
+def _from_table(path: Path, splits: Collection[str], layout: Layout) -> Masked:
     if not is_table(path):
         raise InputError(f"{path} is not a table (.csv, .tsv, .txt, .xlsx, .json) or a Decathlon or nnU-Net folder")
-    return Masked(of_splits(labelled_scans(path, layout, masks=True), splits_named(split), path, layout), None)
+    return Masked(of_splits(labelled_scans(path, layout, masks=True), splits, path, layout), None)
 
 
-def _from_folder(root: Path) -> Masked:
-    found = [names for names in _FOLDERS if (root / names[0]).is_dir() and (root / names[1]).is_dir()]
-    if not found:
-        raise InputError(f"{root} should hold imagesTr and labelsTr, imagesTs and labelsTs, or images and labels")
-    images, labels, split = found[0]
-    if images == "imagesTr" and (root / "imagesTs").is_dir():  # It has a test split, but no masks for it.
-        split = "train"
+def _from_folder(root: Path, images: str, labels: str, split: str | None, layout: Layout) -> Masked:
     masks = _by_name(root / labels)
     cases: dict[str, dict[int, Path]] = {name: {} for name in masks}
     for name, scan in _by_name(root / images).items():
         numbered = None if name in masks else NUMBERED_CHANNEL.fullmatch(name)
         cases.setdefault(numbered[1] if numbered else name, {})[int(numbered[2]) if numbered else 0] = scan
-    samples = []
+    samples, faults = [], []
     for name, files in sorted(cases.items()):
         if not files or name not in masks:
             has, lacks = (masks[name], images) if name in masks else (min(files.values()), labels)
-            raise InputError(f"{has} has no file of its name in {root / lacks}")
+            faults.append(f"{has} has no file of its name in {root / lacks}")
+            continue
         if sorted(files) != list(range(len(files))):
-            raise InputError(f"{root / images} has the channels {sorted(files)} of {name}; they must count from 0000")
+            faults.append(f"{root / images} has the channels {sorted(files)} of {name}; they must count from 0000")
         first, *others = (files[number] for number in sorted(files))
         mask = masks[name]
         samples.append(Sample(str(first), first, str(mask), split, str(mask), channels=tuple(others), masks=(mask,)))
-    return Masked(samples, _classes_in(root / _DESCRIPTION), None if images == "images" else images)
+    if faults:
+        raise InputError("\n  ".join([f"{root} has {len(faults)} faults:"] * (len(faults) > 1) + faults))
+    samples = of_splits(samples, SPLITS, root, layout)
+    return Masked(samples, labels_in(root / _DESCRIPTION), None if images == "images" else images)
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
@@ -67,24 +116,3 @@ def _by_name(folder: Path) -> dict[str, Path]:
         if (other := found.setdefault(case_name(scan), scan)) != scan:
             raise InputError(f"{other} and {scan} have one name; list the scans and their masks in a table")
     return found
-
-
-def _classes_in(path: Path) -> dict[int, str] | None:
-    """The Decathlon maps each value to its name, and nnU-Net each name to its value."""
-    document: Any = read_document(path) if path.is_file() else {}
-    labels = document.get("labels") if isinstance(document, Mapping) else None
-    if not isinstance(labels, Mapping):
-        return None
-    is_by_value = all(str(key).isdecimal() for key in labels)
-    pairs = [(key, name) if is_by_value else (name, key) for key, name in labels.items()]
-    for value, name in pairs:
-        if not str(value).isdecimal() or name == "ignore":
-            raise InputError(f"{path}: the label {name!r} is {value}; regions and ignore labels cannot be scored")
-    classes = {0: "background"} | dict(sorted((int(value), str(name)) for value, name in pairs))
-    values: dict[str, int] = {}
-    for value, name in [*((int(value), str(name)) for value, name in pairs), *classes.items()]:
-        if classes[value] != name:
-            raise InputError(f"{path} calls the value {value} both {name!r} and {classes[value]!r}; give it one name")
-        if (other := values.setdefault(name, value)) != value:
-            raise InputError(f"{path} calls both the values {other} and {value} {name!r}; give each its own name")
-    return classes

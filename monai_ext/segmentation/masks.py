@@ -1,19 +1,18 @@
 """A mask's file, read as the region of each class on its scan's grid."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
-from monai_ext.cohort.loading import ScanError, read_companion
+from monai_ext.cohort.label_set import MOST_VALUES, LabelSet
+from monai_ext.cohort.loading import ScanError, costing_one_scan, read_companion
 from monai_ext.io.images.segments import segment_names
-from monai_ext.kernels.regions import Region, StrayValue, boxes_of, region_of
+from monai_ext.kernels.regions import Box, Region, StrayValue, boxes_of
 from monai_ext.segmentation.grids import ScanGrid
-
-MOST_CLASSES = 2**16
 
 _NEARLY_WHOLE = 0.05  # A mask that is saved with its scan's header gets a scale factor, and reads 0.9998 for 1.
 _UNNAMED = re.compile(r"(segment)?\d+")  # As 3D Slicer calls a segment that nobody has named.
@@ -22,53 +21,77 @@ _UNNAMED = re.compile(r"(segment)?\d+")  # As 3D Slicer calls a segment that nob
 class Classes:
     """The regions of a label map, made one at a time, since one stray voxel makes a region as large as the scan."""
 
-    def __init__(self, labels: np.ndarray, values: Collection[int | None]) -> None:
-        """``values`` has each class's value in the labels, from the background on, or None for one that has none."""
-        self._labels, self._values = labels, list(values)[1:]
-        self._boxes = boxes_of(labels, int(labels.max()) + 1)
-        self.present = {value for value, box in enumerate(self._boxes) if value and box}
+    def __init__(self, labels: np.ndarray, label_set: LabelSet) -> None:
+        self.labels, self._set, self._boxes = labels, label_set, boxes_by_value(labels)
 
     def __iter__(self) -> Iterator[Region | None]:
         """All but the background."""
-        for value in self._values:
-            yield region_of(self._labels, value, self._boxes[value]) if value and value in self.present else None
+        return map(self.region, self._set.members)
 
-    def label_map(self, values: Collection[int]) -> np.ndarray:
-        """With these values for the classes, from the background on."""
-        labels = np.zeros(self._labels.shape, np.int32)
-        for value, region in zip(list(values)[1:], self, strict=True):
-            if region:
-                labels[region.box][region.inside] = value
-        return labels
+    def region(self, values: Collection[int | None]) -> Region | None:
+        """The voxels that have any of these values."""
+        found = {value: box for value, box in self._boxes.items() if value in values}
+        if not found:
+            return None
+        box = enclosing(found.values())
+        first, *others = found
+        inside = self.labels[box] == first
+        for value in others:
+            inside |= self.labels[box] == value
+        return Region(box, inside)
+
+    @property
+    def ignored(self) -> Region | None:
+        return self.region([self._set.ignore])
 
 
 class Mask(NamedTuple):
-    classes: Classes
+    labels: np.ndarray
+    """In the label set's values. What is no class has become background."""
     strays: str
     """What the file holds that is no class, as a sentence, or nothing."""
 
-    def checked(self, name: str) -> Classes:
-        if self.strays:
-            raise ScanError(f"{name}: {self.strays}")
-        return self.classes
+
+def read_label_map(path: Path, grid: ScanGrid, name: str, label_set: LabelSet) -> np.ndarray:
+    """A mask on its scan's grid, in the label set's values. Any fault is a `ScanError` that names the file."""
+    with costing_one_scan(f"{name}: {path}"):
+        labels, strays = read_mask(path, grid, name, label_set)
+    if strays:
+        raise ScanError(f"{name}: {strays}")
+    return labels
 
 
-def read_mask(path: Path, grid: ScanGrid, name: str, classes: Mapping[int, str]) -> Mask:
+def read_mask(path: Path, grid: ScanGrid, name: str, label_set: LabelSet) -> Mask:
     """A 3D Slicer file's segments go by their names, if the classes have names."""
-    labels = _on_grid(path, grid, name)
-    segments = named_segments(path) if any(not known.isdecimal() for known in list(classes.values())[1:]) else {}
+    labels, names = _on_grid(path, grid, name), label_set.names[1:]
+    segments = named_segments(path) if any(not known.isdecimal() for known in names) else {}
     by_name = {plain(segment): value for value, segment in segments.items()}
-    values = [by_name.get(plain(known), None if value in segments else value) for value, known in classes.items()]
-    found = Classes(labels, values)
     if len(by_name) < len(segments):
         raise ScanError(f"{name}: {path} has two segments of one name among {list(segments.values())}")
-    if not (strays := sorted(found.present.difference(values))):
-        return Mask(found, "")
+    meanings = dict.fromkeys(label_set.known, "") | label_set.by_value
+    meanings |= {} if label_set.ignore is None else {label_set.ignore: "ignore"}
+    named = {by_name[plain(known)]: value for value, known in meanings.items() if known and plain(known) in by_name}
+    values = {value: value for value in meanings.keys() - segments.keys() - set(named.values())} | named | {0: 0}
+    present = boxes_by_value(labels).keys()
+    if any(values.get(value) != value for value in present):
+        labels = np.array([values.get(value, 0) for value in range(max(present) + 1)], label_set.dtype)[labels]
+    if not (strays := sorted(present - values.keys())):
+        return Mask(labels, "")
     if strays[0] in segments:
-        known = ", ".join(list(classes.values())[1:])
-        return Mask(found, f"{path} has the segment {segments[strays[0]]!r}, and the classes are {known}")
-    known = f"0 to {max(classes)}" if len(classes) == max(classes) + 1 else ", ".join(map(str, classes))
-    return Mask(found, f"{path} holds the value {', '.join(map(str, strays[:5]))}, and the classes are {known}")
+        return Mask(labels, f"{path} has the segment {segments[strays[0]]!r}, and the classes are {', '.join(names)}")
+    every = label_set.known
+    known = f"0 to {every[-1]}" if len(every) == every[-1] + 1 else ", ".join(map(str, every))
+    return Mask(labels, f"{path} holds the value {', '.join(map(str, strays[:5]))}, and the classes are {known}")
+
+
+def boxes_by_value(labels: np.ndarray) -> dict[int, Box]:
+    """The bounding box of each value that occurs, but 0."""
+    return {value: box for value, box in enumerate(boxes_of(labels, int(labels.max()) + 1)) if value and box}
+
+
+def enclosing(boxes: Iterable[Box]) -> Box:
+    axes = zip(*boxes, strict=True)
+    return tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)
 
 
 def whole_numbers(channels: np.ndarray, path: Path, name: str) -> np.ndarray:
@@ -76,7 +99,7 @@ def whole_numbers(channels: np.ndarray, path: Path, name: str) -> np.ndarray:
     if len(channels) != 1:
         raise ScanError(f"{name}: {path} has {len(channels)} channels, and a mask is one label map")
     values = channels[0]
-    count = int(np.clip(np.nan_to_num(values.max()), 0, MOST_CLASSES - 2)) + 2
+    count = int(np.clip(np.nan_to_num(values.max()), 0, MOST_VALUES - 2)) + 2
     try:
         try:
             boxes_of(values, count)
@@ -84,7 +107,7 @@ def whole_numbers(channels: np.ndarray, path: Path, name: str) -> np.ndarray:
             whole = values.round()
             boxes_of(values := np.where(abs(values - whole) <= _NEARLY_WHOLE, whole, values), count)
     except StrayValue as error:
-        wanted = f"a mask holds whole numbers from 0 to {MOST_CLASSES - 1:,}"
+        wanted = f"a mask holds whole numbers from 0 to {MOST_VALUES - 1:,}"
         raise ScanError(f"{name}: {path} holds the value {error.args[0]:.7g}, and {wanted}") from None
     return values.astype(np.min_scalar_type(count - 1))
 

@@ -23,8 +23,9 @@ from monai_ext.models.model import Run
 from monai_ext.models.pool import Pool
 from monai_ext.resources import within_memory
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.labels import label_set_of
 from monai_ext.segmentation.mask_files import mask_paths
-from monai_ext.segmentation.masks import Classes, read_mask
+from monai_ext.segmentation.masks import Classes, read_label_map
 from monai_ext.segmentation.segmenter import Ready, Segmenter, logits_of, ready_of
 from monai_ext.tasks.predictor import Predictor, Result
 from monai_ext.tasks.task import Task
@@ -53,7 +54,7 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
     def __init__(self, task: Task, pool: Pool, samples: Sequence[Sample], out: Path) -> None:
         super().__init__(task, pool)
         self.columns, self.folders = ["mask", *(f"ml_{name}" for name in pool.model.classes[1:])], {"masks": out}
-        self.pool, self.paths = pool, mask_paths(out, samples)
+        self.pool, self.paths, self._labels = pool, mask_paths(out, samples), label_set_of(pool.model.config)
         self._backend, self._lanes, self._threads = task.options.backend, threading.Semaphore(), 1
 
     def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int:
@@ -98,7 +99,7 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
 
     def finish(self, prepared: Prepared, output: np.ndarray) -> tuple[Result, list[bytes]]:
         sample, grid, _, doubts = prepared
-        volumes = self._volumes(sample, Classes(output, range(len(self.pool.model.classes))), grid)
+        volumes = self._volumes(sample, output, grid)
         return Result(volumes, doubts), [nifti_bytes(grid.image_of(output))]
 
     def cells(self, values: Mapping[str, Any]) -> list[object]:
@@ -110,9 +111,8 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
     def result_of_edited(self, sample: Sample) -> Result:
         """A row's volumes are those of the mask that it names."""
         grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
-        mask = read_mask(self.paths[sample], grid, sample.name, dict(enumerate(self.pool.model.classes)))
-        return Result(self._volumes(sample, mask.checked(sample.name), grid))
+        return Result(self._volumes(sample, read_label_map(self.paths[sample], grid, sample.name, self._labels), grid))
 
-    def _volumes(self, sample: Sample, regions: Classes, grid: ScanGrid) -> dict[str, Any]:
-        volumes = [grid.millilitres(region.size if region else 0) for region in regions]
+    def _volumes(self, sample: Sample, labels: np.ndarray, grid: ScanGrid) -> dict[str, Any]:
+        volumes = [grid.millilitres(region.size if region else 0) for region in Classes(labels, self._labels)]
         return {"mask": self.paths[sample].name, "ml": volumes}

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.segmentation.evaluation.run import MaskEvaluation
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.labels import label_set_of
 from monai_ext.segmentation.postprocessing import built_postprocessing, postprocessed
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.segmentation.segmenter import Segmenter, own_logits, ready_of
@@ -30,7 +32,17 @@ class Segmentation(Task):
     )
     predictor, evaluation = MaskPredictor, MaskEvaluation
 
+    @property
+    def labels(self) -> LabelSet:
+        """Of the present config, which must have its classes."""
+        return label_set_of(self.config)
+
+    @property
+    def outputs(self) -> int:
+        return self.labels.outputs
+
     def check_model(self, model: ScanModel) -> None:
+        label_set_of(model.config)
         if step := model.preprocessing.untracked:
             raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
         if model.config.postprocessing:

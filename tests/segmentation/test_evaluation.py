@@ -132,7 +132,9 @@ def test_data_that_would_mislead_is_refused(segmenter, cohort):
     with pytest.raises(InputError, match="the class 'liver' is 1 in the model and 2 in data"):
         evaluate(segmenter, "data", "out2")
     Path("data/dataset.json").write_text('{"labels": {"background": 0, "whole": [1, 2]}}')
-    with pytest.raises(InputError, match="regions and ignore labels cannot be scored"):
+    with pytest.raises(
+        InputError, match="not clear which value to write for the region 'whole'; give regions_class_order"
+    ):
         evaluate(segmenter, "data", "out2")
     Path("data/labels/case1.nii.gz").unlink()
     with pytest.raises(InputError, match=r"case1\.nii\.gz has no file of its name in data/labels"):

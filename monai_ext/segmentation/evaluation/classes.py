@@ -1,16 +1,18 @@
 """Which classes the true masks have, and whether other masks count them in the same way."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.images.scans import voxels_in
-from monai_ext.segmentation.masks import Classes, named_segments, plain, whole_numbers
+from monai_ext.segmentation.masks import boxes_by_value, named_segments, plain, whole_numbers
 
 
-def classes_in_truth(samples: Sequence[Sample]) -> dict[int, str]:
+def classes_in_truth(samples: Sequence[Sample]) -> LabelSet:
     """A class for each named segment of a 3D Slicer file, and for each other value that occurs."""
     numbers = {0}
     names: dict[str, tuple[int, str]] = {}
@@ -23,16 +25,34 @@ def classes_in_truth(samples: Sequence[Sample]) -> dict[int, str]:
         classes[max(*numbers, *classes) + 1 if value in classes else value] = name
     numbered = {value: str(value) for value in numbers - {0} or ([] if classes else [1])}
     _check_numbered_alike(path for sample in samples for path in sample.masks)
-    return {0: "background"} | dict(sorted((numbered | classes).items()))
+    return LabelSet.of({0: "background"} | dict(sorted((numbered | classes).items())))
 
 
-def check_classes_occur(masks: Iterable[Path], classes: Mapping[int, str], whose: str) -> None:
+def agreed_labels(own: LabelSet, stated: LabelSet | None, data: object) -> LabelSet:
+    """A model's label set with the data's ignore value, unless the two give a class or a value different meanings."""
+    if stated is None:
+        return own
+    theirs = dict(zip(map(plain, stated.names), [(0,), *stated.members], strict=True))
+    for name, values in zip(own.names, [(0,), *own.members], strict=True):
+        if (other := theirs.get(plain(name), values)) != values:
+            here, there = (one[0] if len(one) == 1 else list(one) for one in (values, other))
+            raise InputError(f"the class {name!r} is {here} in the model and {there} in {data}")
+        if stated.ignore in values:
+            raise InputError(f"the value {stated.ignore} is {name!r} in the model and the ignore label in {data}")
+    if own.ignore in stated.known:
+        raise InputError(f"the value {own.ignore} is the ignore label in the model and a class in {data}")
+    return own if stated.ignore is None else replace(own, ignore=stated.ignore)
+
+
+def check_classes_occur(masks: Iterable[Path], labels: LabelSet, whose: str) -> None:
     """Refuse masks that hold something, but never a class, as those of 0 and 1 do against truth of 0 and 255."""
+    classes, values_known = labels.by_value, labels.known
     names, first = {plain(name) for name in classes.values()}, None
     by_value = all(name.isdecimal() for value, name in classes.items() if value)
     for path, values, segments in _surveyed(masks):
+        values -= set() if labels.ignore is None else {labels.ignore}
         found = [segments[value] if value in segments and not by_value else value for value in sorted(values)]
-        if any(plain(one) in names if isinstance(one, str) else one in classes for one in found):
+        if any(plain(one) in names if isinstance(one, str) else one in values_known for one in found):
             return
         first = first or (found and f"{path} holds {', '.join(map(repr, found[:5]))}")
     if first:
@@ -62,7 +82,7 @@ def _surveyed(masks: Iterable[Path]) -> Iterator[tuple[Path, set[int], dict[int,
     """Each file's values but 0, and its names for them. A file that is at fault is left for the job to name."""
     for path in masks:
         try:
-            found = Classes(whole_numbers(voxels_in(path), path, ""), ()).present, named_segments(path)
+            found = set(boxes_by_value(whole_numbers(voxels_in(path), path, ""))), named_segments(path)
         except InputError:
             continue
         yield path, *found

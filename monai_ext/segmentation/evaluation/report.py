@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from monai.data import MetaTensor
 
+from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import costing_one_scan, load_sample, without_name
 from monai_ext.errors import InputError
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
@@ -23,7 +24,7 @@ _CASES_DRAWN = 6
 def report_of(
     scorer: MaskScorer, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]
 ) -> Report:
-    names = [name for value, name in scorer.classes.items() if value]
+    names = scorer.labels.names[1:]
     cases: list[dict[str, Any]] = []
     for row, leak in zip(rows, seen, strict=True):
         dices = {name: dice for name, dice in zip(names, row.result.values["dice"], strict=True) if dice is not None}
@@ -37,16 +38,29 @@ def report_of(
 
 
 def _picture(scorer: MaskScorer, row: Row, is_edited: Callable[[Path], bool]) -> dict[str, Any]:
-    sample, classes, written = row.sample, scorer.classes, scorer.files_of(row.sample, row.key)
+    sample, labels, written = row.sample, scorer.labels, scorer.files_of(row.sample, row.key)
     if any(map(is_edited, written)):
         return {"picture": None, "note": "No picture: its mask has been edited, and the scores are the model's."}
     try:
         with costing_one_scan(sample.name):
             scan = load_sample(sample, allow_nan=True)
             grid = ScanGrid.of(scan, sample)
-            masks = (read_mask(path, grid, sample.name, classes).classes for path in (*sample.masks, *written))
-            layers = [MetaTensor(mask.label_map(classes)[None], affine=scan.affine) for mask in masks]
-            overlay = Overlay(scan, *layers, class_names=dict(classes), channels=[0])
-            return {"picture": png(overlay.planes(through="error", size=240), 6), "note": ""}
+            masks = [read_mask(path, grid, sample.name, labels).labels for path in (*sample.masks, *written)]
+            ignored, shown = masks[0] == labels.ignore, _shown_values(labels)
+            layers = [MetaTensor(np.where(ignored, 0, shown[mask])[None], affine=scan.affine) for mask in masks]
+            overlay = Overlay(scan, *layers, class_names=labels.by_value, channels=[0])
+            note = f"Neither mask is drawn in the {ignored.mean():.0%} of the scan that is ignored." * bool(
+                ignored.any()
+            )
+            return {"picture": png(overlay.planes(through="error", size=240), 6), "note": note}
     except InputError as error:
         return {"picture": None, "note": f"No picture: {without_name(error, sample.name)}"}
+
+
+def _shown_values(labels: LabelSet) -> np.ndarray:
+    """By label value, the value of the last class that has it. So a region is drawn over those that hold it."""
+    membership = labels.membership()
+    shown = np.zeros(len(membership), np.int32)
+    for value, members in zip(labels.values[1:], membership.T, strict=True):
+        shown[members] = value
+    return shown

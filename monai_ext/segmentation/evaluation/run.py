@@ -1,12 +1,14 @@
 """Masks against the true ones, be they a model's or another tool's."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from monai_ext import distributed
 from monai_ext.checks import check_outside
+from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.masked import masked_samples
 from monai_ext.cohort.samples import Sample, named_apart
 from monai_ext.cohort.sources import split_scored
@@ -14,11 +16,12 @@ from monai_ext.errors import InputError
 from monai_ext.io.tables.predictions import CASES
 from monai_ext.models.config import read_config
 from monai_ext.models.pool import Pool
-from monai_ext.segmentation.evaluation.classes import check_classes_occur, classes_in_truth
+from monai_ext.segmentation.evaluation.classes import agreed_labels, check_classes_occur, classes_in_truth
 from monai_ext.segmentation.evaluation.other_tools import with_masks_from
 from monai_ext.segmentation.evaluation.report import report_of
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
 from monai_ext.segmentation.evaluation.summary import summary_of
+from monai_ext.segmentation.labels import label_set_of
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.tasks.evaluation import Evaluation, Report, Request
 from monai_ext.tasks.predictor import Row
@@ -40,19 +43,20 @@ class MaskEvaluation(Evaluation):
         self.split = samples[0].split if self._folder else split_scored(samples, split, data)
         self.task, self.samples = task, named_apart(samples)
         if pool:
-            classes = dict(enumerate(pool.model.classes))
-            _check_order(classes, named or {}, data)
+            classes = agreed_labels(label_set_of(pool.model.config), named, data)
         else:
             check_outside(out, [source], "its files")
             self.samples = with_masks_from(source, self.samples)
-            listed = given and dict(enumerate(read_config({"classes": list(given)}).classes or ()))
+            listed = label_set_of(read_config({"classes": list(given)})) if given else None
+            if listed and named and named.ignore not in listed.known:
+                listed = replace(listed, ignore=named.ignore)
             classes = listed or named or distributed.on_first(lambda: classes_in_truth(self.samples))
         distributed.on_first(lambda: _check_masks(self.samples, classes))
         segmenting = MaskPredictor(task, pool, self.samples, out / "masks") if pool else None
         self.predictor = MaskScorer(task, classes, segmenting)
 
     def figures(self, rows: Sequence[Row]) -> dict[str, Any]:
-        names = [name for value, name in self.predictor.classes.items() if value]
+        names = self.predictor.labels.names[1:]
         return summary_of([row.result.values for row in rows], [row.sample.unit() for row in rows], names) | {
             "unusable": sum(bool(row.result.error) for row in rows),
             "tolerance": float(self.task.options.tolerance),
@@ -63,13 +67,6 @@ class MaskEvaluation(Evaluation):
         return report_of(self.predictor, rows, seen, is_edited)
 
 
-def _check_masks(samples: Sequence[Sample], classes: Mapping[int, str]) -> None:
+def _check_masks(samples: Sequence[Sample], classes: LabelSet) -> None:
     check_classes_occur((sample.masks[0] for sample in samples), classes, "true")
     check_classes_occur((path for sample in samples for path in sample.masks[1:]), classes, "predicted")
-
-
-def _check_order(own: Mapping[int, str], named: Mapping[int, str], data: object) -> None:
-    values = {name.casefold(): value for value, name in named.items()}
-    for value, name in own.items():
-        if (other := values.get(name.casefold(), value)) != value:
-            raise InputError(f"the class {name!r} is {value} in the model and {other} in {data}")

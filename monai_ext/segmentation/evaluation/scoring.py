@@ -1,11 +1,13 @@
 """Scoring each scan's mask. The masks come from a model, or from another tool's folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.images.writing import nifti_bytes
@@ -13,8 +15,9 @@ from monai_ext.kernels.regions import Region, surface_distances
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.metrics.surfaces import hausdorff_of, share_within
 from monai_ext.models.training_fingerprints import fingerprint_of
+from monai_ext.segmentation.evaluation.partial_surfaces import distances_between, labelled_surface
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.masks import Classes, read_mask
+from monai_ext.segmentation.masks import Classes, read_label_map, read_mask
 from monai_ext.segmentation.predictor import MaskPredictor, Prepared, mask_cells
 from monai_ext.tasks.predictor import Predictor, Result
 from monai_ext.tasks.task import Task
@@ -25,7 +28,7 @@ MEASURES = ("dice", "hd95", "surface_dice")
 class _Case(NamedTuple):
     sample: Sample
     grid: ScanGrid
-    truth: Classes
+    truth: np.ndarray
     fingerprint: str
     prepared: Prepared | None = None
     error: str = ""
@@ -33,32 +36,27 @@ class _Case(NamedTuple):
 
 
 class _Prediction(NamedTuple):
-    regions: Iterable[Region | None]
+    labels: np.ndarray
     mask: str = ""
-    labels: np.ndarray | None = None
-    """A model's, which are to be written."""
     doubts: tuple[str, ...] = ()
     error: str = ""
 
 
 class MaskScorer(Predictor[_Case, _Prediction]):
-    """``classes`` has a name for each label value. With no ``segmenting``, a sample's second mask is the prediction."""
+    """With no ``segmenting``, a sample's second mask is the prediction."""
 
     verbs = ("Scoring", "Scored")
 
-    def __init__(self, task: Task, classes: Mapping[int, str], segmenting: MaskPredictor | None) -> None:
+    def __init__(self, task: Task, labels: LabelSet, segmenting: MaskPredictor | None) -> None:
         super().__init__(task, segmenting.pool if segmenting else None)
-        self.classes, self._tolerance, self._segmenting = classes, float(task.options.tolerance), segmenting
+        self.labels, self._tolerance, self._segmenting = labels, float(task.options.tolerance), segmenting
         self.settings = {
             "model": "masks",
             **self.settings,
             "tolerance": self._tolerance,
-            "classes": ascii(dict(classes)),
+            "classes": ascii(labels if labels.regions or labels.ignore else labels.by_value),
         }
-        self.columns = [
-            "mask",
-            *(f"{measure}_{name}" for measure in MEASURES for value, name in classes.items() if value),
-        ]
+        self.columns = ["mask", *(f"{measure}_{name}" for measure in MEASURES for name in labels.names[1:])]
 
     def start(self, trials: Iterable[_Case], count: int, threads: int) -> int | None:
         prepared = (trial.prepared for trial in trials if trial.prepared)
@@ -68,7 +66,7 @@ class MaskScorer(Predictor[_Case, _Prediction]):
         model = self._segmenting.pool.model if self._segmenting else None
         scan = model.preprocessing.read(sample) if model else load_sample(sample, allow_nan=True)
         grid = ScanGrid.of(scan, sample)
-        truth = read_mask(sample.masks[0], grid, sample.name, self.classes).checked(sample.name)
+        truth = read_label_map(sample.masks[0], grid, sample.name, self.labels)
         case = _Case(sample, grid, truth, fingerprint_of(scan))
         if not self._segmenting:
             return case
@@ -85,16 +83,13 @@ class MaskScorer(Predictor[_Case, _Prediction]):
             with costing_one_scan(name):
                 return self._prediction(prepared)
         except ScanError as error:
-            return _Prediction([None] * (len(self.classes) - 1), error=without_name(error, name))
+            return _Prediction(np.zeros_like(prepared.truth), error=without_name(error, name))
 
     def finish(self, prepared: _Case, output: _Prediction) -> tuple[Result, Sequence[bytes]]:
-        pairs = zip(output.regions, prepared.truth, strict=True)
-        scores = [
-            (*self._scores(predicted, true, prepared.grid), bool(true), bool(predicted)) for predicted, true in pairs
-        ]
-        values: dict[str, Any] = dict(zip([*MEASURES, "labelled", "predicted"], zip(*scores, strict=True), strict=True))
-        values |= {"mask": output.mask, "diagonal": prepared.grid.diagonal, "fingerprint": prepared.fingerprint}
-        contents = [] if output.labels is None else [nifti_bytes(prepared.grid.image_of(output.labels))]
+        values = case_scores(output.labels, prepared.truth, self.labels, prepared.grid, self._tolerance)
+        values |= {"mask": output.mask, "fingerprint": prepared.fingerprint}
+        is_written = self._segmenting and not output.error
+        contents = [nifti_bytes(prepared.grid.image_of(output.labels))] if is_written else []
         return Result(values, output.doubts, output.error), contents
 
     def files_of(self, sample: Sample, key: str) -> Sequence[Path]:
@@ -107,16 +102,40 @@ class MaskScorer(Predictor[_Case, _Prediction]):
         sample = case.sample
         if self._segmenting and case.prepared:
             labels, path = self._segmenting.run(case.prepared), self._segmenting.paths[sample]
-            return _Prediction(
-                Classes(labels, self.classes), f"{path.parent.name}/{path.name}", labels, case.prepared.doubts
-            )
+            return _Prediction(labels, f"{path.parent.name}/{path.name}", case.prepared.doubts)
         if len(sample.masks) < 2:
             raise ScanError(f"{sample.name}: {case.error or 'the folder has no mask of its name'}")
-        regions, strays = read_mask(sample.masks[1], case.grid, sample.name, self.classes)
-        return _Prediction(regions, str(sample.masks[1]), doubts=(f"{strays}; it counts as background",) * bool(strays))
+        labels, strays = read_mask(sample.masks[1], case.grid, sample.name, replace(self.labels, ignore=None))
+        return _Prediction(labels, str(sample.masks[1]), doubts=(f"{strays}; it counts as background",) * bool(strays))
 
-    def _scores(self, predicted: Region | None, true: Region | None, grid: ScanGrid) -> list[float | None]:
-        if not (predicted and true):
-            return [0.0, grid.diagonal, 0.0] if predicted or true else [None] * len(MEASURES)
-        distances = surface_distances(predicted, true, grid.affine[:3, :3])
-        return [dice_of(predicted, true), hausdorff_of(distances, 95), share_within(distances, self._tolerance)]
+
+def case_scores(
+    predicted: np.ndarray, truth: np.ndarray, label_set: LabelSet, grid: ScanGrid, tolerance: float = 2.0
+) -> dict[str, Any]:
+    """What `summary_of` takes of one case, from two label maps on its grid. Ignored voxels count in no score."""
+    true = Classes(truth, label_set)
+    if ignored := true.ignored:
+        predicted = predicted.copy(order="K")
+        predicted[ignored.box][ignored.inside] = 0
+    scores = [
+        (*_scores(one, other, ignored, grid, tolerance), bool(other), bool(one))
+        for one, other in zip(Classes(predicted, label_set), true, strict=True)
+    ]
+    values: dict[str, Any] = dict(zip([*MEASURES, "labelled", "predicted"], zip(*scores, strict=True), strict=True))
+    return values | {"diagonal": grid.diagonal}
+
+
+def _scores(
+    predicted: Region | None, true: Region | None, ignored: Region | None, grid: ScanGrid, tolerance: float
+) -> list[float | None]:
+    if not (predicted and true):
+        return [0.0, grid.diagonal, 0.0] if predicted or true else [None] * len(MEASURES)
+    dice, axes = dice_of(predicted, true), grid.affine[:3, :3]
+    if ignored:
+        found, known = (labelled_surface(region, ignored) @ axes.T for region in (predicted, true))
+        if not (len(found) and len(known)):  # Scribbles show no true surface to measure from.
+            return [dice, grid.diagonal, 0.0] if len(known) else [dice, None, None]
+        distances = distances_between(found, known)
+    else:
+        distances = surface_distances(predicted, true, axes)
+    return [dice, hausdorff_of(distances, 95), share_within(distances, tolerance)]

@@ -1,0 +1,25 @@
+"""A config's ``classes`` and ``labels`` sections as a label set, and the other way."""
+
+from typing import Any
+
+from monai_ext.cohort.label_set import LabelSet, checked_label_set
+from monai_ext.errors import InputError
+from monai_ext.models.config import Labels, ModelConfig
+
+
+def label_set_of(config: ModelConfig) -> LabelSet:
+    if config.classes is None:
+        raise InputError("the config needs a classes section")
+    given = config.labels or Labels()
+    return checked_label_set("labels", config.classes, given.values, given.regions, given.ignore)
+
+
+def sections_of(labels: LabelSet) -> dict[str, Any]:
+    """``labels`` is None where the values are simply the classes' numbers."""
+    is_counted = labels.values == tuple(range(len(labels.names))) and not labels.regions
+    section = Labels(
+        values=None if is_counted else list(labels.values),
+        regions=[list(region) for region in labels.regions] if labels.regions else None,
+        ignore=labels.ignore,
+    )
+    return {"classes": list(labels.names), "labels": None if section == Labels() else section}
