@@ -1,6 +1,8 @@
 """Run benchmarks and print Markdown tables. Nothing else should run on the machine meanwhile."""
 
 import argparse
+import shlex
+import sys
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +12,7 @@ import torch
 from benchmarks import harness
 from benchmarks.recipes import RECIPES
 from benchmarks.scans import written_scans
+from benchmarks.segmenters import hippocampus, many_cts, sarcoma
 
 SECTIONS = {
     "bundles": "the training datasets of a folder of bundles, under both parsers (needs --bundles)",
@@ -33,12 +36,38 @@ SECTIONS = {
     "training": "train with no config, against an earlier release (needs a clone, and half an hour on two cores)",
     "prediction": "scans per second against the loop of MONAI's tutorial",
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
+    "hippocampus": "train a segmenter, against nnU-Net's published Dice (needs --hippocampus and --work; 35 minutes)",
+    "sarcoma": "train segmenters, against nnU-Net in the same time (needs --sarcoma and --work; 25 minutes)",
+    "many_cts": "the memory and the loader's share when training on many CTs (needs --cts and --work)",
 }
+NEEDS = {
+    "bundles": ["bundles"],
+    "tutorials": ["tutorials"],
+    "hippocampus": ["hippocampus", "work"],
+    "sarcoma": ["sarcoma", "work"],
+    "many_cts": ["cts", "work"],
+}
+RUNS = {"hippocampus": hippocampus.RUNS, "sarcoma": sarcoma.RUNS}
 OUTSIDE = ("bundles", "tutorials")
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
 ON_THE_CT = ("validation", "segmentation", "segmentation_memory")
 ON_THE_HEAD = ("transforms", "peers", "parallel", "training")
 ON_ITS_FILES = ("loading", "prediction")
+
+
+def absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
+def train_segmenters(section: str, options: argparse.Namespace) -> None:
+    only = [run for run in options.only if run in RUNS.get(section, ())]
+    if section == "hippocampus":
+        hippocampus.run(*options.hippocampus, options.work, only, options.minutes)
+    elif section == "sarcoma":
+        sarcoma.run(options.sarcoma, options.nnunet, options.work, only, options.minutes)
+    else:
+        with written_scans(options.ct, options.head) as scans:
+            many_cts.run(scans, options.cts, options.work)
 
 
 def main() -> None:
@@ -59,16 +88,34 @@ def main() -> None:
     )
     parser.add_argument("--bundles", type=Path, metavar="FOLDER", help="bundles that you trust, since their code runs")
     parser.add_argument("--tutorials", type=Path, metavar="FOLDER", help="a clone of MONAI's tutorials")
-    parser.add_argument("--only", nargs="+", default=(), metavar="TEXT", help="the bundles or tutorials so named")
+    runs = "".join(f"\n{name}: {', '.join(choices)}" for name, choices in RUNS.items())
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="TEXT", help=f"the bundles or tutorials so named, or these runs:{runs}"
+    )
     parser.add_argument("--profile", action="store_true", help="time each step of the bundles or tutorials too")
+    parser.add_argument(
+        "--hippocampus", nargs=2, type=absolute, metavar=("FOLDER", "FOLDS"), help="the scans, and nnU-Net's table"
+    )
+    parser.add_argument("--sarcoma", type=absolute, metavar="FOLDER", help="IBSI's patients, as NIfTI files")
+    parser.add_argument(
+        "--nnunet", type=shlex.split, default=[sys.executable], metavar="COMMAND", help="a Python that has nnunetv2"
+    )
+    parser.add_argument("--minutes", type=float, help="for each training (default: hippocampus 5, sarcoma 3)")
+    parser.add_argument("--cts", type=int, metavar="N", help="how many CTs to train on")
+    parser.add_argument(
+        "--work", type=absolute, metavar="FOLDER", help="keeps models and results; a training in it is not repeated"
+    )
     options = parser.parse_args()
-    lacking = [name for name in OUTSIDE if getattr(options, name) is None]
+    lacking = {name: flag for name, flags in NEEDS.items() for flag in flags if getattr(options, flag) is None}
     everything = [name for name in SECTIONS if name not in lacking]
     sections = everything if options.sections == ["all"] else options.sections or ["pipelines"]
     if needed := [name for name in sections if name in lacking]:
-        parser.error(f"the section {needed[0]!r} needs --{needed[0]} FOLDER")
+        parser.error(f"the section {needed[0]!r} needs --{lacking[needed[0]]}")
     if unknown := [name for name in sections if name not in SECTIONS]:
         parser.error(f"unknown section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
+    known = [run for name in sections for run in RUNS.get(name, ())]
+    if known and not set(sections) & set(OUTSIDE) and (unknown := [run for run in options.only if run not in known]):
+        parser.error(f"unknown run {unknown[0]!r}: choose from {', '.join(known)}")
 
     warnings.simplefilter("ignore")
     print(harness.describe_machine())
@@ -78,6 +125,9 @@ def main() -> None:
         if name in OUTSIDE:
             section = import_module(f"benchmarks.outside.{name}")
             section.run(getattr(options, name), options.only, options.rounds, options.profile)
+            continue
+        if name in NEEDS:
+            train_segmenters(name, options)
             continue
         if name in ON_RECIPES + ON_THE_CT:
             with written_scans(options.ct, options.head) as scans:

@@ -1,0 +1,1 @@
+"""`monai-ext train` on masks: its accuracy beside nnU-Net's, and its memory on many CTs."""
