@@ -34,6 +34,7 @@ def write_cohort(ct: dict, count: int, folder: Path) -> Path:
                 "NDims": 3,
                 "DimSize": f"{width} {height} {SLICES}",
                 "ElementSpacing": " ".join(map(str, source.header.get_zooms())),
+                "TransformMatrix": "1 0 0 0 1 0 0 0 1",
                 "ElementByteOrderMSB": False,
                 "ElementType": element,
                 "HeaderSize": number * width * height * dtype.itemsize,

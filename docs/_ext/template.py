@@ -6,8 +6,8 @@ import numpy as np
 from monai.data import MetaTensor
 from scipy import ndimage
 
-from monai_ext.classification.demonstration.brain_crops import template_path
 from monai_ext.io import read_scan
+from monai_ext.io.images.mni152 import template_path
 
 BALL = (30, 26, 20)  # In RAS millimetres: in the right frontal lobe.
 

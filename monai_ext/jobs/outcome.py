@@ -20,7 +20,7 @@ class Outcome:
         warnings: for each scan that was scored but is in doubt, one line with its name and the reasons.
         backend: what ran the network in this call: ``torch``, ``openvino``, both with a comma between, or nothing.
         metrics: as in ``metrics.json``. From `train`, those of the chosen epoch on the validation scans, with its
-            ``epoch``; from `demo`, only ``accuracy``; from `predict`, nothing.
+            ``epoch``; from the classification `demo`, only ``accuracy``; from `predict`, nothing.
         summary: the lines that the command prints.
 
     Example:

@@ -13,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_ext import classification
 from monai_ext.classification.demonstration import brain_crops
-from monai_ext.classification.demonstration.run import _move_aside_if_changed
+from monai_ext.classification.demonstration.run import _OUTPUTS
 from monai_ext.cli import main
+from monai_ext.jobs.demo_folder import _move_aside_if_changed
 from tests.classification.scans_for_tests import CONFIG, read_rows, write_sides
 
 
@@ -148,7 +149,7 @@ def test_demo_runs_again_and_leaves_curves_and_pictures(run, monkeypatch):
 
     assert status == 0
     assert "kept in d/earlier_1" in err
-    _move_aside_if_changed(Path("d"))
+    _move_aside_if_changed(Path("d"), _OUTPUTS)
     assert not Path("d/earlier_2").exists()
     assert Path("d/earlier_1/predictions.csv").read_text() == "mine"
     assert Path("d/earlier_1/crops/test/putamen/00.nii.gz").read_text() == "mine too"

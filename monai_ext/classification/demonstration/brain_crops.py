@@ -1,13 +1,11 @@
-"""Crops around a few structures of the MNI152 template, which nilearn's wheel carries."""
+"""Crops around a few structures of the MNI152 template."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import nibabel
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 
-from monai_ext.errors import InputError
 from monai_ext.io.images.nifti import read_nifti
 
 # Approximate MNI coordinates in the right hemisphere, in mm. They lie far enough out that no crop meets the midline.
@@ -23,16 +21,6 @@ SPLITS = {"train": (24, -1), "val": (6, -1), "test": (8, 1)}
 
 _SIZE = 32
 _JITTER = 5
-_TEMPLATE = "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
-
-
-def template_path() -> Path:
-    """Find the file without importing nilearn, which takes seconds."""
-    spec = find_spec("nilearn")
-    path = Path(spec.origin).parent / _TEMPLATE if spec and spec.origin else None
-    if path is None or not path.is_file():
-        raise InputError("the demo needs the brain template in nilearn; run: pip install nilearn")
-    return path
 
 
 def write_crops(template: Path, folder: Path) -> None:

@@ -5,12 +5,13 @@ import pytest
 from monai_ext.classification import demo
 from monai_ext.classification.demonstration import brain_crops
 from monai_ext.errors import InputError
+from monai_ext.io.images import mni152
 
 
 def test_crops_are_true_to_the_template_and_test_crops_share_no_voxel_with_the_rest(tmp_path):
-    template = nib.load(brain_crops.template_path())
+    template = nib.load(mni152.template_path())
     voxels = template.get_fdata(dtype=np.float32)
-    brain_crops.write_crops(brain_crops.template_path(), tmp_path)
+    brain_crops.write_crops(mni152.template_path(), tmp_path)
 
     covered = {split: np.zeros(template.shape, dtype=bool) for split in ("train", "val", "test")}
     corners = set()
@@ -34,6 +35,6 @@ def test_another_folder_is_spared(tmp_path):
 
 
 def test_missing_template_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(brain_crops, "find_spec", lambda name: None)
+    monkeypatch.setattr(mni152, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="run: pip install nilearn"):
         demo(tmp_path)
