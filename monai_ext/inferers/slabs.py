@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,9 @@ from monai_ext.inferers.windows import Box, Windows
 from monai_ext.kernels.blending import add_weighted
 
 MOST_BYTES = 2 * 2**30
+
+Predict = Callable[[torch.Tensor, Sequence[Box]], np.ndarray]
+"""From a batch of windows and their places in the padded image to their float32 scores."""
 
 
 class Slab(NamedTuple):
@@ -42,15 +45,13 @@ class Sweep:
         self._strips = [(*whole[:across], slice(a, b + 1), *whole[across + 1 :]) for a, b in itertools.pairwise(cuts)]
         self.bytes = needed // strips
 
-    def slabs(
-        self, padded: torch.Tensor, weights: np.ndarray, predict: Callable[[torch.Tensor], np.ndarray], batch_size: int
-    ) -> Iterator[Slab]:
-        """``padded`` is a batch of one image, and ``predict`` gives a batch of windows' float32 scores."""
+    def slabs(self, padded: torch.Tensor, weights: np.ndarray, predict: Predict, batch_size: int) -> Iterator[Slab]:
+        """``padded`` is a batch of one image."""
         for strip in self._strips:
             yield from self._slabs_of_strip(strip, padded, weights, predict, batch_size)
 
     def _slabs_of_strip(
-        self, strip: Box, padded: torch.Tensor, weights: np.ndarray, predict: Callable, batch_size: int
+        self, strip: Box, padded: torch.Tensor, weights: np.ndarray, predict: Predict, batch_size: int
     ) -> Iterator[Slab]:
         windows, axis = self._windows, self._axis
         held = np.zeros((self._classes + 1, *(span.stop - span.start for span in strip)), np.float32)
@@ -62,7 +63,8 @@ class Sweep:
             overlaps = [(box, both) for box in layer.boxes() if (both := _intersection(box, corner, held.shape[1:]))]
             for first in range(0, len(overlaps), batch_size):
                 chosen = overlaps[first : first + batch_size]
-                scores = predict(torch.cat([padded[(slice(None), slice(None), *box)] for box, _ in chosen]))
+                boxes = [box for box, _ in chosen]
+                scores = predict(torch.cat([padded[(slice(None), slice(None), *box)] for box in boxes]), boxes)
                 for values, (_, (here, there)) in zip(scores, chosen, strict=True):
                     add_weighted(held[:-1][here], values[there], weights[there[1:]], torch.get_num_threads())
                     held[-1][here[1:]] += weights[there[1:]]

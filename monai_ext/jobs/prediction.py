@@ -44,7 +44,7 @@ def predict(
         image_column: the header of the tables' column of scans, if not ``image``. Several are channels.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         explain: for a classifier, a folder for each scan's Grad-CAM map and its picture.
-        tta: average this many passes: the scan itself, and seeded augmentations of it.
+        tta: average this many passes: the scan itself, and seeded augmentations of it, or for masks mirrors and shifts.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.

@@ -135,7 +135,8 @@ def _check_same_job(job: Job, stored: Mapping[str, Any], wanted: Mapping[str, An
         raise InputError(f"{holds} from another model; {_WAY_OUT}")
     for key, now in wanted.items():
         if stored.get(key, None if key in job.predictor.settings else now) != now:
-            raise InputError(f"{holds} for {key} {stored.get(key)}, not {now}; {_WAY_OUT}")
+            then = f"for {key} {stored[key]}, not" if key in stored else f"without {key}, which is now"
+            raise InputError(f"{holds} {then} {now}; {_WAY_OUT}")
     for key in stored.keys() - {"format", *wanted}:
         raise InputError(f"{holds} for {key} {stored[key]}, which this command does not have; {_WAY_OUT}")
 

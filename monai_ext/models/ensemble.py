@@ -19,3 +19,8 @@ class Ensemble(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         # A copy for each, since a network may write into its input.
         return self.combine(torch.stack([member(images.clone()).flatten(1).float() for member in self.members]))
+
+
+def members_of(network: nn.Module) -> list[nn.Module]:
+    """Any other network is its own one member."""
+    return list(network.members) if isinstance(network, Ensemble) else [network]

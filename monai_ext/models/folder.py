@@ -23,6 +23,7 @@ from monai_ext.models.sharing import shareable
 from monai_ext.models.weights import load_weights, read_checkpoint
 
 _DISTRIBUTION = "training_scans"
+_MASK_RULES = ("labels", "largest_component", "mirror_axes")
 
 
 def stored_config(folder: Path) -> ModelConfig:
@@ -54,6 +55,8 @@ def load_model(model: ScanModel, folder: Path) -> None:
         digest.update(ascii([config.positive_class, config.threshold, config.as_data().get("calibration")]).encode())
     if config.balance:
         digest.update(ascii(config.balance.model_dump()).encode())
+    if mask_rules := [(key, value) for key, value in config.as_data().items() if key in _MASK_RULES and value]:
+        digest.update(ascii(mask_rules).encode())
     model.digest = digest.hexdigest()
 
 

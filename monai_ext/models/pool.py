@@ -12,6 +12,7 @@ from monai.data import MetaTensor
 
 from monai_ext.distributed import gathered
 from monai_ext.models.backends.conversion import Conversion
+from monai_ext.models.ensemble import members_of
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pipeline import Pipeline
 
@@ -30,7 +31,7 @@ class ModelReplica:
 
     def __init__(self, model: ScanModel) -> None:
         self.model = model
-        self.request: Run | None = None
+        self.requests: dict[Conversion, Run] = {}
         self._augmentations: dict[str, Pipeline] = {}
 
     def augmentation(self, steps: Sequence[Mapping[str, Any]]) -> Pipeline:
@@ -46,6 +47,7 @@ class Pool:
     def __init__(self, model: ScanModel, threads: int) -> None:
         self.model = model
         self.conversion: Conversion | None = None
+        self.member_conversions: Sequence[Conversion] = ()
         self.backends_used: set[str] = set()
         self._idle: deque[ModelReplica] = deque()
         self._slots = _CUDA_SLOT if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
@@ -74,14 +76,20 @@ class Pool:
         with self.replica() as replica:
             return replica.model.preprocessing.ready(scan, name, keep_history)
 
-    def output(self, replica: ModelReplica, images: torch.Tensor, name: str) -> Any:
-        """Run the network on a batch, through the conversion if there is one for that shape."""
-        run = None
-        if self.conversion and images.shape == self.conversion.shape:
-            run = replica.request = replica.request or self.conversion.request()
+    def output(self, replica: ModelReplica, images: torch.Tensor, name: str, member: int | None = None) -> Any:
+        """Run the network or one of its members on a batch, through a conversion if there is one for that shape."""
+        run: Run | None = None
+        conversion = self.conversion
+        if member is not None:
+            conversion = self.member_conversions[member] if self.member_conversions else None
+            run = members_of(replica.model.network)[member]
+        backend = "torch"
+        if conversion and images.shape == conversion.shape:
+            backend = "openvino"
+            run = replica.requests[conversion] = replica.requests.get(conversion) or conversion.request()
         with self.network_slot():
             output = replica.model.output(images, name, run)
-        self.backends_used.add("openvino" if run else "torch")
+        self.backends_used.add(backend)
         return output
 
     def backends(self) -> str:

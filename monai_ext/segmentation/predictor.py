@@ -4,6 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +20,16 @@ from monai_ext.io.tables.predictions import VOLUMES
 from monai_ext.jobs.threads import torch_threads
 from monai_ext.kernels.copying import copied
 from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.ensemble import members_of
 from monai_ext.models.model import Run
-from monai_ext.models.pool import Pool
+from monai_ext.models.pool import ModelReplica, Pool
 from monai_ext.resources import within_memory
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labels import label_set_of
+from monai_ext.segmentation.logits import logits_of
 from monai_ext.segmentation.mask_files import mask_paths
 from monai_ext.segmentation.masks import Classes, read_label_map
-from monai_ext.segmentation.segmenter import Ready, Segmenter, logits_of, ready_of
+from monai_ext.segmentation.segmenter import Ready, Segmenter, ready_of
 from monai_ext.tasks.predictor import Predictor, Result
 from monai_ext.tasks.task import Task
 
@@ -43,17 +46,27 @@ class Prepared(NamedTuple):
     doubts: tuple[str, ...]
 
 
+class Segmented(NamedTuple):
+    labels: np.ndarray
+    agreement: float | None
+    """Of an ensemble's members and the passes of test-time augmentation, if there are several."""
+
+
 def mask_cells(mask: str, numbers: Iterable[float | None]) -> list[object]:
     return [mask, *(None if number is None else f"{number:.7g}" for number in numbers)]
 
 
-class MaskPredictor(Predictor[Prepared, np.ndarray]):
+class MaskPredictor(Predictor[Prepared, Segmented]):
     verbs = ("Segmenting", "Segmented")
     table = VOLUMES
 
     def __init__(self, task: Task, pool: Pool, samples: Sequence[Sample], out: Path) -> None:
         super().__init__(task, pool)
-        self.columns, self.folders = ["mask", *(f"ml_{name}" for name in pool.model.classes[1:])], {"masks": out}
+        self._members, self._tta = len(members_of(pool.model.network)), task.options.tta
+        self.has_agreement = self._members * self._tta > 1
+        self.settings |= {"tta": self._tta} if self._tta > 1 else {}
+        self.columns = ["mask", *(f"ml_{name}" for name in pool.model.classes[1:]), *["agreement"] * self.has_agreement]
+        self.folders = {"masks": out}
         self.pool, self.paths, self._labels = pool, mask_paths(out, samples), label_set_of(pool.model.config)
         self._backend, self._lanes, self._threads = task.options.backend, threading.Semaphore(), 1
 
@@ -67,16 +80,21 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
         free = within_memory(int(psutil.virtual_memory().available * _MEMORY_SHARE), _MEMORY_SHARE)
         lanes = max(min(threads, count, free // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // needed), 1)
         self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
-        images, passes = segmenter.first_input().contiguous(), count * segmenter.passes
+        images, passes = segmenter.first_input().contiguous(), count * segmenter.passes * self._tta
 
-        def forward(batch: torch.Tensor, run: Run | None = None) -> torch.Tensor:
-            return logits_of(model.output(batch, "", run), batch, len(model.classes))
+        def forward(batch: torch.Tensor, run: Run) -> torch.Tensor:
+            return logits_of(model.output(batch, "", run), batch, self._labels)
 
-        self.pool.conversion = conversion_for(
-            model, forward, images[:1], self._backend, passes=passes, threads=threads, streams=lanes
-        )
-        if not self.pool.conversion and passes >= _PASSES_TO_TUNE:
-            model.hardware.tune(model.network, lambda: forward(images.clone()))
+        members, conversions = members_of(model.network), []
+        for member in members:
+            settings: dict[str, Any] = {"passes": passes, "threads": threads, "streams": lanes, "member": member}
+            if not (conversion := conversion_for(model, forward, images[:1], self._backend, **settings)):
+                break
+            conversions.append(conversion)
+        else:
+            self.pool.member_conversions = conversions
+        if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
+            model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
         return lanes
 
     def prepare(self, sample: Sample) -> Prepared:
@@ -89,21 +107,22 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
             sample, grid, ready_of(self.pool.prepare(scan, sample.name, keep_history=True), grid, sample.name), doubts
         )
 
-    def run(self, prepared: Prepared) -> np.ndarray:
-        name = prepared.sample.name
+    def run(self, prepared: Prepared) -> Segmented:
         with self._lanes, torch_threads(self._threads), self.pool.replica() as replica:
-            labels = Segmenter(replica.model, prepared.ready).labels(
-                lambda x: self.pool.output(replica, x.contiguous(), name)
-            )
-        return copied(labels.T[None])[0].T  # In the order of a NIfTI file.
+            segmenter = Segmenter(replica.model, prepared.ready)
+            members = [partial(self._output, replica, prepared.sample.name, n) for n in range(self._members)]
+            averaged = segmenter.averaged(members, self._tta) if self.has_agreement else None
+            labels = segmenter.labels(averaged or members[0])
+        in_file_order = copied(labels.T[None])[0].T
+        return Segmented(in_file_order, averaged.agreement() if averaged else None)
 
-    def finish(self, prepared: Prepared, output: np.ndarray) -> tuple[Result, list[bytes]]:
+    def finish(self, prepared: Prepared, output: Segmented) -> tuple[Result, list[bytes]]:
         sample, grid, _, doubts = prepared
-        volumes = self._volumes(sample, output, grid)
-        return Result(volumes, doubts), [nifti_bytes(grid.image_of(output))]
+        values = self._volumes(sample, output.labels, grid) | {"agreement": output.agreement}
+        return Result(values, doubts), [nifti_bytes(grid.image_of(output.labels))]
 
     def cells(self, values: Mapping[str, Any]) -> list[object]:
-        return mask_cells(values["mask"], values["ml"])
+        return mask_cells(values["mask"], [*values["ml"], *[values.get("agreement")] * self.has_agreement])
 
     def files_of(self, sample: Sample, key: str) -> list[Path]:
         return [self.paths[sample]]
@@ -112,6 +131,12 @@ class MaskPredictor(Predictor[Prepared, np.ndarray]):
         """A row's volumes are those of the mask that it names."""
         grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
         return Result(self._volumes(sample, read_label_map(self.paths[sample], grid, sample.name, self._labels), grid))
+
+    def _output(self, replica: ModelReplica, name: str, member: int, images: torch.Tensor) -> Any:
+        conversions = self.pool.member_conversions
+        if len(images) > 1 and conversions and images.shape[1:] == conversions[0].shape[1:]:  # It takes one image.
+            return torch.cat([self._output(replica, name, member, image[None]) for image in images])
+        return self.pool.output(replica, images.contiguous(), name, member)
 
     def _volumes(self, sample: Sample, labels: np.ndarray, grid: ScanGrid) -> dict[str, Any]:
         volumes = [grid.millilitres(region.size if region else 0) for region in Classes(labels, self._labels)]

@@ -4,9 +4,8 @@ A config with a ``postprocessing`` section gets those steps in place of the last
 """
 
 import copy
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import monai.inferers
@@ -15,25 +14,21 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms.utils import convert_applied_interp_mode
 
-from monai_ext import inferers
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.inferers.slabs import Sweep
-from monai_ext.inferers.stitching import parts_of
-from monai_ext.inferers.windows import Windows
-from monai_ext.kernels.copying import copied
+from monai_ext.inferers.windows import Box
 from monai_ext.models.model import ScanModel
+from monai_ext.segmentation.averaging import Averaged, Network
+from monai_ext.segmentation.components import keep_largest
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.labelling import Labelling, values_of
+from monai_ext.segmentation.labels import label_set_of
+from monai_ext.segmentation.logits import logits_of, own_logits
 from monai_ext.segmentation.postprocessing import ONLY_NEAREST, postprocessed
-from monai_ext.transforms.inverse_argmax import InversePlan, Labeller
-
-Network = Callable[[torch.Tensor], Any]
-
-_SLIDING_WINDOW_INFERERS = [
-    getattr(package, name)
-    for package in (inferers, monai.inferers)
-    for name in ("SlidingWindowInferer", "SlidingWindowInfererAdapt")
-]
+from monai_ext.segmentation.tiling import Tiling, slice_axis_of
+from monai_ext.segmentation.tta import passes_of
+from monai_ext.transforms.inverse_argmax import InversePlan
 
 
 class Ready(NamedTuple):
@@ -57,60 +52,37 @@ def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
     )
 
 
-def logits_of(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
-    """One channel is the second of two classes."""
-    logits = own_logits(output, images, classes)
-    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
-
-
-def own_logits(output: Any, images: torch.Tensor, classes: int) -> torch.Tensor:
-    """Of several outputs, the first counts."""
-    logits = parts_of(output)[0] if isinstance(output, list | tuple) else output
-    if not isinstance(logits, torch.Tensor) or logits.shape[2:] != images.shape[2:]:
-        gives = f"shape {tuple(logits.shape)}" if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
-        raise InputError(f"the network does not segment: for images of shape {tuple(images.shape)} it gives {gives}")
-    if max(logits.shape[1], 2) != classes:
-        raise InputError(
-            f"the network has {logits.shape[1]} output channel(s), but classes lists {classes}, the background included"
-        )
-    logits = logits.as_subclass(torch.Tensor).detach().cpu().float()
-    if not logits.is_contiguous() and len(logits) == 1:  # Channels last. Our kernel reorders it faster than torch.
-        logits = torch.from_numpy(copied(logits[0].numpy(), threads=torch.get_num_threads()))[None]
-    return logits
-
-
 class Segmenter:
     """What a model's inferer does with one scan."""
 
     def __init__(self, model: ScanModel, ready: Ready) -> None:
-        self._model, self._ready, self._classes = model, ready, len(model.classes)
+        self._model, self._ready, self._labels = model, ready, label_set_of(model.config)
         self._has_steps = bool(model.config.postprocessing)
         if model.config.postprocessing in ONLY_NEAREST:
             image = ready.image
             history = convert_applied_interp_mode(image.applied_operations, "nearest")
             self._ready = ready._replace(inverse=InversePlan(history, tuple(image.shape[1:]), image.affine.numpy()))
             self._has_steps = False
-        inferer: Any = model.inferer or monai.inferers.SimpleInferer()
-        self._inferer = inferer
-        self._windows = None
-        if type(inferer) in _SLIDING_WINDOW_INFERERS and not inferer.with_coord:
-            try:
-                self._windows = Windows.over(ready.batch.shape[2:], inferer.roi_size, inferer.overlap)
-            except ValueError as error:
-                raise InputError(f"inferer: roi_size and overlap do not suit a 3D image: {error}") from error
+        self._inferer: Any = model.inferer or monai.inferers.SimpleInferer()
+        self._tiling = Tiling.of(self._inferer, ready.batch.shape[2:])
 
     @property
     def passes(self) -> int:
-        return self._windows.total if self._windows else 1
+        """How many images one network gets, without test-time augmentation."""
+        return self._tiling.passes if self._tiling else 1
 
     @property
     def bytes(self) -> int:
-        """The memory that the blended logits take."""
+        """The memory that the blended logits take, and each region's mask."""
+        outputs, voxels, on_grid = (
+            self._labels.outputs,
+            self._ready.batch[0, 0].numel(),
+            math.prod(self._ready.grid.shape),
+        )
         if self._has_steps:  # A step holds its input and its result, on the larger grid at worst.
-            return 12 * self._classes * max(map(math.prod, (self._ready.batch.shape[2:], self._ready.grid.shape)))
-        if self._windows:
-            return Sweep(self._windows, self._classes).bytes
-        return 4 * self._classes * math.prod(self._ready.batch.shape[2:])
+            return 12 * outputs * max(voxels, on_grid)
+        logits = Sweep(self._tiling.windows, outputs).bytes if self._tiling else 4 * outputs * voxels
+        return logits + len(self._labels.regions or ()) * on_grid
 
     def first_input(self) -> torch.Tensor:
         """The first batch that the network would get."""
@@ -124,50 +96,63 @@ class Segmenter:
             return reached.args[0]
         raise InputError("inferer: it never calls the network")
 
+    def averaged(self, members: Sequence[Network], tta: int) -> Averaged:
+        """A network for `labels`, which has the members' agreement afterwards."""
+        axes = [axis for axis in range(3) if axis != slice_axis_of(self._inferer)]
+        mirrored = [place for place, axis in enumerate(axes) if axis in (self._model.config.mirror_axes or ())]
+        return Averaged(members, passes_of(tta, len(axes), mirrored), self._labels)
+
     @torch.no_grad()
     def labels(self, network: Network) -> np.ndarray:
-        if self._has_steps:
-            return self._postprocessed(network)
-        name, batch, inverse, *_ = self._ready
-        labeller = Labeller(tuple(batch.shape[2:]), self._classes, inverse.steps)
-
-        def predict(images: torch.Tensor) -> torch.Tensor:
-            return logits_of(network(images), images, self._classes)
-
+        """The label values on the scan's grid."""
         try:
-            if self._windows:
-                self._sweep(self._windows, predict, labeller)
-            else:
-                logits = logits_of(self._inferer(batch, predict), batch, self._classes)
-                labeller.add(logits[0].numpy(), (0, 0, 0), _softmax)
-            return labeller.labels()
+            values = self._postprocessed(network) if self._has_steps else self._interpolated(network)
         except FloatingPointError:
-            raise ScanError(f"{name}: the network's output is not finite") from None
+            raise ScanError(f"{self._ready.name}: the network's output is not finite") from None
+        return keep_largest(values, self._labels, self._model.config.largest_component or ())
+
+    def _interpolated(self, network: Network) -> np.ndarray:
+        batch, labels = self._ready.batch, self._labels
+        labelling = Labelling(batch.shape[2:], labels, self._ready.inverse)
+        if self._tiling:
+            self._sweep(self._tiling, network, labelling)
+        else:
+            output = self._inferer(batch, lambda images: logits_of(network(images), images, labels))
+            labelling.add(logits_of(output, batch, labels)[0].numpy(), (0, 0, 0))
+        return labelling.values()
 
     def _postprocessed(self, network: Network) -> np.ndarray:
         name, batch, _, image, grid = self._ready
         inferer = copy.copy(self._inferer)
-        if self._windows and self._model.hardware.device.type != "cuda":
+        if self._tiling and self._model.hardware.device.type != "cuda":
             inferer.sw_batch_size = 1
-        output = inferer(batch, lambda images: own_logits(network(images), images, self._classes))
-        if not (logits := own_logits(output, batch, self._classes)[0]).isfinite().all():
-            raise ScanError(f"{name}: the network's output is not finite")
-        return postprocessed(self._model, logits, image, grid, name)
+        output = inferer(batch, lambda images: own_logits(network(images), images, self._labels))
+        if not (logits := own_logits(output, batch, self._labels)[0]).isfinite().all():
+            raise FloatingPointError
+        return values_of(postprocessed(self._model, logits, image, grid, name), self._labels)
 
-    def _sweep(self, windows: Windows, predict: Network, labeller: Labeller) -> None:
-        inferer = self._inferer
-        padded = windows.padded(self._ready.batch, inferer.padding_mode, inferer.cval)
-        weights = windows.weights(inferer.mode, inferer.sigma_scale)
-        at_once = inferer.sw_batch_size if self._model.hardware.device.type == "cuda" else 1  # A CPU gains nothing.
-        for slab in Sweep(windows, self._classes).slabs(padded, weights, lambda x: predict(x).numpy(), at_once):
-            labeller.add(slab.sums, slab.corner, functools.partial(_softmax, weights=slab.weights))
+    def _sweep(self, tiling: Tiling, network: Network, labelling: Labelling) -> None:
+        seen: set[tuple[int, ...]] = set()
+
+        def counted(box: Box) -> torch.Tensor:
+            """A window on the border of two strips runs twice, and counts once."""
+            is_new = (corner := tuple(span.start for span in box)) not in seen
+            seen.add(corner)
+            return tiling.core(box)[None] & is_new
+
+        def predict(windows: torch.Tensor, boxes: Sequence[Box]) -> np.ndarray:
+            images = tiling.as_inputs(windows)
+            if isinstance(network, Averaged):
+                output = network(images, tiling.as_inputs(torch.stack([counted(box) for box in boxes])).numpy())
+            else:
+                output = network(images)
+            return tiling.as_windows(logits_of(output, images, self._labels)).numpy()
+
+        padded = tiling.windows.padded(self._ready.batch, self._inferer.padding_mode, self._inferer.cval)
+        at_once = tiling.batch_size if self._model.hardware.device.type == "cuda" else 1  # A CPU gains nothing.
+        for slab in Sweep(tiling.windows, self._labels.outputs).slabs(padded, tiling.weights(), predict, at_once):
+            labelling.add(slab.sums, slab.corner, slab.weights)
 
 
 class _Reached(Exception):
     pass
-
-
-def _softmax(table: np.ndarray, where: tuple[np.ndarray, ...], weights: np.ndarray | None = None) -> np.ndarray:
-    if weights is not None:
-        table /= weights[where][:, None]
-    return torch.from_numpy(table).softmax(1).numpy()

@@ -1,6 +1,6 @@
 """Segmentation, as a task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,14 +9,18 @@ from monai.data import MetaTensor
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
+from monai_ext.models.ensemble import members_of
 from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
+from monai_ext.segmentation.components import check_class_names
 from monai_ext.segmentation.evaluation.run import MaskEvaluation
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labels import label_set_of
+from monai_ext.segmentation.logits import MaskEnsemble, checked_logits
 from monai_ext.segmentation.postprocessing import built_postprocessing, postprocessed
 from monai_ext.segmentation.predictor import MaskPredictor
-from monai_ext.segmentation.segmenter import Segmenter, own_logits, ready_of
+from monai_ext.segmentation.segmenter import Segmenter, ready_of
+from monai_ext.segmentation.tiling import slice_axis_of
 from monai_ext.tasks.task import Task
 
 
@@ -41,18 +45,27 @@ class Segmentation(Task):
     def outputs(self) -> int:
         return self.labels.outputs
 
+    def ensemble_of(self, members: Sequence[torch.nn.Module]) -> MaskEnsemble:
+        return MaskEnsemble(members, self.labels)
+
+    def checked_output(self, output: Any, images: torch.Tensor) -> torch.Tensor:
+        return checked_logits(output, images, self.labels).float()
+
     def check_model(self, model: ScanModel) -> None:
-        label_set_of(model.config)
+        check_class_names(model.config.largest_component or (), self.labels)
+        slice_axis_of(model.inferer)
         if step := model.preprocessing.untracked:
             raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
         if model.config.postprocessing:
+            if self.labels.regions:
+                raise InputError("postprocessing cannot be used with regions, which are written where they pass 0.5")
             built_postprocessing(model)
 
     def try_on(self, model: ScanModel, scan: MetaTensor, name: str) -> None:
         grid = ScanGrid(tuple(scan.shape[1:]), scan.affine.numpy())
         ready = ready_of(model.preprocessing.ready(scan, name, keep_history=True), grid, name)
         images = Segmenter(model, ready).first_input()
-        channels = own_logits(model.output(images, name), images, len(model.classes)).shape[1]
+        channels = self.checked_output(model.output(images, name, members_of(model.network)[0]), images).shape[1]
         if model.config.postprocessing:
             logits = torch.randn((channels, *ready.batch.shape[2:]), generator=torch.Generator().manual_seed(0))
             try:

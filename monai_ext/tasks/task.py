@@ -77,8 +77,11 @@ class Task:
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
         if (count := self.config.members or 1) > 1:
-            model.network = Ensemble([copy.deepcopy(model.network) for _ in range(count)], self.combine).eval()
+            model.network = self.ensemble_of([copy.deepcopy(model.network) for _ in range(count)]).eval()
         return model
+
+    def ensemble_of(self, members: Sequence[torch.nn.Module]) -> Ensemble:
+        return Ensemble(members, self.combine)
 
     def load(self, folder: Path, *, trust: bool, hardware: Hardware = PLAIN_CPU) -> ScanModel:
         """The model in the folder that the config is from."""

@@ -131,7 +131,7 @@ def test_slabs_add_up_to_monais_result(seed, most, monkeypatch):
     windows = Windows.over(image.shape[2:], size, overlap)
     found, weights = np.full((3, *windows.shape), np.nan), windows.weights("gaussian", 0.125)
     padded = windows.padded(image, "constant", 0)
-    for sums, total, corner in slabs.Sweep(windows, 3).slabs(padded, weights, lambda x: placed(x).numpy(), 2):
+    for sums, total, corner in slabs.Sweep(windows, 3).slabs(padded, weights, lambda x, _: placed(x).numpy(), 2):
         start = np.add(corner, [before for before, _ in windows.margins])
         found[(slice(None), *map(slice, start, start + total.shape))] = sums / total
     np.testing.assert_allclose(windows.unpadded(torch.from_numpy(found)[None])[0], expected, atol=1e-5)

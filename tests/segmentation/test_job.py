@@ -107,7 +107,7 @@ def test_two_processes_share_the_job(segmenter, cohort):
 def test_what_is_for_classifiers_is_refused(segmenter, cohort, run):
     with pytest.raises(InputError, match="is for segmentation"):
         classification.Classifier.load(segmenter)
-    assert run("predict", segmenter, "data/images", "--out", "a", "--tta", 2)[::2] == (
+    assert run("predict", segmenter, "data/images", "--out", "a", "--explain", "maps")[::2] == (
         2,
-        "error: --tta is not for segmentation\n",
+        "error: --explain is not for segmentation\n",
     )

@@ -42,19 +42,21 @@ def conversion_for(
     passes: int,
     threads: int,
     streams: int | None = None,
+    member: torch.nn.Module | None = None,
 ) -> Conversion | None:
     """Convert the network for the first of these images that it takes, unless torch would finish sooner without.
 
     ``forward`` runs a batch through what it is given, and refuses an output that is of no use to the task.
-    ``streams`` images share the ``threads`` at a time, by default one each.
+    ``streams`` images share the ``threads`` at a time, by default one each. ``member`` is the part of an
+    ensemble to convert, if not the whole.
     """
     if backend == "torch" or model.hardware.device.type != "cpu" or not _has_openvino():
         return None
-    demanded = backend == "openvino"
+    demanded, own = backend == "openvino", model.network if member is None else member
     outputs: list[tuple[torch.Tensor, float]] = []
 
     def keep_output(images: torch.Tensor) -> torch.Tensor:
-        network = sharing_weights(model.network, model.network)  # The trial must leave no state in the model.
+        network = sharing_weights(own, own)  # The trial must leave no state in the model.
         start = time.thread_time()  # This thread's CPU time, so that a busy machine does not change the choice.
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             outputs.append((network(images.clone()), time.thread_time() - start))
@@ -72,7 +74,7 @@ def conversion_for(
     saved = math.inf if demanded else _SHARE_SAVED * seconds * passes / threads
     if saved < min(_SECONDS_TO_LOAD, _SECONDS_TO_CONVERT):  # A short job need not even look in the cache.
         return None
-    conversion = Conversion(model.network, image[None].shape, model.hardware.precision, threads, streams)
+    conversion = Conversion(own, image[None].shape, model.hardware.precision, threads, streams)
     if not conversion.cached and saved < _SECONDS_TO_CONVERT:
         return None
     try:

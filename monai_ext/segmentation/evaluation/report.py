@@ -30,11 +30,12 @@ def report_of(
         dices = {name: dice for name, dice in zip(names, row.result.values["dice"], strict=True) if dice is not None}
         worst = min(dices, key=dices.__getitem__, default=None)
         mean = float(np.mean(list(dices.values()))) if dices else None
-        cases.append({"row": row, "dice": mean, "worst": worst, "least": dices.get(worst or ""), "seen": leak})
+        case = {"row": row, "dice": mean, "worst": worst, "least": dices.get(worst or ""), "seen": leak}
+        cases.append(case | {"agreement": row.result.values.get("agreement")})
     cases.sort(key=lambda case: 2 if case["dice"] is None else case["dice"])
     flawed = [case for case in cases if case["dice"] not in (None, 1) and not case["row"].result.error]
     drawn = [case | _picture(scorer, case["row"], is_edited) for case in flawed[:_CASES_DRAWN]]
-    return Report({"cases": cases, "drawn": drawn})
+    return Report({"cases": cases, "drawn": drawn, "labels": scorer.labels, "has_agreement": scorer.has_agreement})
 
 
 def _picture(scorer: MaskScorer, row: Row, is_edited: Callable[[Path], bool]) -> dict[str, Any]:

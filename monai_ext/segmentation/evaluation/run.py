@@ -39,6 +39,8 @@ class MaskEvaluation(Evaluation):
             raise InputError(f"tolerance must be a length in mm, not {tolerance}")
         if pool and given:
             raise InputError(f"{source} names its own classes; --classes is for a folder of masks")
+        if not pool and task.options.tta > 1:
+            raise InputError(f"{source} is a folder of masks; --tta is for a model")
         samples, named, self._folder = masked_samples(data, split, layout)
         self.split = samples[0].split if self._folder else split_scored(samples, split, data)
         self.task, self.samples = task, named_apart(samples)
@@ -57,10 +59,13 @@ class MaskEvaluation(Evaluation):
 
     def figures(self, rows: Sequence[Row]) -> dict[str, Any]:
         names = self.predictor.labels.names[1:]
+        agreements = [one for row in rows if (one := row.result.values.get("agreement")) is not None]
         return summary_of([row.result.values for row in rows], [row.sample.unit() for row in rows], names) | {
             "unusable": sum(bool(row.result.error) for row in rows),
             "tolerance": float(self.task.options.tolerance),
             "folder": self._folder,
+            "tta": self.task.options.tta,
+            "agreement": sum(agreements) / len(agreements) if agreements else None,
         }
 
     def report(self, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]) -> Report:

@@ -40,6 +40,7 @@ class _Prediction(NamedTuple):
     mask: str = ""
     doubts: tuple[str, ...] = ()
     error: str = ""
+    agreement: float | None = None
 
 
 class MaskScorer(Predictor[_Case, _Prediction]):
@@ -52,11 +53,13 @@ class MaskScorer(Predictor[_Case, _Prediction]):
         self.labels, self._tolerance, self._segmenting = labels, float(task.options.tolerance), segmenting
         self.settings = {
             "model": "masks",
-            **self.settings,
+            **(segmenting or self).settings,
             "tolerance": self._tolerance,
             "classes": ascii(labels if labels.regions or labels.ignore else labels.by_value),
         }
-        self.columns = ["mask", *(f"{measure}_{name}" for measure in MEASURES for name in labels.names[1:])]
+        scores = [f"{measure}_{name}" for measure in MEASURES for name in labels.names[1:]]
+        self.has_agreement = bool(segmenting and segmenting.has_agreement)
+        self.columns = ["mask", *scores, *["agreement"] * self.has_agreement]
 
     def start(self, trials: Iterable[_Case], count: int, threads: int) -> int | None:
         prepared = (trial.prepared for trial in trials if trial.prepared)
@@ -87,7 +90,7 @@ class MaskScorer(Predictor[_Case, _Prediction]):
 
     def finish(self, prepared: _Case, output: _Prediction) -> tuple[Result, Sequence[bytes]]:
         values = case_scores(output.labels, prepared.truth, self.labels, prepared.grid, self._tolerance)
-        values |= {"mask": output.mask, "fingerprint": prepared.fingerprint}
+        values |= {"mask": output.mask, "fingerprint": prepared.fingerprint, "agreement": output.agreement}
         is_written = self._segmenting and not output.error
         contents = [nifti_bytes(prepared.grid.image_of(output.labels))] if is_written else []
         return Result(values, output.doubts, output.error), contents
@@ -96,13 +99,14 @@ class MaskScorer(Predictor[_Case, _Prediction]):
         return self._segmenting.files_of(sample, key) if self._segmenting else ()
 
     def cells(self, values: Mapping[str, Any]) -> list[object]:
-        return mask_cells(values["mask"], (number for name in MEASURES for number in values[name]))
+        scores = [number for name in MEASURES for number in values[name]]
+        return mask_cells(values["mask"], [*scores, *[values.get("agreement")] * self.has_agreement])
 
     def _prediction(self, case: _Case) -> _Prediction:
         sample = case.sample
         if self._segmenting and case.prepared:
-            labels, path = self._segmenting.run(case.prepared), self._segmenting.paths[sample]
-            return _Prediction(labels, f"{path.parent.name}/{path.name}", case.prepared.doubts)
+            (labels, agreement), path = self._segmenting.run(case.prepared), self._segmenting.paths[sample]
+            return _Prediction(labels, f"{path.parent.name}/{path.name}", case.prepared.doubts, agreement=agreement)
         if len(sample.masks) < 2:
             raise ScanError(f"{sample.name}: {case.error or 'the folder has no mask of its name'}")
         labels, strays = read_mask(sample.masks[1], case.grid, sample.name, replace(self.labels, ignore=None))
