@@ -5,7 +5,7 @@ import gc
 import hashlib
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from importlib import import_module
@@ -92,6 +92,12 @@ def on_first(work: Callable[[], T]) -> T:
     """Run the work in the first process alone, and give all of them its result."""
     results: list[Any] = on_each(lambda: work() if rank() == 0 else None)
     return results[0]
+
+
+def shared(work: Callable[[Any], T], items: Sequence[Any], watch: Callable[[Any], Iterable[Any]] = iter) -> list[T]:
+    """Let each process work on every so many of the items, which it takes through ``watch``, and give all the results."""
+    shards = on_each(lambda: [work(item) for item in watch(items[rank() :: world_size()])])
+    return [shards[index % len(shards)][index // len(shards)] for index in range(len(items))]
 
 
 @contextmanager

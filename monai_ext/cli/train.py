@@ -1,7 +1,7 @@
 """``monai-ext train``"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,7 +16,6 @@ from monai_ext.cli.options import (
     NewModel,
     Overwrite,
     PositiveClass,
-    Precision,
     Scans,
     SplitColumn,
     Trust,
@@ -31,11 +30,12 @@ def command(
     data: Data,
     out: NewModel,
     val: Annotated[Path | None, typer.Option(metavar="DATA", help="Validation data, if not a split of DATA.")] = None,
-    task: Annotated[str | None, typer.Option(metavar="NAME", help="A registered task, if not classification.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="By default the one that the labels suit.")] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="YAML or JSON. What it leaves out is chosen from the data.")
     ] = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Overrides the config's.")] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="N", help="Take about this long, in place of --epochs.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Overrides the config's, or 0.")] = None,
     folds: Annotated[
         int | None, typer.Option(metavar="K", min=2, help="Cross-validate, and keep the ensemble.")
@@ -55,7 +55,9 @@ def command(
     split_column: SplitColumn = None,
     scans: Scans = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16"], typer.Option(help="auto takes bf16 for masks, on hardware that has it.")
+    ] = "auto",
     workers: Annotated[int | None, typer.Option(metavar="N", min=0, help="Processes that make the batches.")] = None,
     trust: Trust = False,
     overwrite: Overwrite = False,

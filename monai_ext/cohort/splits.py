@@ -69,9 +69,14 @@ def _without_templates(rows: Sequence[Sequence[str]]) -> list[list[str]]:
 
 
 def hold_out(
-    samples: Sequence[Sample], seed: int, units: Sequence[Hashable] | None = None, *, by_label: bool = True
+    samples: Sequence[Sample],
+    seed: int,
+    units: Sequence[Hashable] | None = None,
+    *,
+    by_label: bool = True,
+    share: float = _VALIDATION_SHARE,
 ) -> list[Sample]:
-    """Move a fifth of the scans to the validation split. Each of the `linked_units` moves as one.
+    """Move a share of the scans to the validation split. Each of the `linked_units` moves as one.
 
     ``by_label`` draws among groups with the same set of labels. One of them always stays, so no label leaves training.
     """
@@ -85,7 +90,7 @@ def hold_out(
         strata.setdefault(tuple(sorted(own)), []).append(unit)
     held = set()
     for _, members in sorted(strata.items()):
-        count = min(max(round(len(members) * _VALIDATION_SHARE), 1), len(members) - 1)
+        count = min(max(round(len(members) * share), 1), len(members) - 1)
         held |= {members[index] for index in random.permutation(len(members))[:count]}
     if not held and samples[0].group is not None:
         raise InputError(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
@@ -16,6 +16,7 @@ FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
 _SINCE_FORMAT_2 = {"labels", "largest_component", "mirror_axes", "steps_per_epoch", "patch_size", "foreground_share"}
+_SINCE_FORMAT_2 |= {"precision"}
 DEFAULT_TASK = "classification"
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
@@ -68,6 +69,7 @@ class TrainingSettings(BaseModel):
     balance_classes: bool | None = None
     seed: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**63)] | None = None
     loss: Annotated[Any, BeforeValidator(_a_loss)] = None
+    precision: Literal["fp32", "bf16"] | None = None
     patience: _Count | None = None
     folds: Annotated[_Count, Field(ge=2, le=_MOST_FOLDS)] | None = None
     calibrate: bool | None = None

@@ -34,22 +34,34 @@ from monai_ext.models.steps import (
 from monai_ext.transforms.deferred.deferring import call_unfinished
 from monai_ext.transforms.deferred.volume import Volume, finished
 
+_OTHER_MOVES = ("Transposed", "RandSmoothDeformd")
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
 
 
 class Pipeline:
     """The ``preprocessing`` or ``augmentation`` section of a config, built and checked."""
 
-    def __init__(self, section: str, steps: Sequence[Mapping[str, Any]], *, trust: bool, stored: bool = False) -> None:
+    def __init__(
+        self,
+        section: str,
+        steps: Sequence[Mapping[str, Any]],
+        *,
+        trust: bool,
+        stored: bool = False,
+        keys: Sequence[str] = ("image",),
+    ) -> None:
         built = build_quietly(with_steady_defaults(steps), trust=trust)
         leaves = list(leaves_of(built))
         check_dict_transforms(section, leaves)
-        keep_monais_defaults(leaves)
+        if "label" in keys:
+            _check_moves_label(section, leaves)
+        else:  # MONAI's default modes would blur a label.
+            keep_monais_defaults(leaves)
         if section == "preprocessing" and (
             drawer := next((s for s in leaves if isinstance(s, RandomizableTrait)), None)
         ):
             raise InputError(_is_random(drawer))
-        _check_keys(section, leaves)
+        _check_keys(section, leaves, keys)
         if section == "preprocessing" and (chooser := next(choosers_in(built), None)):
             if not stored:
                 raise InputError(_is_random(chooser))
@@ -66,14 +78,14 @@ class Pipeline:
 
     def __call__(self, image: MetaTensor, name: str) -> list[MetaTensor]:
         """Return the transformed image, or several if a step draws several crops."""
-        images = finished(self.unfinished(image, name))
+        images = finished([item["image"] for item in self.unfinished({"image": image}, name)])
         return [image if isinstance(image, MetaTensor) else MetaTensor(image) for image in images]
 
-    def unfinished(self, image: MetaTensor | Volume, name: str) -> list[Any]:
-        """The same for a loader, whose collation writes the voxels straight into the batch."""
+    def unfinished(self, images: dict[str, MetaTensor | Volume], name: str) -> list[dict[str, Any]]:
+        """The same by key for a loader, whose collation writes the voxels straight into the batch."""
         try:
-            result = call_unfinished(self._compose, {"image": image})
-            return [item["image"] for item in (result if isinstance(result, list) else [result])]
+            result = call_unfinished(self._compose, dict(images))
+            return [{key: item[key] for key in images} for item in (result if isinstance(result, list) else [result])]
         except Exception as error:
             raise ScanError(f"{name}: {failure_in(self._section, error)}") from error
 
@@ -102,10 +114,23 @@ def _is_random(step: Any) -> str:
     return f"{type(step).__name__} is random, so predictions would not repeat; move it to augmentation"
 
 
-def _check_keys(section: str, steps: Sequence[Any]) -> None:
+def _check_keys(section: str, steps: Sequence[Any], known: Sequence[str]) -> None:
     for step in steps:
         if not isinstance(step, MapTransform) or hasattr(step, "names") or hasattr(step, "name"):
             break  # From here on there may be other keys.
-        if "image" not in step.keys or (set(step.keys) != {"image"} and not step.allow_missing_keys):
-            keys = ", ".join(map(str, step.keys))
-            raise InputError(f"{type(step).__name__} in {section} has keys: {keys}, but the only key is image")
+        if set(step.keys).isdisjoint(known) or not (set(step.keys) <= set(known) or step.allow_missing_keys):
+            keys, only = ", ".join(map(str, step.keys)), "keys are" if len(known) > 1 else "key is"
+            raise InputError(
+                f"{type(step).__name__} in {section} has keys: {keys}, but the only {only} {' and '.join(known)}"
+            )
+
+
+def _check_moves_label(section: str, steps: Sequence[Any]) -> None:
+    """A step that moves voxels must move the label's too, and one that changes intensities must leave them alone."""
+    for step in filter(lambda step: isinstance(step, MapTransform), steps):
+        name, packages = type(step).__name__, {part for kind in type(step).mro() for part in kind.__module__.split(".")}
+        moves = not packages.isdisjoint(("spatial", "croppad")) or name in _OTHER_MOVES
+        if moves and not {"image", "label"} <= set(step.keys):
+            raise InputError(f"{name} in {section} would move the image and its label apart; write keys: [image, label]")
+        if "intensity" in packages and "label" in step.keys:
+            raise InputError(f"{name} in {section} would change the label's values; write keys: image")

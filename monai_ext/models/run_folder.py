@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +26,7 @@ OUT_OF_FOLD, CROSS_VALIDATION = "out_of_fold.csv", "cross_validation.json"
 
 _RECORD = "run.json"
 _WRITTEN = ".written"
+_SCRATCH = ".preprocessed_scans"
 _UNFINISHED = "unfinished"
 _STATE = re.compile(r"(fold_\d+/)?(resume\.pt|\.resume\.pt\.\w+\.partial)")
 _LOG = re.compile(r"logs/(fold_\d+/)?(train|val)/(run_\d+/)?(events\.out\.tfevents\.[^/]+|nan_batch_\w+\.pt)")
@@ -69,6 +71,17 @@ class RunFolder:
         for file in self._inside_model():
             if os.path.lexists(other := self.path / file.relative_to(self.model)):
                 raise InputError(f"{file} and {other} are from two runs; move one of the two folders")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for preprocessed scans, which is not made here. It goes at the end, as does a killed run's."""
+        is_new = not os.path.lexists(self.path)
+        try:
+            yield self.path / _SCRATCH
+        finally:
+            shutil.rmtree(self.path / _SCRATCH, ignore_errors=True)
+            if is_new:
+                _remove_empty(self.path, self.path.parent)
 
     def holds_a_run(self) -> bool:
         return bool(_run_files(self.path) or _run_files(self.path / _UNFINISHED))

@@ -1,44 +1,99 @@
-"""What the training loop leaves to a task: its defaults, its loss, and which epoch is best."""
+"""What the training loop leaves to a task: its data, its defaults and its loss."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
 
 from monai_ext import registry
+from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.sources import labelled_samples
+from monai_ext.cohort.splits import hold_out
 from monai_ext.errors import InputError
+from monai_ext.models.hardware import Hardware
+from monai_ext.models.model import ScanModel
 from monai_ext.tasks import defaults
+from monai_ext.tasks.validation import Batch, Validation, outputs_of
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+Item = dict[str, Any]
+
+
+class Examples:
+    """What the network is shown of a cached scan, which here is all of it. Each worker gets a copy of this object."""
+
+    def cut(self, item: Item, target: Any, random: np.random.Generator) -> Item:
+        """What the augmentation gets."""
+        return item
+
+    def checked(self, item: Item, name: str) -> Item:
+        """What goes into the batch, from what the augmentation gives."""
+        return item
 
 
 class Training:
     """This one suits a `ScanTask`. The hooks come in the order of their calls, and some fill in the task's config."""
 
+    validation_class: ClassVar[type[Validation]] = Validation
+    keys: ClassVar[tuple[str, ...]] = ("image",)
+    """The images of an `item`. Without a label among them, a batch's labels are its scans' targets."""
     by_label = False
     """Whether the validation split and each fold get an even share of every label."""
     shows_outputs = False
     """Whether TensorBoard's handlers may read the outputs, which they take for class scores or masks."""
+    prefers_bf16 = False
+    leaves_out_bad_scans = True
+    """Otherwise the run is refused, with all of them named."""
 
-    def __init__(self, task: Any) -> None:
-        self.task = task
+    def __init__(self, task: Any, hardware: Hardware, minutes: float | None) -> None:
+        self.task, self.hardware, self.minutes = task, hardware, minutes
+        self.validation = self.validation_class(task)
+
+    @staticmethod
+    def recognises(data: str | PathLike[str], layout: Layout) -> bool:
+        """Whether the data can only be for this task, so that nobody need name it."""
+        return False
+
+    def listed(self, data: str | PathLike[str], splits: Collection[str], layout: Layout) -> list[Sample]:
+        return labelled_samples(data, splits, layout)
 
     def read_labels(self, samples: Sequence[Sample], is_new: bool) -> None:
         """Before any scan is read. ``is_new`` is False if a config or an earlier run has settled the labels."""
+
+    def hold_out(self, samples: Sequence[Sample], units: Sequence[Hashable] | None) -> list[Sample]:
+        """Give each scan the split train or val. Those of one unit get the same."""
+        return hold_out(samples, self.task.config.training.seed, units, by_label=self.by_label)
 
     def preprocessing(self, samples: Sequence[Sample]) -> list[dict[str, Any]]:
         """For a config that has none, from the training scans."""
         return defaults.default_preprocessing(samples)
 
-    def lacking(self, targets: Sequence[Any]) -> str:
-        """What these training scans lack, if anything, as it would follow "there is no"."""
-        return "" if targets else "training scan"
+    def targets(self, samples: Sequence[Sample]) -> list[Any]:
+        """What the list alone says of each scan."""
+        return self.task.targets(samples)
 
-    def complete(self, shape: Sequence[int], affine: np.ndarray, targets: Sequence[Any], held: Sequence[Any]) -> None:
-        """Choose the rest of the config from a preprocessed scan, and the training and held-out scans' targets."""
-        config, (channels, *size) = self.task.config, shape
+    def item(self, sample: Sample, scan: MetaTensor, image: MetaTensor) -> Item:
+        """What is cached of a scan, which is given as it was read and as it was preprocessed."""
+        return {"image": image}
+
+    def target(self, listed: Any, item: Item) -> Any:
+        """A run is resumed only if the ``repr`` of this is as it was."""
+        return listed
+
+    def lacking(self, targets: Sequence[Any]) -> list[str]:
+        """What these training scans lack, as it would follow "there is no"."""
+        return [] if targets else ["training scan"]
+
+    def complete(
+        self, samples: Sequence[Sample], shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[Any]
+    ) -> None:
+        """Choose the rest of the config from the training scans. Their shapes and a typical affine are preprocessed."""
+        config, (channels, *size) = self.task.config, shapes[0]
         network = config.network or defaults.default_network(channels, size, self.task.outputs)
         augmentation = config.augmentation
         self.task.update(
@@ -47,24 +102,42 @@ class Training:
             training=defaults.completed_training(config.training, len(targets), network, size),
         )
 
+    def check_held_out(self, targets: Sequence[Any]) -> None:
+        """Refuse settings that the scans which `Validation.fit` will get are too few for."""
+
+    def choices(self) -> list[str]:
+        """Sentences to print about the completed config."""
+        return []
+
+    def schedule(self, steps: int, scans: int) -> dict[str, int]:
+        """The settings for about so many steps, and for no more unless one epoch has more."""
+        settings = self.task.config.training
+        return {"epochs": max(steps // (settings.steps_per_epoch or math.ceil(scans / settings.batch_size)), 1)}
+
+    def examples(self) -> Examples:
+        return Examples()
+
+    def optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
+        """The loop sets its learning rate."""
+        return torch.optim.AdamW(parameters, weight_decay=self.task.config.training.weight_decay)
+
     def loss(self, targets: Sequence[Any]) -> Loss:
         """A mean over the batch, so that processes can share one."""
+        return self.configured_loss() or self.task.loss
+
+    def configured_loss(self) -> Loss | None:
         if isinstance(choice := self.task.config.training.loss, str):
             raise InputError(f"training.loss {choice} is for classification; give a mapping with a _target_")
-        return registry.build(choice) or self.task.loss
+        return registry.build(choice)
 
-    def validate(self, outputs: torch.Tensor, targets: torch.Tensor) -> dict[str, Any]:
-        """An epoch's scores on the validation scans."""
-        return self.task.scored([self.task.values(output[None]) for output in outputs], targets.tolist())
+    def outputs(self, model: ScanModel, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
+        """What the loss gets beside the batch's labels. ``network`` stands in for the model's."""
+        return outputs_of(self.task, model, batch, network)
 
-    def merit(self, metrics: Mapping[str, Any]) -> Any:
-        """The epoch with the greatest is kept. ``metrics`` also has the task's ``loss`` on the validation scans."""
-        return -metrics["loss"]
+    def shown(self, outputs: torch.Tensor, batch: Batch) -> Any:
+        """What TensorBoard's handlers get as the prediction, after an epoch's last step."""
+        return outputs
 
-    def fit_held_out(self, outputs: Callable[[], torch.Tensor], targets: Sequence[Any]) -> dict[str, Any]:
-        """Last, fit what must not come from the training scans, such as a threshold, and return it."""
-        return {}
-
-    def remarks(self) -> list[str]:
-        """Sentences to print about the finished model."""
-        return []
+    def drawing(self) -> Mapping[str, Any]:
+        """Arguments for `monitor`."""
+        return {"class_names": self.task.config.classes}

@@ -15,11 +15,11 @@ from monai_ext.data.uncached import ForBatch
 from monai_ext.errors import InputError
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.resources import usable_cpus
+from monai_ext.tasks.training import Examples
+from monai_ext.tasks.validation import Batch
 from monai_ext.training.prepared import PreparedScan, PreparedScans
 from monai_ext.training.seeds import seed_globals
 from monai_ext.transforms.deferred.volume import Volume
-
-Batch = dict[str, Any]
 
 _MOST_WORKERS = 8
 _CORES_PER_WORKER = {"cpu": 8}  # There the network needs the cores itself. Beside a GPU, every second core loads.
@@ -33,8 +33,10 @@ class Draw(NamedTuple):
 class Batches(torch.utils.data.Dataset):
     """A dataset whose index is a `Draw`. It hands back a refusal, since a worker's own would arrive as a traceback."""
 
-    def __init__(self, scans: PreparedScans, augmentation: Pipeline | None = None) -> None:
-        self._images, self._augmentation = scans.images, augmentation
+    def __init__(
+        self, scans: PreparedScans, augmentation: Pipeline | None = None, examples: Examples | None = None
+    ) -> None:
+        self._items, self._augmentation, self._examples = scans.items, augmentation, examples or Examples()
 
     def __getitem__(self, draw: tuple[list[tuple[int, str, Any]], int]) -> Batch | InputError:
         try:
@@ -54,18 +56,25 @@ class Batches(torch.utils.data.Dataset):
         if self._augmentation:
             seed_globals(seed)
             self._augmentation.seed(seed)
-        images, targets, names = [], [], {}
+        items, targets, names, random = [], [], {}, np.random.default_rng(seed)
         for place, name, target in scans:
-            image = self._images[ForBatch(place)]["image"]
-            for result in self._augmentation.unfinished(image, name) if self._augmentation else [image]:
-                volume = (result if isinstance(result, Volume) else Volume(result)).tracked(track=True)
-                images.append(volume.but(volume.voxels.cast(torch.float32), applied=[]))  # Nothing here is inverted.
+            item = self._examples.cut(self._items[ForBatch(place)], target, random)
+            for result in self._augmentation.unfinished(item, name) if self._augmentation else [item]:
+                volumes = self._examples.checked({key: _plain(value) for key, value in result.items()}, name)
+                image = volumes["image"]
+                items.append(volumes | {"image": image.but(image.voxels.cast(torch.float32))})
                 targets.append(target)
-                names[volume.voxels.shape] = name
+                names[image.voxels.shape] = name
         if len(names) > 1:
             shapes = " and ".join(f"{name} has shape {shape}" for shape, name in list(names.items())[:2])
             raise InputError(f"{shapes}, so they cannot share a batch; end preprocessing with Resized")
-        return {"image": list_data_collate(images), "label": torch.tensor(targets), "name": scans[0][1]}
+        batch = {key: list_data_collate([item[key] for item in items]) for key in items[0]}
+        return batch | {"name": scans[0][1]} | ({} if "label" in batch else {"label": torch.tensor(targets)})
+
+
+def _plain(image: Any) -> Volume:
+    """With metadata, but with no history, since nothing here is inverted."""
+    return (image if isinstance(image, Volume) else Volume(image)).tracked(track=True).but(applied=[])
 
 
 def _as_it_is(batch: Any) -> Any:
@@ -73,10 +82,10 @@ def _as_it_is(batch: Any) -> Any:
 
 
 def epoch_order(
-    scans: Sequence[PreparedScan], size: int, balance: bool, random: np.random.Generator
+    scans: Sequence[PreparedScan], size: int, steps: int, balance: bool, random: np.random.Generator
 ) -> list[list[PreparedScan]]:
-    """Fill whole batches with about as many scans as there are; if balanced, equally many of each class."""
-    total = math.ceil(len(scans) / size) * size
+    """Fill so many batches, with each scan about equally often or, if balanced, with each class."""
+    total = steps * size
     labels = np.array([scan.target if balance else 0 for scan in scans])
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     drawn = np.concatenate([np.resize(random.permutation(group), math.ceil(total / len(groups))) for group in groups])

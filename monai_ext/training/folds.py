@@ -9,9 +9,10 @@ import torch
 
 from monai_ext import distributed
 from monai_ext.cohort.samples import named_apart
-from monai_ext.cohort.splits import folds_of, hold_out
+from monai_ext.cohort.splits import folds_of
 from monai_ext.io.tables.predictions import csv_bytes
 from monai_ext.models.run_folder import CROSS_VALIDATION, OUT_OF_FOLD, fold_in
+from monai_ext.tasks.training import Training
 from monai_ext.training import resuming
 from monai_ext.training.prepared import PreparedScans, targets_of, units_of
 from monai_ext.training.seeds import seeded
@@ -21,39 +22,39 @@ _FORMAT = 1
 
 
 def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> dict[str, Any]:
-    """The folds are cut from the training scans. Each network validates on the validation scans, or else a fifth."""
+    """The folds are cut from the training scans. Each network validates on the validation scans, or else some others."""
     training, pooled = session.training, scans.train
     count, seed = training.task.config.training.folds, training.task.config.training.seed
     samples = [scan.sample for scan in pooled]
     units = resuming.units_of_0_1(samples) if session.is_from_0_1 else units_of(pooled)
     folds = np.array(folds_of(samples, count, seed, units, by_label=training.by_label))
-    parts = [_without(scans, folds == number, seed, units, training.by_label) for number in range(1, count + 1)]
+    parts = [_without(scans, folds == number, units, training) for number in range(1, count + 1)]
     for part in parts:
         part.check_enough(training)
 
-    outputs, epochs = torch.zeros(len(pooled), training.task.outputs), []
+    results, epochs = dict[int, Any](), []
     weights: dict[str, torch.Tensor] = {}
     for number, part in enumerate(parts, start=1):
         session.bars.console.print(f"Fold {number} of {count}")
         if number > 1 and session.resumes:
             state = distributed.on_first(lambda: resuming.read_state(fold_in(session.work, number)))  # noqa: B023
+        held = np.flatnonzero(folds == number).tolist()
         with seeded(seed + number - 1):
-            model, fit = session.fit(part, state, number)
-        held = np.flatnonzero(folds == number)
-        outputs[held] = fit.outputs_for([pooled[index] for index in held])
-        weights |= {f"members.{number - 1}.{name}": value.cpu() for name, value in model.network.state_dict().items()}
+            fit = session.fit(part, state, len(held), number)
+        results.update(zip(held, fit.held_out([pooled[index] for index in held]), strict=True))
+        own = fit.model.network.state_dict()
+        weights |= {f"members.{number - 1}.{name}": value.cpu() for name, value in own.items()}
         epochs.append(fit.best_metrics["epoch"])
-    return distributed.on_first(lambda: _write(session, scans, folds, outputs, weights, epochs))
+    ordered = [results[index] for index in range(len(pooled))]
+    return distributed.on_first(lambda: _write(session, scans, folds, ordered, weights, epochs))
 
 
-def _without(
-    scans: PreparedScans, held: np.ndarray, seed: int, units: Sequence[Hashable], by_label: bool
-) -> PreparedScans:
+def _without(scans: PreparedScans, held: np.ndarray, units: Sequence[Hashable], training: Training) -> PreparedScans:
     others = [scan for scan, is_held in zip(scans.train, held, strict=True) if not is_held]
     if scans.val:
         return scans.divided(others, scans.val)
     units = [unit for unit, is_held in zip(units, held, strict=True) if not is_held]
-    splits = [sample.split for sample in hold_out([scan.sample for scan in others], seed, units, by_label=by_label)]
+    splits = [sample.split for sample in training.hold_out([scan.sample for scan in others], units)]
     train, val = ([s for s, split in zip(others, splits, strict=True) if split == name] for name in ("train", "val"))
     return scans.divided(train, val)
 
@@ -62,28 +63,26 @@ def _write(
     session: Session,
     scans: PreparedScans,
     folds: np.ndarray,
-    outputs: torch.Tensor,
+    results: Sequence[Any],
     weights: dict[str, torch.Tensor],
     epochs: Sequence[int],
 ) -> dict[str, Any]:
     """The figures come before any fitted calibration or threshold, which would have seen their labels."""
     task, samples, targets = session.training.task, [scan.sample for scan in scans.train], targets_of(scans.train)
-    results = [task.values(output[None]) for output in outputs]
-    figures = {"format": _FORMAT, **task.figures(samples, results, targets), "count": len(samples)}
+    validation = session.training.validation
+    figures = {"format": _FORMAT, **validation.figures(samples, results, targets), "count": len(samples)}
     figures |= {"left_out": len(scans.left_out), "folds": []}
     for number, epoch in enumerate(epochs, start=1):
         held = np.flatnonzero(folds == number)
-        scores = task.scored([results[n] for n in held], [targets[n] for n in held])
+        scores = validation.scored([results[n] for n in held], [targets[n] for n in held])
         figures["folds"].append(scores | {"count": len(held), "epoch": epoch})
     rows = zip(named_apart(samples), folds.tolist(), targets, results, strict=True)
-    cells = (
-        [sample.name, fold, task.label_of(sample, target), *task.cells(result)] for sample, fold, target, result in rows
-    )
+    cells = ([sample.name, fold, *validation.cells(sample, result, target)] for sample, fold, target, result in rows)
     tables = {
-        OUT_OF_FOLD: csv_bytes([["image", "fold", "label", *task.columns], *cells]),
+        OUT_OF_FOLD: csv_bytes([["image", "fold", *validation.columns], *cells]),
         CROSS_VALIDATION: f"{json.dumps(figures, indent=2)}\n".encode(),
     }
-    fitted = session.training.fit_held_out(lambda: outputs, targets)
+    fitted = validation.fit(results, targets)
     task.update(members=len(epochs))
     ensemble = task.build(trust=True)
     ensemble.network.load_state_dict(weights)

@@ -13,7 +13,6 @@ from monai_ext import registry
 from monai_ext.errors import InputError, one_line
 from monai_ext.handlers import monitor
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.model import ScanModel
 from monai_ext.training.fitting import Fit
 
 _PICTURES_PER_RUN = 10  # TensorBoard keeps no more by default.
@@ -62,12 +61,12 @@ def _failure_of(handler: Any, error: Exception) -> InputError:
     return InputError(f"{type(handler).__name__} in handlers failed: {one_line(error)}")
 
 
-def log_to_tensorboard(fit: Fit, model: ScanModel, logs: Path) -> None:
+def log_to_tensorboard(fit: Fit, logs: Path) -> None:
     """The NaN guard that comes with it is what keeps a diverging step from the weights."""
-    settings: dict[str, Any] = {"network": model.network, "class_names": model.config.classes, "console": False}
+    settings: dict[str, Any] = {"network": fit.model.network, "console": False, **fit.training.drawing()}
     handlers = monitor(
         fit.trainer,
-        fit.evaluator if fit.shows_outputs else None,
+        fit.evaluator if fit.training.shows_outputs else None,
         log_dir=logs,
         interval=max(fit.epochs // _PICTURES_PER_RUN, 1),
         **settings,

@@ -1,12 +1,14 @@
 """The preprocessed training and validation scans."""
 
 import copy
-import math
+import functools
 import os
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,13 +21,15 @@ from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import linked_units
 from monai_ext.data import CacheDataset
-from monai_ext.distributed import rank, world_size
+from monai_ext.data.scratch import Scratch
+from monai_ext.distributed import world_size
 from monai_ext.errors import InputError
+from monai_ext.models.model import channels_of
 from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.models.training_fingerprints import TrainingFingerprints, fingerprint_of
 from monai_ext.resources import within_memory
-from monai_ext.tasks.training import Training
+from monai_ext.tasks.training import Item, Training
 
 _CACHE_BYTES = 2 << 30
 _CACHE_SHARE = 1 / 4  # Of a memory limit, for all of a machine's processes together.
@@ -36,8 +40,9 @@ class PreparedScan:
     sample: Sample
     target: Any
     place: int
-    """Its index in `PreparedScans.images`."""
+    """Its index in `PreparedScans.items`."""
     shape: tuple[int, ...]
+    bytes: int
     statistics: ScanStatistics
     checksum: int
     """Of the voxels as they were read."""
@@ -45,53 +50,68 @@ class PreparedScan:
     """Of the first channel, and of each further one that is not blank."""
 
 
-class _Images(Sequence):
-    """Each sample after preprocessing, which is run again unless its result is still waiting to be cached."""
+class _Items(Sequence):
+    """Each sample after preprocessing. It is waiting to be cached in memory, or on disk, or else is made again."""
 
-    def __init__(self, preprocessing: Pipeline) -> None:
-        self.preprocessing, self.samples, self.waiting = preprocessing, list[Sample](), dict[Sample, MetaTensor]()
+    def __init__(self, training: Training, preprocessing: Pipeline, scratch: Path) -> None:
+        self.training, self.preprocessing, self._scratch = training, preprocessing, Scratch(scratch)
+        self.samples, self.waiting = list[tuple[int, Sample]](), dict[int, Item]()
+        self.in_memory = 0
+        self._has_room = True
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: Any) -> Any:
-        if (image := self.waiting.pop(sample := self.samples[index], None)) is None:
-            image = self.preprocessing.ready(self.preprocessing.read(sample), sample.name)
-        return {"image": image}
+        row, sample = self.samples[index]
+        if (item := self.waiting.pop(row, None) or self._scratch.get(row)) is None:
+            item = self.made(sample, self.preprocessing.read(sample))
+            if index >= self.in_memory:
+                self.store(row, item)
+        return item
+
+    def made(self, sample: Sample, scan: MetaTensor) -> Item:
+        return self.training.item(sample, scan, self.preprocessing.ready(scan, sample.name))
+
+    def store(self, row: int, item: Item) -> None:
+        if not self._has_room:
+            return
+        if not self._scratch.put(row, item):
+            self._has_room = False
+            warnings.warn(
+                f"there is no room for more scans in {self._scratch.folder.parent}, so the others are read again for "
+                "each batch, which is slow",
+                stacklevel=2,
+            )
 
 
 class PreparedScans:
     """Runs every scan through preprocessing once, each process a share of them, and sets aside those that fail.
 
-    ``images`` caches them until it is full. Any other is read again whenever it is needed.
+    ``items`` caches them in memory until that is full, and the others in the folder ``scratch``.
     """
 
-    def __init__(
-        self, targets: Mapping[Sample, Any], preprocessing: Pipeline, channels: int | None, bars: Progress
-    ) -> None:
-        source, room = (
-            _Images(preprocessing),
-            within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1"))),
-        )
-        share, self._room = (
-            bars.track(list(targets)[rank() :: world_size()], description="Reading"),
-            room // world_size(),
-        )
-        shards = distributed.on_each(lambda: [self._survey(sample, source) for sample in share])
+    def __init__(self, training: Training, targets: Mapping[Sample, Any], scratch: Path, bars: Progress) -> None:
+        config, samples, rows = training.task.config, list(targets), list(enumerate(targets.items()))
+        source = _Items(training, Pipeline("preprocessing", config.preprocessing, trust=True), scratch)
+        room = within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+        self._room, watch = room // world_size(), functools.partial(bars.track, description="Reading")
         self.failures: list[str] = []
         self.copies: list[str] = []
         """A line for each training scan that was left out because validation has it."""
         scans: list[PreparedScan] = []
-        for index, (sample, target) in enumerate(targets.items()):
-            if isinstance(found := shards[index % len(shards)][index // len(shards)], str):
+        for row, found in enumerate(distributed.shared(lambda row: self._survey(row[0], *row[1], source), rows, watch)):
+            if isinstance(found, str):
                 self.failures.append(found)
             else:
-                scans.append(PreparedScan(sample, target, len(scans), *found))
-        source.samples = [scan.sample for scan in scans]
-        fitting = int(np.searchsorted(np.cumsum([4 * math.prod(scan.shape) for scan in scans]), room, "right"))
-        self.images = CacheDataset(source, cache_num=fitting, progress=False)
-        source.waiting.clear()
+                scans.append(replace(found, sample=samples[row], place=len(scans)))
+                source.samples.append((row, samples[row]))
+        source.in_memory = int(np.searchsorted(np.cumsum([scan.bytes for scan in scans]), room, "right"))
+        self.items = CacheDataset(source, cache_num=source.in_memory, progress=False)
+        for row in list(source.waiting):
+            source.store(row, source.waiting.pop(row))
 
+        channels = channels_of(config.network) if config.network else None
         if scans and not channels:
             channels = Counter(scan.shape[0] for scan in scans).most_common(1)[0][0]
         self.failures += [
@@ -146,29 +166,33 @@ class PreparedScans:
         ]
 
     def check_enough(self, training: Training, *, needs_val: bool = True) -> None:
+        lacking = [f"there is no {what}" for what in training.lacking(targets_of(self.train))]
+        if not training.leaves_out_bad_scans and (faults := [*self.failures, *lacking]):
+            raise InputError("\n  ".join([f"the data has {len(faults)} fault(s), so nothing was trained:", *faults]))
         why = f" ({len(self.left_out)} cannot be used; {self.left_out[0]})" if self.left_out else ""
-        if lacking := training.lacking(targets_of(self.train)):
-            raise InputError(f"there is no {lacking}{why}")
+        if lacking:
+            raise InputError(f"{lacking[0]}{why}")
         if needs_val and not self.val:
             raise InputError(f"there is no scan to validate on{why}; add scans or pass --val")
 
-    def _survey(
-        self, sample: Sample, source: _Images
-    ) -> tuple[tuple[int, ...], ScanStatistics, int, tuple[str, ...]] | str:
-        """Return the last four fields of its `PreparedScan`, or why it cannot be used."""
+    def _survey(self, row: int, sample: Sample, listed: Any, source: _Items) -> PreparedScan | str:
+        """Return the scan with no place as yet, or why it cannot be used."""
         try:
             with costing_one_scan(sample.name):
                 scan = source.preprocessing.read(sample)
                 statistics, checksum = ScanStatistics.of(scan), zlib.crc32(scan.numpy().data)
                 further = [number for number, (low, high) in enumerate(statistics.channels) if number and low < high]
                 fingerprints = tuple(fingerprint_of(scan, number) for number in (0, *further))
-                image = source.preprocessing.ready(scan, sample.name)
+                target = source.training.target(listed, item := source.made(sample, scan))
         except ScanError as error:
             return str(error)
-        self._room -= image.nbytes
+        self._room -= (size := sum(image.nbytes for image in item.values()))
         if self._room >= 0:
-            source.waiting[sample] = image
-        return tuple(image.shape), statistics, checksum, fingerprints
+            source.waiting[row] = item
+        else:
+            source.store(row, item)
+        unnamed = Sample("", Path())  # A sample may hold voxels, which need not go to the other processes.
+        return PreparedScan(unnamed, target, 0, tuple(item["image"].shape), size, statistics, checksum, fingerprints)
 
 
 def targets_of(scans: Sequence[PreparedScan]) -> list[Any]:

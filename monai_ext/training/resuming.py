@@ -22,7 +22,7 @@ from monai_ext.training.prepared import PreparedScans
 FORMAT = 2
 # These may differ from the run that is resumed.
 _FREE = {"format", "balance", "handlers", "positive_class", "threshold", "image_columns"}
-_FREE |= {f"training.{name}" for name in ("epochs", "patience", "calibrate", "threshold")}
+_FREE |= {f"training.{name}" for name in ("epochs", "patience", "precision", "calibrate", "threshold")}
 _NEEDED = {"config", "scans", "epoch", "network", "optimizer", "best_weights", "best_metrics"}
 
 

@@ -1,5 +1,7 @@
 """`train`, from its arguments to its files."""
 
+import math
+import time
 import warnings
 from collections.abc import Sequence
 from os import PathLike
@@ -8,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from monai_ext import distributed
-from monai_ext.checks import at_least
+from monai_ext import distributed, registry
+from monai_ext.checks import at_least, one_of
 from monai_ext.cohort.lists import Layout, image_names
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
@@ -17,14 +19,15 @@ from monai_ext.io.locks import folder_lock
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
 from monai_ext.jobs.threads import torch_threads, usable_cores
-from monai_ext.models.config import DEFAULT_TASK, ConfigSource, ModelConfig, TrainingSettings, name_of, read_config
+from monai_ext.models.config import DEFAULT_TASK, ConfigSource, ModelConfig, name_of, read_config
 from monai_ext.models.folder import check_no_model
-from monai_ext.models.hardware import Hardware
+from monai_ext.models.hardware import Hardware, has_bf16
 from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import OUT_OF_FOLD, RunFolder
 from monai_ext.tasks.task import task_of
 from monai_ext.training import monitoring, resuming
 from monai_ext.training.batches import default_workers
+from monai_ext.training.budget import Budget
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.folds import cross_validate
 from monai_ext.training.prepared import PreparedScans, targets_of
@@ -33,6 +36,8 @@ from monai_ext.training.session import Session
 from monai_ext.training.splitting import listed_samples, prepare_apart
 
 _GRIDS_SEEN = 15
+_RECOGNISED = ("segmentation",)
+_PRECISIONS = ("auto", "fp32", "bf16")
 
 
 def train(
@@ -48,6 +53,7 @@ def train(
     scans: str | PathLike[str] | None = None,
     config: ConfigSource | None = None,
     epochs: int | None = None,
+    minutes: float | None = None,
     seed: int | None = None,
     folds: int | None = None,
     weights: str | PathLike[str] | None = None,
@@ -56,29 +62,33 @@ def train(
     calibrate: bool = False,
     resume: bool = False,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
     workers: int | None = None,
     trust: bool = False,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Outcome:
-    """Fit on the train split, keep the epoch that does best on the validation scans, and write a model folder.
+    """Fit a classifier or a segmenter on the train split, score it on the validation scans, and write a model folder.
 
-    A scan that cannot be used is left out, with a warning. The test split is never read. Under ``torchrun`` every
-    process makes this call, and they share each batch. The arguments that are not listed are those of `predict`.
+    A classifier leaves out a scan that cannot be used, with a warning, and a segmenter refuses to start. The test split
+    is never read. Under ``torchrun`` every process makes this call, and they share each batch. The arguments that are
+    not listed are those of `predict`.
 
     Args:
-        data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; or a MedMNIST file.
+        data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; a MedMNIST file; or
+            a Decathlon or nnU-Net folder.
         out: the model folder, which is safe to share. Logs, tables and the state to resume from hold patient data, and
             go to a folder beside it, with ``.run`` added to its name.
-        val: validation data. Without it, the validation split of ``data``, or else a fifth of each class.
-        task: the registered task to learn. By default the config's, or else ``classification``.
+        val: validation data. Without it, the validation split of ``data``, or else up to a fifth of it.
+        task: the registered task to learn. By default the config's, or else ``segmentation`` if the labels are masks
+            and ``classification`` if not.
         label_column: the header of a table's column of labels, if not ``label``.
         group_column: the header of its column of groups, such as patients, or ``none``. By default ``group``, or one
             such as ``patient_id``.
         split_column: the header of its column of splits, or ``none``. By default ``split``, or one such as ``set``.
         config: a YAML or JSON file, or a mapping. What it leaves out is chosen from the data.
         epochs: overrides the config's.
+        minutes: how long the whole call should take. It times a few steps, and stores how many fit in the config.
         seed: overrides the config's; 0 if neither gives one.
         folds: cross-validate over all but the test split, and make the model an ensemble of this many networks.
         weights: a model folder or a checkpoint to fine-tune.
@@ -88,7 +98,8 @@ def train(
             ``sensitivity=0.9``, to choose it on the validation scans.
         calibrate: fit the probabilities to the validation scans' frequencies.
         resume: continue the run in ``out`` after its last finished epoch, if there is one.
-        precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32.
+        precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32. By default the config's,
+            or else bf16 for a segmenter and fp32 for other tasks.
         workers: how many processes make the batches, which does not change them. By default one for every second core
             beside a GPU, or every eighth without, up to 8.
         trust: when resuming or fine-tuning, let the sections of a stored config import code and write files.
@@ -109,7 +120,12 @@ def train(
         >>> done.metrics["epoch"], (done.out / "weights.safetensors").is_file()
         (1, True)
     """
-    folder, hardware = Path(out), Hardware.choose(device, precision)
+    folder, started = Path(out), time.monotonic()
+    hardware = Hardware.choose(device, "fp32" if one_of("precision", precision, _PRECISIONS) == "auto" else precision)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"minutes must be a positive number, not {minutes}")
+    if minutes and epochs:
+        raise InputError("--minutes and --epochs both set how long to train; pass one of them")
     distributed.join(hardware.device)
     flags = {"epochs": epochs, "seed": seed, "folds": folds, "calibrate": calibrate or None}
     workers = default_workers(hardware.device) if workers is None else at_least("workers", workers, 0)
@@ -120,27 +136,43 @@ def train(
         own = {} if config is None else read_config(config).as_data()
         stored = resuming.stored_sections(state, own, trust=trust) if state else {}
         given = _merged(stored, own | ({"task": task} if task else {}), flags, positive_class, threshold, image_column)
+        layout = Layout(image_column or given.image_columns, label_column, group_column, split_column, scans)
+        if not (task or own.get("task") or state):
+            given = given.model_copy(update={"task": _task_for(data, layout)})
         chosen = task_of(given, name_of(config or {}))
         if chosen.training is None:
             raise InputError(f"train cannot learn {given.task}; train the network elsewhere, and pack it")
-        training, settings, is_old = (
-            chosen.training(chosen),
-            given.training or TrainingSettings(),
-            resuming.is_from_0_1(state),
-        )
+        budget = Budget(minutes, started) if minutes and state is None else None
+        training = chosen.training(chosen, _in_precision(hardware, precision, chosen), budget and minutes)
+        is_old, seed = resuming.is_from_0_1(state), training.task.config.training.seed
         with seeded(0):  # It builds a network.
             start = None if weights is None else Start(Path(weights), trust=trust)
-        layout = Layout(image_column or given.image_columns, label_column, group_column, split_column, scans)
-        samples = listed_samples(data, val, settings, layout)
+        samples = listed_samples(training, data, val, layout)
         distributed.check_alike("config", [given.as_data(), start and start.digest])
         distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
-        with seeded(settings.seed or 0), progress_bars(progress and rank() == 0) as bars:
+        with seeded(seed), progress_bars(progress and rank() == 0) as bars, RunFolder(folder).scratch() as scratch:
             training.read_labels(
                 samples, "classes" not in own and not is_old and (state is None or threshold is not None)
             )
-            prepared = prepare_apart(training, samples, start, bars, is_old)
-            session = Session(folder, training, start, hardware, bars, workers, state is not None, is_old)
+            prepared = prepare_apart(training, samples, start, scratch, bars, is_old)
+            session = Session(folder, training, start, budget, bars, workers, state is not None, is_old)
             return _train(session, prepared, state)
+
+
+def _task_for(data: str | PathLike[str], layout: Layout) -> str | None:
+    """The other tasks of ours go before the default. Those of other packages must be named."""
+    return next((name for name in _RECOGNISED if registry.get(name).training.recognises(data, layout)), None)
+
+
+def _in_precision(hardware: Hardware, flag: str, task: Any) -> Hardware:
+    """The flag goes before the config, and that before the task's preference. A task with one stores the outcome."""
+    settings, prefers = task.config.training, task.training.prefers_bf16
+    if flag == "auto":
+        wanted = settings.precision or ("bf16" if prefers and has_bf16(hardware.device) else "fp32")
+        hardware = Hardware.choose(str(hardware.device), wanted)
+    if prefers or settings.precision:
+        task.update(training=settings.model_copy(update={"precision": distributed.gathered(hardware.precision)[0]}))
+    return hardware
 
 
 def _merged(
@@ -170,9 +202,11 @@ def _merged(
 def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> Outcome:
     task, usual = session.training.task, TrainingDistribution.of([scan.statistics for scan in scans.train])
     has_folds = bool(task.config.training.folds)
-    affines = [scans.images[scan.place]["image"].affine.numpy() for scan in scans.train[:_GRIDS_SEEN]]
+    affines = [scans.items[scan.place]["image"].affine.numpy() for scan in scans.train[:_GRIDS_SEEN]]
     affine, held = sorted(affines, key=np.linalg.det)[len(affines) // 2], scans.train if has_folds else scans.val
-    session.training.complete(scans.train[0].shape, affine, targets_of(scans.train), targets_of(held))
+    samples, shapes = [scan.sample for scan in scans.train], [scan.shape for scan in scans.train]
+    session.training.complete(samples, shapes, affine, targets_of(scans.train))
+    session.training.check_held_out(targets_of(held))
     task.update(handlers=task.config.handlers or [], **{"balance": None} if session.is_from_0_1 else {})
     doubts = tuple(
         f"{scan.sample.name}: {'; '.join(found)}"
@@ -183,6 +217,8 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
         rank() == 0
     ):
         warnings.warn(line, stacklevel=3)
+    for line in session.training.choices():
+        session.bars.console.print(line)
     metrics = cross_validate(session, scans, state) if has_folds else session.train_once(scans, state)
     return Outcome(
         out=session.folder,
@@ -205,5 +241,5 @@ def _summary(session: Session, metrics: dict[str, Any]) -> str:
         lines.append(f"Kept epoch {metrics['epoch']}: {scores} validation scans.")
     lines[-1] += f" {metrics['left_out']} scan(s) were left out, as named above." * bool(metrics["left_out"])
     return "\n".join(
-        [*lines, *task.remarks(metrics), *session.training.remarks(), f"Wrote the model to {session.folder}."]
+        [*lines, *task.remarks(metrics), *session.training.validation.remarks(), f"Wrote the model to {session.folder}."]
     )

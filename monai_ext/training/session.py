@@ -14,11 +14,11 @@ from monai_ext.errors import InputError
 from monai_ext.io.atomic import write_files
 from monai_ext.io.documents import as_yaml
 from monai_ext.models.folder import save_model
-from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import ScanModel
 from monai_ext.models.run_folder import FULL_CONFIG, LOGS, RunFolder, fold_in, remove_logs
 from monai_ext.tasks.training import Training
 from monai_ext.training import monitoring, resuming
+from monai_ext.training.budget import Budget, duration, fill, pace_of, seconds_for
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.fitting import Fit
 from monai_ext.training.prepared import PreparedScans, targets_of
@@ -31,19 +31,20 @@ class Session:
     folder: Path
     training: Training
     start: Start | None
-    hardware: Hardware
+    budget: Budget | None
     bars: Progress
     workers: int
     resumes: bool
     is_from_0_1: bool
+    _is_timed: bool = False
 
     @cached_property
     def work(self) -> Path:
         """The folder for state, logs and tables. Nothing is written or moved before it is first asked for."""
         return distributed.on_first(lambda: RunFolder(self.folder).begin(resumes=self.resumes))
 
-    def fit(self, scans: PreparedScans, state: dict[str, Any] | None, fold: int | None = None) -> tuple[ScanModel, Fit]:
-        """Return the model at its best epoch, and the run that has that epoch's figures."""
+    def fit(self, scans: PreparedScans, state: dict[str, Any] | None, held: int, fold: int | None = None) -> Fit:
+        """Return the run, with its model at the best epoch. ``held`` scans will be scored after it."""
         config, start, origin = self.training.task.config, self.start, self.start.digest if self.start else None
         if state is not None:
             resuming.check_same_run(state, config, scans, origin, self.folder)
@@ -53,19 +54,21 @@ class Session:
         if start and state is None:
             self.bars.console.print(start.load_into(model))
         model.distribution = scans.distribution(start.learned if start else ())
-        model.move_to(self.hardware)
-        with distributed.gradient_group(self.hardware.device) as group:
+        model.move_to(self.training.hardware)
+        with distributed.gradient_group(model.hardware.device) as group:
             fit = Fit(self.training, model, scans, group)
             fit.dry_run()
             handlers = monitoring.configured_handlers(config)
             if state is not None:
                 resuming.restore(fit, state, self.folder)
+            if fit.epochs_done < fit.epochs:
+                self._time(fit, held, (self.training.task.config.training.folds - fold + 1) if fold else 1)
             work = self.work
             folder, logs = (fold_in(path, fold) if fold else path for path in (work, work / LOGS))
 
             def save_state() -> None:
                 now = fit.state_dict() | {"format": 1 if self.is_from_0_1 else resuming.FORMAT}
-                distributed.on_first(lambda: resuming.write_state(folder, config, scans, origin, now))
+                distributed.on_first(lambda: resuming.write_state(folder, model.config, scans, origin, now))
 
             if state is None:
                 save_state()
@@ -74,12 +77,29 @@ class Session:
             since = f"after epoch {state['epoch']}" if state else "from the start"
             self.bars.console.print(f"Training {since} on {len(scans.train)} scans, validating on {len(scans.val)}")
             self.bars.console.print(f"Logging to {logs}")
-            monitoring.log_to_tensorboard(fit, model, logs)
+            monitoring.log_to_tensorboard(fit, logs)
             monitoring.show_progress(fit, self.bars)
             fit.trainer.add_event_handler(Events.EPOCH_COMPLETED, save_state)
             with monitoring.attached(handlers, fit.trainer):
                 fit.run(self.workers)
-        return model, fit
+        return fit
+
+    def _time(self, fit: Fit, held: int, networks: int) -> None:
+        """Fit the schedule to any budget, and say how long these networks will take. A resumed run keeps its own."""
+        budget = self.budget
+        if self._is_timed or not (budget or distributed.on_any_rank(not self.bars.disable)):
+            return
+        self._is_timed = True
+        if budget:
+            pace = pace_of(fit, self.workers)
+            fill(fit, pace, held, distributed.on_first(budget.seconds_left) / networks)
+        else:
+            pace = pace_of(fit, self.workers, fit.epochs * fit.epoch_length)
+        seconds = seconds_for(fit, pace, held, fit.epochs_done) + (networks - 1) * seconds_for(fit, pace, held)
+        each = f" for each of {networks} networks" * (networks > 1)
+        self.bars.console.print(
+            f"Steps: {fit.epochs} epoch(s) of {fit.epoch_length}{each}. Expect about {duration(seconds)} more."
+        )
 
     def save(self, model: ScanModel, tables: Mapping[str, bytes] = {}) -> None:
         """For the first process alone. The earlier run's files go last."""
@@ -90,10 +110,11 @@ class Session:
         run.finish(self.work)
 
     def train_once(self, scans: PreparedScans, state: dict[str, Any] | None) -> dict[str, Any]:
-        model, fit = self.fit(scans, state)
+        fit = self.fit(scans, state, len(scans.val))
+        model, results = fit.model, fit.held_out(scans.val)
 
         def finish() -> dict[str, Any]:
-            fitted = self.training.fit_held_out(lambda: fit.outputs_for(scans.val), targets_of(scans.val))
+            fitted = self.training.validation.fit(results, targets_of(scans.val))
             model.config = self.training.task.config
             self.save(model)
             return fitted

@@ -1,21 +1,21 @@
 """From the data to preprocessed training and validation scans that have nothing in common."""
 
-import functools
+import shutil
+import uuid
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
-from monai_ext import registry
+from monai_ext import distributed, registry
 from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.samples import Sample
-from monai_ext.cohort.sources import labelled_samples
-from monai_ext.cohort.splits import check_no_conflicts, hold_out, linked_units
+from monai_ext.cohort.splits import check_no_conflicts, linked_units
 from monai_ext.errors import InputError
 from monai_ext.io.tables.delimited import NoHeaderError
-from monai_ext.models.config import TrainingSettings
-from monai_ext.models.model import channels_of, offline
+from monai_ext.models.model import offline
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.tasks.training import Training
 from monai_ext.training import resuming
@@ -25,42 +25,41 @@ from monai_ext.training.seeds import seeded
 
 
 def listed_samples(
-    data: str | PathLike[str], val: str | PathLike[str] | None, settings: TrainingSettings, layout: Layout
+    training: Training, data: str | PathLike[str], val: str | PathLike[str] | None, layout: Layout
 ) -> list[Sample]:
     """Their splits are None if it is for us to hold some out."""
-    samples = labelled_samples(data, ["train", "val"] if val is None else ["train"], layout)
+    samples = training.listed(data, ["train", "val"] if val is None else ["train"], layout)
     if all(sample.split == "val" for sample in samples):
         raise InputError(f"{data} has splits, but no train split")
-    if val is None and not settings.folds:
+    if val is None and not training.task.config.training.folds:
         has_val = any(sample.split == "val" for sample in samples)
         return samples if has_val else [replace(sample, split=None) for sample in samples]
     samples = [replace(sample, split="train") for sample in samples]
     if val is None:
         return samples
     try:
-        others = labelled_samples(val, ["val"], layout)
+        others = training.listed(val, ["val"], layout)
     except NoHeaderError:  # A table that is all for validation needs no column of splits.
-        others = labelled_samples(val, ["val"], layout._replace(split_column=None))
+        others = training.listed(val, ["val"], layout._replace(split_column=None))
     samples += [replace(sample, split="val") for sample in others]
     check_no_conflicts(samples)
     return samples
 
 
 def prepare_apart(
-    training: Training, samples: list[Sample], start: Start | None, bars: Progress, is_from_0_1: bool
+    training: Training, samples: list[Sample], start: Start | None, scratch: Path, bars: Progress, is_from_0_1: bool
 ) -> PreparedScans:
     """Preprocess the scans, with no voxels on both sides of training and validation."""
     task, we_split = training.task, samples[0].split is None
-    given = _with_start(task, start)
-    split = functools.partial(hold_out, seed=given.training.seed, by_label=training.by_label)
+    given, split = _with_start(training, start), training.hold_out
 
     def prepare(samples: list[Sample]) -> PreparedScans:
-        targets, steps = dict(zip(samples, task.targets(samples), strict=True)), given.preprocessing
-        if steps is None:
+        targets = dict(zip(samples, training.targets(samples), strict=True))
+        if (steps := given.preprocessing) is None:
             steps = training.preprocessing([sample for sample in samples if sample.split == "train"])
         task.update(preprocessing=steps)
-        channels = channels_of(given.network) if given.network else None
-        return PreparedScans(targets, Pipeline("preprocessing", steps, trust=True), channels, bars)
+        shutil.rmtree(scratch, ignore_errors=True)
+        return PreparedScans(training, targets, scratch / distributed.on_first(lambda: uuid.uuid4().hex), bars)
 
     if we_split:
         samples = split(samples, units=resuming.units_of_0_1(samples) if is_from_0_1 else None)
@@ -76,13 +75,14 @@ def prepare_apart(
     return scans
 
 
-def _with_start(task: Any, start: Start | None) -> Any:
+def _with_start(training: Training, start: Start | None) -> Any:
     """Give the task's config what it lacks of the model that is fine-tuned, and return it."""
+    task = training.task
     if start:
         start.check_columns(task.config.image_columns)
         preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing
         task.update(network=task.config.network or start.network(task.outputs), preprocessing=preprocessing)
     with seeded(0):  # Built and dropped, to find a wrong name or argument before the scans are read.
-        Pipeline("augmentation", task.config.augmentation or [], trust=True)
+        Pipeline("augmentation", task.config.augmentation or [], trust=True, keys=training.keys)
         registry.build(offline(task.config.network))
     return task.config

@@ -68,9 +68,10 @@ class CacheFile:
     Opening it checks the description's checksum, and also the arrays' if the file is read whole.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_private: bool = False) -> None:
         with path.open("rb") as file:
-            memory = None if 0 < os.fstat(file.fileno()).st_size < _SMALL_FILE else mapping.mapped(file)
+            is_small = 0 < os.fstat(file.fileno()).st_size < _SMALL_FILE
+            memory = None if is_small else mapping.mapped(file, is_private=is_private)
             status, self.is_mapped = os.fstat(file.fileno()), memory is not None
             if memory is None:
                 copy = buffers.empty([status.st_size], np.uint8).data

@@ -24,12 +24,13 @@ _WRITER_SECONDS = 5
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
-def mapped(file: BinaryIO) -> memoryview | None:
-    """All of the file, or None where it cannot be mapped safely."""
-    if sys.platform != "linux" or not _is_local(Path(file.name).parent):
+def mapped(file: BinaryIO, *, is_private: bool = False) -> memoryview | None:
+    """All of the file, or None where it cannot be mapped safely. A private file is one that no other program knows."""
+    if not is_private and (sys.platform != "linux" or not _is_local(Path(file.name).parent)):
         return None
     with contextlib.suppress(OSError, ValueError):  # It is another user's, or a writer has emptied it.
-        _lease(file)
+        if not is_private:
+            _lease(file)
         _maps.add(memory := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memoryview(memory)
     return None
