@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _register_on_demand(
     *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.models.small_convnet"),
+    "monai_ext.models.small_unet",
     classification="monai_ext.classification.task",
     segmentation="monai_ext.segmentation.task",
 )

@@ -56,10 +56,8 @@ class ClassifierTraining(Training):
         missing = (name for number, name in enumerate(self.task.classes) if number not in targets)
         return [f"training scan of the class {name!r}" for name in missing]
 
-    def complete(
-        self, samples: Sequence[Sample], shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[int]
-    ) -> None:
-        super().complete(samples, shapes, affine, targets)
+    def complete(self, shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[int]) -> None:
+        super().complete(shapes, affine, targets)
         settings, counts = self.task.config.training, np.bincount(targets)
         if settings.balance_classes is None:
             balances = bool(counts.max() > _IMBALANCE * counts.min()) and settings.loss != "weighted_cross_entropy"

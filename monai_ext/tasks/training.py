@@ -52,7 +52,7 @@ class Training:
 
     def __init__(self, task: Any, hardware: Hardware, minutes: float | None) -> None:
         self.task, self.hardware, self.minutes = task, hardware, minutes
-        self.validation = self.validation_class(task)
+        self.validation: Any = self.validation_class(task)
 
     @staticmethod
     def recognises(data: str | PathLike[str], layout: Layout) -> bool:
@@ -89,9 +89,7 @@ class Training:
         """What these training scans lack, as it would follow "there is no"."""
         return [] if targets else ["training scan"]
 
-    def complete(
-        self, samples: Sequence[Sample], shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[Any]
-    ) -> None:
+    def complete(self, shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[Any]) -> None:
         """Choose the rest of the config from the training scans. Their shapes and a typical affine are preprocessed."""
         config, (channels, *size) = self.task.config, shapes[0]
         network = config.network or defaults.default_network(channels, size, self.task.outputs)

@@ -204,8 +204,7 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
     has_folds = bool(task.config.training.folds)
     affines = [scans.items[scan.place]["image"].affine.numpy() for scan in scans.train[:_GRIDS_SEEN]]
     affine, held = sorted(affines, key=np.linalg.det)[len(affines) // 2], scans.train if has_folds else scans.val
-    samples, shapes = [scan.sample for scan in scans.train], [scan.shape for scan in scans.train]
-    session.training.complete(samples, shapes, affine, targets_of(scans.train))
+    session.training.complete([scan.shape for scan in scans.train], affine, targets_of(scans.train))
     session.training.check_held_out(targets_of(held))
     task.update(handlers=task.config.handlers or [], **{"balance": None} if session.is_from_0_1 else {})
     doubts = tuple(

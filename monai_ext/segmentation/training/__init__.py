@@ -1,0 +1,1 @@
+"""Training a segmenter: its plan, its patches, its loss and its validation."""
