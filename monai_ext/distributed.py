@@ -95,7 +95,7 @@ def on_first(work: Callable[[], T]) -> T:
 
 
 def shared(work: Callable[[Any], T], items: Sequence[Any], watch: Callable[[Any], Iterable[Any]] = iter) -> list[T]:
-    """Let each process work on every so many of the items, which it takes through ``watch``, and give all the results."""
+    """Each process works on a share of the items, which it takes through ``watch``, and gets all the results."""
     shards = on_each(lambda: [work(item) for item in watch(items[rank() :: world_size()])])
     return [shards[index % len(shards)][index // len(shards)] for index in range(len(items))]
 

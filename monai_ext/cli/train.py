@@ -35,7 +35,9 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="YAML or JSON. What it leaves out is chosen from the data.")
     ] = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Overrides the config's.")] = None,
-    minutes: Annotated[float | None, typer.Option(metavar="N", help="Take about this long, in place of --epochs.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Take about this long, in place of --epochs.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Overrides the config's, or 0.")] = None,
     folds: Annotated[
         int | None, typer.Option(metavar="K", min=2, help="Cross-validate, and keep the ensemble.")

@@ -12,7 +12,7 @@ _BYTES_LEFT_FREE = 2 << 30
 
 
 class Scratch:
-    """No other program knows ``folder``, so its files are mapped on any file system, and a read touches only a patch."""
+    """No other program knows ``folder``, so its files are mapped on any file system. A read touches only a patch."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

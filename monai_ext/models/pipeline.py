@@ -131,6 +131,8 @@ def _check_moves_label(section: str, steps: Sequence[Any]) -> None:
         name, packages = type(step).__name__, {part for kind in type(step).mro() for part in kind.__module__.split(".")}
         moves = not packages.isdisjoint(("spatial", "croppad")) or name in _OTHER_MOVES
         if moves and not {"image", "label"} <= set(step.keys):
-            raise InputError(f"{name} in {section} would move the image and its label apart; write keys: [image, label]")
+            raise InputError(
+                f"{name} in {section} would move the image and its label apart; write keys: [image, label]"
+            )
         if "intensity" in packages and "label" in step.keys:
             raise InputError(f"{name} in {section} would change the label's values; write keys: image")

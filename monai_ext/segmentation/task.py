@@ -21,6 +21,7 @@ from monai_ext.segmentation.postprocessing import built_postprocessing, postproc
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.segmentation.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.tiling import slice_axis_of
+from monai_ext.segmentation.training.mask_training import MaskTraining
 from monai_ext.tasks.task import Task
 
 
@@ -34,7 +35,7 @@ class Segmentation(Task):
         *("inferer", "postprocessing", "labels", "largest_component", "mirror_axes", "members"),
         *("tolerance", "classes", "tta", "training.patch_size", "training.foreground_share"),
     )
-    predictor, evaluation = MaskPredictor, MaskEvaluation
+    predictor, evaluation, training = MaskPredictor, MaskEvaluation, MaskTraining
 
     @property
     def labels(self) -> LabelSet:

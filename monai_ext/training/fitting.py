@@ -125,7 +125,10 @@ class Fit:
         if not self.training.shows_outputs:
             return {"loss": loss.item()}
         is_last = number % self.epoch_length == 0
-        return {"loss": loss.item(), "pred": self.training.shown(outputs.detach(), batch) if is_last else outputs.detach()}
+        return {
+            "loss": loss.item(),
+            "pred": self.training.shown(outputs.detach(), batch) if is_last else outputs.detach(),
+        }
 
     def _draws(self, epochs: Iterable[int]) -> Iterator[Draw]:
         size, balance = self._settings["batch_size"], self._settings["balance_classes"]

@@ -22,7 +22,7 @@ _FORMAT = 1
 
 
 def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> dict[str, Any]:
-    """The folds are cut from the training scans. Each network validates on the validation scans, or else some others."""
+    """The folds are cut from the training scans. Each network validates on the validation scans, or else on others."""
     training, pooled = session.training, scans.train
     count, seed = training.task.config.training.folds, training.task.config.training.seed
     samples = [scan.sample for scan in pooled]

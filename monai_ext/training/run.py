@@ -240,5 +240,10 @@ def _summary(session: Session, metrics: dict[str, Any]) -> str:
         lines.append(f"Kept epoch {metrics['epoch']}: {scores} validation scans.")
     lines[-1] += f" {metrics['left_out']} scan(s) were left out, as named above." * bool(metrics["left_out"])
     return "\n".join(
-        [*lines, *task.remarks(metrics), *session.training.validation.remarks(), f"Wrote the model to {session.folder}."]
+        [
+            *lines,
+            *task.remarks(metrics),
+            *session.training.validation.remarks(),
+            f"Wrote the model to {session.folder}.",
+        ]
     )

@@ -126,7 +126,9 @@ class MaskTraining(Training):
         return MaskLoss(self._labels, self.configured_loss())
 
     def outputs(self, model: ScanModel, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
-        images = batch["image"].as_tensor() if self._flat is None else batch["image"].as_tensor().squeeze(2 + self._flat)
+        images = (
+            batch["image"].as_tensor() if self._flat is None else batch["image"].as_tensor().squeeze(2 + self._flat)
+        )
         logits = model.output(images, f"the patches of {batch['name']}", network)
         logits = logits[0] if isinstance(logits, list | tuple) else logits
         wanted = (len(images), self._labels.outputs, *images.shape[2:])
@@ -135,7 +137,9 @@ class MaskTraining(Training):
         return (logits if self._flat is None else logits.unsqueeze(2 + self._flat)).float()
 
     def shown(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
-        return for_handlers(values_of(outputs, self._labels), batch, self._labels) if self.task.config.labels else outputs
+        return (
+            for_handlers(values_of(outputs, self._labels), batch, self._labels) if self.task.config.labels else outputs
+        )
 
     def drawing(self) -> Mapping[str, Any]:
         return drawing_of(self._labels)

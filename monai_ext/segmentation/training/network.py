@@ -31,7 +31,9 @@ def planned_patch(spacing: np.ndarray, shape: np.ndarray, voxels: int, flat: int
     return np.where(size > 1, np.maximum(np.round(size / multiples), 1) * multiples, 1).astype(int).tolist()
 
 
-def planned_network(spacing: np.ndarray, patch: Sequence[int], channels: int, outputs: int, width: int) -> dict[str, Any]:
+def planned_network(
+    spacing: np.ndarray, patch: Sequence[int], channels: int, outputs: int, width: int
+) -> dict[str, Any]:
     axes = [axis for axis in range(3) if axis != flat_axis(patch)]
     kernels, strides = (
         [sizes[0] if len(set(sizes := [level[axis] for axis in axes])) == 1 else sizes for level in part]

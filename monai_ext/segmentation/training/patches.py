@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from nibabel.orientations import io_orientation
 
 from monai_ext.errors import InputError
 from monai_ext.segmentation.training.targets import MaskTarget
@@ -35,7 +36,9 @@ class Patches(Examples):
             shift = random.integers(-(size // 4), size // 4 + 1)
             corner = np.clip(centres[random.integers(len(centres))] - size // 2 + shift, first, last)
         margin = (_MARGIN * size).astype(int)
-        return {key: _box(volume, corner - margin, size + 2 * margin) for key, volume in volumes.items()}
+        boxes = {key: _box(volume, corner - margin, size + 2 * margin) for key, volume in volumes.items()}
+        upright = _upright(boxes["image"].affine)
+        return {key: box.but(stored_affine=upright) for key, box in boxes.items()}
 
     def checked(self, item: Item, name: str) -> Item:
         image, label = item["image"], item["label"]
@@ -56,13 +59,22 @@ def label_type(dtype: np.dtype) -> torch.dtype:
     return torch.uint8 if dtype == np.uint8 else torch.int32
 
 
+def _upright(affine: np.ndarray) -> np.ndarray:
+    """Without its tilt, or mirroring a patch in the world would turn it out of its slices."""
+    if np.count_nonzero(affine[:3, :3]) == 3:
+        return affine
+    (axes, signs), upright = io_orientation(affine).T, affine * [0, 0, 0, 1]
+    upright[axes.astype(int), range(3)] = signs * np.linalg.norm(affine[:3, :3], axis=0)
+    return upright
+
+
 def _box(volume: Volume, corner: np.ndarray, size: np.ndarray) -> Volume:
     """What lies outside the scan is 0, as it is for a sliding window."""
     start, stop = np.maximum(corner, 0), np.minimum(corner + size, volume.shape)
-    voxels: Any = volume.voxels.array()[:, *map(slice, start, stop)]
+    voxels: Any = volume.voxels.array()[(..., *map(slice, start, stop))]
     if voxels.shape[1:] != tuple(size):
         inside, voxels = voxels, np.zeros((len(voxels), *size), voxels.dtype)
-        voxels[:, *map(slice, start - corner, stop - corner)] = inside
+        voxels[(..., *map(slice, start - corner, stop - corner))] = inside
     affine = volume.affine.copy()
     affine[:3, 3] += affine[:3, :3] @ corner
     return volume.but(Voxels(voxels, volume.voxels.dtype), stored_affine=affine, has_moved=True)

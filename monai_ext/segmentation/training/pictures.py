@@ -24,7 +24,7 @@ def values_of(logits: torch.Tensor, labels: LabelSet) -> torch.Tensor:
 
 
 def for_handlers(predicted: torch.Tensor, batch: Batch, labels: LabelSet) -> torch.Tensor:
-    """Return the prediction, and change the batch's label alike: ignored voxels are cleared, and regions get channels."""
+    """Clear ignored voxels and give regions channels, in the returned prediction and in the batch's label."""
     maps = [batch["label"].as_tensor(), predicted]
     if labels.ignore is not None:
         maps = [values * (maps[0] != labels.ignore) for values in maps]

@@ -52,17 +52,22 @@ def completed(
     chosen |= {"learning_rate": 8e-3 if is_ours else 2e-3, "weight_decay": 0.05}
     settings = TrainingSettings(**chosen | given.model_dump(exclude_none=True))
     flat = slice_axis_of(config.model_copy(update={"network": network, "training": settings}))
-    sections = {"network": network, "training": settings, "inferer": config.inferer or networks.planned_inferer(patch, flat)}
+    sections = {
+        "network": network,
+        "training": settings,
+        "inferer": config.inferer or networks.planned_inferer(patch, flat),
+    }
     if config.augmentation is not None:
         return sections
     own = ras_order(affine).tolist()  # The array's axis for each of the world's.
+    across = None if flat is None else own.index(flat)
     if config.mirror_axes is None:
         mirrored = mirrored_axes(labels.names, targets)
         if _step(config, "Orientationd"):  # Otherwise an axis of the array is not the same direction in every scan.
             sections["mirror_axes"] = sorted(own[axis] for axis in mirrored if own[axis] != flat)
     else:
         mirrored = [own.index(axis) for axis in config.mirror_axes]
-    return sections | {"augmentation": planned_augmentation(spacing, patch, mirrored, flat)}
+    return sections | {"augmentation": planned_augmentation(spacing, patch, mirrored, across)}
 
 
 def schedule(steps: int) -> dict[str, int]:

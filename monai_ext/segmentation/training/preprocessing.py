@@ -64,7 +64,8 @@ def _surveyed(samples: Sequence[Sample], labels: LabelSet) -> Iterator[_Scan]:
         for region in Classes(mask, labels):
             depths.append(_depth(region, spacing) if region else math.nan)
             if region:
-                values.append(random.choice(channels[:, *region.box][:, region.inside], _VALUES_PER_CLASS, axis=1))
+                inside = channels[(..., *region.box)][:, region.inside]
+                values.append(random.choice(inside, _VALUES_PER_CLASS, axis=1))
         yield _Scan(np.array(grid.shape)[order], spacing[order], channels.min((1, 2, 3)), np.hstack(values), depths)
         count, voxels = count + 1, voxels + channels.size
         if count >= _SURVEYED_SCANS[voxels < _SURVEYED_VOXELS]:
@@ -78,7 +79,7 @@ def _depth(region: Region, spacing: np.ndarray) -> float:
 
 
 def _spacing(scans: Sequence[_Scan], patch_voxels: int) -> list[float]:
-    """The median, whose finest axes are coarsened until a patch sees enough of a scan, or the finest class would blur."""
+    """The median. Its finest axes are coarsened until a patch sees enough of a scan, or a class would blur."""
     spacing = np.percentile([scan.spacing for scan in scans], 50, axis=0, method="lower")
     extent = np.median([scan.shape * scan.spacing for scan in scans], axis=0)
     depths = [np.median(found) for own in np.array([s.depths for s in scans]).T if len(found := own[np.isfinite(own)])]

@@ -45,7 +45,7 @@ class MaskValidation(Validation):
         labels, affine, truth = self.task.labels, batch["image"].affine[0], batch["label"].numpy()[0, 0]
         image = MetaTensor(batch["image"].as_tensor()[0], affine=affine, meta={"tracked": True})
         plain = copy.copy(model)
-        plain.config = model.config.model_copy(update={"postprocessing": None})
+        plain.config = model.config.model_copy(update={"postprocessing": None, "largest_component": None})
         predicted = _segmented(plain, image, ScanGrid(truth.shape, affine.numpy()), batch["name"])
         shown = torch.from_numpy(predicted).to(label_type(labels.dtype))[None, None]
         return for_handlers(shown, batch, labels), self._dices(predicted, truth)
@@ -61,7 +61,9 @@ class MaskValidation(Validation):
     def held_out(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> dict[str, Any]:
         labels, scan, exact = self.task.labels, model.preprocessing.read(sample), copy.copy(model)
         exact.hardware, grid = model.hardware._replace(precision="fp32"), ScanGrid.of(scan, sample)
-        predicted = _segmented(exact, model.preprocessing.ready(scan, sample.name, keep_history=True), grid, sample.name)
+        predicted = _segmented(
+            exact, model.preprocessing.ready(scan, sample.name, keep_history=True), grid, sample.name
+        )
         truth = read_label_map(sample.masks[0], grid, sample.name, labels)
         scores = case_scores(predicted, truth, labels, grid)
         return scores | {"largest": self._dices(keep_largest(predicted, labels, labels.names[1:]), truth)}
