@@ -50,7 +50,7 @@ def _picture(scorer: MaskScorer, row: Row, is_edited: Callable[[Path], bool]) ->
             ignored, shown = masks[0] == labels.ignore, _shown_values(labels)
             layers = [MetaTensor(np.where(ignored, 0, shown[mask])[None], affine=scan.affine) for mask in masks]
             overlay = Overlay(scan, *layers, class_names=labels.by_value, channels=[0])
-            note = f"Neither mask is drawn in the {ignored.mean():.0%} of the scan that is ignored." * bool(
+            note = f"Neither mask is drawn in the {100 * ignored.mean():.3g}% of the scan that is ignored." * bool(
                 ignored.any()
             )
             return {"picture": png(overlay.planes(through="error", size=240), 6), "note": note}
