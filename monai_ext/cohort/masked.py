@@ -75,7 +75,8 @@ def _folder_of(path: Path, layout: Layout) -> Path | None:
 
 def _lists_masks(path: Path, layout: Layout) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return is_table(path) and any(stem_of(cell) for cell in label_cells(path, layout))
     except InputError:
         return False

@@ -40,8 +40,11 @@ def own_logits(output: Any, images: torch.Tensor, labels: LabelSet) -> torch.Ten
 
 
 def logits_of(output: Any, images: torch.Tensor, labels: LabelSet) -> torch.Tensor:
+    return for_each_class(own_logits(output, images, labels), labels)
+
+
+def for_each_class(logits: torch.Tensor, labels: LabelSet) -> torch.Tensor:
     """Without regions, one channel is the second of two classes."""
-    logits = own_logits(output, images, labels)
     return logits if logits.shape[1] == labels.outputs else torch.cat([torch.zeros_like(logits), logits], 1)
 
 

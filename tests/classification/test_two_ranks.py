@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_ext.classification import evaluate, predict, train
 from tests.classification.scans_for_tests import CONFIG, read_rows
+from tests.segmentation.training.phantoms import config_of, write_folder
 
 ONE_DIES = """
 import os, pathlib, signal, sys, time
@@ -61,6 +62,7 @@ def ran(tmp_path_factory, model, sides):
         network = {"_target_": "tests.classification.scans_for_tests.linear_network"}
         config = {**CONFIG, "network": network, "augmentation": [], "training": training}
         (root / f"{size}.yaml").write_text(yaml.safe_dump(config))
+    write_folder(root / "balls")
     done = on_two_ranks("-m", "tests.classification.two_ranks", model, sides, root)
     assert done.returncode == 0, done.stderr
     seen = [torch.load(root / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
@@ -113,6 +115,11 @@ def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
 def test_one_seed_gives_one_model_on_two_ranks(ran):
     assert len({(ran.root / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
     assert torch.load(ran.root / "a.run" / "resume.pt", weights_only=True)["epoch"] == 3
+
+
+def test_two_ranks_agree_on_a_budget_and_share_a_segmenters_folds(ran):
+    assert (ran.seen[1]["masks"]["count"], len(read_rows(ran.root / "segmenter.run/out_of_fold.csv"))) == (6, 6)
+    assert config_of(ran.root / "segmenter")["training"]["batch_size"] == 4
 
 
 def test_a_dead_rank_ends_the_job_and_only_its_scan_is_blamed(tmp_path, model, sides):

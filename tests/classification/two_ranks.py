@@ -42,6 +42,7 @@ if __name__ == "__main__":
         train(sides, root / name, epochs=2)
     train(sides, root / "a", resume=True, epochs=3)
     train(sides, root / "b", resume=True, epochs=3)
+    seen["masks"] = train(root / "balls", root / "segmenter", minutes=0.01, folds=2).metrics
     torch.save(seen, root / f"{rank}.pt")
     try:
         main(["predict", str(model), str(sides), str(root / "empty.nii"), "--out", str(root / "cli.csv")])

@@ -164,7 +164,9 @@ _CUDA_MODULE = {
     "current_device": lambda: 0,
     "get_device_name": lambda device=None: NAME,
     "get_device_capability": lambda device=None: (8, 0),
-    "get_device_properties": lambda device=None: SimpleNamespace(name=NAME, uuid="0", major=8, minor=0),
+    "get_device_properties": lambda device=None: SimpleNamespace(
+        name=NAME, uuid="0", major=8, minor=0, total_memory=2**34
+    ),
     "max_memory_allocated": lambda device=None: 2**20,
     # Its random numbers come from the CPU's generator.
     "get_rng_state": lambda device=None: torch.get_rng_state(),

@@ -13,6 +13,7 @@ from monai_ext.visualize import Overlay
 from tests.classification.scans_for_tests import CONFIG, probabilities, read_rows
 from tests.classification.test_two_ranks import on_two_ranks
 from tests.handlers.support import curves, network, scans
+from tests.segmentation.training.phantoms import QUICK, weights, write_folder
 from tests.transforms.cases import KEYS, noisy_sample, quiet
 
 CARD = "cuda"
@@ -43,6 +44,13 @@ def test_training_repeats_and_resumes(tmp_path, sides):
         train(sides, tmp_path / name, config=CONFIG, epochs=1, device=CARD)
         train(sides, tmp_path / name, epochs=2, resume=True, device=CARD)
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
+
+
+@pytest.mark.filterwarnings("error:cannot ")
+def test_a_segmenter_trains_and_repeats(tmp_path):
+    data = write_folder(tmp_path / "d", 3, {"labels": {"background": 0, "whole": [1, 2], "core": 2, "ignore": 3}})
+    first, second = (train(data, tmp_path / name, config={"training": QUICK}, device=CARD).out for name in "ab")
+    assert weights(first) == weights(second)
 
 
 @pytest.mark.parametrize("cards", ["0", "0,1"], ids=["one card", "a card each"])

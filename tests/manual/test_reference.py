@@ -92,7 +92,8 @@ def test_a_stated_version_is_the_one_written(row, constant):
 
 def test_every_config_key_is_explained():
     assert {f"`{key}`" for key in ModelConfig.model_fields if key != "format"} == set(rows_of("config"))
-    assert {f"`training.{key}`" for key in TrainingSettings.model_fields} <= set(rows_of("training"))
+    explained = {*rows_of("training"), *rows_of("training-masks")}
+    assert {f"`training.{key}`" for key in TrainingSettings.model_fields} <= explained
 
 
 def test_every_public_name_has_a_page():

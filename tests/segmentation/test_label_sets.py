@@ -121,7 +121,11 @@ def test_masks_are_told_from_classes(cohort):
 def test_regions_are_written_in_order_where_their_sigmoids_pass_a_half(cohort, tmp_path, inferer):
     torch.manual_seed(0)
     network = monai.networks.nets.UNet(**(arguments := NETWORK | {"out_channels": 3, "strides": [1]})).eval()
-    config = {"network": {"_target_": "UNet", **arguments}, "inferer": inferer, "preprocessing": CONFIG["preprocessing"]}
+    config = {
+        "network": {"_target_": "UNet", **arguments},
+        "inferer": inferer,
+        "preprocessing": CONFIG["preprocessing"],
+    }
     labels = {"regions": [list(region) for region in NESTED.regions]}
     predict(packed(network, tmp_path, classes=list(NESTED.names), labels=labels, **config), SCAN, "out")
 

@@ -16,11 +16,11 @@ from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.masked import has_masks, masked_splits
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
-from monai_ext.errors import InputError
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.evaluation.classes import agreed_labels
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labels import sections_of
+from monai_ext.segmentation.logits import checked_logits, for_each_class
 from monai_ext.segmentation.masks import read_label_map
 from monai_ext.segmentation.training import plan
 from monai_ext.segmentation.training.capacity import DEFAULT_MINUTES, Capacity
@@ -126,15 +126,10 @@ class MaskTraining(Training):
         return MaskLoss(self._labels, self.configured_loss())
 
     def outputs(self, model: ScanModel, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
-        images = (
-            batch["image"].as_tensor() if self._flat is None else batch["image"].as_tensor().squeeze(2 + self._flat)
-        )
-        logits = model.output(images, f"the patches of {batch['name']}", network)
-        logits = logits[0] if isinstance(logits, list | tuple) else logits
-        wanted = (len(images), self._labels.outputs, *images.shape[2:])
-        if (shape := tuple(getattr(logits, "shape", ()))) != wanted:
-            raise InputError(f"the network's output has shape {shape}, and these patches and classes need {wanted}")
-        return (logits if self._flat is None else logits.unsqueeze(2 + self._flat)).float()
+        patches = batch["image"].as_tensor()
+        images = patches if self._flat is None else patches.squeeze(2 + self._flat)
+        logits = checked_logits(model.output(images, f"the patches of {batch['name']}", network), images, self._labels)
+        return for_each_class(logits.float(), self._labels).reshape(len(patches), -1, *patches.shape[2:])
 
     def shown(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
         return (

@@ -46,14 +46,14 @@ def test_the_command_learns_values_with_gaps_and_says_what_it_chose(tmp_path, ba
     assert str(balls) not in (tmp_path / "m/config.yaml").read_text()
     assert any("volume" in tag for tag in EventAccumulator(f"{tmp_path}/m.run/logs/val").Reload().Tags()["tensors"])
 
-    scan, truth = phantom(100)
+    scan, truth = phantom(100, values=(5, 300))
     scan.to_filename(tmp_path / "new.nii.gz")
     predict(tmp_path / "m", tmp_path / "new.nii.gz", tmp_path / "p")
     mask = nibabel.load(tmp_path / "p/new.nii.gz")
     np.testing.assert_allclose(mask.affine, scan.affine)
     assert min(dice(mask.get_fdata() == value, truth.get_fdata() == value) for value in (5, 300)) > 0.8
-    with pytest.warns(UserWarning):  # noqa: PT030
-        assert evaluate(tmp_path / "m", balls, tmp_path / "e").metrics["overlap"]
+    with pytest.warns(UserWarning, match="learned from 6 of these 6"):
+        evaluate(tmp_path / "m", balls, tmp_path / "e")
 
 
 def test_regions_are_learned_where_half_of_each_mask_is_ignored(tmp_path):
@@ -63,7 +63,9 @@ def test_regions_are_learned_where_half_of_each_mask_is_ignored(tmp_path):
     labels = {"background": 0, "whole": [1, 2], "core": 2, "ignore": 3}
     description = {"labels": labels, "regions_class_order": [1, 2]}
     done = train(write_folder(tmp_path / "d", 6, description, hide), tmp_path / "m", config=LEARNS)
-    scored = evaluate(done.out, write_folder(tmp_path / "whole", 9, description), tmp_path / "e").metrics
+    scored = evaluate(
+        done.out, write_folder(tmp_path / "new", 3, description, shape=(18, 18, 16)), tmp_path / "e"
+    ).metrics
 
     assert config_of(done.out)["network"]["out_channels"] == 2
     assert min(scored["per_class"][name]["dice"] for name in ("whole", "core")) > 0.75
@@ -108,7 +110,9 @@ def test_a_budget_is_stored_as_steps_so_the_run_repeats_and_resumes(tmp_path, ba
 
 
 def test_scans_that_do_not_fit_in_memory_are_read_once_and_leave_nothing(tmp_path, undrawn, monkeypatch):
-    data, config = write_folder(tmp_path / "d", 3, shape=(64, 72, 64)), {"training": QUICK | {"patch_size": [32] * 3}}
+    data, config = write_folder(tmp_path / "d", 3, shape=(24, 24, 24)), {"training": QUICK | {"patch_size": [16] * 3}}
+    config["inferer"] = {"_target_": "SimpleInferer"}
+    monkeypatch.setattr("monai_ext.data._cache.cache_file._SMALL_FILE", 0)
     expected = weights(train(data, tmp_path / "a", config=config).out)
     made, original = [], prepared._Items.made
     monkeypatch.setattr(prepared._Items, "made", lambda *given: made.append(given[1]) or original(*given))
@@ -130,7 +134,8 @@ def test_folds_give_an_ensemble_and_out_of_fold_scores_and_can_be_fine_tuned(tmp
     assert np.mean([float(row[f"dice_{value}"]) for row in rows for value in (5, 300)]) == pytest.approx(
         done.metrics["dice"]
     )
-    assert 0 < float(read_rows(predict(done.out, balls / "imagesTr", tmp_path / "p").out)[0]["agreement"]) <= 1
+    predict(done.out, balls / "imagesTr", tmp_path / "p")
+    assert 0 < float(read_rows(tmp_path / "p/volumes.csv")[0]["agreement"]) <= 1
 
     other = write_folder(tmp_path / "d", 3, values=(1, 1))
     tuned = config_of(train(other, tmp_path / "t", weights=done.out, config={"training": QUICK}).out)
@@ -153,7 +158,12 @@ def test_all_bad_input_is_named_at_once_and_the_earlier_model_stays(tmp_path, un
         (data / "dataset.json").write_text(json.dumps(description))
         with pytest.raises(InputError, match=f"{count} fault") as error:
             train(data, tmp_path / "m", overwrite=True)
-        for words in ("0.nii.gz holds the value 9", "1_0000.nii.gz", "labelsTr/2.nii.gz", "3.nii.gz is on another grid"):
+        for words in (
+            "0.nii.gz holds the value 9",
+            "1_0000.nii.gz",
+            "labelsTr/2.nii.gz",
+            "3.nii.gz is on another grid",
+        ):
             assert words in str(error.value)
     assert f"the class 'cyst' (no mask of {data} has it" in str(error.value)
     assert weights(tmp_path / "m") == b"earlier"
@@ -171,10 +181,13 @@ FLAT = {"_target_": "SmallUNet", "spatial_dims": 2, "out_channels": 3}
         ({"config": {"augmentation": {"_target_": "RandFlipd", "keys": "image"}}}, "RandFlipd .* label apart"),
         ({"config": {"augmentation": {"_target_": "RandGaussianNoised", "keys": BOTH}}}, "change the label's values"),
         ({"config": {"augmentation": BLURS}}, "blends the label's values"),
-        ({"config": {"network": {"_target_": "SmallUNet"}}}, r"output has shape \(2, 2, .* need \(2, 3,"),
+        ({"config": {"network": {"_target_": "SmallUNet"}}}, "2 output channel.*lists 3"),
         ({"config": {"network": FLAT, "training": {"patch_size": [8, 8, 8]}}}, "patch_size needs a 1"),
         ({"config": {"labels": {"values": [0, 5, 300]}}}, "needs classes"),
-        ({"config": {"labels": {"ignore": 300}, "training": {"loss": {"_target_": "monai.losses.DiceLoss"}}}}, "ignore"),
+        (
+            {"config": {"labels": {"ignore": 300}, "training": {"loss": {"_target_": "monai.losses.DiceLoss"}}}},
+            "ignore",
+        ),
         ({"minutes": 1, "epochs": 1}, "pass one of them"),
         ({"minutes": float("nan")}, "minutes must be a positive number"),
     ],

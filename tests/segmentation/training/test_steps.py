@@ -53,7 +53,9 @@ def test_sparse_labels_are_in_every_patch():
     mask = np.full((40, 40, 40), 9, np.uint8)
     mask[:, :, 20] = 0
     labels = LabelSet(GAPS.names, GAPS.values, ignore=9)
-    assert all((label == 0).any() for _, label in patches_of(mask + np.float32(0), mask, (8,) * 3, 0, 20, labels=labels))
+    assert all(
+        (label == 0).any() for _, label in patches_of(mask + np.float32(0), mask, (8,) * 3, 0, 20, labels=labels)
+    )
 
 
 def test_the_augmentation_keeps_a_tilted_slice_within_itself_and_on_its_label():
