@@ -93,3 +93,9 @@ def test_only_a_command_that_succeeded_is_not_repeated(tmp_path):
         runs.once(failing, record)
     figures = runs.once([sys.executable, "-c", ""], record)
     assert runs.once(failing, record) == figures
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_memory_that_forks_share_counts_once(tmp_path):
+    program = "import os, time; held = b'x' * 100_000_000; os.fork(); os.fork(); time.sleep(1)"
+    assert 0.1 < runs.measured([sys.executable, "-c", program], tmp_path / "log")["peak"] < 0.15

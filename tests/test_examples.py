@@ -61,13 +61,12 @@ def test_vessel_config_runs_on_a_file_of_its_form(tmp_path):
 def test_the_segmentation_study_ends_with_masks_and_a_report(script, monkeypatch):
     opened = []
     monkeypatch.setattr(webbrowser, "open", opened.append)
-    monkeypatch.syspath_prepend(EXAMPLES.with_name("segmentation_3d"))
     for number in range(5):
         image, labels = cases.blobs(number)
         cases.save(image, Path(f"data/images/{number}.nii.gz"))
         cases.save(labels % 3, Path(f"data/labels/{number}.nii.gz"))
 
-    script("../segmentation_3d/study.py", "data out --epochs 1")
+    script("../segmentation_3d/study.py", "data out --minutes 0.01")
 
     assert opened == [Path("out/results/report.html").resolve().as_uri()]
     assert [mask.name for mask in Path("out/results/masks").iterdir()] == ["2.nii.gz"]

@@ -21,14 +21,14 @@ MONAI_EXT = (sys.executable, "-m", "monai_ext")
 def measured(command: Sequence[object], log: Path) -> dict[str, float]:
     """The seconds from start to exit, and the peak gigabytes with and without mapped files, which only Linux tells."""
     log.parent.mkdir(parents=True, exist_ok=True)
-    start, peak, unmapped, found = time.perf_counter(), 0.0, 0.0, {}
+    start, peak, unmapped, found = time.perf_counter(), 0.0, 0.0, set()
     with log.open("w") as file, subprocess.Popen(list(map(str, command)), cwd=ROOT, stdout=file, stderr=file) as child:
         while child.poll() is None:
-            earlier, found = found, _memory_of(child.pid)
-            # A process that is about to start another program shows its parent's memory, so a new one does not count.
-            sizes = [one for pid, one in found.items() if pid in earlier]
-            peak = max(peak, sum(one["VmRSS"] for one in sizes), *(one["VmHWM"] for one in sizes))
-            unmapped = max(unmapped, sum(one["VmRSS"] - one.get("RssFile", 0) for one in sizes))
+            with contextlib.suppress(OSError, KeyError, psutil.Error):  # A process has just ended.
+                earlier, found = found, {one.pid for one in psutil.Process(child.pid).children(recursive=True)}
+                # A process that is about to start another program shows its parent's memory, so a new one is left out.
+                whole, own = _memory_of(child.pid, found & earlier)
+                peak, unmapped = max(peak, whole), max(unmapped, own)
             time.sleep(0.2)
     if child.returncode:
         ending = "".join(log.read_text(errors="replace").splitlines(keepends=True)[-10:])
@@ -36,14 +36,19 @@ def measured(command: Sequence[object], log: Path) -> dict[str, float]:
     return {"seconds": time.perf_counter() - start, "peak": peak, "unmapped": unmapped}
 
 
-def _memory_of(pid: int) -> dict[int, dict[str, float]]:
-    """The sizes in /proc of a process and of each of its descendants, in gigabytes."""
-    sizes = {}
-    with contextlib.suppress(OSError, psutil.Error):
-        for process in (parent := psutil.Process(pid), *parent.children(recursive=True)):
-            lines = [line.split() for line in Path(f"/proc/{process.pid}/status").read_text().splitlines()]
-            sizes[process.pid] = {words[0][:-1]: int(words[1]) * 1024e-9 for words in lines if words[-1] == "kB"}
-    return {pid: one for pid, one in sizes.items() if "VmHWM" in one}
+def _memory_of(pid: int, descendants: set[int]) -> tuple[float, float]:
+    """The gigabytes with and without mapped files. A page that several of the processes share counts once."""
+    status = _sizes(pid, "status")
+    if not descendants:
+        return status["VmHWM"], status["VmRSS"] - status["RssFile"]
+    shares = [_sizes(one, "smaps_rollup") for one in (pid, *descendants)]
+    whole = sum(share["Pss"] for share in shares)
+    return max(whole, status["VmHWM"]), whole - sum(share["Pss_File"] for share in shares)
+
+
+def _sizes(pid: int, name: str) -> dict[str, float]:
+    lines = [line.split() for line in Path(f"/proc/{pid}/{name}").read_text().splitlines()]
+    return {words[0][:-1]: int(words[1]) * 1024e-9 for words in lines if words[-1] == "kB"}
 
 
 def once(command: Sequence[object], record: Path) -> dict[str, float]:

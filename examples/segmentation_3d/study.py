@@ -1,8 +1,10 @@
-"""Train a UNet, pack it, segment the scans that it never saw, and open the report.
+"""Train a segmenter, segment the scans that it never saw, and open the report.
 
-    python study.py DATA OUT
+    python study.py DATA OUT --minutes 5
 
-DATA is as for train.py. A fifth of its cases is held out from both training and the choice of the epoch.
+DATA has the folders images/ and labels/, with a NIfTI file of the same name in each for every case. A fifth of the
+cases is held out from both training and validation. If a patient has several, give `train` a table with a column of
+patients instead. For a training loop of your own, see train.py.
 """
 
 import argparse
@@ -10,20 +12,19 @@ import csv
 import webbrowser
 from pathlib import Path
 
-import train
-
-from monai_ext.segmentation import evaluate, pack
+from monai_ext import evaluate, train
 
 
-def main(data: Path, out: Path, epochs: int, show: bool) -> None:
-    cases = train.cases_in(data.resolve())
-    held_out = cases[2::5]
-    train.fit([case for case in cases if case not in held_out], out / "run", epochs, "monai_ext")
-    model = pack(Path(__file__).with_name("hippocampus.yaml"), out / "run" / "best.pt", out / "model")
+def main(data: Path, out: Path, minutes: float | None, show: bool) -> None:
+    scans = sorted((data.resolve() / "images").glob("[!.]*.nii*"))
+    held_out = scans[2::5]
+    rows = [(scan, scan.parents[1] / "labels" / scan.name, "test" if scan in held_out else "train") for scan in scans]
+    out.mkdir(parents=True, exist_ok=True)
+    with (out / "cases.csv").open("w", newline="", encoding="utf-8") as table:
+        csv.writer(table).writerows([("image", "label", "split"), *rows])
 
-    with (out / "test.csv").open("w", newline="", encoding="utf-8") as table:
-        csv.writer(table).writerows([("image", "label", "split"), *((*case.values(), "test") for case in held_out)])
-    done = evaluate(model, out / "test.csv", out / "results", tolerance=1, progress=True)
+    model = train(out / "cases.csv", out / "model", minutes=minutes, progress=True).out
+    done = evaluate(model, out / "cases.csv", out / "results", tolerance=1, progress=True)
     print(f"Dice {done.metrics['dice']:.3f} on {done.count} held-out scans. Their masks are in {done.out / 'masks'}.")
     print(f"The report is {done.out / 'report.html'}.")
     if show:
@@ -34,6 +35,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--minutes", type=float, help="how long to train (default: chosen from the data)")
     parser.add_argument("--show", action=argparse.BooleanOptionalAction, default=True, help="open the report")
     main(**vars(parser.parse_args()))

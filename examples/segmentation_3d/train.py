@@ -5,7 +5,8 @@
     tensorboard --logdir OUT
 
 DATA has the folders images/ and labels/, with a NIfTI file of the same name in each for every case. The settings suit
-the hippocampus task of the Medical Segmentation Decathlon; rename its imagesTr/ and labelsTr/.
+the hippocampus task of the Medical Segmentation Decathlon; rename its imagesTr/ and labelsTr/. To train with no loop of
+your own, see study.py.
 """
 
 import argparse

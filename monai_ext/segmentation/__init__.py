@@ -3,5 +3,6 @@
 from monai_ext.importers.packing import pack, pack_bundle
 from monai_ext.jobs.evaluation import evaluate
 from monai_ext.jobs.prediction import predict
+from monai_ext.segmentation.demonstration.run import demo
 
-__all__ = ["evaluate", "pack", "pack_bundle", "predict"]
+__all__ = ["demo", "evaluate", "pack", "pack_bundle", "predict"]

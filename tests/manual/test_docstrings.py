@@ -12,7 +12,7 @@ from tests.public import is_alias, public_objects
 
 DOCUMENTED = {name: value for name, value in public_objects().items() if callable(value) and not is_alias(name)}
 PAGE_OF = {module: page for page in PAGES for module in re.findall(r"public-api:: (\S+)", read_page(page))}
-TOO_SLOW = {"monai_ext.classification.demo"}  # The release check runs it.
+TOO_SLOW = {"monai_ext.classification.demo", "monai_ext.segmentation.demo"}  # Each has tests of its own.
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)

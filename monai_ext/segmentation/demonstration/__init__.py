@@ -1,0 +1,1 @@
+"""From scans to masks and a report on one brain, offline."""
