@@ -1,4 +1,8 @@
-"""A mask for each scan. `pack`, `pack_bundle`, `predict` and `evaluate` are those of ``monai_ext``."""
+"""A mask for each scan.
+
+`demo` is the command ``demo --task segmentation``. `pack`, `pack_bundle`, `predict` and `evaluate` are those of
+``monai_ext``.
+"""
 
 from monai_ext.importers.packing import pack, pack_bundle
 from monai_ext.jobs.evaluation import evaluate
