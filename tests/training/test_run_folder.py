@@ -20,9 +20,9 @@ IDS = {f"smith-{side}{n}" for side in ("left", "right") for n in range(5)}
 REAL_LOGGING = monitoring.log_to_tensorboard
 
 
-def log_a_stub(fit, model, logs):
+def log_a_stub(fit, logs):
     (logs / "train").mkdir(parents=True, exist_ok=True)
-    (logs / "train" / f"events.out.tfevents.seed{model.config.training.seed}").write_text("pictures")
+    (logs / "train" / f"events.out.tfevents.seed{fit.model.config.training.seed}").write_text("pictures")
 
 
 @pytest.fixture(autouse=True)

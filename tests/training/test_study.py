@@ -18,6 +18,7 @@ from monai_ext.classification import Classifier, SmallConvNet, evaluate, operati
 from monai_ext.cohort.loading import load_sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
+from monai_ext.models.hardware import PLAIN_CPU
 from monai_ext.models.model import ScanModel
 from monai_ext.tasks.task import task_of
 from monai_ext.training import monitoring, resuming
@@ -51,7 +52,7 @@ def heard(work):
 
 def loss_for(choice, labels):
     task = task_of(read_config({"training": {"loss": choice}}))
-    return task.training(task).loss(labels)
+    return task.training(task, PLAIN_CPU, None).loss(labels)
 
 
 def test_a_repeated_row_is_named():
