@@ -1,5 +1,6 @@
 """What the training loop leaves to a task about the scans that it does not train on."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,12 @@ class Validation:
     def held_out(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> Any:
         """The result for one scan, as `predict` would compute it. ``cached`` gives it as a batch of one."""
         return outputs_of(self.task, model, cached())
+
+    def trial(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> float:
+        """Before training, refuse what `held_out` would, and return the seconds that it takes."""
+        start = time.perf_counter()
+        self.held_out(model, sample, cached)
+        return time.perf_counter() - start
 
     def scored(self, results: Any, targets: Sequence[Any]) -> dict[str, Any]:
         return self.task.scored([self.task.values(result) for result in results], targets)

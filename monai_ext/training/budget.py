@@ -4,7 +4,6 @@ import bisect
 import copy
 import time
 import warnings
-from collections.abc import Mapping
 from contextlib import closing
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ _HANDLERS = 1.03  # What they add to a step.
 _EPOCH_END_SECONDS = 0.1  # For saving the state, and every so often drawing.
 _USED_SHARE = 0.96
 _SECONDS_OUTSIDE = 6  # For starting Python, and for the first pictures.
+_SECONDS_UNNOTICED = 30
 _LEAST_SHARE = 1 / 4
 _MOST_STEPS = 2**31
 
@@ -37,13 +37,6 @@ class Budget(NamedTuple):
     started: float
     """By ``time.monotonic``."""
 
-    def seconds_left(self) -> float:
-        whole = 60 * self.minutes
-        left = _USED_SHARE * whole - _SECONDS_OUTSIDE - (spent := time.monotonic() - self.started)
-        if spent > (1 - _LEAST_SHARE) * whole:
-            warnings.warn(f"reading the scans took {duration(spent)}, so the run will exceed --minutes", stacklevel=2)
-        return max(left, _LEAST_SHARE * whole)
-
 
 def pace_of(fit: Fit, workers: int, most_steps: int = _MOST_STEPS) -> Pace:
     """Time a few steps and one held-out scan, and then undo those steps."""
@@ -58,9 +51,8 @@ def pace_of(fit: Fit, workers: int, most_steps: int = _MOST_STEPS) -> Pace:
                 break
     fit.load_state_dict(before)
     sizes = [np.prod(scan.shape) for scan in fit.scans.val]
-    middle, start = int(np.argsort(sizes)[len(sizes) // 2]), time.perf_counter()
-    fit.held_out([fit.scans.val[middle]])
-    scan = (time.perf_counter() - start) * np.mean(sizes) / sizes[middle]
+    middle = int(np.argsort(sizes)[len(sizes) // 2])
+    scan = fit.trial(fit.scans.val[middle]) * np.mean(sizes) / sizes[middle]
     return Pace(*np.max(distributed.gathered((np.mean(timed), scan)), axis=0).tolist())
 
 
@@ -71,17 +63,19 @@ def seconds_for(fit: Fit, pace: Pace, held: int, epochs_done: int = 0) -> float:
     return (fit.epochs - epochs_done) * epoch + held * share
 
 
-def fill(fit: Fit, pace: Pace, held: int, seconds: float) -> None:
-    """Give the fit the longest schedule that ends within the time."""
-
-    def schedule(steps: int) -> Mapping[str, int]:
-        return fit.training.schedule(steps, len(fit.scans.train))
+def fill(fit: Fit, pace: Pace, held: int, networks: int, budget: Budget) -> None:
+    """Give the fit the longest schedule with which so many networks end in time, but never next to no steps."""
+    whole, spent = 60 * budget.minutes, distributed.on_first(lambda: time.monotonic() - budget.started)
+    seconds = (_USED_SHARE * whole - _SECONDS_OUTSIDE - spent) / networks
 
     def needed(steps: int) -> float:
-        fit.reschedule(schedule(steps))
+        fit.reschedule(fit.training.schedule(steps, len(fit.scans.train)))
         return seconds_for(fit, pace, held)
 
-    fit.reschedule(schedule(max(bisect.bisect(range(1, int(seconds / pace.step) + 1), seconds, key=needed), 1)))
+    fitting = bisect.bisect(range(1, int(seconds / pace.step) + 1), seconds, key=needed)
+    total = spent + networks * needed(max(fitting, int(_LEAST_SHARE * whole / networks / pace.step), 1))
+    if total > whole + _SECONDS_UNNOTICED and not distributed.rank():
+        warnings.warn(f"--minutes is too short for these scans; the run will take {duration(total)}", stacklevel=2)
 
 
 def duration(seconds: float) -> str:

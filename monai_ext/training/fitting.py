@@ -1,6 +1,7 @@
 """The training loop: it steps, validates after each epoch, and keeps the best one."""
 
 import copy
+import functools
 import logging
 import math
 from collections import deque
@@ -69,18 +70,15 @@ class Fit:
             self._loss(outputs, batch["label"]).item()
         except Exception as error:
             raise InputError(f"training.loss must make one number of outputs and targets: {one_line(error)}") from error
-        self.held_out([min(self.scans.val, key=lambda scan: math.prod(scan.shape))])
+        self.trial(self.scans.val[0])
 
-    @torch.no_grad()
+    def trial(self, scan: PreparedScan) -> float:
+        """The seconds that `held_out` will take for the scan."""
+        return self._on_scan(self.training.validation.trial, scan)
+
     def held_out(self, scans: Sequence[PreparedScan]) -> list[Any]:
         """The task's result for each scan. The processes share the work."""
-        self.model.network.eval()
-
-        def result(scan: PreparedScan) -> Any:
-            batches = Batches(self.scans).load([Draw([scan])])
-            return self.training.validation.held_out(self.model, scan.sample, lambda: next(batches))
-
-        return distributed.shared(result, scans)
+        return distributed.shared(functools.partial(self._on_scan, self.training.validation.held_out), scans)
 
     def run(self, workers: int) -> None:
         """Train through the remaining epochs, and leave the best one's weights in the network."""
@@ -129,6 +127,11 @@ class Fit:
             "loss": loss.item(),
             "pred": self.training.shown(outputs.detach(), batch) if is_last else outputs.detach(),
         }
+
+    @torch.no_grad()
+    def _on_scan(self, hook: Callable[..., Any], scan: PreparedScan) -> Any:
+        self.model.network.eval()
+        return hook(self.model, scan.sample, lambda: next(Batches(self.scans).load([Draw([scan])])))
 
     def _draws(self, epochs: Iterable[int]) -> Iterator[Draw]:
         size, balance = self._settings["batch_size"], self._settings["balance_classes"]

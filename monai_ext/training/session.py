@@ -92,7 +92,7 @@ class Session:
         self._is_timed = True
         if budget:
             pace = pace_of(fit, self.workers)
-            fill(fit, pace, held, distributed.on_first(budget.seconds_left) / networks)
+            fill(fit, pace, held, networks, budget)
         else:
             pace = pace_of(fit, self.workers, fit.epochs * fit.epoch_length)
         seconds = seconds_for(fit, pace, held, fit.epochs_done) + (networks - 1) * seconds_for(fit, pace, held)

@@ -36,7 +36,7 @@ from monai_ext.tasks.training import Item, Loss, Training
 from monai_ext.tasks.validation import Batch
 
 _VALIDATION_SCANS = 12
-_VALIDATION_SHARES = (0.05, 0.2)
+_MOST_HELD_OUT = 0.2
 _OFTEN = 0.1
 
 
@@ -68,7 +68,7 @@ class MaskTraining(Training):
         """These scans choose no epoch, so a dozen are enough, and the network gains more from the others."""
         rarest = rarest_values([self._values[sample.masks[0]] for sample in samples])
         strata = [replace(sample, label=str(value)) for sample, value in zip(samples, rarest, strict=True)]
-        share = float(np.clip(_VALIDATION_SCANS / len(samples), *_VALIDATION_SHARES))
+        share = min(_VALIDATION_SCANS / len(samples), _MOST_HELD_OUT)
         units = units or linked_units(samples)
         has_strata = len(set(rarest)) < len(set(units)) / 2
         split = hold_out(strata, self.task.config.training.seed, units, by_label=has_strata, share=share)
@@ -77,7 +77,7 @@ class MaskTraining(Training):
     def preprocessing(self, samples: Sequence[Sample]) -> list[dict[str, Any]]:
         patch = self.task.config.training.patch_size
         voxels = math.prod(patch) if patch and 1 not in patch else self._capacity.patch_voxels
-        return distributed.on_first(lambda: planned_preprocessing(samples, self._labels, voxels))
+        return distributed.on_first(lambda: planned_preprocessing(samples, self._labels, voxels, self._capacity.work))
 
     def targets(self, samples: Sequence[Sample]) -> list[Any]:
         return [None] * len(samples)
@@ -103,6 +103,8 @@ class MaskTraining(Training):
 
     def complete(self, shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[MaskTarget]) -> None:
         self.task.update(**plan.completed(self.task.config, self._labels, self._capacity, shapes, affine, targets))
+        settings = self.task.config.training
+        self._steps_per_scan = plan.steps_per_scan(shapes, settings.batch_size, settings.patch_size)
         self._flat = plan.slice_axis_of(self.task.config)
         pieces = np.ma.masked_invalid([[own.is_in_pieces if own else np.nan for own in t.classes] for t in targets])
         names = zip(self._labels.names[1:], pieces.mean(0), strict=True)
@@ -112,7 +114,7 @@ class MaskTraining(Training):
         return plan.described(self.task.config, self._labels)
 
     def schedule(self, steps: int, scans: int) -> dict[str, int]:
-        return plan.schedule(steps)
+        return plan.schedule(steps, self._steps_per_scan)
 
     def examples(self) -> Patches:
         settings = self.task.config.training

@@ -10,6 +10,7 @@ _THICK = 2  # An axis whose spacing is this many times the finest is neither con
 _VERY_THICK = 8
 _FEWEST_SLICES = 4
 _SMALLEST_TO_HALVE = 8
+_LARGE_SCAN = 16  # In patches.
 _WIDTHS = (1, 2, 4, 6, 8, 10)
 _OTHERS_MULTIPLE = 16  # What the usual networks of four halvings take.
 
@@ -50,8 +51,9 @@ def planned_network(
     }
 
 
-def planned_inferer(patch: Sequence[int], flat: int | None) -> dict[str, Any]:
-    blending = {"overlap": 0.5, "mode": "gaussian"}
+def planned_inferer(patch: Sequence[int], flat: int | None, patches_per_scan: float) -> dict[str, Any]:
+    """Half overlap runs each voxel of a large scan through the network eight times, and a quarter under three."""
+    blending = {"overlap": 0.5 if flat is not None or patches_per_scan < _LARGE_SCAN else 0.25, "mode": "gaussian"}
     if flat is None:
         return {"_target_": "SlidingWindowInferer", "roi_size": list(patch), "sw_batch_size": 2, **blending}
     size = [length for axis, length in enumerate(patch) if axis != flat]

@@ -17,6 +17,9 @@ from monai_ext.segmentation.training.capacity import PATCHES, Capacity
 from monai_ext.segmentation.training.mirroring import mirrored_axes
 from monai_ext.segmentation.training.targets import MaskTarget
 
+TRAINED_PER_WATCHED = 40
+"""Voxels trained on for each one that is validated, which then takes about a twentieth of the time."""
+
 _SLICES = 8  # In each process's batch, for a 2D network.
 _STEPS_PER_EPOCH = 250
 _MOST_EPOCHS = 20
@@ -42,12 +45,15 @@ def completed(
     network = config.network or networks.planned_network(
         spacing, patch, shapes[0][0], labels.outputs, capacity.width(voxels)
     )
-    one_pass = math.ceil(sum(math.prod(shape[1:]) for shape in shapes) / (batch * math.prod(patch)))
+    one_scan = steps_per_scan(shapes, batch, patch)
+    one_pass = math.ceil(one_scan * len(shapes))
     steps = min(capacity.steps(voxels, capacity.width(voxels)), max(_MOST_PASSES * one_pass, _FEWEST_STEPS))
     if given.epochs:
         length = {"steps_per_epoch": min(one_pass, _STEPS_PER_EPOCH)}
+    elif given.steps_per_epoch:
+        length = {"epochs": math.ceil(steps / given.steps_per_epoch)}
     else:
-        length = {"epochs": math.ceil(steps / given.steps_per_epoch)} if given.steps_per_epoch else schedule(steps)
+        length = schedule(steps, one_scan)
     chosen = {"patch_size": patch, "foreground_share": 0.33, "batch_size": batch, **length}
     chosen |= {"learning_rate": 8e-3 if is_ours else 2e-3, "weight_decay": 0.05}
     settings = TrainingSettings(**chosen | given.model_dump(exclude_none=True))
@@ -55,7 +61,7 @@ def completed(
     sections = {
         "network": network,
         "training": settings,
-        "inferer": config.inferer or networks.planned_inferer(patch, flat),
+        "inferer": config.inferer or networks.planned_inferer(patch, flat, one_scan * batch),
     }
     if config.augmentation is not None:
         return sections
@@ -70,9 +76,14 @@ def completed(
     return sections | {"augmentation": planned_augmentation(spacing, patch, mirrored, across)}
 
 
-def schedule(steps: int) -> dict[str, int]:
-    """An epoch is only the time between two validations and saves."""
-    epochs = int(np.clip(steps // _STEPS_PER_EPOCH, 1, _MOST_EPOCHS))
+def steps_per_scan(shapes: Sequence[Sequence[int]], batch: int, patch: Sequence[int]) -> float:
+    """How many steps have the voxels of an average scan."""
+    return float(np.mean([math.prod(shape[1:]) for shape in shapes])) / (batch * math.prod(patch))
+
+
+def schedule(steps: int, steps_per_scan: float) -> dict[str, int]:
+    """An epoch is only the time between two validations and saves. It is long beside the validation of one scan."""
+    epochs = int(np.clip(steps // max(_STEPS_PER_EPOCH, TRAINED_PER_WATCHED * steps_per_scan), 1, _MOST_EPOCHS))
     return {"epochs": epochs, "steps_per_epoch": steps // epochs}
 
 

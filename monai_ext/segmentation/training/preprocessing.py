@@ -20,7 +20,8 @@ _SURVEYED_SCANS = (12, 64)  # At least, and at most.
 _SURVEYED_VOXELS = 5e8
 _VALUES_PER_CLASS = 2000
 _PATCHES_PER_SCAN = 3
-_VOXELS_PER_DEPTH = 2
+_SCANS_SEEN = 300
+_SHARP, _SURVIVES = 0.5, 1.5  # The coarsest spacing, over a class's depth.
 _AIR_IN_HU = -900
 _LEAST_WINDOW_IN_HU = 400
 
@@ -38,7 +39,10 @@ class _Scan(NamedTuple):
     """For each class, its volume over its surface in mm, or NaN."""
 
 
-def planned_preprocessing(samples: Sequence[Sample], labels: LabelSet, patch_voxels: int) -> list[dict[str, Any]]:
+def planned_preprocessing(
+    samples: Sequence[Sample], labels: LabelSet, patch_voxels: int, work: float
+) -> list[dict[str, Any]]:
+    """``work`` is how many voxels the whole run will train on."""
     orientation = {"_target_": "Orientationd", "keys": "image", "axcodes": "RAS"}
     if not (scans := list(_surveyed(samples, labels))):  # Reading them all will name each one's fault.
         return [orientation]
@@ -46,7 +50,7 @@ def planned_preprocessing(samples: Sequence[Sample], labels: LabelSet, patch_vox
     windows = [_window([scan for scan in scans if len(scan.lows) == count], channel) for channel in range(count)]
     return [
         orientation,
-        {"_target_": "Spacingd", "keys": "image", "pixdim": _spacing(scans, patch_voxels), "mode": "bilinear"},
+        {"_target_": "Spacingd", "keys": "image", "pixdim": _spacing(scans, patch_voxels, work), "mode": "bilinear"},
         {"_target_": "ScaleChannelsd", "keys": "image", "windows": windows},
     ]
 
@@ -78,14 +82,18 @@ def _depth(region: Region, spacing: np.ndarray) -> float:
     return 1.5 * region.size / np.sum(faces / spacing)
 
 
-def _spacing(scans: Sequence[_Scan], patch_voxels: int) -> list[float]:
-    """The median. Its finest axes are coarsened until a patch sees enough of a scan, or a class would blur."""
+def _spacing(scans: Sequence[_Scan], patch_voxels: int, work: float) -> list[float]:
+    """The median. Its finest axes are coarsened until a patch sees enough of a scan, or a class would blur.
+
+    If the run would then see only a few scans' worth of voxels, that goes on for as long as every class survives.
+    """
     spacing = np.percentile([scan.spacing for scan in scans], 50, axis=0, method="lower")
     extent = np.median([scan.shape * scan.spacing for scan in scans], axis=0)
     depths = [np.median(found) for own in np.array([s.depths for s in scans]).T if len(found := own[np.isfinite(own)])]
-    finest, coarsest = spacing.min(), min(depths, default=0) / _VOXELS_PER_DEPTH
-    while np.prod(extent / np.maximum(spacing, finest)) > _PATCHES_PER_SCAN * patch_voxels and 1.1 * finest < coarsest:
-        finest *= 1.1
+    finest, depth, wanted = spacing.min(), min(depths, default=0), _PATCHES_PER_SCAN * patch_voxels
+    for voxels, coarsest in (wanted, _SHARP * depth), (max(wanted, work / _SCANS_SEEN), _SURVIVES * depth):
+        while np.prod(extent / np.maximum(spacing, finest)) > voxels and 1.1 * finest < coarsest:
+            finest *= 1.1
     chosen = [float(f"{own:.6g}" if own >= finest else f"{finest:.3g}") for own in spacing]
     if (axis := slice_axis(np.array(chosen), extent / chosen)) is not None:
         chosen[axis] = -1  # Each scan keeps its own slices.

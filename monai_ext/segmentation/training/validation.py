@@ -2,6 +2,8 @@
 
 import copy
 import math
+import time
+import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,13 +18,17 @@ from monai_ext.segmentation.components import keep_largest
 from monai_ext.segmentation.evaluation.scoring import MEASURES, case_scores
 from monai_ext.segmentation.evaluation.summary import summary_of
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.logits import own_logits
 from monai_ext.segmentation.masks import Classes, read_label_map
 from monai_ext.segmentation.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.training.patches import label_type
 from monai_ext.segmentation.training.pictures import for_handlers
+from monai_ext.segmentation.training.plan import TRAINED_PER_WATCHED
 from monai_ext.tasks.validation import Batch, Validation
 
-_VOXELS_WATCHED = 1 / 40  # Of those that an epoch trains on. With overlapping windows, that is a twentieth of its time.
+_MOST_LOGITS_TRIED = 2**23
+_READINGS = 4  # What reading a scan and its mask, resampling the logits and scoring take, in readings of the scan.
+_BLENDING = 1.5
 _LEAST_GAIN = 1e-4
 
 
@@ -39,7 +45,7 @@ class MaskValidation(Validation):
             return len(shapes)
         trained = settings.steps_per_epoch * settings.batch_size * math.prod(settings.patch_size)
         voxels = np.cumsum([math.prod(shape[1:]) for shape in shapes])
-        return max(int(np.searchsorted(voxels, _VOXELS_WATCHED * trained)), 1)
+        return max(int(np.searchsorted(voxels, trained / TRAINED_PER_WATCHED)), 1)
 
     def step(self, model: ScanModel, batch: Batch) -> tuple[Any, Any]:
         labels, affine, truth = self.task.labels, batch["image"].affine[0], batch["label"].numpy()[0, 0]
@@ -67,6 +73,20 @@ class MaskValidation(Validation):
         truth = read_label_map(sample.masks[0], grid, sample.name, labels)
         scores = case_scores(predicted, truth, labels, grid)
         return scores | {"largest": self._dices(keep_largest(predicted, labels, labels.names[1:]), truth)}
+
+    def trial(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> float:
+        """A large scan's time is worked out from one window's, since an untrained network's mask is slow to score."""
+        start, scan = time.perf_counter(), model.preprocessing.read(sample)
+        image = model.preprocessing.ready(scan, sample.name, keep_history=True)
+        if scan.numel() * self.task.outputs <= _MOST_LOGITS_TRIED:
+            return super().trial(model, sample, cached)
+        reading = time.perf_counter() - start
+        segmenter = Segmenter(model, ready_of(image, ScanGrid.of(scan, sample), sample.name))
+        window = segmenter.first_input()[:1]
+        seconds = timeit.repeat(
+            lambda: own_logits(model.output(window, sample.name), window, self.task.labels), number=1
+        )
+        return _READINGS * reading + _BLENDING * min(seconds) * segmenter.passes
 
     def scored(self, results: Any, targets: Sequence[Any]) -> dict[str, Any]:
         summary = summary_of(results, range(len(results)), self.task.labels.names[1:])

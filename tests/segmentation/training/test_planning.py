@@ -63,12 +63,14 @@ def test_a_name_can_tell_a_side():
     assert mirrored_axes(["background", "Liver", "TUMOUR"], found) == [0, 1, 2]
 
 
-@pytest.mark.parametrize(("side", "coarsens"), [(60, True), (3, False)])
-def test_thick_slices_stay_thick_and_only_large_classes_are_coarsened(tmp_path, side, coarsens):
+@pytest.mark.parametrize(
+    ("side", "work", "coarsens"), [(60, 1e12, True), (6, 1e12, False), (6, 1, True), (1, 1, False)]
+)
+def test_thick_slices_stay_thick_and_a_fine_class_is_coarsened_only_for_want_of_time(tmp_path, side, work, coarsens):
     mask, affine = np.zeros((20, 120, 120), np.uint8), np.diag([4.0, 1, 1, 1])[[1, 2, 0, 3]]
     mask[2:18, 30 : 30 + side, 30 : 30 + side] = 1
     nibabel.Nifti1Image(mask, affine).to_filename(path := tmp_path / "a.nii")
-    x, y, z = planned_preprocessing([Sample("a", path, masks=(path,))], TWO, 32**3)[1]["pixdim"]
+    x, y, z = planned_preprocessing([Sample("a", path, masks=(path,))], TWO, 32**3, work)[1]["pixdim"]
     assert (x, z) == (y, 4)
     assert 1.6 < x < 2 if coarsens else x == 1
 
