@@ -98,6 +98,7 @@ def test_a_budget_is_stored_as_steps_so_the_run_repeats_and_resumes(tmp_path, ba
 
     monkeypatch.setattr(session, "pace_of", pace_of)
     monkeypatch.setattr("monai_ext.segmentation.training.plan._STEPS_PER_EPOCH", 2)
+    monkeypatch.setattr("monai_ext.segmentation.training.plan.TRAINED_PER_WATCHED", 1)
     first = train(balls, tmp_path / "a", minutes=12).out
     assert (config_of(first)["training"]["epochs"], config_of(first)["training"]["steps_per_epoch"]) == (3, 2)
 
