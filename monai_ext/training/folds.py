@@ -73,7 +73,7 @@ def _write(
     figures = {"format": _FORMAT, **validation.figures(samples, results, targets), "count": len(samples)}
     figures |= {"left_out": len(scans.left_out), "folds": []}
     for number, epoch in enumerate(epochs, start=1):
-        held = np.flatnonzero(folds == number)
+        held = np.flatnonzero(folds == number).tolist()
         scores = validation.scored([results[n] for n in held], [targets[n] for n in held])
         figures["folds"].append(scores | {"count": len(held), "epoch": epoch})
     rows = zip(named_apart(samples), folds.tolist(), targets, results, strict=True)

@@ -92,7 +92,8 @@ class PreparedScans:
     """
 
     def __init__(self, training: Training, targets: Mapping[Sample, Any], scratch: Path, bars: Progress) -> None:
-        config, samples, rows = training.task.config, list(targets), list(enumerate(targets.items()))
+        config, samples = training.task.config, list(targets)
+        rows = [(row, sample, targets[sample]) for row, sample in enumerate(samples)]
         source = _Items(training, Pipeline("preprocessing", config.preprocessing, trust=True), scratch)
         room = within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
         self._room, watch = room // world_size(), functools.partial(bars.track, description="Reading")
@@ -100,7 +101,7 @@ class PreparedScans:
         self.copies: list[str] = []
         """A line for each training scan that was left out because validation has it."""
         scans: list[PreparedScan] = []
-        for row, found in enumerate(distributed.shared(lambda row: self._survey(row[0], *row[1], source), rows, watch)):
+        for row, found in enumerate(distributed.shared(lambda row: self._survey(source, *row), rows, watch)):
             if isinstance(found, str):
                 self.failures.append(found)
             else:
@@ -175,7 +176,7 @@ class PreparedScans:
         if needs_val and not self.val:
             raise InputError(f"there is no scan to validate on{why}; add scans or pass --val")
 
-    def _survey(self, row: int, sample: Sample, listed: Any, source: _Items) -> PreparedScan | str:
+    def _survey(self, source: _Items, row: int, sample: Sample, listed: Any) -> PreparedScan | str:
         """Return the scan with no place as yet, or why it cannot be used."""
         try:
             with costing_one_scan(sample.name):

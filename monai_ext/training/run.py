@@ -161,7 +161,8 @@ def train(
 
 def _task_for(data: str | PathLike[str], layout: Layout) -> str | None:
     """The other tasks of ours go before the default. Those of other packages must be named."""
-    return next((name for name in _RECOGNISED if registry.get(name).training.recognises(data, layout)), None)
+    tasks: dict[str, Any] = {name: registry.get(name) for name in _RECOGNISED}
+    return next((name for name, task in tasks.items() if task.training.recognises(data, layout)), None)
 
 
 def _in_precision(hardware: Hardware, flag: str, task: Any) -> Hardware:

@@ -66,7 +66,8 @@ def flat_axis(patch: Sequence[int]) -> int | None:
 
 def _levels(spacing: np.ndarray, size: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:
     """Each level's kernel, and the strides between them. A thick axis joins in once the others have caught up."""
-    kernels, strides, is_used, is_fine = [], [], size > 1, np.zeros(3, bool)
+    kernels, strides = list[list[int]](), list[list[int]]()
+    is_used, is_fine = size > 1, np.zeros(3, bool)
     while True:
         is_fine |= is_used & (spacing < _THICK * np.min(spacing[is_used], initial=math.inf))
         kernels.append(np.where(is_fine, 3, 1).tolist())

@@ -71,7 +71,8 @@ def _upright(affine: np.ndarray) -> np.ndarray:
 def _box(volume: Volume, corner: np.ndarray, size: np.ndarray) -> Volume:
     """What lies outside the scan is 0, as it is for a sliding window."""
     start, stop = np.maximum(corner, 0), np.minimum(corner + size, volume.shape)
-    voxels: Any = volume.voxels.array()[(..., *map(slice, start, stop))]
+    voxels: Any = volume.voxels.array()
+    voxels = voxels[(..., *map(slice, start, stop))]
     if voxels.shape[1:] != tuple(size):
         inside, voxels = voxels, np.zeros((len(voxels), *size), voxels.dtype)
         voxels[(..., *map(slice, start - corner, stop - corner))] = inside

@@ -56,7 +56,7 @@ def completed(
         length = schedule(steps, one_scan)
     chosen = {"patch_size": patch, "foreground_share": 0.33, "batch_size": batch, **length}
     chosen |= {"learning_rate": 8e-3 if is_ours else 2e-3, "weight_decay": 0.05}
-    settings = TrainingSettings(**chosen | given.model_dump(exclude_none=True))
+    settings = TrainingSettings.model_validate(chosen | given.model_dump(exclude_none=True))
     flat = slice_axis_of(config.model_copy(update={"network": network, "training": settings}))
     sections = {
         "network": network,

@@ -20,6 +20,7 @@ _SURVEYED_SCANS = (12, 64)  # At least, and at most.
 _SURVEYED_VOXELS = 5e8
 _VALUES_PER_CLASS = 2000
 _PATCHES_PER_SCAN = 3
+_WORTH_RESAMPLING = 1.25
 _SCANS_SEEN = 300
 _SHARP, _SURVIVES = 0.5, 1.5  # The coarsest spacing, over a class's depth.
 _AIR_IN_HU = -900
@@ -68,7 +69,7 @@ def _surveyed(samples: Sequence[Sample], labels: LabelSet) -> Iterator[_Scan]:
         for region in Classes(mask, labels):
             depths.append(_depth(region, spacing) if region else math.nan)
             if region:
-                inside = channels[(..., *region.box)][:, region.inside]
+                inside = np.stack([channel[region.box][region.inside] for channel in channels])
                 values.append(random.choice(inside, _VALUES_PER_CLASS, axis=1))
         yield _Scan(np.array(grid.shape)[order], spacing[order], channels.min((1, 2, 3)), np.hstack(values), depths)
         count, voxels = count + 1, voxels + channels.size
@@ -94,6 +95,7 @@ def _spacing(scans: Sequence[_Scan], patch_voxels: int, work: float) -> list[flo
     for voxels, coarsest in (wanted, _SHARP * depth), (max(wanted, work / _SCANS_SEEN), _SURVIVES * depth):
         while np.prod(extent / np.maximum(spacing, finest)) > voxels and 1.1 * finest < coarsest:
             finest *= 1.1
+    finest = finest if finest > _WORTH_RESAMPLING * spacing.min() else 0
     chosen = [float(f"{own:.6g}" if own >= finest else f"{finest:.3g}") for own in spacing]
     if (axis := slice_axis(np.array(chosen), extent / chosen)) is not None:
         chosen[axis] = -1  # Each scan keeps its own slices.

@@ -59,5 +59,5 @@ def _placement(region: Region, shape: tuple[int, ...], affine: np.ndarray, rando
         indices(random.choice(places, _CENTRES, p=weights / weights.sum())).astype(np.int32),
         world.mean(0),
         world.std(0),
-        np.count_nonzero(sizes >= _LEAST_PIECE * sizes.max()) > 1,
+        bool(np.count_nonzero(sizes >= _LEAST_PIECE * sizes.max()) > 1),
     )
