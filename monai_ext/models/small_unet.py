@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from monai.networks.layers import Conv, Norm
+from monai.networks.layers import Conv, Dropout, Norm
 from monai.utils import ensure_tuple_rep
 from torch import nn
 
@@ -27,6 +27,7 @@ class SmallUNet(nn.Module):
         channels: the width of each level, from the finest.
         strides: from each level to the next, one number or one for each axis.
         kernel_sizes: of each level, one odd number or one for each axis. By default 3.
+        dropout: in training, the share of the channels that is dropped at each level from the third on.
 
     Raises:
         InputError: ``strides`` is not one shorter than ``channels``, or ``kernel_sizes`` has another length.
@@ -47,6 +48,7 @@ class SmallUNet(nn.Module):
         channels: Sequence[int] = (16, 32, 64, 128),
         strides: Sequence[_Sizes] = (2, 2, 2),
         kernel_sizes: Sequence[_Sizes] | None = None,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         kernels = kernel_sizes or [3] * len(channels)
@@ -60,7 +62,7 @@ class SmallUNet(nn.Module):
         for level, stride in enumerate(strides):
             fine, coarse, kernel = channels[level], channels[level + 1], kernels[level + 1]
             blocks = _block(spatial_dims, fine, coarse, kernel, stride), _block(spatial_dims, coarse, coarse, kernel)
-            self.down.append(nn.Sequential(*blocks))
+            self.down.append(nn.Sequential(*blocks, Dropout["dropout", spatial_dims](dropout if level else 0.0)))
             self.up.insert(0, _Up(spatial_dims, coarse, fine, kernels[level], stride))
         self.head = Conv["conv", spatial_dims](channels[0], out_channels, 1)
         # oneDNN then skips a change of layout around every convolution.

@@ -23,6 +23,8 @@ from monai_ext.tasks.validation import Batch, Validation, outputs_of
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 Item = dict[str, Any]
 
+_WARM_UP_SHARE = 0.1
+
 
 class Examples:
     """What the network is shown of a cached scan, which here is all of it. Each worker gets a copy of this object."""
@@ -47,11 +49,14 @@ class Training:
     shows_outputs = False
     """Whether TensorBoard's handlers may read the outputs, which they take for class scores or masks."""
     prefers_bf16 = False
+    averages_weights = False
+    """Whether the last epoch ends with the mean of the weights after each epoch of the second half."""
     leaves_out_bad_scans = True
     """Otherwise the run is refused, with all of them named."""
 
     def __init__(self, task: Any, hardware: Hardware, minutes: float | None) -> None:
         self.task, self.hardware, self.minutes = task, hardware, minutes
+        self.is_fine_tuning = False
         self.validation: Any = self.validation_class(task)
 
     @staticmethod
@@ -118,6 +123,14 @@ class Training:
     def optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
         """The loop sets its learning rate."""
         return torch.optim.AdamW(parameters, weight_decay=self.task.config.training.weight_decay)
+
+    @staticmethod
+    def rate_share(step: int, steps: int) -> float:
+        """The share of the peak learning rate at a step counted from 1: a straight rise, then half a cosine."""
+        rising = math.ceil(_WARM_UP_SHARE * steps)
+        if step <= rising:
+            return step / rising
+        return (1 + math.cos(math.pi * (step - rising) / (steps - rising + 1))) / 2
 
     def loss(self, targets: Sequence[Any]) -> Loss:
         """A mean over the batch, so that processes can share one."""

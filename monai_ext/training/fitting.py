@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,13 @@ from monai_ext.models.model import ScanModel
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.tasks.training import Training
 from monai_ext.tasks.validation import Batch
+from monai_ext.training.averaging import add_to_mean, gathering_statistics
 from monai_ext.training.batches import Batches, Draw, by_shape, epoch_order
 from monai_ext.training.ddp import DataParallel
 from monai_ext.training.prepared import PreparedScan, PreparedScans, targets_of
 from monai_ext.training.seeds import seed_globals
 
-_WARM_UP_SHARE = 0.1
+_BATCHES_FOR_NORMS = 40
 # With no handler anywhere, logging would print each exception that the engine then raises.
 _LOGGER = logging.getLogger("monai_ext.training")
 _LOGGER.addHandler(logging.NullHandler())
@@ -39,6 +41,7 @@ class Fit:
         self.reschedule({})
         self.best_metrics: dict[str, Any] = {}
         self._best_weights: dict[str, torch.Tensor] = {}
+        self._mean: dict[str, Any] | None = None
         self.epochs_done = 0
         augmentation = Pipeline("augmentation", model.config.augmentation or [], trust=True, keys=training.keys)
         self._augmented = Batches(scans, augmentation, training.examples())
@@ -99,19 +102,20 @@ class Fit:
             "optimizer": self._optimizer.state_dict(),
             "best_weights": self._best_weights,
             "best_metrics": self.best_metrics,
+            "mean": self._mean,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.network.load_state_dict(state["network"])
         self._optimizer.load_state_dict(state["optimizer"])
-        self.epochs_done = state["epoch"]
+        self.epochs_done, self._mean = state["epoch"], state.get("mean")
         self._best_weights, self.best_metrics = state["best_weights"], state["best_metrics"]
 
     def batches(self, epochs: Iterable[int], workers: int) -> Generator[Batch, None, None]:
         return self._augmented.load(self._draws(epochs), workers)
 
     def step(self, batch: Batch, number: int) -> dict[str, Any]:
-        share = rate_share(number, self.epochs * self.epoch_length)
+        share = self.training.rate_share(number, self.epochs * self.epoch_length)
         for group in self._optimizer.param_groups:
             group["lr"] = self._settings["learning_rate"] * share
         self.model.network.train()
@@ -148,6 +152,8 @@ class Fit:
 
     def _validate(self, trainer: Engine) -> None:
         validation = self.training.validation
+        if self.training.averages_weights and not self._settings["patience"] and 2 * trainer.state.epoch > self.epochs:
+            self._average(is_last=trainer.state.epoch == self.epochs)
         self._ddp.align_buffers()
         self.model.network.eval()
         self._scored = []
@@ -168,6 +174,14 @@ class Fit:
         if self._has_stalled():
             trainer.terminate()
 
+    def _average(self, *, is_last: bool) -> None:
+        self._mean = add_to_mean(self._mean, network := self.model.network)
+        if is_last and self._mean["count"] > 1:
+            network.load_state_dict(self._mean["weights"], strict=False)
+            with gathering_statistics(network):
+                for batch in islice(self.batches([self.epochs], 0), _BATCHES_FOR_NORMS):
+                    self.training.outputs(self.model, batch)
+
     def _has_stalled(self) -> bool:
         patience = self._settings["patience"]
         return bool(patience) and self.epochs_done - self.best_metrics.get("epoch", 0) >= patience
@@ -177,12 +191,6 @@ class Fit:
             f"training diverged in epoch {self.trainer.state.epoch}: its numbers are no longer finite; "
             "lower training.learning_rate, or normalise intensities in preprocessing"
         )
-
-
-def rate_share(step: int, steps: int) -> float:
-    """The share of the peak learning rate at a step counted from 1: a straight rise, then half a cosine."""
-    rising = math.ceil(_WARM_UP_SHARE * steps)
-    return step / rising if step <= rising else (1 + math.cos(math.pi * (step - rising) / (steps - rising + 1))) / 2
 
 
 def _quiet_engine(step: Callable[[Engine, Any], Any]) -> Engine:

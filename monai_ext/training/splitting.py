@@ -77,7 +77,7 @@ def prepare_apart(
 
 def _with_start(training: Training, start: Start | None) -> Any:
     """Give the task's config what it lacks of the model that is fine-tuned, and return it."""
-    task = training.task
+    task, training.is_fine_tuning = training.task, start is not None
     if start:
         start.check_columns(task.config.image_columns)
         preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing

@@ -16,8 +16,8 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import TrainingSettings
 from monai_ext.tasks import defaults
+from monai_ext.tasks.training import Training
 from monai_ext.training import prepared
-from monai_ext.training.fitting import rate_share
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, probabilities, write_scan, write_sides
 from tests.cohort.reading import labelled_samples
 
@@ -232,7 +232,7 @@ def test_only_our_network_on_many_large_scans_gets_a_shorter_run(network, length
 
 @pytest.mark.parametrize("steps", [1, 2, 10, 999])
 def test_every_step_learns_and_the_rate_peaks_once(steps):
-    shares = np.array([rate_share(step, steps) for step in range(1, steps + 1)])
+    shares = np.array([Training.rate_share(step, steps) for step in range(1, steps + 1)])
     peak = shares.argmax()
     assert 0 < shares.min() <= shares.max() == 1
     assert (np.diff(shares[: peak + 1]) > 0).all()

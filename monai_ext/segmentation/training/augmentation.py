@@ -14,7 +14,7 @@ def planned_augmentation(
 ) -> list[dict[str, Any]]:
     """The axes are the world's. Some patches stay unturned, so that the network also sees sharp ones."""
     angles = _ANGLE if flat is None else [_ANGLE * (axis == flat) for axis in range(3)]
-    motion = {"rotate_range": angles, "rotate_prob": 0.4, "scale_range": [0.85, 1.15], "scale_prob": 0.4}
+    motion = {"rotate_range": angles, "rotate_prob": 0.5, "scale_range": [[0.85, 1.15]] * 3, "scale_prob": 0.5}
     in_plane = flat is None and spacing.max() >= _THICK * spacing.min()
     return [
         {
@@ -27,6 +27,6 @@ def planned_augmentation(
             **motion,
             **({"in_plane": True} if in_plane else {}),
         },
-        {"_target_": "RandScaleIntensityd", "keys": "image", "prob": 0.3, "factors": 0.2},
-        {"_target_": "RandAdjustContrastd", "keys": "image", "prob": 0.2, "gamma": [0.75, 1.35]},
+        {"_target_": "RandScaleIntensityd", "keys": "image", "prob": 0.5, "factors": 0.25},
+        {"_target_": "RandAdjustContrastd", "keys": "image", "prob": 0.3, "gamma": [0.75, 1.35]},
     ]

@@ -37,13 +37,14 @@ from monai_ext.tasks.validation import Batch
 
 _VALIDATION_SCANS = 12
 _MOST_HELD_OUT = 0.2
+_WARM_UP_SHARE = 0.03
 _OFTEN = 0.1
 
 
 class MaskTraining(Training):
     validation_class = MaskValidation
     keys = ("image", "label")
-    shows_outputs = prefers_bf16 = True
+    shows_outputs = prefers_bf16 = averages_weights = True
     leaves_out_bad_scans = False
     _stated: LabelSet | None = None
     _source: object = None
@@ -102,7 +103,8 @@ class MaskTraining(Training):
         ]
 
     def complete(self, shapes: Sequence[Sequence[int]], affine: np.ndarray, targets: Sequence[MaskTarget]) -> None:
-        self.task.update(**plan.completed(self.task.config, self._labels, self._capacity, shapes, affine, targets))
+        facts = self._labels, self._capacity, shapes, affine, targets, self.is_fine_tuning
+        self.task.update(**plan.completed(self.task.config, *facts))
         settings = self.task.config.training
         self._steps_per_scan = plan.steps_per_scan(shapes, settings.batch_size, settings.patch_size)
         self._flat = plan.slice_axis_of(self.task.config)
@@ -123,6 +125,10 @@ class MaskTraining(Training):
     def optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> Muon:
         dtype = torch.bfloat16 if self.hardware.precision == "bf16" else torch.float32
         return Muon(parameters, self.task.config.training.weight_decay, dtype)
+
+    @staticmethod
+    def rate_share(step: int, steps: int) -> float:
+        return min(step / (_WARM_UP_SHARE * steps), 1 - (step - 1) / steps)
 
     def loss(self, targets: Sequence[Any]) -> Loss:
         return MaskLoss(self._labels, self.configured_loss())

@@ -48,6 +48,7 @@ def planned_network(
         "channels": [width * factor for factor in _WIDTHS[: len(kernels)]],
         "strides": strides,
         "kernel_sizes": kernels,
+        "dropout": 0.2,
     }
 
 

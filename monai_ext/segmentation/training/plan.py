@@ -23,8 +23,12 @@ TRAINED_PER_WATCHED = 40
 _SLICES = 8  # In each process's batch, for a 2D network.
 _STEPS_PER_EPOCH = 250
 _MOST_EPOCHS = 20
-_MOST_PASSES = 200  # Over the training scans' voxels. After that, more steps only learn them by heart.
+_MOST_PASSES = 150  # Over the training scans' voxels. After that, more steps only learn them by heart.
 _FEWEST_STEPS = 500
+_LEARNING_RATE = 8e-3
+_PASSES_REMEMBERED = 4
+_WEIGHT_DECAYS = (0.02, 0.4)
+_GENTLE_RATES = {"learning_rate": 2e-3, "weight_decay": 0.02}
 _DIRECTIONS = ("left-right", "front-back", "up-down")
 
 
@@ -35,6 +39,7 @@ def completed(
     shapes: Sequence[Sequence[int]],
     affine: np.ndarray,
     targets: Sequence[MaskTarget],
+    is_fine_tuning: bool,
 ) -> dict[str, Any]:
     assert config.training is not None
     given, spacing = config.training, np.linalg.norm(affine[:3, :3], axis=0)
@@ -55,7 +60,7 @@ def completed(
     else:
         length = schedule(steps, one_scan)
     chosen = {"patch_size": patch, "foreground_share": 0.33, "batch_size": batch, **length}
-    chosen |= {"learning_rate": 8e-3 if is_ours else 2e-3, "weight_decay": 0.05}
+    chosen |= _rates(one_pass) if is_ours and not is_fine_tuning else _GENTLE_RATES
     settings = TrainingSettings.model_validate(chosen | given.model_dump(exclude_none=True))
     flat = slice_axis_of(config.model_copy(update={"network": network, "training": settings}))
     sections = {
@@ -120,6 +125,12 @@ def described(config: ModelConfig, labels: LabelSet) -> list[str]:
         mirrored = [name for name, chance in zip(_DIRECTIONS, np.broadcast_to(flips[0], 3), strict=True) if chance]
         lines.append(f"Mirroring: {', '.join(mirrored) or 'none, since the classes keep to their sides'}")
     return lines
+
+
+def _rates(one_pass: int) -> dict[str, float]:
+    """The weights forget in a few passes, so that they cannot learn a small cohort by heart."""
+    decay = np.clip(1 / (_LEARNING_RATE * _PASSES_REMEMBERED * one_pass), *_WEIGHT_DECAYS)
+    return {"learning_rate": _LEARNING_RATE, "weight_decay": float(f"{decay:.2g}")}
 
 
 def _patch(config: ModelConfig, spacing: np.ndarray, shape: np.ndarray, capacity: Capacity, is_ours: bool) -> list[int]:

@@ -61,7 +61,7 @@ class MaskValidation(Validation):
         return {"dice": float(np.mean(means)) if means else None, "count": len(steps)}
 
     def merit(self, metrics: Mapping[str, Any]) -> float:
-        """The learning rate ends near 0, so the last epoch is a better choice than the luckiest on a few scans."""
+        """The last epoch has the averaged weights, and is a better choice than the luckiest on a few scans."""
         return (metrics["dice"] or 0.0) if self.task.config.training.patience else metrics["epoch"]
 
     def held_out(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> dict[str, Any]:

@@ -141,6 +141,7 @@ def test_folds_give_an_ensemble_and_out_of_fold_scores_and_can_be_fine_tuned(tmp
     other = write_folder(tmp_path / "d", 3, values=(1, 1))
     tuned = config_of(train(other, tmp_path / "t", weights=done.out, config={"training": QUICK}).out)
     assert tuned["network"] == config_of(done.out)["network"] | {"out_channels": 2}
+    assert tuned["training"]["learning_rate"] < config_of(done.out)["training"]["learning_rate"]
 
 
 def test_all_bad_input_is_named_at_once_and_the_earlier_model_stays(tmp_path, undrawn):

@@ -8,6 +8,7 @@ from monai.losses import DiceCELoss, DiceLoss
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim import swa_utils
 
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.models.pipeline import Pipeline
@@ -16,6 +17,7 @@ from monai_ext.segmentation.training.loss import MaskLoss
 from monai_ext.segmentation.training.muon import Muon, orthogonalised
 from monai_ext.segmentation.training.patches import Patches
 from monai_ext.segmentation.training.targets import MaskTarget
+from monai_ext.training.averaging import add_to_mean, gathering_statistics
 from monai_ext.transforms.deferred.volume import Volume
 
 GAPS = LabelSet(("background", "a", "b"), (0, 7, 3))
@@ -101,6 +103,24 @@ def test_an_orthogonalised_matrix_keeps_its_singular_vectors(shape):
     values = u.T @ orthogonalised(matrix) @ v.T
     torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
     assert 0.6 < values.diag().min() < values.diag().max() < 1.3
+
+
+def test_averaged_weights_and_their_statistics_are_torchs():
+    torch.manual_seed(0)
+    network, batches = (
+        torch.nn.Sequential(torch.nn.Conv3d(1, 2, 1), torch.nn.BatchNorm3d(2)),
+        torch.rand(3, 2, 1, 2, 2, 2),
+    )
+    theirs, mean = swa_utils.AveragedModel(network), None
+    for _ in range(3):
+        torch.nn.init.normal_(network[0].weight)
+        theirs.update_parameters(network)
+        mean = add_to_mean(mean, network)
+    swa_utils.update_bn(batches, theirs)
+    network.load_state_dict(mean["weights"], strict=False)
+    with gathering_statistics(network):
+        list(map(network, batches))
+    torch.testing.assert_close(network.state_dict(), theirs.module.state_dict())
 
 
 def test_weights_that_are_no_hidden_layers_follow_adamw():
