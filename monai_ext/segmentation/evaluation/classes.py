@@ -1,9 +1,10 @@
 """Which classes the true masks have, and whether other masks count them in the same way."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.samples import Sample
@@ -12,11 +13,29 @@ from monai_ext.io.images.scans import voxels_in
 from monai_ext.segmentation.masks import boxes_by_value, named_segments, plain, whole_numbers
 
 
-def classes_in_truth(samples: Sequence[Sample]) -> LabelSet:
-    """A class for each named segment of a 3D Slicer file, and for each other value that occurs."""
+class MaskContents(NamedTuple):
+    values: set[int]
+    """But 0."""
+    segments: dict[int, str]
+    """The file's names for them."""
+
+
+def contents_of(path: Path) -> MaskContents:
+    """A file that is at fault has none, and is left for the job to name."""
+    try:
+        return MaskContents(set(boxes_by_value(whole_numbers(voxels_in(path), path, ""))), named_segments(path))
+    except InputError:
+        return MaskContents(set(), {})
+
+
+def classes_in_truth(samples: Sequence[Sample], contents: Sequence[MaskContents] = ()) -> LabelSet:
+    """A class for each named segment of a 3D Slicer file, and for each other value that occurs.
+
+    ``contents`` are those of the true masks, if they have been read.
+    """
     numbers = {0}
     names: dict[str, tuple[int, str]] = {}
-    for _, values, segments in _surveyed(sample.masks[0] for sample in samples):
+    for values, segments in contents or (contents_of(sample.masks[0]) for sample in samples):
         numbers |= values - segments.keys()
         for value, name in segments.items():
             names.setdefault(plain(name), (value, name))
@@ -49,7 +68,8 @@ def check_classes_occur(masks: Iterable[Path], labels: LabelSet, whose: str) -> 
     classes, values_known = labels.by_value, labels.known
     names, first = {plain(name) for name in classes.values()}, None
     by_value = all(name.isdecimal() for value, name in classes.items() if value)
-    for path, values, segments in _surveyed(masks):
+    for path in masks:
+        values, segments = contents_of(path)
         values -= set() if labels.ignore is None else {labels.ignore}
         found = [segments[value] if value in segments and not by_value else value for value in sorted(values)]
         if any(plain(one) in names if isinstance(one, str) else one in values_known for one in found):
@@ -76,13 +96,3 @@ def _check_numbered_alike(masks: Iterable[Path]) -> None:
                         clash = f"{other[1]} and {path} number their segments differently ({name!r} is {value} there)"
     if bare and clash:
         raise InputError(f"{clash}, and {bare} has only numbers; say which is which with --classes")
-
-
-def _surveyed(masks: Iterable[Path]) -> Iterator[tuple[Path, set[int], dict[int, str]]]:
-    """Each file's values but 0, and its names for them. A file that is at fault is left for the job to name."""
-    for path in masks:
-        try:
-            found = set(boxes_by_value(whole_numbers(voxels_in(path), path, ""))), named_segments(path)
-        except InputError:
-            continue
-        yield path, *found

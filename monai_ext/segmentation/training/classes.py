@@ -7,27 +7,17 @@ from dataclasses import replace
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.io.images.scans import voxels_in
 from monai_ext.models.config import Labels, ModelConfig
-from monai_ext.segmentation.evaluation.classes import agreed_labels, classes_in_truth
+from monai_ext.segmentation.evaluation.classes import MaskContents, agreed_labels, classes_in_truth
 from monai_ext.segmentation.labels import label_set_of
-from monai_ext.segmentation.masks import boxes_by_value, whole_numbers
 
 _MASKS_TO_TELL_A_STRAY = 5
 
 
-def values_in(sample: Sample) -> list[int]:
-    """Those of its mask, but 0. A file that is at fault has none, and is named when the scans are read."""
-    try:
-        return list(boxes_by_value(whole_numbers(voxels_in(sample.masks[0]), sample.masks[0], "")))
-    except InputError:
-        return []
-
-
 def label_set_for(
-    config: ModelConfig, stated: LabelSet | None, samples: Sequence[Sample], values: Sequence[Collection[int]]
+    config: ModelConfig, stated: LabelSet | None, samples: Sequence[Sample], contents: Sequence[MaskContents]
 ) -> LabelSet:
-    """The config's classes, or else those that the data states, or else the ``values`` in the masks.
+    """The config's classes, or else those that the data states, or else those in the masks' ``contents``.
 
     Among several masks, a value that only one has is more likely a slip than a class.
     """
@@ -38,10 +28,10 @@ def label_set_for(
         raise InputError("the config has labels, so it needs classes, with a name for each")
     if stated:
         return stated if given.ignore is None else replace(stated, ignore=given.ignore)
-    counts = Counter(value for own in values for value in own)
+    counts = Counter(value for own in contents for value in own.values)
     has_strays = max(counts.values(), default=0) >= _MASKS_TO_TELL_A_STRAY
     strays = {str(value) for value, count in counts.items() if (count == 1 and has_strays) or value == given.ignore}
-    names = {value: name for value, name in classes_in_truth(samples).by_value.items() if name not in strays}
+    names = {value: name for value, name in classes_in_truth(samples, contents).by_value.items() if name not in strays}
     return replace(LabelSet.of(names if len(names) > 1 else {0: "background", 1: "1"}), ignore=given.ignore)
 
 

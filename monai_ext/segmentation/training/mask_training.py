@@ -17,14 +17,14 @@ from monai_ext.cohort.masked import has_masks, masked_splits
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
 from monai_ext.models.model import ScanModel
-from monai_ext.segmentation.evaluation.classes import agreed_labels
+from monai_ext.segmentation.evaluation.classes import agreed_labels, contents_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labels import sections_of
 from monai_ext.segmentation.logits import checked_logits, for_each_class
 from monai_ext.segmentation.masks import read_label_map
 from monai_ext.segmentation.training import plan
 from monai_ext.segmentation.training.capacity import DEFAULT_MINUTES, Capacity
-from monai_ext.segmentation.training.classes import label_set_for, rarest_values, values_in
+from monai_ext.segmentation.training.classes import label_set_for, rarest_values
 from monai_ext.segmentation.training.loss import MaskLoss
 from monai_ext.segmentation.training.muon import Muon
 from monai_ext.segmentation.training.patches import Patches, label_type
@@ -58,10 +58,11 @@ class MaskTraining(Training):
         return samples
 
     def read_labels(self, samples: Sequence[Sample], is_new: bool) -> None:
-        values = distributed.shared(values_in, samples)
-        labels = distributed.on_first(lambda: label_set_for(self.task.config, self._stated, samples, values))
+        masks = [sample.masks[0] for sample in samples]
+        contents = distributed.shared(contents_of, masks)
+        labels = distributed.on_first(lambda: label_set_for(self.task.config, self._stated, samples, contents))
         self.task.update(**sections_of(labels))
-        self._labels, self._values = labels, dict(zip((sample.masks[0] for sample in samples), values, strict=True))
+        self._labels, self._values = labels, {mask: own.values for mask, own in zip(masks, contents, strict=True)}
         minutes = self.minutes / (self.task.config.training.folds or 1) if self.minutes else DEFAULT_MINUTES
         self._capacity = Capacity.of(self.hardware, minutes, labels.outputs)
 
