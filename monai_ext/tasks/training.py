@@ -117,6 +117,9 @@ class Training:
         settings = self.task.config.training
         return {"epochs": max(steps // (settings.steps_per_epoch or math.ceil(scans / settings.batch_size)), 1)}
 
+    def initialise(self, network: torch.nn.Module, targets: Sequence[Any]) -> None:
+        """Adapt a network that has just been built to its training scans, before any weights are loaded."""
+
     def examples(self) -> Examples:
         return Examples()
 

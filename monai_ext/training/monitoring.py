@@ -88,4 +88,5 @@ def show_progress(fit: Fit, bars: Progress) -> None:
     @fit.trainer.on(Events.EPOCH_COMPLETED)
     def report(trainer: Engine) -> None:
         scores = [f"{name} {value:.3f}" for name, value in trainer.state.metrics.items() if name.startswith("val_")]
-        bars.console.print(f"Epoch {trainer.state.epoch}/{fit.epochs}: {', '.join(scores)}")
+        some = f" on {len(fit.watched)} of {len(fit.scans.val)} scans" * (len(fit.watched) < len(fit.scans.val))
+        bars.console.print(f"Epoch {trainer.state.epoch}/{fit.epochs}: {', '.join(scores)}{some}")

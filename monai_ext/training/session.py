@@ -51,6 +51,7 @@ class Session:
         model = self.training.task.build(trust=True, pretrained=state is None and start is None)
         if not any(parameter.requires_grad for parameter in model.network.parameters()):
             raise InputError(f"network: {type(model.network).__name__} has no weights to train")
+        self.training.initialise(model.network, targets_of(scans.train))
         if start and state is None:
             self.bars.console.print(start.load_into(model))
         model.distribution = scans.distribution(start.learned if start else ())

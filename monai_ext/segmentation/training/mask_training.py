@@ -17,6 +17,7 @@ from monai_ext.cohort.masked import has_masks, masked_splits
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
 from monai_ext.models.model import ScanModel
+from monai_ext.models.small_unet import SmallUNet
 from monai_ext.segmentation.evaluation.classes import agreed_labels, contents_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labels import sections_of
@@ -38,6 +39,7 @@ from monai_ext.tasks.validation import Batch
 _VALIDATION_SCANS = 12
 _MOST_HELD_OUT = 0.2
 _WARM_UP_SHARE = 0.03
+_LEAST_PRIOR = 0.005
 _OFTEN = 0.1
 
 
@@ -118,6 +120,14 @@ class MaskTraining(Training):
 
     def schedule(self, steps: int, scans: int) -> dict[str, int]:
         return plan.schedule(steps, self._steps_per_scan)
+
+    @torch.no_grad()
+    def initialise(self, network: torch.nn.Module, targets: Sequence[MaskTarget]) -> None:
+        """From even odds, a tiny class stays buried under the background's loss for hundreds of steps."""
+        if isinstance(network, SmallUNet) and network.head.out_channels == self._labels.outputs:
+            shares = torch.tensor([[own.share if own else 0.0 for own in target.classes] for target in targets])
+            odds = shares.mean(0).logit(_LEAST_PRIOR)
+            network.head.bias.copy_(odds if self._labels.regions else torch.cat([torch.zeros(1), odds]))
 
     def examples(self) -> Patches:
         settings = self.task.config.training

@@ -71,14 +71,13 @@ def completed(
     if config.augmentation is not None:
         return sections
     own = ras_order(affine).tolist()  # The array's axis for each of the world's.
-    across = None if flat is None else own.index(flat)
     if config.mirror_axes is None:
         mirrored = mirrored_axes(labels.names, targets)
         if _step(config, "Orientationd"):  # Otherwise an axis of the array is not the same direction in every scan.
             sections["mirror_axes"] = sorted(own[axis] for axis in mirrored if own[axis] != flat)
     else:
         mirrored = [own.index(axis) for axis in config.mirror_axes]
-    return sections | {"augmentation": planned_augmentation(spacing, patch, mirrored, across)}
+    return sections | {"augmentation": planned_augmentation(spacing, patch, mirrored, own)}
 
 
 def steps_per_scan(shapes: Sequence[Sequence[int]], batch: int, patch: Sequence[int]) -> float:

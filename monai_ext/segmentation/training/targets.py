@@ -1,5 +1,6 @@
 """What training keeps at hand about a preprocessed mask: where its classes lie, and where to cut patches."""
 
+import math
 import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +25,8 @@ class Placement(NamedTuple):
     """From the scan's middle to its own, along the world's axes."""
     spread: np.ndarray
     """The standard deviation of its voxels' places along those."""
+    share: float
+    """Of the scan's voxels."""
     is_in_pieces: bool
 
 
@@ -59,5 +62,6 @@ def _placement(region: Region, shape: tuple[int, ...], affine: np.ndarray, rando
         indices(random.choice(places, _CENTRES, p=weights / weights.sum())).astype(np.int32),
         world.mean(0),
         world.std(0),
+        len(places) / math.prod(shape),
         bool(np.count_nonzero(sizes >= _LEAST_PIECE * sizes.max()) > 1),
     )

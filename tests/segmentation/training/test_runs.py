@@ -71,6 +71,16 @@ def test_regions_are_learned_where_half_of_each_mask_is_ignored(tmp_path):
     assert min(scored["per_class"][name]["dice"] for name in ("whole", "core")) > 0.75
 
 
+def test_a_tiny_lesion_is_learned_among_empty_masks(tmp_path, undrawn):
+    for number in range(8):
+        mask, random = np.zeros((24, 24, 24), np.uint8), np.random.default_rng(number)
+        mask[tuple(slice(start, start + 2) for start in random.integers(0, 22, 3))] = number % 4 > 0
+        for kind, voxels in ("images", mask + random.normal(0, 0.1, mask.shape)), ("labels", mask):
+            (tmp_path / kind).mkdir(exist_ok=True)
+            nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(tmp_path / kind / f"{number}.nii")
+    assert train(tmp_path, tmp_path / "m", config={"training": QUICK | {"steps_per_epoch": 120}}).metrics["dice"] > 0.8
+
+
 def test_very_thick_slices_get_a_2d_network_and_a_ct_channel_its_window(tmp_path, undrawn):
     rows = ["mr,ct,label"]
     for number in range(6):

@@ -64,7 +64,7 @@ def test_the_augmentation_keeps_a_tilted_slice_within_itself_and_on_its_label():
     mask = np.repeat(np.array([0, 3, 7], np.uint8), 40 * 40).reshape(3, 40, 40)
     affine = np.eye(4)
     affine[:3, :3] = Rotation.from_euler("xyz", [0.2, 0.3, 0.1]).as_matrix()
-    steps = planned_augmentation(np.ones(3), (1, 12, 12), [0, 1, 2], 0)[:1]
+    steps = planned_augmentation(np.ones(3), (1, 12, 12), [0, 1, 2], [0, 1, 2])[:1]
     for image, label in patches_of(mask.astype(np.float32), mask, (1, 12, 12), 1, 30, steps, affine):
         middle = (0, 0, slice(3, 9), slice(3, 9))
         assert label[middle].unique().tolist() in ([3], [7])
