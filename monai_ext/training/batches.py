@@ -98,10 +98,13 @@ def by_shape(scans: Sequence[PreparedScan], size: int) -> Iterable[Draw]:
             yield Draw(batch)
 
 
-def default_workers(device: torch.device) -> int:
-    """None where they would be spawned, which runs the user's script again, or cannot be started."""
+def default_workers(device: torch.device, *, reads_disk: bool) -> int:
+    """None where they would be spawned, which runs the user's script again, or cannot be started.
+
+    Waiting for a disk takes no core, so that is worth a worker on any machine.
+    """
     method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
     if method != "fork" or multiprocessing.current_process().daemon:
         return 0
     cores = usable_cpus() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    return min(cores // _CORES_PER_WORKER.get(device.type, 2), _MOST_WORKERS)
+    return min(max(cores // _CORES_PER_WORKER.get(device.type, 2), int(reads_disk)), _MOST_WORKERS)

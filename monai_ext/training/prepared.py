@@ -109,6 +109,7 @@ class PreparedScans:
                 source.samples.append((row, samples[row]))
         source.in_memory = int(np.searchsorted(np.cumsum([scan.bytes for scan in scans]), room, "right"))
         self.items = CacheDataset(source, cache_num=source.in_memory, progress=False)
+        self.reads_disk = source.in_memory < len(scans)
         for row in list(source.waiting):
             source.store(row, source.waiting.pop(row))
 

@@ -101,7 +101,7 @@ def train(
         precision: ``fp32``, or ``bf16`` where the hardware has it. The weights stay in fp32. By default the config's,
             or else bf16 for a segmenter and fp32 for other tasks.
         workers: how many processes make the batches, which does not change them. By default one for every second core
-            beside a GPU, or every eighth without, up to 8.
+            beside a GPU, or every eighth without, up to 8, and at least one if the scans do not fit in memory.
         trust: when resuming or fine-tuning, let the sections of a stored config import code and write files.
         overwrite: write into a folder that is not empty, replacing the model and its run once the new one is whole.
         progress: show a progress bar and each epoch's scores on standard error.
@@ -128,7 +128,7 @@ def train(
         raise InputError("--minutes and --epochs both set how long to train; pass one of them")
     distributed.join(hardware.device)
     flags = {"epochs": epochs, "seed": seed, "folds": folds, "calibrate": calibrate or None}
-    workers = default_workers(hardware.device) if workers is None else at_least("workers", workers, 0)
+    at_least("workers", workers or 0, 0)
     with distributed.held_by_first(folder_lock(folder)), torch_threads(usable_cores()):
         state = distributed.on_first(lambda: resuming.read_state(RunFolder(folder).to_resume())) if resume else None
         may_replace, also = overwrite or state is not None, "" if resume else " or --resume"
@@ -155,6 +155,8 @@ def train(
                 samples, "classes" not in own and not is_old and (state is None or threshold is not None)
             )
             prepared = prepare_apart(training, samples, start, scratch, bars, is_old)
+            if workers is None:
+                workers = default_workers(hardware.device, reads_disk=prepared.reads_disk)
             session = Session(folder, training, start, budget, bars, workers, state is not None, is_old)
             return _train(session, prepared, state)
 

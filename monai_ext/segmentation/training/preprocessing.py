@@ -24,7 +24,7 @@ _WORTH_RESAMPLING = 1.25
 _SCANS_SEEN = 300
 _SHARP, _SURVIVES = 0.5, 1.5  # The coarsest spacing, over a class's depth.
 _AIR_IN_HU = -900
-_LEAST_WINDOW_IN_HU = 400
+_MARGIN_IN_HU = 150
 
 
 class _Scan(NamedTuple):
@@ -103,10 +103,10 @@ def _spacing(scans: Sequence[_Scan], patch_voxels: int, work: float) -> list[flo
 
 
 def _window(scans: Sequence[_Scan], channel: int) -> list[float] | None:
-    """A CT keeps its absolute values, in a window twice as wide as its classes' values. None is to standardise."""
+    """A CT keeps its absolute values, in a window somewhat wider than its classes' values. None is to standardise."""
     values = np.concatenate([scan.values[channel] for scan in scans])
     if np.percentile([scan.lows[channel] for scan in scans], 25) > _AIR_IN_HU or not len(values):
         return None
     low, high = np.percentile(values, [0.5, 99.5])
-    middle, half = (low + high) / 2, max(high - low, _LEAST_WINDOW_IN_HU / 2)
+    middle, half = (low + high) / 2, (high - low) / 2 + _MARGIN_IN_HU
     return [float(round(middle - half)), float(round(middle + half))]

@@ -27,7 +27,7 @@ from monai_ext.segmentation.training.plan import TRAINED_PER_WATCHED
 from monai_ext.tasks.validation import Batch, Validation
 
 _MOST_LOGITS_TRIED = 2**23
-_READINGS = 4  # What reading a scan and its mask, resampling the logits and scoring take, in readings of the scan.
+_READINGS = 6  # What reading a scan and its mask, resampling the logits and scoring take, in readings of the scan.
 _BLENDING = 1.5
 _LEAST_GAIN = 1e-4
 
