@@ -11,14 +11,16 @@ import numpy as np
 
 from monai_ext import distributed
 from monai_ext.training.fitting import Fit
+from monai_ext.training.monitoring import picture_interval
 
 _WARM_UP_STEPS = 3
 _SECONDS_TIMED = 3
 _SHARE_TIMED = 1 / 20  # Of a short run's steps.
 _HANDLERS = 1.03  # What they add to a step.
-_EPOCH_END_SECONDS = 0.1  # For saving the state, and every so often drawing.
+_EPOCH_END_SECONDS = 0.1  # For saving the state.
+_DRAWING_SECONDS = 2
 _USED_SHARE = 0.96
-_SECONDS_OUTSIDE = 6  # For starting Python, and for the first pictures.
+_SECONDS_OUTSIDE = 7  # For starting and ending Python.
 _SECONDS_UNNOTICED = 30
 _LEAST_SHARE = 1 / 4
 _MOST_STEPS = 2**31
@@ -60,6 +62,7 @@ def seconds_for(fit: Fit, pace: Pace, held: int, epochs_done: int = 0) -> float:
     """For the fit's schedule, and then for scoring ``held`` scans."""
     share = pace.scan / distributed.world_size()
     epoch = fit.epoch_length * pace.step * _HANDLERS + len(fit.watched) * share + _EPOCH_END_SECONDS
+    epoch += _DRAWING_SECONDS / picture_interval(fit)
     return (fit.epochs - epochs_done) * epoch + held * share
 
 

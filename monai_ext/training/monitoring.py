@@ -61,6 +61,11 @@ def _failure_of(handler: Any, error: Exception) -> InputError:
     return InputError(f"{type(handler).__name__} in handlers failed: {one_line(error)}")
 
 
+def picture_interval(fit: Fit) -> int:
+    """In epochs."""
+    return max(fit.epochs // _PICTURES_PER_RUN, 1)
+
+
 def log_to_tensorboard(fit: Fit, logs: Path) -> None:
     """The NaN guard that comes with it is what keeps a diverging step from the weights."""
     settings: dict[str, Any] = {"network": fit.model.network, "console": False, **fit.training.drawing()}
@@ -68,7 +73,7 @@ def log_to_tensorboard(fit: Fit, logs: Path) -> None:
         fit.trainer,
         fit.evaluator if fit.training.shows_outputs else None,
         log_dir=logs,
-        interval=max(fit.epochs // _PICTURES_PER_RUN, 1),
+        interval=picture_interval(fit),
         **settings,
     )
 
