@@ -8,10 +8,9 @@ import numpy as np
 
 from benchmarks.harness import header
 from benchmarks.segmenters.runs import attempt, evaluated, read_table, report, trained, write_table
-from benchmarks.segmenters.scores import dice_of, paired_difference, ranking
+from benchmarks.segmenters.scores import VIEWS, dice_of, paired_difference, ranking
 
 RUNS = ("budget", "default")
-VIEWS = 8
 
 
 def pair_of(scan: str) -> int:

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from benchmarks.harness import header
 from benchmarks.segmenters import nnunet
 from benchmarks.segmenters.runs import attempt, evaluated, once, read_table, report, trained, write_table
-from benchmarks.segmenters.scores import dice_of, paired_difference
+from benchmarks.segmenters.scores import VIEWS, dice_of, paired_difference, ranking
 
 
 class Task(NamedTuple):
@@ -52,6 +52,9 @@ def run_ours(task: Task, train: Cases, test: Cases, folder: Path, minutes: float
     ]
     cost = trained(tables[0], folder, "--minutes", f"{minutes:g}", *flags)
     dice = dice_of(evaluated(folder / "model", tables[1], folder / "scores", test, *flags))
+    cases = evaluated(folder / "model", tables[1], folder / "tta", test, *flags, "--tta", VIEWS)
+    ranks = ranking(np.array([float(case["agreement"]) for case in cases]), dice_of(cases))
+    report(folder.parents[2], f"{task.title}, ours, --tta {VIEWS}", "", "", f"{dice_of(cases).mean():.4f}", ranks, "")
     return dice, [f"{cost['seconds']:.0f}", f"{cost['peak']:.2f}"]
 
 

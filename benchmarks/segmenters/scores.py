@@ -7,6 +7,8 @@ from scipy import stats
 
 RESAMPLES = 10_000
 
+VIEWS = 8  # The passes of --tta.
+
 
 def dice_of(cases: Sequence[Mapping[str, str]]) -> np.ndarray:
     """Each scan's mean over its classes."""

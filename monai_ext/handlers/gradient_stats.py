@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from torch.nn import Module
@@ -116,6 +117,6 @@ class GradientStatsHandler(BoardHandler):
             self._summaries.scalar(f"{kind}_norm", math.hypot(*by_parameter.values()), step)
             for layer, parts in layers.items():
                 self._summaries.scalar(f"{kind}_norm/{layer}", math.hypot(*parts), step)
-        for tag, values in samples.items():
-            if (finite := as_array(values[values.isfinite()])).size:
+        for tag, values in zip(samples, map(as_array, samples.values()), strict=True):
+            if (finite := values[np.isfinite(values)]).size:
                 self._summaries.histogram(tag, finite, step)

@@ -14,9 +14,9 @@ from monai_ext.training.fitting import Fit
 from monai_ext.training.monitoring import picture_interval
 
 _WARM_UP_STEPS = 3
-_SECONDS_TIMED = 3
-_SHARE_TIMED = 1 / 20  # Of a short run's steps.
-_HANDLERS = 1.03  # What they add to a step.
+_SECONDS_TIMED = (1, 10)  # At least, and at most.
+_SHARE_TIMED = 1 / 50  # Of the run.
+_HANDLERS = 1.05  # What they add to a step.
 _EPOCH_END_SECONDS = 0.1  # For saving the state.
 _DRAWING_SECONDS = 2
 _USED_SHARE = 0.96
@@ -40,16 +40,18 @@ class Budget(NamedTuple):
     """By ``time.monotonic``."""
 
 
-def pace_of(fit: Fit, workers: int, most_steps: int = _MOST_STEPS) -> Pace:
+def pace_of(fit: Fit, workers: int, budget: Budget | None) -> Pace:
     """Time a few steps and one held-out scan, and then undo those steps."""
     before, seconds = copy.deepcopy(fit.state_dict()), list[float]()
+    most_steps = _MOST_STEPS if budget else _SHARE_TIMED * fit.epochs * fit.epoch_length
+    most_seconds = np.clip(_SHARE_TIMED * 60 * (budget.minutes if budget else 0), *_SECONDS_TIMED)
     with fit.model.hardware.repeatable(), closing(fit.batches(range(_MOST_STEPS), workers)) as batches:
         last = time.perf_counter()
         for batch in batches:
             fit.step(batch, 1)
             seconds.append((now := time.perf_counter()) - last)
             timed, last = seconds[_WARM_UP_STEPS:], now
-            if timed and distributed.on_any_rank(sum(timed) > _SECONDS_TIMED or len(timed) > _SHARE_TIMED * most_steps):
+            if timed and distributed.on_any_rank(bool(sum(timed) > most_seconds or len(timed) > most_steps)):
                 break
     fit.load_state_dict(before)
     sizes = [np.prod(scan.shape) for scan in fit.scans.val]

@@ -91,11 +91,9 @@ class Session:
         if self._is_timed or not (budget or distributed.on_any_rank(not self.bars.disable)):
             return
         self._is_timed = True
+        pace = pace_of(fit, self.workers, budget)
         if budget:
-            pace = pace_of(fit, self.workers)
             fill(fit, pace, held, networks, budget)
-        else:
-            pace = pace_of(fit, self.workers, fit.epochs * fit.epoch_length)
         seconds = seconds_for(fit, pace, held, fit.epochs_done) + (networks - 1) * seconds_for(fit, pace, held)
         each = f" for each of {networks} networks" * (networks > 1)
         self.bars.console.print(

@@ -102,8 +102,8 @@ def test_very_thick_slices_get_a_2d_network_and_a_ct_channel_its_window(tmp_path
 
 
 def test_a_budget_is_stored_as_steps_so_the_run_repeats_and_resumes(tmp_path, balls, undrawn, monkeypatch):
-    def pace_of(fit, workers):
-        assert min(budget.pace_of(fit, workers, 1)) > 0
+    def pace_of(fit, workers, _):
+        assert min(budget.pace_of(fit, workers, None)) > 0
         return budget.Pace(step=100, scan=0)
 
     monkeypatch.setattr(session, "pace_of", pace_of)
