@@ -135,6 +135,8 @@ def train(
         distributed.on_first(lambda: check_no_model(folder, overwrite=may_replace, also=also))
         own = {} if config is None else read_config(config).as_data()
         stored = resuming.stored_sections(state, own, trust=trust) if state else {}
+        if minutes and state:  # As at its start, the budget goes before the config's counts.
+            flags |= {name: stored["training"].get(name) for name in ("epochs", "steps_per_epoch")}
         given = _merged(stored, own | ({"task": task} if task else {}), flags, positive_class, threshold, image_column)
         layout = Layout(image_column or given.image_columns, label_column, group_column, split_column, scans)
         if not (task or own.get("task") or state):

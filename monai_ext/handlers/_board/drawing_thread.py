@@ -18,8 +18,8 @@ MOST_JOBS = 6
 class DrawingThread:
     """Runs jobs in their order. A full queue makes the caller wait, so no picture is lost and memory is bounded.
 
-    A job computes with NumPy, never torch. A parallel operation would start a second team of OpenMP threads, after which
-    libgomp no longer lets any team spin, and a small network's steps on a CPU take half as long again.
+    A job computes with NumPy, never torch. A parallel operation would start a second team of OpenMP threads. After
+    that, libgomp no longer lets any team spin, and a small network's steps on a CPU take half as long again.
     """
 
     def __init__(self) -> None:

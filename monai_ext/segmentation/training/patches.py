@@ -44,6 +44,8 @@ class Patches(Examples):
         image, label = item["image"], item["label"]
         if image.shape != label.shape or abs(image.affine - label.affine).max() > 1e-3:
             raise InputError("augmentation moves the image and its label apart; give each such step both keys")
+        if (image.shape < self._size).any():
+            raise InputError(f"augmentation gives {image.shape}, and training.patch_size is {self._size.tolist()}")
         if (values := label.voxels.array()).dtype.kind == "f":
             if not np.array_equal(whole := values.astype(self._dtype), values):
                 raise InputError("augmentation blends the label's values; give its steps mode: [bilinear, nearest]")

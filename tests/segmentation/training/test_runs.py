@@ -117,7 +117,8 @@ def test_a_budget_is_stored_as_steps_so_the_run_repeats_and_resumes(tmp_path, ba
     with pytest.raises(KeyboardInterrupt):
         train(balls, tmp_path / "b", config=config)
     monkeypatch.setattr(Interrupter, "step", None)
-    assert weights(train(balls, tmp_path / "b", resume=True, minutes=1, trust=True, workers=1).out) == weights(first)
+    again = {"resume": True, "minutes": 1, "workers": 1, "config": {"handlers": [], "training": {"epochs": 9}}}
+    assert weights(train(balls, tmp_path / "b", **again).out) == weights(first)
 
 
 def test_scans_that_do_not_fit_in_memory_are_read_once_and_leave_nothing(tmp_path, undrawn, monkeypatch):
@@ -193,6 +194,10 @@ FLAT = {"_target_": "SmallUNet", "spatial_dims": 2, "out_channels": 3}
         ({"config": {"augmentation": {"_target_": "RandFlipd", "keys": "image"}}}, "RandFlipd .* label apart"),
         ({"config": {"augmentation": {"_target_": "RandGaussianNoised", "keys": BOTH}}}, "change the label's values"),
         ({"config": {"augmentation": BLURS}}, "blends the label's values"),
+        (
+            {"config": {"augmentation": {"_target_": "CenterSpatialCropd", "keys": BOTH, "roi_size": 8}}},
+            "patch_size is",
+        ),
         ({"config": {"network": {"_target_": "SmallUNet"}}}, "2 output channel.*lists 3"),
         ({"config": {"network": FLAT, "training": {"patch_size": [8, 8, 8]}}}, "patch_size needs a 1"),
         ({"config": {"labels": {"values": [0, 5, 300]}}}, "needs classes"),
