@@ -52,8 +52,12 @@ class Segmented(NamedTuple):
     """Of an ensemble's members and the passes of test-time augmentation, if there are several."""
 
 
+def number_cells(numbers: Iterable[float | None]) -> list[object]:
+    return [None if number is None else f"{number:.7g}" for number in numbers]
+
+
 def mask_cells(mask: str, numbers: Iterable[float | None]) -> list[object]:
-    return [mask, *(None if number is None else f"{number:.7g}" for number in numbers)]
+    return [mask, *number_cells(numbers)]
 
 
 class MaskPredictor(Predictor[Prepared, Segmented]):

@@ -33,7 +33,7 @@ class Examples:
         """What the augmentation gets."""
         return item
 
-    def checked(self, item: Item, name: str) -> Item:
+    def checked(self, item: Item) -> Item:
         """What goes into the batch, from what the augmentation gives."""
         return item
 

@@ -60,7 +60,7 @@ class Batches(torch.utils.data.Dataset):
         for place, name, target in scans:
             item = self._examples.cut(self._items[ForBatch(place)], target, random)
             for result in self._augmentation.unfinished(item, name) if self._augmentation else [item]:
-                volumes = self._examples.checked({key: _plain(value) for key, value in result.items()}, name)
+                volumes = self._examples.checked({key: _plain(value) for key, value in result.items()})
                 image = volumes["image"]
                 items.append(volumes | {"image": image.but(image.voxels.cast(torch.float32))})
                 targets.append(target)

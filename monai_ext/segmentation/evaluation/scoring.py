@@ -57,9 +57,8 @@ class MaskScorer(Predictor[_Case, _Prediction]):
             "tolerance": self._tolerance,
             "classes": ascii(labels if labels.regions or labels.ignore else labels.by_value),
         }
-        scores = [f"{measure}_{name}" for measure in MEASURES for name in labels.names[1:]]
         self.has_agreement = bool(segmenting and segmenting.has_agreement)
-        self.columns = ["mask", *scores, *["agreement"] * self.has_agreement]
+        self.columns = ["mask", *score_columns(labels), *["agreement"] * self.has_agreement]
 
     def start(self, trials: Iterable[_Case], count: int, threads: int) -> int | None:
         prepared = (trial.prepared for trial in trials if trial.prepared)
@@ -99,8 +98,7 @@ class MaskScorer(Predictor[_Case, _Prediction]):
         return self._segmenting.files_of(sample, key) if self._segmenting else ()
 
     def cells(self, values: Mapping[str, Any]) -> list[object]:
-        scores = [number for name in MEASURES for number in values[name]]
-        return mask_cells(values["mask"], [*scores, *[values.get("agreement")] * self.has_agreement])
+        return mask_cells(values["mask"], [*score_numbers(values), *[values.get("agreement")] * self.has_agreement])
 
     def _prediction(self, case: _Case) -> _Prediction:
         sample = case.sample
@@ -111,6 +109,15 @@ class MaskScorer(Predictor[_Case, _Prediction]):
             raise ScanError(f"{sample.name}: {case.error or 'the folder has no mask of its name'}")
         labels, strays = read_mask(sample.masks[1], case.grid, sample.name, replace(self.labels, ignore=None))
         return _Prediction(labels, str(sample.masks[1]), doubts=(f"{strays}; it counts as background",) * bool(strays))
+
+
+def score_columns(labels: LabelSet) -> list[str]:
+    return [f"{measure}_{name}" for measure in MEASURES for name in labels.names[1:]]
+
+
+def score_numbers(case: Mapping[str, Any]) -> list[float | None]:
+    """From `case_scores`, in the order of `score_columns`."""
+    return [number for measure in MEASURES for number in case[measure]]
 
 
 def case_scores(

@@ -40,7 +40,7 @@ class Patches(Examples):
         upright = _upright(boxes["image"].affine)
         return {key: box.but(stored_affine=upright) for key, box in boxes.items()}
 
-    def checked(self, item: Item, name: str) -> Item:
+    def checked(self, item: Item) -> Item:
         image, label = item["image"], item["label"]
         if image.shape != label.shape or abs(image.affine - label.affine).max() > 1e-3:
             raise InputError("augmentation moves the image and its label apart; give each such step both keys")

@@ -15,11 +15,12 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.components import keep_largest
-from monai_ext.segmentation.evaluation.scoring import MEASURES, case_scores
+from monai_ext.segmentation.evaluation.scoring import MEASURES, case_scores, score_columns, score_numbers
 from monai_ext.segmentation.evaluation.summary import summary_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.logits import own_logits
 from monai_ext.segmentation.masks import Classes, read_label_map
+from monai_ext.segmentation.predictor import number_cells
 from monai_ext.segmentation.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.training.patches import label_type
 from monai_ext.segmentation.training.pictures import for_handlers
@@ -77,9 +78,9 @@ class MaskValidation(Validation):
     def trial(self, model: ScanModel, sample: Sample, cached: Callable[[], Batch]) -> float:
         """A large scan's time is worked out from one window's, since an untrained network's mask is slow to score."""
         start, scan = time.perf_counter(), model.preprocessing.read(sample)
-        image = model.preprocessing.ready(scan, sample.name, keep_history=True)
         if scan.numel() * self.task.outputs <= _MOST_LOGITS_TRIED:
             return super().trial(model, sample, cached)
+        image = model.preprocessing.ready(scan, sample.name, keep_history=True)
         reading = time.perf_counter() - start
         segmenter = Segmenter(model, ready_of(image, ScanGrid.of(scan, sample), sample.name))
         window = segmenter.first_input()[:1]
@@ -97,10 +98,10 @@ class MaskValidation(Validation):
 
     @property
     def columns(self) -> Sequence[str]:
-        return [f"{measure}_{name}" for measure in MEASURES for name in self.task.labels.names[1:]]
+        return score_columns(self.task.labels)
 
     def cells(self, sample: Sample, result: Any, target: Any) -> Sequence[object]:
-        return [None if number is None else f"{number:.7g}" for measure in MEASURES for number in result[measure]]
+        return number_cells(score_numbers(result))
 
     def fit(self, results: Sequence[Any], targets: Sequence[Any]) -> dict[str, Any]:
         """The scores are those from before this choice, which would flatter them."""

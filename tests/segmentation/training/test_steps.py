@@ -32,7 +32,7 @@ def patches_of(image, mask, size, share, count, steps=(), affine=None, labels=GA
     augmentation.seed(0)
     for _ in range(count):
         (moved,) = augmentation.unfinished(patches.cut(item, target, random), "")
-        done = patches.checked({k: v if isinstance(v, Volume) else Volume(v) for k, v in moved.items()}, "")
+        done = patches.checked({k: v if isinstance(v, Volume) else Volume(v) for k, v in moved.items()})
         yield done["image"].wrapped(), done["label"].wrapped()
 
 
