@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from monai_ext.training.run import train as train
 
 _register_on_demand(
+    "monai_ext.models.selected_outputs",
     *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.models.small_convnet"),
     "monai_ext.models.small_unet",
     classification="monai_ext.classification.task",

@@ -24,6 +24,7 @@ from monai_ext.io.images.segments import read_label
 from monai_ext.models.config import read_config
 from monai_ext.models.folder import is_model_folder
 from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_monais_defaults, leaves_of
+from monai_ext.registry.stored_code import add_archive
 from monai_ext.visualize import Overlay, picture_grid
 from monai_ext.visualize.encode.png import write_png
 from monai_ext.visualize.inputs.arrays import Located, locate
@@ -161,6 +162,8 @@ def _mentions_label(value: Any) -> bool:
 
 def _built_steps(config: File | None, loaded: dict[str, MetaTensor], where: str, trust: bool) -> list[Any]:
     steps, of_model = (_default_steps(loaded), False) if config is None else _configured(config, list(loaded))
+    if trust and config is not None:
+        add_archive(Path(config).parent, steps)
     try:
         built = build_quietly(with_steady_defaults(steps) if of_model else steps, trust=trust or not of_model)
     except InputError as error:

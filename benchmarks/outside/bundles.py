@@ -64,7 +64,7 @@ def build(config: Path, scan: str, classes: int, scratch: Path, library: str) ->
     dataset, loader = (
         ("train#dataset", "train#dataloader") if "train" in parser else ("train_dataset", "train_dataloader")
     )
-    with _scripts_of(root):
+    with scripts_of(root):
         parser["imports"] = [line for line in parser.get("imports", []) if _can_run(line)]
         parser["benchmark_transform"] = parser[f"{dataset}#transform"]
         files, settings = case(scratch, scan, classes), parser[dataset]
@@ -103,12 +103,12 @@ def _can_run(line: str) -> bool:
 
 
 @contextlib.contextmanager
-def _scripts_of(root: Path) -> Iterator[None]:
+def scripts_of(root: Path) -> Iterator[None]:
     """Every bundle calls its own package ``scripts``."""
-    for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
-        del sys.modules[name]
     sys.path.insert(0, str(root))
     try:
         yield
     finally:
         sys.path.remove(str(root))
+        for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
+            del sys.modules[name]

@@ -3,7 +3,7 @@
 # These arrange, undo, feed or retype, and change no picture.
 _UNSEEN = {"ApplyPendingd", "Compose", "Invertd", "LoadImaged", "OneOf", "RandomOrder", "SomeOf"}
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
-_UNSEEN |= {"CopyItemsd", "ToTensord"}
+_UNSEEN |= {"CopyItemsd", "OnChannelsd", "ToTensord"}
 _UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}
 _UNSEEN |= {"ConvertToMultiChannelBasedOnBratsClassesd", "MapLabelValued", "FillHolesd"}
 _UNSEEN |= {"ClassesToIndicesd", "FgBgToIndicesd"}

@@ -13,3 +13,5 @@ class Imported(NamedTuple):
     config: ModelConfig
     weights: Path
     notes: Sequence[str] = ()
+    key: str | None = None
+    """The checkpoint's entry to take, unless the user names one."""

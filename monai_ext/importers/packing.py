@@ -1,9 +1,10 @@
 """`pack`: a model folder from a network that was trained elsewhere."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -96,34 +97,39 @@ def pack_bundle(
     group_column: str | None = None,
     split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
+    config_file: Sequence[str | PathLike[str]] = (),
+    overrides: Mapping[str, Any] | None = None,
     trust: bool = False,
     overwrite: bool = False,
 ) -> Path:
-    """Write a model folder from a MONAI bundle. It gives the masks that the bundle does.
+    """Write a model folder from a MONAI bundle. It gives the masks or the probabilities that the bundle does.
 
-    None of the bundle's expressions is run. The other arguments are those of `pack`.
+    Without ``trust``, none of the bundle's code is run. The other arguments are those of `pack`.
 
     Args:
         bundle: its folder, with ``configs/inference.json`` or ``.yaml``.
         out: the model folder.
         weights: a checkpoint in place of the one that it loads.
-        trust: let its config import code.
+        config_file: the files to read in place of that one, each laid over those before it.
+        overrides: values in place of the config's, by MONAI's IDs, such as ``{"inferer#overlap": 0.25}``.
+        trust: run its expressions and its scripts, and copy the scripts that the model needs into the model folder.
 
     Returns:
         The model folder's path.
 
     Raises:
-        InputError: a part that changes its masks cannot be carried over, or it does not give each voxel one class.
+        InputError: a part that changes its results cannot be carried over, or it does not give each voxel one class.
 
     Example:
         >>> pack_bundle("segmenter_bundle", "packed").name
         'packed'
     """
-    found = read_bundle(Path(bundle), Path(weights) if weights else None)
+    names = [Path(name) for name in ([config_file] if isinstance(config_file, str | PathLike) else config_file or ())]
+    found = read_bundle(Path(bundle), Path(weights) if weights else None, names, overrides or {}, trust=trust)
     return _write(
         found,
         Path(out),
-        key,
+        key or found.key,
         trained_on,
         Layout(image_column, None, group_column, split_column, scans),
         trust,
@@ -191,7 +197,10 @@ def _survey(samples: Sequence[Sample]) -> TrainingDistribution:
 
 @torch.no_grad()
 def _try_on_noise(task: Task, model: ScanModel) -> None:
-    noise = np.random.default_rng(0).random((model.channels or 1, *_TRIAL_SIZE), dtype=np.float32)
+    channels, files = model.channels or 1, len(model.config.image_columns or [None])
+    takes_a_slice = any(step["_target_"] == "SqueezeDimd" for step in (model.config.preprocessing or [])[:1])
+    shape = (files if channels % files else channels, *_TRIAL_SIZE[:2], 1 if takes_a_slice else _TRIAL_SIZE[2])
+    noise = np.random.default_rng(0).random(shape, dtype=np.float32)
     name = "a trial scan of noise"
     try:
         task.try_on(model, as_scan(noise, np.eye(4), name), name)

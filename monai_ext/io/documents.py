@@ -105,6 +105,11 @@ def read_document(path: Path, *, text_lists: Collection[str] = ()) -> Any:
         raise InputError(f"{path}: {error}") from error
 
 
+def read_value(text: str) -> Any:
+    """YAML as it is typed in a flag."""
+    return _read_yaml(text.encode(), ())
+
+
 def as_yaml(data: Mapping[str, Any]) -> str:
     """Return YAML that `read_document` reads back unchanged."""
     try:

@@ -21,6 +21,7 @@ from monai_ext.models.out_of_distribution import TrainingDistribution
 from monai_ext.models.run_folder import CONFIG, WEIGHTS, RunFolder, is_run_folder, state_of
 from monai_ext.models.sharing import shareable
 from monai_ext.models.weights import load_weights, read_checkpoint
+from monai_ext.registry.stored_code import archive_of
 
 _DISTRIBUTION = "training_scans"
 _MASK_RULES = ("labels", "largest_component", "mirror_axes")
@@ -79,12 +80,13 @@ def save_model(model: ScanModel, folder: Path) -> None:
     content = safetensors.torch.save(weights, metadata)
     patients = {hashlib.sha256(content).hexdigest(): hashes} if any(hashes) else {}
     run.store_patients(run.patients() | patients)
-    write_files(folder, {WEIGHTS: content, CONFIG: as_yaml(shareable(model.config)).encode()})
+    config = shareable(model.config)
+    write_files(folder, files := {WEIGHTS: content, **archive_of(config), CONFIG: as_yaml(config).encode()})
     run.store_patients(patients)
-    if others := sorted({entry.name for entry in folder.iterdir()} - {CONFIG, WEIGHTS, LOCK}):
+    if others := sorted({entry.name for entry in folder.iterdir()} - {*files, LOCK}):
         warnings.warn(
             f"{folder} also holds {', '.join(others[:5])}, which the model does not need; "
-            f"share only {CONFIG} and {WEIGHTS}",
+            f"share only {' and '.join(reversed(files))}",
             stacklevel=2,
         )
 

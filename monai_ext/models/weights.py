@@ -32,14 +32,17 @@ def read_checkpoint(path: Path) -> Weights:
     """Return every tensor of a safetensors or torch file, under the dotted path of keys that leads to it."""
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{" or path.suffix.lower() == ".safetensors"
-    if is_safetensors:
+    if is_safetensors(path):
         try:
             return safetensors.torch.load_file(path)
         except safetensors.SafetensorError as error:
             raise InputError(f"{path} is not a readable safetensors file: {error}") from error
     return dict(_tensors(read_torch_file(path), ""))
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{" or path.suffix.lower() == ".safetensors"
 
 
 def read_torch_file(path: Path) -> Any:

@@ -10,7 +10,10 @@ from monai_ext.checks import suggest
 from monai_ext.errors import InputError, one_line
 from monai_ext.registry.components import find
 from monai_ext.registry.signatures import parameters_of
-from monai_ext.registry.trust import reason_to_distrust
+from monai_ext.registry.trust import is_plain_array, reason_to_distrust
+
+# Older releases of MONAI require these arguments and only check them. Newer ones refuse them.
+_RETIRED = {"SwinUNETR": "img_size"}
 
 
 def build(config: Any, *, trust: bool = True) -> Any:
@@ -41,6 +44,7 @@ def build(config: Any, *, trust: bool = True) -> Any:
     name = config["_target_"]
     arguments = {key: value for key, value in config.items() if key not in ("_target_", "_disabled_", "_desc_")}
     factory = _target(name, arguments, trust)
+    arguments = _without_retired(name, factory, arguments)
     _check_arguments(name, factory, arguments)
     arguments = build(arguments, trust=trust)
     try:
@@ -59,12 +63,19 @@ def _target(name: Any, arguments: Mapping[str, Any], trust: bool) -> Callable[..
         if not trust and (reason := reason_to_distrust(kind, factory, arguments)):
             raise InputError(f"{name} {reason}; pass --trust if you trust this config")
         return factory
-    if not trust:
+    if not trust and not is_plain_array(name, arguments):
         raise InputError(f"{name} is code from outside the registry; pass --trust if you trust this config")
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import {name}: {error}") from error
+
+
+def _without_retired(name: str, factory: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    retired = _RETIRED.get(name)
+    if retired is None or retired in parameters_of(factory):
+        return arguments
+    return {key: value for key, value in arguments.items() if key != retired}
 
 
 def _check_arguments(name: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 Each of these only computes on its input. Whatever a later MONAI adds needs trust until it has been read and listed.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -37,14 +38,23 @@ ConvNeXtSmall ConvNeXtTiny ConvNeXtXLarge Critic DAF3D DenseNet DenseNet121 Dens
 Discriminator DynUNet EfficientNet EfficientNetBN FlexibleUNet FullyConnectedNet HighResNet MedNeXt NetAdapter Regressor
 ResNet ResNetFeatures SENet SENet154 SEResNeXt101 SEResNeXt50 SEResNet101 SEResNet152 SEResNet50 SEResNext101
 SEResNext50 SegResNet SegResNetDS SegResNetDS2 SegResNetVAE SwinUNETR UNETR UNet VNet VarAutoEncoder ViT
-EfficientNetBNFeatures EfficientNetEncoder NaViT ResNetEncoder
+EfficientNetBNFeatures EfficientNetEncoder NaViT ResNetEncoder DiNTS TopologyInstance
 resnet10 resnet101 resnet152 resnet18 resnet200 resnet34 resnet50
 """
 _ALLOWED = {*(name + form for name in _TRANSFORMS.split() for form in ("", "d")), *_NETWORKS.split()}
 _ALLOWED |= {"SimpleInferer", "SliceInferer", "SlidingWindowInferer", "SlidingWindowInfererAdapt"}
 _ABSTRACT = ("Transform", "Trait", "Randomizable", "ThreadUnsafe", "BaseEncoder")
 
+_ARRAYS = {"numpy.array": {"object", "dtype"}, "torch.as_tensor": {"data"}}
+_NUMBERS = re.compile(r"bool|(float|u?int)\d+")
+
 FETCHING_ARGUMENTS = ("pretrained", "pretrained_url")
+
+
+def is_plain_array(name: str, arguments: Mapping[str, Any]) -> bool:
+    """These dotted names need no trust: they are how a config holds an array of numbers."""
+    is_known = name in _ARRAYS and arguments.keys() <= _ARRAYS[name]
+    return is_known and bool(_NUMBERS.fullmatch(str(arguments.get("dtype", "bool"))))
 
 
 def reason_to_distrust(kind: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> str | None:

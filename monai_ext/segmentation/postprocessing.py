@@ -57,6 +57,7 @@ def postprocessed(model: ScanModel, logits: torch.Tensor, image: MetaTensor, gri
     """The labels on the scan's grid, from logits on that of the preprocessed image."""
     steps, classes = built_postprocessing(model), len(model.classes)
     history = [record for record in image.applied_operations if record[TraceKeys.CLASS_NAME] != "NormalizeIntensity"]
+    history = [record | {TraceKeys.ID: TraceKeys.NONE} for record in history]  # Copies of the steps undo them.
     image = MetaTensor(image.as_tensor(), affine=image.affine, applied_operations=history)
     try:
         mask = steps({"image": image, "pred": MetaTensor(logits, affine=image.affine)})["pred"]
@@ -64,8 +65,20 @@ def postprocessed(model: ScanModel, logits: torch.Tensor, image: MetaTensor, gri
         raise ScanError(f"{name}: {failure_in('postprocessing', error)}") from error
     if not isinstance(mask, MetaTensor) or not grid.is_like(tuple(mask.shape[1:]), mask.affine.numpy()):
         raise InputError("postprocessing does not end on the scan's grid; only its Invertd may move voxels")
-    if len(values := mask.numpy()) != 1:
+    values = mask.numpy()
+    if model.config.labels and model.config.labels.regions:
+        return _written_in_order(values, classes)
+    if len(values) != 1:
         raise InputError(f"postprocessing leaves {len(values)} channels, and a mask has one; end it with an argmax")
     if values.min() < 0 or values.max() >= classes or (values != np.rint(values)).any():
         raise InputError(f"postprocessing gives values that are not the class numbers 0 to {classes - 1}")
     return values[0].astype(label_type(classes))
+
+
+def _written_in_order(masks: np.ndarray, classes: int) -> np.ndarray:
+    if len(masks) != classes - 1 or not all(np.isin(mask, (0, 1)).all() for mask in masks):
+        raise InputError("with regions, postprocessing must leave a mask of 0 and 1 for each; end it with a threshold")
+    numbers = np.zeros(masks.shape[1:], label_type(classes))
+    for number, mask in enumerate(masks, start=1):
+        numbers[mask != 0] = number
+    return numbers

@@ -58,8 +58,6 @@ class Segmentation(Task):
         if step := model.preprocessing.untracked:
             raise InputError(f"{step} in preprocessing leaves the affine behind, so no mask could be placed; remove it")
         if model.config.postprocessing:
-            if self.labels.regions:
-                raise InputError("postprocessing cannot be used with regions, which are written where they pass 0.5")
             built_postprocessing(model)
 
     def try_on(self, model: ScanModel, scan: MetaTensor, name: str) -> None:

@@ -19,6 +19,7 @@ from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import ScanModel
 from monai_ext.models.run_folder import CONFIG
 from monai_ext.registry.components import has
+from monai_ext.registry.stored_code import add_archive
 
 _SECTIONS_OF_SOME_TASKS = (
     *("positive_class", "threshold", "balance", "calibration", "members", "inferer", "postprocessing"),
@@ -85,6 +86,8 @@ class Task:
 
     def load(self, folder: Path, *, trust: bool, hardware: Hardware = PLAIN_CPU) -> ScanModel:
         """The model in the folder that the config is from."""
+        if trust:
+            add_archive(folder, self.config)
         model = self.build(folder / CONFIG, trust=trust, stored=True)
         load_model(model, folder)
         model.move_to(hardware)

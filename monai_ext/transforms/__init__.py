@@ -7,6 +7,7 @@ from monai_ext._monai.fall_through import fall_through as _fall_through
 from monai_ext.registry.components import is_registered as _is_registered
 from monai_ext.transforms.affine import *
 from monai_ext.transforms.axes import *
+from monai_ext.transforms.channel_keys import *
 from monai_ext.transforms.channel_scaling import *
 from monai_ext.transforms.components import *
 from monai_ext.transforms.compose import *
