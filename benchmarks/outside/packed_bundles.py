@@ -104,9 +104,9 @@ def write_case(parser: ConfigParser, source: Path, given: dict, folder: Path) ->
     item = dict(zip(keys, names, strict=True)) if len(keys) == len(files) else {keys[0]: names}
     columns = keys if len(keys) == len(files) else [f"channel{number}" for number in range(len(files))]
     (folder / "case.csv").write_text(f"{','.join(columns)}\n{','.join(names)}\n")
-    return item | dict.fromkeys({"label"} & set(steps[0].keys), names[0]), folder / "case.csv" if is_joined else files[
-        0
-    ]
+    if "label" in steps[0].keys:
+        item["label"] = str(shutil.copy(files[0], folder / "label.nii.gz"))
+    return item, folder / "case.csv" if is_joined else files[0]
 
 
 @torch.no_grad()
@@ -148,7 +148,7 @@ def under_monai(parser: ConfigParser, item: dict, out: Path, changes: list[str])
                 parser.get_parsed_content(script)
     if outputs:
         return outputs[0][0].double().softmax(0).numpy()
-    return nibabel.load(min(out.rglob("*.nii.gz"), key=lambda file: file.stat().st_mtime_ns))
+    return nibabel.load(*out.rglob("case*.nii.gz"))
 
 
 def _only_forget(transform: NormalizeIntensity, data: torch.Tensor) -> torch.Tensor:

@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+import yaml
 from monai.utils import ensure_tuple
 
 from monai_ext.errors import InputError
@@ -33,6 +34,8 @@ SPACING = step("Spacingd", pixdim=[1.3, 1.7, 1.5])
 SOFTMAX, SIGMOID = step("Activationsd", "pred", softmax=True), step("Activationsd", "pred", sigmoid=True)
 ARGMAX = step("AsDiscreted", "pred", argmax=True)
 SAVE = step("SaveImaged", "pred", output_dir="theirs", output_postfix="", separate_folder=False, print_log=False)
+HALF = step("AsDiscreted", "pred", threshold=0.5)
+MERGE = step("Lambdad", "pred", func="$lambda m: torch.where(m[[2]] > 0, 4, torch.where(m[0:1] == 1, 1, 2 * m[[1]]))")
 BEFORE, AFTER = [*loading(), SPACING], [SOFTMAX, invert(), ARGMAX]
 EVALUATOR = {
     "_target_": "SupervisedEvaluator",
@@ -125,6 +128,26 @@ CARRIED = {
         "size": [1, 2, 3],
         "network": {"_target_": "UNet", **NETWORK, "spatial_dims": "$len(@size)"},
     },
+    "loaded as integers": {"before": [*loading(dtype="int16"), step("EnsureTyped", dtype="$torch.float"), SPACING]},
+    "channels apart": {
+        "before": [
+            *loading(PAIR),
+            step("ShiftIntensityd", "ct", offset=1),
+            step("SpatialPadd", PAIR, spatial_size=[24, 22, 10]),
+            step("ShiftIntensityd", "pet", offset=9),
+            step("CropForegroundd", PAIR, source_key="ct", allow_smaller=False),
+            step("AdjustContrastd", PAIR, gamma=2),
+            step("ConcatItemsd", PAIR, name="image"),
+        ],
+        "after": [SOFTMAX, invert(key="ct"), ARGMAX],
+        "sizes": {"in_channels": 2},
+    },
+    "true in quotes": {"before": [*loading(), step("ScaleIntensityd", maxv=3, channel_wise="True"), SPACING]},
+    "regions": {"after": [SIGMOID, invert(), HALF, MERGE], "sizes": {"out_channels": 3}},
+    "regions from logits": {
+        "after": [invert(), SIGMOID, HALF | {"threshold": 0.6}, MERGE],
+        "sizes": {"out_channels": 4},
+    },
     "unused inferer": {
         "before": loading(),
         "evaluator": {key: value for key, value in EVALUATOR.items() if key != "inferer"},
@@ -136,13 +159,57 @@ CARRIED = {
 def test_the_masks_are_monais(bundle, case):
     if case == "largest":
         pytest.importorskip("skimage")
-    monai.bundle.ConfigParser(bundle(**CARRIED[case])).get_parsed_content("run")
+    config = bundle(**CARRIED[case])
+    assert_same_masks(config, pack_bundle("bundle", "model"))
+
+
+def assert_same_masks(config, model, **options):
+    """Of a config that MONAI runs, and of a model folder."""
+    monai.bundle.ConfigParser(config).get_parsed_content("run")
     Path("scans.csv").write_text("ct,pet\na.nii.gz,b.nii.gz\n")
-    out = predict(pack_bundle("bundle", "model"), "scans.csv" if case == "joined" else "a.nii.gz", "ours").out
+    scans = "scans.csv" if config["network"].get("in_channels") == 2 else "a.nii.gz"
+    out = predict(model, scans, "ours", **options).out
     ours, theirs = (nibabel.as_closest_canonical(nibabel.load(*f.glob("*.nii.gz"))) for f in (out, Path("theirs")))
     np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-4)
     assert len(np.unique(theirs.dataobj)) > 1
     np.testing.assert_array_equal(ours.dataobj, theirs.dataobj)
+
+
+def test_interpolated_class_numbers_are_rounded(bundle):
+    monai.bundle.ConfigParser(bundle(after=[ARGMAX, invert()])).get_parsed_content("run")
+    with pytest.warns(UserWarning, match="writes fractions, which the model rounds"):
+        model = pack_bundle("bundle", "model")
+    ours = nibabel.load(predict(model, "a.nii.gz", "ours").out / "a.nii.gz").get_fdata()
+    theirs = nibabel.load("theirs/a.nii.gz").get_fdata()
+    assert (abs(theirs - np.rint(theirs)) > 0.1).any()
+    assert abs(ours - theirs).max() <= 0.5 + 1e-5
+
+
+@pytest.mark.parametrize(
+    ("target", "regions"),
+    [("ConvertToMultiChannelBasedOnBratsClassesd", [[1, 2, 4], [1, 4], [4]]), ("AsDiscreted", [[2], [1], [4]])],
+)
+def test_regions_nest_as_the_training_targets_do(bundle, target, regions):
+    bundle(**CARRIED["regions"])
+    Path("bundle/configs/train.json").write_text(json.dumps({"target": step(target, "label")}))
+    outputs = {"pred": {"channel_def": {0: "core", 1: "whole", 2: "enhancing"}}}
+    Path("bundle/configs/metadata.json").write_text(json.dumps({"network_data_format": {"outputs": outputs}}))
+    config = yaml.safe_load((pack_bundle("bundle", "model") / "config.yaml").read_text())
+    assert config["classes"] == ["background", "whole", "core", "enhancing"]
+    assert config["labels"] == {"values": [0, 2, 1, 4], "regions": regions}
+    assert "postprocessing" not in config
+
+
+def test_an_override_chooses_the_weights_and_their_key(bundle, network, run):
+    path = "$@bundle_root + '/models/' + ('fine.pt' if @choice#fine else 'coarse.pt')"
+    loader = CHECKPOINT | {"load_path": path, "load_dict": {"average": "@network"}}
+    config = bundle(choice={"fine": True}, val_handlers=[loader])
+    torch.save({"average": network.state_dict(), **torch.load("bundle/models/model.pt")}, "bundle/models/coarse.pt")
+    assert "bundle/models/fine.pt does not exist" in run("pack", "bundle", "--out", "model")[2]
+    assert "no choice#fin to set; did you mean" in run("pack", "bundle", "--out", "model", "--set", "choice#fin=no")[2]
+    assert "should be ID=VALUE" in run("pack", "bundle", "--out", "model", "--set", "choice")[2]
+    assert run("pack", "bundle", "--out", "model", "--set", "choice#fine=false")[0] == 0
+    assert_same_masks(config | {"choice": {"fine": False}}, "model")
 
 
 def test_invertd_leaves_a_normalisation_alone(bundle):
@@ -186,6 +253,14 @@ REFUSED = {
     "its evaluator is scripts.Tta": {"evaluator": EVALUATOR | {"_target_": "scripts.Tta"}},
     "SupervisedEvaluator has prepare_batch": {"evaluator": EVALUATOR | {"prepare_batch": "$max"}},
     "SupervisedEvaluator has mode: 'train'": {"evaluator": EVALUATOR | {"mode": "train"}},
+    "does not name the network": {"val_handlers": [CHECKPOINT | {"load_path": "a.pt", "load_dict": {"a": "@inferer"}}]},
+    "it loads a.pt and b.pt": {"val_handlers": [CHECKPOINT | {"load_path": name} for name in ("a.pt", "b.pt")]},
+    "it runs .*network.float": {"evaluator": EVALUATOR | {"_requires_": "@first"}, "first": ["$@network.float()"]},
+    "it takes 2D images": {"sizes": {"spatial_dims": 2}},
+    "Lambdad.func is .* --trust": {"after": [SIGMOID, HALF, MERGE | {"func": "$lambda m: m[[0]] + 2 * m[[1]]"}]},
+    "FillHolesd comes after its classes are merged": {"after": [SIGMOID, HALF, MERGE, step("FillHolesd", "pred")]},
+    "which value scripts.Merge gives": {"after": [SIGMOID, HALF, step("scripts.Merge", "pred")]},
+    "scripts.Mix needs 'ct'": {"before": [*loading(["image", "ct"]), {"_target_": "scripts.Mix", "other": "ct"}]},
     "its handler PostProcessing": {"val_handlers": [{"_target_": "PostProcessing"}]},
     "it runs .*network.half": {"initialize": ["$@network.half()"]},
     "load_path is .* pass --weights": {"val_handlers": [CHECKPOINT | {"load_path": "../elsewhere.pt"}]},

@@ -104,6 +104,14 @@ def test_what_cannot_be_carried_over_is_refused(bundle, change, message):
     assert not Path("model").exists()
 
 
+def test_a_wrapped_nnunet_is_sent_to_its_folder(bundle):
+    wrapper = "$monai.apps.nnunet.nnunet_bundle.get_nnunet_monai_predictor(**@settings)"
+    with pytest.raises(
+        InputError, match=r"inference\.yaml: this bundle wraps nnU-Net; pack the nnU-Net results folder"
+    ):
+        pack_bundle(bundle(lambda config: config.update(network_def=wrapper)), "model", trust=True)
+
+
 def test_pack_says_what_it_needs(cohort, run):
     assert "needs --config and --weights, or a bundle" in run("pack", "--out", "model")[2]
     assert "data is not a bundle's folder" in run("pack", "data", "--out", "model")[2]

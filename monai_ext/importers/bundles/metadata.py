@@ -9,7 +9,7 @@ from monai_ext.io.documents import read_document
 from monai_ext.registry.signatures import parameters_of
 
 FILE = "metadata.json"
-_OUTPUT_CHANNELS = ("out_channels", "num_classes", "n_classes")
+_OUTPUT_CHANNELS = ("out_channels", "num_classes", "n_classes", "classes")
 
 
 class Format(NamedTuple):

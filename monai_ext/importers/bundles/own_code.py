@@ -1,6 +1,7 @@
 """Under ``--trust``: running a bundle's expressions, and gathering the Python files that its model needs."""
 
 import ast
+import os
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,6 +21,9 @@ class _Unbuilt:
     def __init__(self, component: Mapping[str, Any]) -> None:
         self.component = component
 
+    def __getattr__(self, name: str) -> Any:
+        raise InputError(f"it uses {name} of {self.component['_target_']}, and pack can store only that one's config")
+
 
 class OwnCode:
     def __init__(self, folder: Path, imports: Iterable[str]) -> None:
@@ -38,6 +42,8 @@ class OwnCode:
             if "_target_" in str(data := as_data(values)):
                 raise InputError("it makes an object from other components or arrays, which cannot be stored") from None
         body = self._imports_of(expression) + "".join(f"{name} = {item!r}\n" for name, item in data.items())
+        if os.path.abspath(self._folder) in body:
+            raise InputError("it would keep the bundle's path, which the model cannot rely on")
         name = self._functions.setdefault(f"{body}return ({expression.source})", f"value_{len(self._functions)}")
         return {"_target_": f"{_EXPRESSIONS}.{name}"}
 
