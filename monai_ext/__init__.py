@@ -12,6 +12,7 @@ from monai_ext.registry.components import register_on_demand as _register_on_dem
 if TYPE_CHECKING:
     from monai_ext.importers.packing import pack as pack
     from monai_ext.importers.packing import pack_bundle as pack_bundle
+    from monai_ext.importers.packing import pack_nnunet as pack_nnunet
     from monai_ext.jobs.evaluation import evaluate as evaluate
     from monai_ext.jobs.outcome import Outcome as Outcome
     from monai_ext.jobs.prediction import predict as predict
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _register_on_demand(
     "monai_ext.models.selected_outputs",
     *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.models.small_convnet"),
-    "monai_ext.models.small_unet",
+    *("monai_ext.models.small_unet", "monai_ext.models.nnunet"),
     classification="monai_ext.classification.task",
     segmentation="monai_ext.segmentation.task",
 )
@@ -29,6 +30,7 @@ __getattr__ = _stand_for_monai(
     train="monai_ext.training.run",
     pack="monai_ext.importers.packing",
     pack_bundle="monai_ext.importers.packing",
+    pack_nnunet="monai_ext.importers.packing",
     predict="monai_ext.jobs.prediction",
     evaluate="monai_ext.jobs.evaluation",
     Outcome="monai_ext.jobs.outcome",

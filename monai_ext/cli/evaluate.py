@@ -9,6 +9,7 @@ import monai_ext
 from monai_ext.cli.options import (
     Backend,
     Device,
+    Folds,
     GroupColumn,
     ImageColumn,
     LabelColumn,
@@ -16,6 +17,7 @@ from monai_ext.cli.options import (
     PositiveClass,
     Precision,
     Scans,
+    SkipAir,
     SplitColumn,
     TestData,
     Trust,
@@ -34,7 +36,9 @@ def command(
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="The probability from which a scan is called positive.")
     ] = None,
-    tta: Tta = 1,
+    tta: Tta = None,
+    folds: Folds = None,
+    skip_air: SkipAir = False,
     tolerance: Annotated[float, typer.Option(metavar="MM", help="How far a surface may be off, for surface Dice.")] = 2,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="For a folder of masks, the name of each value from 0 on.")

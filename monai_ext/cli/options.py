@@ -37,7 +37,11 @@ Precision = Annotated[Literal["fp32", "bf16"], typer.Option(help="bf16 runs in f
 Backend = Annotated[
     Literal["auto", "torch", "openvino"], typer.Option(help="auto takes OpenVINO if it is installed and saves time.")
 ]
-Tta = Annotated[int, typer.Option(metavar="N", min=1, help="Average the scan and N-1 augmentations of it.")]
+Tta = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Average the scan and N-1 augmentations, if not the model's N.")
+]
+Folds = Annotated[int | None, typer.Option(metavar="K", min=1, help="Run only a segmenter's first K folds.")]
+SkipAir = Annotated[bool, flag("--skip-air", help="Take windows that hold only air for background.")]
 
 
 def with_single_columns(flags: dict[str, Any]) -> dict[str, Any]:

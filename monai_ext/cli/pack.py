@@ -13,12 +13,14 @@ from monai_ext.errors import InputError
 from monai_ext.io.documents import read_value
 
 _OF_A_BUNDLE = {"bundle": None, "config_file": None, "overrides": None, "trust": False}
+_OF_NNUNET = {"fold": None, "trainer": None}
 
 
 def command(
     out: NewModel,
     bundle: Annotated[
-        Path | None, typer.Argument(metavar="[BUNDLE]", help="A MONAI bundle, in place of --config.")
+        Path | None,
+        typer.Argument(metavar="[FOLDER]", help="A MONAI bundle or an nnU-Net results folder, in place of --config."),
     ] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="YAML or JSON: classes, network and preprocessing.")
@@ -28,6 +30,12 @@ def command(
     ] = None,
     key: Annotated[
         str | None, typer.Option(help="Which entry to take, if the checkpoint has several networks.")
+    ] = None,
+    fold: Annotated[
+        list[str] | None, typer.Option(metavar="N|all", help="Of nnU-Net's folds, take only this. Repeat for more.")
+    ] = None,
+    trainer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The nnU-Net trainer whose network a custom one keeps.")
     ] = None,
     trained_on: Annotated[
         Path | None, typer.Option(metavar="INPUT", help="Its training data, to notice leaks and unlike scans.")
@@ -45,15 +53,19 @@ def command(
     trust: Annotated[bool, flag("--trust", help="Run the bundle's expressions and scripts.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn a checkpoint or a bundle into a model folder."""
+    """Turn a checkpoint, a bundle or an nnU-Net folder into a model folder."""
     flags = dict(locals()) | {"config_file": config_file or None, "overrides": _by_id(overrides)}
     if bundle is None and (config is None or weights is None):
-        raise InputError("pack needs --config and --weights, or a bundle's folder")
-    if bundle is not None:
-        monai_ext.pack_bundle(**without(flags, "a bundle", config=None))
+        raise InputError("pack needs --config and --weights, or the folder of a bundle or of nnU-Net")
+    if bundle is None:
+        monai_ext.pack(**without(flags, "--config, which is always trusted", **_OF_A_BUNDLE, **_OF_NNUNET))
+    elif _is_nnunets(bundle):
+        others = _OF_A_BUNDLE | {"bundle": bundle, "config": None, "key": None}
+        monai_ext.pack_nnunet(bundle, **without(flags, "nnU-Net's folder", **others))
     else:
-        monai_ext.pack(**without(flags, "--config, which is always trusted", **_OF_A_BUNDLE))
+        monai_ext.pack_bundle(**without(flags, "a bundle", config=None, **_OF_NNUNET))
     print(f"Wrote the model to {out}.")
+    _say_cost(out)
     if run_folder_of(out).is_dir():
         print(f"{run_folder_of(out)} holds patient data, such as hashes of IDs: share only {out}.")
     if trained_on is None:
@@ -72,3 +84,17 @@ def _by_id(overrides: list[str] | None) -> dict[str, Any] | None:
         except (yaml.YAMLError, ValueError):
             raise InputError(f"--set {path}: {text!r} is not valid YAML") from None
     return values or None
+
+
+def _is_nnunets(folder: Path) -> bool:
+    signs = ("plans.json", "plans.pkl", "*/plans.json", "fold_*", "checkpoint_*.pth")
+    return not (folder / "configs").is_dir() and any(path for sign in signs for path in folder.glob(sign))
+
+
+def _say_cost(model: Path) -> None:
+    from monai_ext.models.folder import stored_config
+    from monai_ext.segmentation.cost import cost_of
+
+    config = stored_config(model)
+    if config.task == "segmentation" and (config.members or 1) * (config.tta or 1) > 1:
+        print(cost_of(config.members or 1, config.tta or 1))

@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 import monai_ext
-from monai_ext.cli.options import Backend, Device, ImageColumn, Model, Overwrite, Precision, Scans, Trust, Tta
+from monai_ext.cli.options import (
+    Backend,
+    Device,
+    Folds,
+    ImageColumn,
+    Model,
+    Overwrite,
+    Precision,
+    Scans,
+    SkipAir,
+    Trust,
+    Tta,
+)
 from monai_ext.cli.output import finish, say
 
 
@@ -19,7 +31,9 @@ def command(
     explain: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each scan's Grad-CAM map and its picture here.")
     ] = None,
-    tta: Tta = 1,
+    tta: Tta = None,
+    folds: Folds = None,
+    skip_air: SkipAir = False,
     image_column: ImageColumn = None,
     scans: Scans = None,
     device: Device = "auto",

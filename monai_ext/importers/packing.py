@@ -16,6 +16,8 @@ from monai_ext.cohort.trained_on import training_samples
 from monai_ext.errors import InputError
 from monai_ext.importers.bundles.reading import read_bundle
 from monai_ext.importers.imported import Imported
+from monai_ext.importers.nnunet.checkpoints import FINAL
+from monai_ext.importers.nnunet.reading import read_results
 from monai_ext.io.images.scans import as_scan
 from monai_ext.io.locks import folder_lock
 from monai_ext.models.config import ConfigSource, name_of, read_config
@@ -137,6 +139,48 @@ def pack_bundle(
     )
 
 
+def pack_nnunet(
+    results: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    fold: Sequence[int | str] | None = None,
+    weights: str | PathLike[str] | None = None,
+    trainer: str | None = None,
+    trained_on: str | PathLike[str] | None = None,
+    image_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
+    scans: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a model folder from a results folder of nnU-Net v2. It gives nnU-Net's masks, and does not need nnU-Net.
+
+    No code in the checkpoints is run. The other arguments are those of `pack`.
+
+    Args:
+        results: the folder with ``plans.json``, ``dataset.json`` and a folder for each fold.
+        out: the model folder.
+        fold: the folds to take, such as ``[0, 1]`` or ``["all"]``. By default every numbered one.
+        weights: the name of each fold's checkpoint, if not ``checkpoint_final.pth``.
+        trainer: for a custom trainer, the one of nnU-Net's own whose network it keeps.
+
+    Returns:
+        The model folder's path.
+
+    Raises:
+        InputError: a fold is missing, the plans do not fit the weights or the channels, or they have a part that
+            cannot be reproduced, such as a cascade.
+
+    Example:
+        >>> pack_nnunet("nnunet_results", "packed", fold=[0]).name
+        'packed'
+    """
+    folds = [fold] if isinstance(fold, int | str) else fold
+    found = read_results(Path(results), folds, str(weights or FINAL), trainer)
+    layout = Layout(image_column, None, group_column, split_column, scans)
+    return _write(found, Path(out), None, trained_on, layout, False, overwrite)
+
+
 def _write(
     found: Imported,
     folder: Path,
@@ -150,7 +194,10 @@ def _write(
         check_no_model(folder, overwrite=overwrite)
         task = task_of(found.config, found.source)
         model = task.build(found.source, trust=trust)
-        load_weights(model.network, read_checkpoint(found.weights), found.weights, key)
+        if callable(found.weights):
+            found.weights(model.network)
+        else:
+            load_weights(model.network, read_checkpoint(found.weights), found.weights, key)
         _try_on_noise(task, model)
         if trained_on is not None:
             layout = layout._replace(image_column=model.columns(layout.image_column))

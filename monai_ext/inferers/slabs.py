@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from monai_ext.kernels.blending import add_weighted
 
 MOST_BYTES = 2 * 2**30
 
-Predict = Callable[[torch.Tensor, Sequence[Box]], np.ndarray]
+Predict = Callable[[torch.Tensor, Sequence[Box]], Iterable[np.ndarray]]
 """From a batch of windows and their places in the padded image to their float32 scores."""
 
 

@@ -38,7 +38,9 @@ def evaluate(
     tolerance: float = 2.0,
     classes: Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
-    tta: int = 1,
+    tta: int | None = None,
+    folds: int | None = None,
+    skip_air: bool = False,
     device: str = "auto",
     precision: str = "fp32",
     backend: str = "auto",
@@ -82,9 +84,10 @@ def evaluate(
         ['core', 'spot']
     """
     source, folder = Path(model), Path(out)
-    options = Options(precision, backend, tta, None, positive_class, threshold, tolerance, classes or None)
+    scoring = positive_class, threshold, tolerance, classes or None
+    options = Options(precision, backend, 1 if tta is None else tta, None, *scoring, folds, skip_air)
     has_model = not is_folder_of_masks(source)
-    task = task_in(source, options) if has_model else task_of(ModelConfig(task="segmentation"), source, options)
+    task = task_in(source, options, tta) if has_model else task_of(ModelConfig(task="segmentation"), source, options)
     table = folder / task.evaluation.table
     with opened(task, source if has_model else None, folder, table, device, trust) as pool:
         columns = pool.model.columns(image_column) if pool else image_column

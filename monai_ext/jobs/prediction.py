@@ -24,7 +24,9 @@ def predict(
     image_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     explain: str | PathLike[str] | None = None,
-    tta: int = 1,
+    tta: int | None = None,
+    folds: int | None = None,
+    skip_air: bool = False,
     device: str = "auto",
     precision: str = "fp32",
     backend: str = "auto",
@@ -45,6 +47,9 @@ def predict(
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
         explain: for a classifier, a folder for each scan's Grad-CAM map and its picture.
         tta: average this many passes: the scan itself, and seeded augmentations of it, or for masks mirrors and shifts.
+            By default the config's ``tta``, or 1.
+        folds: of a segmenter that has a network for each fold, run only the first so many.
+        skip_air: take a segmenter's windows that hold only air for background, without running the network on them.
         device: ``cpu``, ``cuda``, one such as ``cuda:1``, or ``auto`` for CUDA where there is any.
         precision: ``fp32``, or ``bf16`` where the hardware has it.
         backend: ``torch``, ``openvino``, or ``auto`` for OpenVINO where it is installed and would save time.
@@ -66,7 +71,7 @@ def predict(
         >>> (done.out / "volumes.csv").read_text().splitlines()[0]
         'image,mask,ml_core,ml_spot,error,warning'
     """
-    task = task_in(Path(model), Options(precision, backend, tta, explain))
+    task = task_in(Path(model), Options(precision, backend, explain=explain, folds=folds, skip_air=skip_air), tta)
     inputs, out = [inputs] if isinstance(inputs, str | PathLike) else list(inputs), Path(out)
     table = out / task.predictor.table
     with opened(task, Path(model), out, table, device, trust) as pool:

@@ -55,6 +55,8 @@ def write_summary(
     facts = {"Model": source, "Fingerprint": metrics["model"][:16]} if metrics["model"] else {"Masks": source}
     scans = metrics.get("folder") or {None: "every scan", "all": "all splits"}.get(split, f"{split} split")
     facts |= {"Data": f"{data}, {scans}"} | ({"Passes averaged": metrics["tta"]} if metrics.get("tta", 1) > 1 else {})
+    facts |= {"Folds run": f"the first {metrics['folds']}"} if metrics.get("folds") else {}
+    facts |= {"Windows of air": "skipped"} if metrics.get("skip_air") else {}
     facts |= {"Date": f"{date.today()}, with monai-ext {version('monai-ext')}"}
     lists = {"Scans that failed": done.failures, "Scans with warnings": done.warnings}
     page = environment.get_template(template).render(

@@ -27,6 +27,8 @@ def work_through(job: Job, shard: Sequence[Scan], bars: Progress) -> dict[str, R
     results, cores = {}, usable_cores()
     with torch_threads(1), job.journal.markers.removed_on_sigterm() if world_size() > 1 else nullcontext():
         lanes = job.predictor.start(_trials(job, others or suspects), len(shard), cores) or cores
+        if job.predictor.remark:
+            bars.console.print(job.predictor.remark)
         # One thread more, to read the next scan while every core runs the network.
         for scans, workers in ((suspects, 1), (others, lanes + 1)):
             with closing(as_finished(partial(_recorded, job), scans, workers)) as finished:

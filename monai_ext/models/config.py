@@ -16,7 +16,7 @@ FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
 _SINCE_FORMAT_2 = {"labels", "largest_component", "mirror_axes", "steps_per_epoch", "patch_size", "foreground_share"}
-_SINCE_FORMAT_2 |= {"precision"}
+_SINCE_FORMAT_2 |= {"precision", "averaging", "tta"}
 DEFAULT_TASK = "classification"
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
@@ -130,6 +130,8 @@ class ModelConfig(BaseModel):
     postprocessing: list[_Component] | None = None
     largest_component: list[str] | None = None
     mirror_axes: list[Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=2)]] | None = None
+    tta: _Count | None = None
+    averaging: Literal["probabilities", "logits"] | None = None
     augmentation: list[_Component] | None = None
     handlers: list[_Component] | None = None
     training: TrainingSettings | None = None

@@ -24,7 +24,7 @@ from monai_ext.models.weights import load_weights, read_checkpoint
 from monai_ext.registry.stored_code import archive_of
 
 _DISTRIBUTION = "training_scans"
-_MASK_RULES = ("labels", "largest_component", "mirror_axes")
+_MASK_RULES = ("labels", "largest_component", "mirror_axes", "averaging")
 
 
 def stored_config(folder: Path) -> ModelConfig:

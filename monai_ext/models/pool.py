@@ -12,6 +12,7 @@ from monai.data import MetaTensor
 
 from monai_ext.distributed import gathered
 from monai_ext.models.backends.conversion import Conversion
+from monai_ext.models.backends.winograd import WinogradNetwork
 from monai_ext.models.ensemble import members_of
 from monai_ext.models.model import Run, ScanModel
 from monai_ext.models.pipeline import Pipeline
@@ -31,7 +32,7 @@ class ModelReplica:
 
     def __init__(self, model: ScanModel) -> None:
         self.model = model
-        self.requests: dict[Conversion, Run] = {}
+        self.requests: dict[Conversion | WinogradNetwork, Run] = {}
         self._augmentations: dict[str, Pipeline] = {}
 
     def augmentation(self, steps: Sequence[Mapping[str, Any]]) -> Pipeline:
@@ -47,7 +48,7 @@ class Pool:
     def __init__(self, model: ScanModel, threads: int) -> None:
         self.model = model
         self.conversion: Conversion | None = None
-        self.member_conversions: Sequence[Conversion] = ()
+        self.member_conversions: Sequence[Conversion | WinogradNetwork] = ()
         self.backends_used: set[str] = set()
         self._idle: deque[ModelReplica] = deque()
         self._slots = _CUDA_SLOT if model.hardware.device.type == "cuda" else threading.Semaphore(threads)
@@ -79,13 +80,13 @@ class Pool:
     def output(self, replica: ModelReplica, images: torch.Tensor, name: str, member: int | None = None) -> Any:
         """Run the network or one of its members on a batch, through a conversion if there is one for that shape."""
         run: Run | None = None
-        conversion = self.conversion
+        conversion: Conversion | WinogradNetwork | None = self.conversion
         if member is not None:
             conversion = self.member_conversions[member] if self.member_conversions else None
             run = members_of(replica.model.network)[member]
         backend = "torch"
         if conversion and images.shape == conversion.shape:
-            backend = "openvino"
+            backend = conversion.name
             run = replica.requests[conversion] = replica.requests.get(conversion) or conversion.request()
         with self.network_slot():
             output = replica.model.output(images, name, run)

@@ -60,7 +60,9 @@ def read_torch_file(path: Path) -> Any:
         raise InputError(f"{path} is not a checkpoint from torch.save or safetensors, or it is damaged") from error
 
 
-def load_weights(network: torch.nn.Module, checkpoint: Weights, path: Path, key: str | None = None) -> None:
+def load_weights(
+    network: torch.nn.Module, checkpoint: Weights, path: Path, key: str | None = None, wanted_by: str = ""
+) -> None:
     """Load the one set of tensors that fits the network, under whatever prefix, or say why none does."""
     wanted = network.state_dict()
     plain = {_WRAPPERS.sub("", name): name for name in wanted}
@@ -86,7 +88,8 @@ def load_weights(network: torch.nn.Module, checkpoint: Weights, path: Path, key:
     if not fitting:
         first, *more = min(faults.values(), key=len)
         also = f" (and {len(more)} more difference(s))" if more else ""
-        raise InputError(f"{path} does not fit the config's {type(network).__name__}: {first}{also}")
+        wanted_by = wanted_by or f"the config's {type(network).__name__}"
+        raise InputError(f"{path} does not fit {wanted_by}: {first}{also}")
     weights = candidates[fitting[0]]
     if any(not torch.equal(weights[name], candidates[other][name]) for other in fitting[1:] for name in weights):
         keys = ", ".join(prefix.rstrip(".") for prefix in fitting)

@@ -1,14 +1,15 @@
 """A mask for each scan.
 
-`demo` is the command ``demo --task segmentation``. `train`, `pack`, `pack_bundle`, `predict` and `evaluate` are
-those of ``monai_ext``.
+`demo` is the command ``demo --task segmentation``. `train`, `pack`, `pack_bundle`, `pack_nnunet`, `predict` and
+`evaluate` are those of ``monai_ext``.
 """
 
-from monai_ext.importers.packing import pack, pack_bundle
+from monai_ext.importers.packing import pack, pack_bundle, pack_nnunet
 from monai_ext.jobs.evaluation import evaluate
 from monai_ext.jobs.prediction import predict
+from monai_ext.models.nnunet import NnUNet
 from monai_ext.models.small_unet import SmallUNet
 from monai_ext.segmentation.demonstration.run import demo
 from monai_ext.training.run import train
 
-__all__ = ["SmallUNet", "demo", "evaluate", "pack", "pack_bundle", "predict", "train"]
+__all__ = ["NnUNet", "SmallUNet", "demo", "evaluate", "pack", "pack_bundle", "pack_nnunet", "predict", "train"]

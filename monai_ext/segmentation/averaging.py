@@ -18,8 +18,10 @@ Network = Callable[[torch.Tensor], Any]
 class Averaged:
     """Stands for the network of one scan. Each member makes each pass, one window at a time."""
 
-    def __init__(self, members: Sequence[Network], passes: Sequence[Pass], labels: LabelSet) -> None:
-        self._members, self._passes, self._labels = members, passes, labels
+    def __init__(
+        self, members: Sequence[Network], passes: Sequence[Pass], labels: LabelSet, of_logits: bool = False
+    ) -> None:
+        self._members, self._passes, self._labels, self._of_logits = members, passes, labels, of_logits
         classes = len(labels.names)
         self._confusions = np.zeros((len(members) * len(passes), classes, classes), np.int64)
 
@@ -35,8 +37,9 @@ class Averaged:
                 for logits in logits_in(self._passes, partial(self._logits, member), images):
                     chosen.append(self._classes_in(logits, counted))
                     yield logits
+                    del logits  # Or the network would need room for two outputs.
 
-        mean = mean_logits(every_output(), self._labels)
+        mean = mean_logits(every_output(), self._labels, self._of_logits)
         final = self._classes_in(mean, counted).astype(np.int64)
         for confusion, own in zip(self._confusions, chosen, strict=True):
             confusion += np.bincount(final * len(confusion) + own, minlength=confusion.size).reshape(confusion.shape)

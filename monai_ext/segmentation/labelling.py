@@ -11,16 +11,16 @@ from monai_ext.transforms.inverse_argmax import InversePlan, Labeller
 
 
 class Labelling:
-    """Interpolates probabilities. A sigmoid is the softmax of 0 and its logit, so a region is one of two classes."""
+    """Interpolates probabilities or logits. A region is one of two classes, whose other has a logit of 0."""
 
-    def __init__(self, shape: Sequence[int], labels: LabelSet, inverse: InversePlan) -> None:
-        self._labels = labels
+    def __init__(self, shape: Sequence[int], labels: LabelSet, inverse: InversePlan, of_logits: bool = False) -> None:
+        self._labels, self._of_logits = labels, of_logits
         counts = [2] * labels.outputs if labels.regions else [labels.outputs]
         self._labellers = [Labeller(tuple(shape), count, inverse.steps) for count in counts]
 
     def add(self, sums: np.ndarray, corner: Sequence[int], weights: np.ndarray | None = None) -> None:
         """The logits are ``sums / weights``. Raises `FloatingPointError` unless they are finite."""
-        activation = functools.partial(_softmax, weights=weights)
+        activation = functools.partial(_scores, weights=weights, as_logits=self._of_logits)
         if not self._labels.regions:
             self._labellers[0].add(sums, corner, activation)
             return
@@ -43,7 +43,9 @@ def values_of(numbers: np.ndarray, labels: LabelSet) -> np.ndarray:
     return numbers if is_same and not labels.regions else np.array(labels.values, labels.dtype)[numbers]
 
 
-def _softmax(table: np.ndarray, where: tuple[np.ndarray, ...], weights: np.ndarray | None) -> np.ndarray:
+def _scores(
+    table: np.ndarray, where: tuple[np.ndarray, ...], weights: np.ndarray | None, as_logits: bool
+) -> np.ndarray:
     if weights is not None:
         table /= weights[where][:, None]
-    return torch.from_numpy(table).softmax(1).numpy()
+    return table if as_logits else torch.from_numpy(table).softmax(1).numpy()

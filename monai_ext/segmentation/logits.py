@@ -11,6 +11,7 @@ from monai_ext.cohort.label_set import LabelSet
 from monai_ext.errors import InputError
 from monai_ext.inferers.stitching import parts_of
 from monai_ext.kernels.copying import copied
+from monai_ext.models.config import ModelConfig
 from monai_ext.models.ensemble import Ensemble
 
 _LEAST_PROBABILITY = 1e-30  # So that its logarithm is finite.
@@ -48,9 +49,18 @@ def for_each_class(logits: torch.Tensor, labels: LabelSet) -> torch.Tensor:
     return logits if logits.shape[1] == labels.outputs else torch.cat([torch.zeros_like(logits), logits], 1)
 
 
-def mean_logits(several: Iterable[torch.Tensor], labels: LabelSet) -> torch.Tensor:
-    """The logits of the mean probabilities. Only the sum is held."""
+def averages_logits(config: ModelConfig) -> bool:
+    return config.averaging == "logits"
+
+
+def mean_logits(several: Iterable[torch.Tensor], labels: LabelSet, of_logits: bool = False) -> torch.Tensor:
+    """The logits of the mean probabilities, or else the plain mean. Only the sum is held."""
     total, count, sigmoids = torch.zeros(()), 0, False
+    if of_logits:
+        for logits in several:
+            total, count = total.add_(logits) if count else logits.clone(), count + 1
+            del logits
+        return total.div_(count)
     for logits in several:
         sigmoids = bool(labels.regions) or logits.shape[1] == 1
         # Both sides of a sigmoid are summed, since 1 - p would round to 0 for a logit above 17.
@@ -64,10 +74,10 @@ def mean_logits(several: Iterable[torch.Tensor], labels: LabelSet) -> torch.Tens
 class MaskEnsemble(Ensemble):
     """A job runs its members one by one instead, to see how far they agree."""
 
-    def __init__(self, members: Iterable[nn.Module], labels: LabelSet) -> None:
+    def __init__(self, members: Iterable[nn.Module], labels: LabelSet, of_logits: bool = False) -> None:
         nn.Module.__init__(self)
-        self.members, self._labels = nn.ModuleList(members), labels
+        self.members, self._labels, self._of_logits = nn.ModuleList(members), labels, of_logits
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         outputs = (checked_logits(member(images.clone()), images, self._labels).float() for member in self.members)
-        return mean_logits(outputs, self._labels)
+        return mean_logits(outputs, self._labels, self._of_logits)

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import timeit
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,19 +14,24 @@ import psutil
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.checks import at_least
 from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
+from monai_ext.errors import InputError
 from monai_ext.io.images.writing import nifti_bytes
 from monai_ext.io.tables.predictions import VOLUMES
 from monai_ext.jobs.threads import torch_threads
 from monai_ext.kernels.copying import copied
-from monai_ext.models.backends.choice import conversion_for
+from monai_ext.models.backends.choice import conversion_for, own_loops_for
 from monai_ext.models.ensemble import members_of
+from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import Run
+from monai_ext.models.nnunet import NnUNet
 from monai_ext.models.pool import ModelReplica, Pool
 from monai_ext.resources import within_memory
+from monai_ext.segmentation.channel_files import check_channel_files
+from monai_ext.segmentation.cost import cost_of
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.labels import label_set_of
 from monai_ext.segmentation.logits import logits_of
 from monai_ext.segmentation.mask_files import mask_paths
 from monai_ext.segmentation.masks import Classes, read_label_map
@@ -35,6 +41,7 @@ from monai_ext.tasks.task import Task
 
 _MEMORY_SHARE = 0.6
 _PASSES_TO_TUNE = 40
+_PASSES_TO_TIME = 64
 _NETWORK_BYTES = 2 * 2**30  # A guess at what one window's activations take.
 _SHEARED = "its slices are tilted, so ITK-based programs may refuse its mask, which is on the same grid"
 
@@ -66,9 +73,17 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
 
     def __init__(self, task: Task, pool: Pool, samples: Sequence[Sample], out: Path) -> None:
         super().__init__(task, pool)
-        self._members, self._tta = len(members_of(pool.model.network)), task.options.tta
+        model, options = pool.model, task.options
+        every = len(members_of(model.network))
+        if options.folds is not None and at_least("folds", options.folds, 1) > every:
+            raise InputError(f"--folds is {options.folds}, and the model has {every}")
+        if model.channels and isinstance(members_of(model.network)[0], NnUNet):
+            check_channel_files(samples, model.channels)
+        self._members, self._tta, self._skip_air = options.folds or every, options.tta, options.skip_air
         self.has_agreement = self._members * self._tta > 1
         self.settings |= {"tta": self._tta} if self._tta > 1 else {}
+        self.settings |= {"folds": self._members} if self._members < every else {}
+        self.settings |= {"skip_air": True} if self._skip_air else {}
         self.columns = ["mask", *(f"ml_{name}" for name in pool.model.classes[1:]), *["agreement"] * self.has_agreement]
         self.folders = {"masks": out}
         self.pool, self.paths, self._labels = pool, mask_paths(out, samples), label_set_of(pool.model.config)
@@ -89,16 +104,21 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         def forward(batch: torch.Tensor, run: Run) -> torch.Tensor:
             return logits_of(model.output(batch, "", run), batch, self._labels)
 
-        members, conversions = members_of(model.network), []
+        members, conversions = members_of(model.network)[: self._members], []
         for member in members:
             settings: dict[str, Any] = {"passes": passes, "threads": threads, "streams": lanes, "member": member}
-            if not (conversion := conversion_for(model, forward, images[:1], self._backend, **settings)):
+            own = own_loops_for(model, member, images[:1].shape, self._backend)
+            if not (conversion := own or conversion_for(model, forward, [images[0]], self._backend, **settings)):
                 break
             conversions.append(conversion)
         else:
             self.pool.member_conversions = conversions
         if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
             model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
+        if self.has_agreement:
+            is_long = segmenter.passes * self._members * self._tta >= _PASSES_TO_TIME
+            seconds = segmenter.passes * self._seconds_for(images[:1]) if is_long else None
+            self.remark = cost_of(self._members, self._tta, seconds)
         return lanes
 
     def prepare(self, sample: Sample) -> Prepared:
@@ -113,7 +133,7 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
 
     def run(self, prepared: Prepared) -> Segmented:
         with self._lanes, torch_threads(self._threads), self.pool.replica() as replica:
-            segmenter = Segmenter(replica.model, prepared.ready)
+            segmenter = Segmenter(replica.model, prepared.ready, self._skip_air)
             members = [partial(self._output, replica, prepared.sample.name, n) for n in range(self._members)]
             averaged = segmenter.averaged(members, self._tta) if self.has_agreement else None
             labels = segmenter.labels(averaged or members[0])
@@ -135,6 +155,13 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         """A row's volumes are those of the mask that it names."""
         grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
         return Result(self._volumes(sample, read_label_map(self.paths[sample], grid, sample.name, self._labels), grid))
+
+    @torch.no_grad()
+    def _seconds_for(self, images: torch.Tensor) -> float:
+        """The first run also loads code and takes memory."""
+        with torch_threads(self._threads), self.pool.replica() as replica:
+            run = lambda: logits_of(self._output(replica, "", 0, images.clone()), images, self._labels)  # noqa: E731
+            return min(timeit.repeat(run, repeat=2, number=1))
 
     def _output(self, replica: ModelReplica, name: str, member: int, images: torch.Tensor) -> Any:
         conversions = self.pool.member_conversions

@@ -18,13 +18,14 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.inferers.slabs import Sweep
 from monai_ext.inferers.windows import Box
+from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
+from monai_ext.segmentation.air import without_air
 from monai_ext.segmentation.averaging import Averaged, Network
 from monai_ext.segmentation.components import keep_largest
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.labelling import Labelling, values_of
-from monai_ext.segmentation.labels import label_set_of
-from monai_ext.segmentation.logits import logits_of, own_logits
+from monai_ext.segmentation.logits import averages_logits, logits_of, own_logits
 from monai_ext.segmentation.postprocessing import ONLY_NEAREST, postprocessed
 from monai_ext.segmentation.tiling import Tiling, slice_axis_of
 from monai_ext.segmentation.tta import passes_of
@@ -55,7 +56,7 @@ def ready_of(image: MetaTensor, grid: ScanGrid, name: str) -> Ready:
 class Segmenter:
     """What a model's inferer does with one scan."""
 
-    def __init__(self, model: ScanModel, ready: Ready) -> None:
+    def __init__(self, model: ScanModel, ready: Ready, skip_air: bool = False) -> None:
         self._model, self._ready, self._labels = model, ready, label_set_of(model.config)
         self._has_steps = bool(model.config.postprocessing)
         if model.config.postprocessing in ONLY_NEAREST:
@@ -65,6 +66,9 @@ class Segmenter:
             self._has_steps = False
         self._inferer: Any = model.inferer or monai.inferers.SimpleInferer()
         self._tiling = Tiling.of(self._inferer, ready.batch.shape[2:])
+        self._skip_air = skip_air
+        if skip_air and (self._has_steps or not self._tiling):
+            raise InputError("--skip-air needs a model with a sliding window and no postprocessing of its own")
 
     @property
     def passes(self) -> int:
@@ -100,7 +104,7 @@ class Segmenter:
         """A network for `labels`, which has the members' agreement afterwards."""
         axes = [axis for axis in range(3) if axis != slice_axis_of(self._inferer)]
         mirrored = [place for place, axis in enumerate(axes) if axis in (self._model.config.mirror_axes or ())]
-        return Averaged(members, passes_of(tta, len(axes), mirrored), self._labels)
+        return Averaged(members, passes_of(tta, len(axes), mirrored), self._labels, averages_logits(self._model.config))
 
     @torch.no_grad()
     def labels(self, network: Network) -> np.ndarray:
@@ -113,7 +117,7 @@ class Segmenter:
 
     def _interpolated(self, network: Network) -> np.ndarray:
         batch, labels = self._ready.batch, self._labels
-        labelling = Labelling(batch.shape[2:], labels, self._ready.inverse)
+        labelling = Labelling(batch.shape[2:], labels, self._ready.inverse, averages_logits(self._model.config))
         if self._tiling:
             self._sweep(self._tiling, network, labelling)
         else:
@@ -150,7 +154,8 @@ class Segmenter:
 
         padded = tiling.windows.padded(self._ready.batch, self._inferer.padding_mode, self._inferer.cval)
         at_once = tiling.batch_size if self._model.hardware.device.type == "cuda" else 1  # A CPU gains nothing.
-        for slab in Sweep(tiling.windows, self._labels.outputs).slabs(padded, tiling.weights(), predict, at_once):
+        run = without_air(predict, self._ready.batch, tiling.windows, self._labels) if self._skip_air else predict
+        for slab in Sweep(tiling.windows, self._labels.outputs).slabs(padded, tiling.weights(), run, at_once):
             labelling.add(slab.sums, slab.corner, slab.weights)
 
 

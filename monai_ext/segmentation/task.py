@@ -10,13 +10,13 @@ from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.models.ensemble import members_of
+from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.segmentation.components import check_class_names
 from monai_ext.segmentation.evaluation.run import MaskEvaluation
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.labels import label_set_of
-from monai_ext.segmentation.logits import MaskEnsemble, checked_logits
+from monai_ext.segmentation.logits import MaskEnsemble, averages_logits, checked_logits
 from monai_ext.segmentation.postprocessing import built_postprocessing, postprocessed
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.segmentation.segmenter import Segmenter, ready_of
@@ -32,8 +32,8 @@ class Segmentation(Task):
     titles = {"dice": "Dice", "hd95": "HD95 (mm)", "surface_dice": "surface Dice"}  # noqa: RUF012
     needs = ("classes", *Task.needs)
     uses = (
-        *("inferer", "postprocessing", "labels", "largest_component", "mirror_axes", "members"),
-        *("tolerance", "classes", "tta", "training.patch_size", "training.foreground_share"),
+        *("inferer", "postprocessing", "labels", "largest_component", "mirror_axes", "averaging", "members"),
+        *("tolerance", "classes", "tta", "folds", "skip_air", "training.patch_size", "training.foreground_share"),
     )
     predictor, evaluation, training = MaskPredictor, MaskEvaluation, MaskTraining
 
@@ -47,7 +47,7 @@ class Segmentation(Task):
         return self.labels.outputs
 
     def ensemble_of(self, members: Sequence[torch.nn.Module]) -> MaskEnsemble:
-        return MaskEnsemble(members, self.labels)
+        return MaskEnsemble(members, self.labels, averages_logits(self.config))
 
     def checked_output(self, output: Any, images: torch.Tensor) -> torch.Tensor:
         return checked_logits(output, images, self.labels).float()

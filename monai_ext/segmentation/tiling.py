@@ -1,5 +1,6 @@
 """The windows in which an inferer gives a scan to its network."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,13 +17,13 @@ _KNOWN_INFERERS = [
     getattr(package, name)
     for package in (inferers, monai.inferers)
     for name in ("SlidingWindowInferer", "SlidingWindowInfererAdapt", "SliceInferer")
-]
+] + [inferers.NnUNetInferer]
 
 
 def slice_axis_of(inferer: Any) -> int | None:
     """The axis that a 2D network does not see."""
     if not isinstance(inferer, monai.inferers.SliceInferer):
-        return None
+        return inferer.slice_axis if isinstance(inferer, inferers.NnUNetInferer) else None
     if inferer.spatial_dim not in (0, 1, 2) or len(inferer.orig_roi_size) != 2:
         raise InputError("inferer: SliceInferer needs a roi_size of two lengths, and a spatial_dim of 0, 1 or 2")
     return inferer.spatial_dim
@@ -33,14 +34,12 @@ class Tiling:
 
     def __init__(self, inferer: Any, shape: Sequence[int]) -> None:
         self._inferer, self._axis = inferer, slice_axis_of(inferer)
-        size = inferer.roi_size
-        if self._axis is not None:
-            size = [*inferer.orig_roi_size]
-            size.insert(self._axis, 1)
-        try:
-            self._single = self.windows = Windows.over(shape, size, inferer.overlap)
-        except ValueError as error:
-            raise InputError(f"inferer: roi_size and overlap do not suit a 3D image: {error}") from error
+        if isinstance(inferer, inferers.NnUNetInferer):
+            self._single, self._weights = inferer.windows(shape), inferer.weights
+        else:
+            self._single = _monais_windows(inferer, shape, self._axis)
+            self._weights = functools.partial(self._single.weights, inferer.mode, inferer.sigma_scale)
+        self.windows = self._single
         self.passes = self._single.total
         if self._axis is not None:
             stacks = math.ceil((depth := shape[self._axis]) / max(inferer.sw_batch_size, 1))
@@ -60,7 +59,7 @@ class Tiling:
         return self._inferer.sw_batch_size if self._axis is None else 1
 
     def weights(self) -> np.ndarray:
-        single = self._single.weights(self._inferer.mode, self._inferer.sigma_scale)
+        single = self._weights()
         return single if self._axis is None else single.repeat(self.windows.size[self._axis], self._axis)
 
     def as_inputs(self, windows: torch.Tensor) -> torch.Tensor:
@@ -81,3 +80,14 @@ class Tiling:
         inside = torch.zeros(windows.size, dtype=torch.bool)
         inside[tuple(spans)] = True
         return inside
+
+
+def _monais_windows(inferer: Any, shape: Sequence[int], slice_axis: int | None) -> Windows:
+    size = inferer.roi_size
+    if slice_axis is not None:
+        size = [*inferer.orig_roi_size]
+        size.insert(slice_axis, 1)
+    try:
+        return Windows.over(shape, size, inferer.overlap)
+    except ValueError as error:
+        raise InputError(f"inferer: roi_size and overlap do not suit a 3D image: {error}") from error

@@ -25,6 +25,8 @@ def logits_in(
 ) -> Iterator[torch.Tensor]:
     """Each pass's logits, back in place. A voxel that a shift moves out of the image keeps those of the plain pass."""
     yield (plain := network(images.clone()))  # A network may write into its input.
+    if not any(any(shifts) for _, shifts in passes):
+        del plain
     for mirrored, shifts in passes[1:]:
         moved, sources, targets = images, [slice(None)] * 2, [slice(None)] * 2
         for dim, (wanted, length) in enumerate(zip(shifts, images.shape[2:], strict=True), start=2):
@@ -39,6 +41,7 @@ def logits_in(
             logits, shifted = plain.clone(), logits
             logits[tuple(sources)] = shifted[tuple(targets)]
         yield logits
+        del logits
 
 
 def _shifts(rank: int) -> Iterator[tuple[int, ...]]:

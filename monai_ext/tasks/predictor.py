@@ -44,6 +44,8 @@ class Predictor(Generic[Prepared, Output]):
     """Those of the table of details, between ``image`` and ``warning``."""
     folders: Mapping[str, Path] = {}
     """Where the scans' own files go, by what they are called."""
+    remark = ""
+    """What to tell the user after `start`."""
 
     def __init__(self, task: Task, pool: Pool | None) -> None:
         model = pool.model if pool else None

@@ -23,7 +23,8 @@ from monai_ext.registry.stored_code import add_archive
 
 _SECTIONS_OF_SOME_TASKS = (
     *("positive_class", "threshold", "balance", "calibration", "members", "inferer", "postprocessing"),
-    *("labels", "largest_component", "mirror_axes", "training.patch_size", "training.foreground_share"),
+    *("labels", "largest_component", "mirror_axes", "tta", "averaging"),
+    *("training.patch_size", "training.foreground_share"),
     *("training.balance_classes", "training.calibrate", "training.threshold"),
 )
 
@@ -39,6 +40,8 @@ class Options(NamedTuple):
     threshold: float | None = None
     tolerance: float = 2.0
     classes: Sequence[str] | None = None
+    folds: int | None = None
+    skip_air: bool = False
 
 
 _NO_OPTIONS = Options()
@@ -141,5 +144,7 @@ def task_of(config: ModelConfig, source: object = "the config", options: Options
     return kind(config, options._replace(tta=at_least("tta", options.tta, 1)))
 
 
-def task_in(folder: Path, options: Options = _NO_OPTIONS) -> Task:
-    return task_of(stored_config(folder), folder / CONFIG, options)
+def task_in(folder: Path, options: Options = _NO_OPTIONS, tta: int | None = 1) -> Task:
+    """Without ``tta``, it takes the config's."""
+    config = stored_config(folder)
+    return task_of(config, folder / CONFIG, options._replace(tta=(config.tta or 1) if tta is None else tta))

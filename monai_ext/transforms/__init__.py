@@ -35,6 +35,7 @@ from monai_ext.transforms.intensity.smooth_field import *
 from monai_ext.transforms.invert import *
 from monai_ext.transforms.lazy_helpers import *
 from monai_ext.transforms.load import *
+from monai_ext.transforms.nnunet import *
 from monai_ext.transforms.pad import *
 from monai_ext.transforms.pending import apply_pending as apply_pending
 from monai_ext.transforms.relabelling import *

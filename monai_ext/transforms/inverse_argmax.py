@@ -12,6 +12,7 @@ from monai_ext.transforms._resampling.resolve import one_by_one
 from monai_ext.transforms._steps.resizing import ResizeStep, resize_taps
 from monai_ext.transforms._steps.sampled import NormalisedStep
 from monai_ext.transforms._steps.step import Step, box, is_ours, recorded_step
+from monai_ext.transforms._steps.zooming import ZoomStep
 from monai_ext.transforms.deferred.geometry import Shape, product
 from monai_ext.transforms.deferred.voxels import Voxels
 
@@ -154,6 +155,8 @@ def _tables(step: Step) -> list[np.ndarray] | None:
         if any(len(table.voxel) > 2 for table in taps):
             return None
         lines = [voxel[0] + weight[-1] * (voxel[-1] - voxel[0]) for voxel, weight, _ in taps]
+    elif isinstance(step, ZoomStep):
+        lines = step.lines()
     elif step.mode is None:
         lines = [np.arange(size) for size in step.shape]
     elif step.has_own_sampling or step.sampling[0] not in ("linear", "nearest"):

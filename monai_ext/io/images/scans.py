@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 UNORIENTED = "orientation_unknown"
 """In the metadata of a scan whose file states no orientation."""
+_ZOOMS = "header_zooms"
 
 
 def read_scan(path: str | PathLike[str]) -> "MetaTensor":
@@ -64,8 +65,21 @@ def read_scan_beside(path: str | PathLike[str], other: np.ndarray | None) -> "Me
     claims.warn(path, affine, is_converted=True)
     scan = as_scan(voxels, affine, str(path))
     unoriented = dict.fromkeys(FORM_CODES, 0) | {UNORIENTED: True}  # With such codes, pictures name no sides.
-    scan.meta.update(unoriented if claims.no_orientation else codes)
+    scan.meta.update(codes | unoriented if claims.no_orientation else codes)
     return scan
+
+
+def stated_spacing(image: "MetaTensor") -> np.ndarray:
+    """A NIfTI header's own voxel sizes, for the axes that are as they were read, and else those of the affine.
+
+    An oblique affine makes 3.0000001 of 3 mm, which can tip a rounding or a comparison.
+    """
+    columns = image.affine.numpy()[:3, :3].T
+    spacing = np.linalg.norm(columns, axis=1)
+    for zoom, own in zip(image.meta.get(_ZOOMS, ()), image.meta.get("original_affine", np.eye(4))[:3].T, strict=False):
+        is_same = np.isclose(abs(columns @ own), zoom**2, rtol=1e-5, atol=0) & np.isclose(spacing, zoom, 1e-5, 0)
+        spacing[is_same] = zoom
+    return spacing
 
 
 def voxels_in(path: Path) -> np.ndarray:
@@ -107,7 +121,7 @@ def as_scan(voxels: np.ndarray, affine: np.ndarray, name: str) -> "MetaTensor":
     return MetaTensor(torch.from_numpy(voxels), affine=torch.from_numpy(affine), meta=meta)
 
 
-def _read(path: Path) -> tuple[np.ndarray, np.ndarray, Claims, dict[str, int]]:
+def _read(path: Path) -> tuple[np.ndarray, np.ndarray, Claims, dict[str, Any]]:
     path.stat()
     if not (path.is_file() or path.is_dir()):  # Opening a pipe would wait for ever.
         raise InputError("this is not a regular file")
@@ -115,7 +129,7 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray, Claims, dict[str, int]]:
     if kind == NIFTI:
         header, voxels, affine = open_nifti(path)
         voxels, codes = c_ordered(channels_first(voxels), np.float32, middle=2), {c: int(header[c]) for c in FORM_CODES}
-        return voxels, affine, nifti_claims(header, affine), codes
+        return voxels, affine, nifti_claims(header, affine), codes | {_ZOOMS: header["pixdim"][1:4].astype(float)}
     if kind == DICOM:
         from monai_ext.io.images.dicom.reading import read_dicom
 

@@ -1,4 +1,4 @@
-"""Whether torch or OpenVINO runs the network."""
+"""Whether torch, OpenVINO or our own loops run the network."""
 
 import math
 import time
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from importlib.metadata import distributions
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -15,8 +15,10 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
 from monai_ext.inferers.stitching import parts_of
 from monai_ext.models.backends.conversion import Conversion
-from monai_ext.models.hardware import Hardware
+from monai_ext.models.backends.winograd import WinogradNetwork
+from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import Run, ScanModel
+from monai_ext.models.nnunet import NnUNet
 from monai_ext.models.pool import sharing_weights
 
 _SHARE_SAVED = 0.3
@@ -31,6 +33,13 @@ def check_backend(backend: str, hardware: Hardware) -> None:
         raise InputError("the openvino back end runs on the CPU; pass --device cpu")
     if not _has_openvino():
         raise InputError("the openvino back end is not installed; run: pip install openvino")
+
+
+def own_loops_for(model: ScanModel, member: torch.nn.Module, shape: torch.Size, backend: str) -> WinogradNetwork | None:
+    """For nnU-Net's networks these are faster than either, and cost no time to convert."""
+    if backend == "auto" and model.hardware == PLAIN_CPU and WinogradNetwork.takes(member, shape):
+        return WinogradNetwork(cast(NnUNet, member), shape)
+    return None
 
 
 def conversion_for(

@@ -26,6 +26,8 @@ _PARTS = ("network.xml", "network.bin")
 class Conversion:
     """One network for inputs of one shape. Up to ``streams`` threads run it at once, and share ``threads`` cores."""
 
+    name = "openvino"
+
     def __init__(
         self, network: nn.Module, shape: torch.Size, precision: str, threads: int, streams: int | None
     ) -> None:

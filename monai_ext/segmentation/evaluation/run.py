@@ -15,13 +15,13 @@ from monai_ext.cohort.sources import split_scored
 from monai_ext.errors import InputError
 from monai_ext.io.tables.predictions import CASES
 from monai_ext.models.config import read_config
+from monai_ext.models.labels import label_set_of
 from monai_ext.models.pool import Pool
 from monai_ext.segmentation.evaluation.classes import agreed_labels, check_classes_occur, classes_in_truth
 from monai_ext.segmentation.evaluation.other_tools import with_masks_from
 from monai_ext.segmentation.evaluation.report import report_of
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
 from monai_ext.segmentation.evaluation.summary import summary_of
-from monai_ext.segmentation.labels import label_set_of
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.tasks.evaluation import Evaluation, Report, Request
 from monai_ext.tasks.predictor import Row
@@ -34,13 +34,15 @@ class MaskEvaluation(Evaluation):
 
     def __init__(self, task: Task, pool: Pool | None, request: Request) -> None:
         source, data, split, layout, out = request
-        tolerance, given = task.options.tolerance, task.options.classes
+        options = task.options
+        tolerance, given = options.tolerance, options.classes
         if not 0 <= tolerance < math.inf:
             raise InputError(f"tolerance must be a length in mm, not {tolerance}")
         if pool and given:
             raise InputError(f"{source} names its own classes; --classes is for a folder of masks")
-        if not pool and task.options.tta > 1:
-            raise InputError(f"{source} is a folder of masks; --tta is for a model")
+        for flag, is_given in ("tta", options.tta > 1), ("folds", options.folds), ("skip-air", options.skip_air):
+            if is_given and not pool:
+                raise InputError(f"{source} is a folder of masks; --{flag} is for a model")
         samples, named, self._folder = masked_samples(data, split, layout)
         self.split = samples[0].split if self._folder else split_scored(samples, split, data)
         self.task, self.samples = task, named_apart(samples)
@@ -64,7 +66,7 @@ class MaskEvaluation(Evaluation):
             "unusable": sum(bool(row.result.error) for row in rows),
             "tolerance": float(self.task.options.tolerance),
             "folder": self._folder,
-            "tta": self.task.options.tta,
+            **{name: getattr(self.task.options, name) for name in ("tta", "folds", "skip_air")},
             "agreement": sum(agreements) / len(agreements) if agreements else None,
         }
 

@@ -8,8 +8,8 @@ from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import Labels, ModelConfig
+from monai_ext.models.labels import label_set_of
 from monai_ext.segmentation.evaluation.classes import MaskContents, agreed_labels, classes_in_truth
-from monai_ext.segmentation.labels import label_set_of
 
 _MASKS_TO_TELL_A_STRAY = 5
 

@@ -16,11 +16,11 @@ from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.masked import has_masks, masked_splits
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
+from monai_ext.models.labels import sections_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.small_unet import SmallUNet
 from monai_ext.segmentation.evaluation.classes import agreed_labels, contents_of
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.labels import sections_of
 from monai_ext.segmentation.logits import checked_logits, for_each_class
 from monai_ext.segmentation.masks import read_label_map
 from monai_ext.segmentation.training import plan

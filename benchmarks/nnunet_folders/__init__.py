@@ -1,0 +1,1 @@
+"""nnU-Net's results folders under monai-ext, beside nnU-Net itself."""
