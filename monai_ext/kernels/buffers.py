@@ -5,6 +5,7 @@ A block returns to the pool only once the last array, view or tensor over it is 
 
 import math
 import os
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ _ALIGNMENT = 64
 
 # No lock: a lease can end at any moment, in a garbage collection too, and each operation on a dict is atomic.
 _idle: dict[int, np.ndarray] = {}
+_limits = [MOST_IDLE_BYTES]  # Their sum counts.
 
 if hasattr(os, "register_at_fork"):  # A child's first write would copy each page.
     os.register_at_fork(after_in_child=_idle.clear)
@@ -27,13 +29,13 @@ class _Lease:
     """The ``base`` of an array over a block. Its finalizer returns the block to the pool."""
 
     def __init__(self, block: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.block, self.idle = block, _idle
+        self.block, self.idle, self.limits = block, _idle, _limits
         start = -(-block.__array_interface__["data"][0] // _ALIGNMENT) * _ALIGNMENT
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (start, False)}
 
-    def __del__(self, most: int = MOST_IDLE_BYTES) -> None:
+    def __del__(self) -> None:
         """This uses no globals, since they may be gone when the interpreter exits."""
-        self.idle[id(self.block)] = self.block
+        self.idle[id(self.block)], most = self.block, sum(self.limits)
         for name, block in reversed(self.idle.copy().items()):
             most -= block.size
             if most < 0:
@@ -44,9 +46,20 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     """As ``np.empty``, in C order."""
     shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
     size = math.prod(shape) * dtype.itemsize + _ALIGNMENT
-    if not _LEAST_BYTES <= size <= MOST_IDLE_BYTES:
+    if not _LEAST_BYTES <= size <= sum(_limits):
         return np.empty(shape, dtype)
     return np.asarray(_Lease(_take(size), shape, dtype))
+
+
+def keep_more(owner: object, size: int) -> None:
+    """Keep so many more idle bytes while the owner lives, for work that takes the same large arrays again and again."""
+    _limits.append(size)
+    weakref.finalize(owner, _keep_less, size)
+
+
+def _keep_less(size: int) -> None:
+    _limits.remove(size)
+    release()
 
 
 def release() -> None:

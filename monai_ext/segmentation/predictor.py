@@ -21,8 +21,10 @@ from monai_ext.errors import InputError
 from monai_ext.io.images.writing import nifti_bytes
 from monai_ext.io.tables.predictions import VOLUMES
 from monai_ext.jobs.threads import torch_threads
+from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import copied
 from monai_ext.models.backends.choice import conversion_for, own_loops_for
+from monai_ext.models.backends.winograd import WinogradNetwork
 from monai_ext.models.ensemble import members_of
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import Run
@@ -113,6 +115,8 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
             conversions.append(conversion)
         else:
             self.pool.member_conversions = conversions
+        if conversions and isinstance(conversions[0], WinogradNetwork):
+            buffers.keep_more(self, lanes * (_NETWORK_BYTES + 4 * self._labels.outputs * images[0, 0].numel()))
         if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
             model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
         if self.has_agreement:

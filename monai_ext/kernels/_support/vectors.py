@@ -27,7 +27,7 @@ def store(array: np.ndarray, start: Any, vector: Any, count: Any = LANES) -> Non
 
 def gather(array: np.ndarray, origin: Any, offsets: np.ndarray, start: Any) -> Any:
     """Scalar loads, since the gather instructions are slower than those on most CPUs."""
-    return array[origin + load_vector(offsets, start)]
+    return array.reshape(-1)[origin + load_vector(offsets, start)]
 
 
 def gather_pairs(array: np.ndarray, origins: Any, offsets: np.ndarray, start: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_ext.kernels import buffers
-from monai_ext.kernels._support.jit import compiled, float32, inner, uint64
+from monai_ext.kernels._support.jit import compiled, float32, inlined, inner, uint64
 from monai_ext.kernels._support.products import COLUMNS, ROWS, multiply_blocks
 from monai_ext.kernels._support.threads import run_split
 from monai_ext.kernels._support.vector_code import LANES
-from monai_ext.kernels._support.vectors import load_vector, store
+from monai_ext.kernels._support.vectors import gather, load_vector, store
 
 _VOXELS_AT_ONCE = 96  # Enough to hide the reading of weights that do not fit the cache.
 _BLOCK = (_VOXELS_AT_ONCE + 1) * LANES  # An odd count of vectors, or the blocks would compete for one set of the cache.
@@ -73,7 +73,10 @@ def _run(
     """A voxel's outputs go to its place in the ``view`` of the ``whole``, plus each block's own of the ``places``."""
     offsets, voxels = np.arange(kernel.weights.shape[1] // LANES) * _BLOCK, math.prod(view.shape[:3])
     layout = np.array([[*kernel.size, 0], [*stride, 0], view.shape, np.floor_divide(view.strides, view.itemsize)])
-    arrays = source, kernel.weights.ravel(), kernel.bias, (view if whole is None else whole).reshape(-1)
+    rows, columns, planes, channels = np.indices((*kernel.size[1:], kernel.size[0], source.shape[3])).reshape(4, -1)
+    taps = ((planes * source.shape[1] + rows) * source.shape[2] + columns) * source.shape[3] + channels
+    taps = np.pad(taps, (0, -len(taps) % LANES))  # Those that fill up a block have weights of 0.
+    arrays = source, taps, kernel.weights.ravel(), kernel.bias, (view if whole is None else whole).reshape(-1)
 
     def share(start: int, stop: int) -> None:
         near, sums = (buffers.empty([size], np.float32) for size in (len(offsets) * _BLOCK, _VOXELS_AT_ONCE * COLUMNS))
@@ -86,6 +89,7 @@ def _run(
 @compiled
 def _convolve_loop(
     source: np.ndarray,
+    taps: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray,
     out: np.ndarray,
@@ -106,7 +110,10 @@ def _convolve_loop(
         for row in range(count):
             targets[row] = z * steps[0] + y * steps[1] + x * steps[2]
             corner = z * stride[0] - size[0] // 2, y * stride[1] - size[1] // 2, x * stride[2] - size[2] // 2
-            _gather(source, corner, size, near, row * LANES)
+            if _is_within(source, corner, size):
+                _gather(source, corner, taps, near, row * LANES)
+            else:
+                _gather_at_border(source, corner, size, near, row * LANES)
             x = x + 1 if x + 1 < shape[2] else 0
             y = y if x else y + 1 if y + 1 < shape[1] else 0
             z += x + y == 0
@@ -126,8 +133,25 @@ def _convolve_loop(
                         out[to + voxel] = sums[voxel * uint64(COLUMNS) + uint64(column)] + shift
 
 
+@inlined
+def _is_within(source: np.ndarray, corner: tuple, size: np.ndarray) -> bool:
+    (depth, height, width, _), (z, y, x) = source.shape, corner
+    return (min(z, y, x) >= 0) & (z + size[0] <= depth) & (y + size[1] <= height) & (x + size[2] <= width)
+
+
+@inlined
+def _gather(source: np.ndarray, corner: tuple, taps: np.ndarray, near: np.ndarray, to: int) -> None:
+    _, height, width, channels = source.shape
+    origin = ((corner[0] * height + corner[1]) * width + corner[2]) * channels
+    for block in range(len(taps) // LANES):
+        if channels % LANES:
+            store(near, to + block * _BLOCK, gather(source, origin, taps, block * LANES))
+        else:
+            store(near, to + block * _BLOCK, load_vector(source, origin + taps[uint64(block * LANES)]))
+
+
 @inner
-def _gather(source: np.ndarray, corner: tuple, size: np.ndarray, near: np.ndarray, to: int) -> None:
+def _gather_at_border(source: np.ndarray, corner: tuple, size: np.ndarray, near: np.ndarray, to: int) -> None:
     """Outside the map it reads the nearest voxel and multiplies that by 0, which needs no branch."""
     (depth, height, width, channels), taken = source.shape, 0
     for y in range(corner[1], corner[1] + size[1]):
