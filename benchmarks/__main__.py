@@ -10,6 +10,8 @@ from pathlib import Path
 import torch
 
 from benchmarks import harness
+from benchmarks.nnunet_folders import agreement, speed
+from benchmarks.nnunet_folders.folders import Peer
 from benchmarks.recipes import RECIPES
 from benchmarks.scans import written_scans
 from benchmarks.segmenters import hippocampus, many_cts, sarcoma
@@ -39,6 +41,8 @@ SECTIONS = {
     "hippocampus": "train a segmenter, against nnU-Net's published Dice (needs --hippocampus and --work; 35 minutes)",
     "sarcoma": "train segmenters, against nnU-Net in the same time (needs --sarcoma and --work; 25 minutes)",
     "many_cts": "the memory and the loader's share when training on many CTs (needs --cts and --work)",
+    "nnunet_masks": "packed nnU-Net folders' masks against its own (needs --plans, --hippocampus and --work)",
+    "nnunet_speed": "predict with packed nnU-Net folders, against its command (needs --plans and --work; an hour)",
 }
 NEEDS = {
     "bundles": ["bundles"],
@@ -46,8 +50,11 @@ NEEDS = {
     "hippocampus": ["hippocampus", "work"],
     "sarcoma": ["sarcoma", "work"],
     "many_cts": ["cts", "work"],
+    "nnunet_masks": ["plans", "hippocampus", "work"],
+    "nnunet_speed": ["plans", "work"],
 }
 RUNS = {"hippocampus": hippocampus.RUNS, "sarcoma": sarcoma.RUNS}
+RUNS |= {"nnunet_masks": ("trained", "seeded"), "nnunet_speed": tuple(speed.JOBS)}
 OUTSIDE = ("bundles", "tutorials")
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
 ON_THE_CT = ("validation", "segmentation", "segmentation_memory")
@@ -59,7 +66,7 @@ def absolute(path: str) -> Path:
     return Path(path).absolute()
 
 
-def train_segmenters(section: str, options: argparse.Namespace) -> None:
+def run_segmenters(section: str, options: argparse.Namespace) -> None:
     only = [run for run in options.only if run in RUNS.get(section, ())]
     if section == "hippocampus":
         hippocampus.run(*options.hippocampus, options.work, only, options.minutes)
@@ -67,7 +74,13 @@ def train_segmenters(section: str, options: argparse.Namespace) -> None:
         sarcoma.run(options.sarcoma, options.nnunet, options.work, only, options.minutes)
     else:
         with written_scans(options.ct, options.head) as scans:
-            many_cts.run(scans, options.cts, options.work)
+            peer = Peer(options.nnunet, options.work)
+            if section == "nnunet_masks":
+                agreement.run(scans, options.plans, options.hippocampus[0], peer, only)
+            elif section == "nnunet_speed":
+                speed.run(scans, options.plans, peer, only)
+            else:
+                many_cts.run(scans, options.cts, options.work)
 
 
 def main() -> None:
@@ -100,6 +113,7 @@ def main() -> None:
     parser.add_argument(
         "--nnunet", type=shlex.split, default=[sys.executable], metavar="COMMAND", help="a Python that has nnunetv2"
     )
+    parser.add_argument("--plans", type=absolute, metavar="FOLDER", help="a clone of AutoNNUnet, for its plans")
     parser.add_argument("--minutes", type=float, help="for each training (default: hippocampus 5, sarcoma 3)")
     parser.add_argument("--cts", type=int, metavar="N", help="how many CTs to train on")
     parser.add_argument(
@@ -127,7 +141,7 @@ def main() -> None:
             section.run(getattr(options, name), options.only, options.rounds, options.profile)
             continue
         if name in NEEDS:
-            train_segmenters(name, options)
+            run_segmenters(name, options)
             continue
         if name in ON_RECIPES + ON_THE_CT:
             with written_scans(options.ct, options.head) as scans:

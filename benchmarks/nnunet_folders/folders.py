@@ -76,3 +76,9 @@ def as_old_plans(plans: dict, dataset: dict) -> None:
                 "pool_op_kernel_sizes": arguments["strides"],
                 "conv_kernel_sizes": arguments["kernel_sizes"],
             }
+
+
+def archive_of(plans: Path, encoder: str, task: str) -> Path:
+    """In a clone of AutoNNUnet."""
+    (archive,) = (plans / "results_zipped" / f"baseline_{encoder}").glob(f"*_{task}.zip")
+    return archive
