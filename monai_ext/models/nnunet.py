@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from monai.networks.layers import Conv, Norm, Pool
 from monai.utils import ensure_tuple_rep
@@ -68,6 +69,7 @@ class NnUNet(nn.Module):
         strides, kernels = _for_each("strides", strides, stages), _for_each("kernel_sizes", kernel_sizes, stages)
         normalise = partial(Norm[one_of("norm", norm, ("instance", "batch")), spatial_dims], eps=eps, affine=True)
         block = partial(ConvBlock, spatial_dims, normalise, bias=bias, slope=negative_slope)
+        self.multiples = np.prod([ensure_tuple_rep(stride, spatial_dims) for stride in strides], 0).tolist()
         self.stem = nn.Sequential(*[block(in_channels, channels[0], kernels[0])] if residual else ())
         self.encoder, self.upsampling, self.decoder = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         down, before = partial(ResidualBlock, block) if residual else block, channels[0] if residual else in_channels
@@ -100,6 +102,8 @@ class NnUNet(nn.Module):
             >>> NnUNet(spatial_dims=2)(torch.rand(2, 1, 40, 40)).argmax(1).shape
             torch.Size([2, 40, 40])
         """
+        if any(length % multiple for length, multiple in zip(images.shape[2:], self.multiples, strict=False)):
+            raise InputError(f"NnUNet takes lengths that are multiples of {self.multiples}")
         features, skips = self.stem(images), []
         for stage in self.encoder:
             skips.append(features := stage(features))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_ext.errors import InputError
+from monai_ext.inferers import NnUNetInferer
 from monai_ext.io.digests import file_digest
 from monai_ext.models.config import DEFAULT_TASK
 from monai_ext.models.model import ScanModel, offline
@@ -27,6 +28,11 @@ class Start:
 
     def preprocessing(self) -> list[dict[str, Any]] | None:
         return self._model.config.preprocessing if self._model else None
+
+    def patch_size(self) -> list[int] | None:
+        """nnU-Net's. Its instance norms have learned the statistics of windows of that size."""
+        inferer = self._model and self._model.inferer
+        return list(inferer.roi_size) if isinstance(inferer, NnUNetInferer) else None
 
     def check_columns(self, given: Sequence[str] | None) -> None:
         """Its preprocessing and first layer are made for one order of the channels."""

@@ -81,6 +81,9 @@ def _with_start(training: Training, start: Start | None) -> Any:
     if start:
         start.check_columns(task.config.image_columns)
         preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing
+        settings = task.config.training
+        if task.config.network is None and settings.patch_size is None and "training.patch_size" in task.uses:
+            task.update(training=settings.model_copy(update={"patch_size": start.patch_size()}))
         task.update(network=task.config.network or start.network(task.outputs), preprocessing=preprocessing)
     with seeded(0):  # Built and dropped, to find a wrong name or argument before the scans are read.
         Pipeline("augmentation", task.config.augmentation or [], trust=True, keys=training.keys)

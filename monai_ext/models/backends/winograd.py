@@ -37,10 +37,10 @@ class WinogradNetwork:
         """For another shape or kernel, torch names the fault or pads in its own way."""
         if type(network) is not NnUNet:
             return False
-        layers = [block.conv for block in _blocks_of(network)]
+        first, *_ = layers = [block.conv for block in _blocks_of(network)]
         is_odd = all(size % 2 for layer in layers for size in layer.kernel_size)
-        multiples = np.prod([layer.stride for layer in layers], 0)
-        return is_odd and len(shape) == len(multiples) + 2 and not (shape[2:] % multiples).any()
+        fits = len(shape) == len(network.multiples) + 2 and shape[1] == first.in_channels
+        return is_odd and fits and not np.mod(shape[2:], network.multiples).any()
 
     def request(self) -> "WinogradNetwork":
         return self

@@ -4,7 +4,8 @@ This goes by nominal speeds and not by a clock, so that a run on the same machin
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 
@@ -25,6 +26,7 @@ _STEPS_WANTED = 4000
 _PATCH_VOXELS = (32**3, 128**3)
 _BYTES_PER_VOXEL, _BYTES_PER_CLASS = 4000, 40  # Of a card's memory, with room to spare.
 _COSTS = {16: 1.0, 24: 1.8, 32: 2.8}  # By the finest level's channels.
+_NNUNET_COST = 12.0  # With a plain encoder of 32 channels.
 
 
 class Capacity(NamedTuple):
@@ -59,3 +61,8 @@ class Capacity(NamedTuple):
     def steps(self, patch_voxels: int, width: int) -> int:
         """A small patch costs more than its voxels, since a step has its overheads."""
         return math.ceil(self.work / (PATCHES * max(patch_voxels, _PATCH_VOXELS[0]) * _COSTS[width]))
+
+    def nnunet_steps(self, patch_voxels: int, network: Mapping[str, Any]) -> int:
+        width = max(network.get("channels", [32])[0], 16) / 32
+        cost = _NNUNET_COST * width**1.5 * (1.5 if network.get("residual") else 1)
+        return math.ceil(self.steps(patch_voxels, min(_COSTS)) / cost)

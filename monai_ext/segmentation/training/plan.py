@@ -52,7 +52,11 @@ def completed(
     )
     one_scan = steps_per_scan(shapes, batch, patch)
     one_pass = math.ceil(one_scan * len(shapes))
-    steps = min(capacity.steps(voxels, capacity.width(voxels)), max(_MOST_PASSES * one_pass, _FEWEST_STEPS))
+    is_nnunets = network["_target_"] == "NnUNet"
+    affordable = (
+        capacity.nnunet_steps(voxels, network) if is_nnunets else capacity.steps(voxels, capacity.width(voxels))
+    )
+    steps = min(affordable, max(_MOST_PASSES * one_pass, _FEWEST_STEPS))
     if given.epochs:
         length = {"steps_per_epoch": min(one_pass, _STEPS_PER_EPOCH)}
     elif given.steps_per_epoch:
@@ -110,7 +114,9 @@ def described(config: ModelConfig, labels: LabelSet) -> list[str]:
     ]
     ignored = f"; {labels.ignore} is ignored" * (labels.ignore is not None)
     lines = [f"{'Regions' if labels.regions else 'Classes'}: {', '.join(classes)}{ignored}"]
-    if (lengths := _step(config, "Spacingd").get("pixdim")) is not None:
+    if (
+        lengths := _step(config, "Spacingd").get("pixdim", _step(config, "NnUNetPreprocessd").get("spacing"))
+    ) is not None:
         shown = (f"{length:.3g}" if length > 0 else "as scanned" for length in np.atleast_1d(lengths))
         lines.append(f"Spacing in mm: {' × '.join(shown)}")
     if windows := _step(config, "ScaleChannelsd").get("windows"):
