@@ -59,5 +59,5 @@ def without(flags: dict[str, Any], what: str, **defaults: Any) -> dict[str, Any]
     """Leave out the flags that do not apply, and refuse any of them that was given."""
     for name, default in defaults.items():
         if flags[name] != default:
-            raise InputError(f"--{name.replace('_', '-')} is not for {what}")
+            raise InputError(f"--{'set' if name == 'overrides' else name.replace('_', '-')} is not for {what}")
     return {name: value for name, value in with_single_columns(flags).items() if name not in defaults}

@@ -60,8 +60,9 @@ class OnChannelsd(MapTransform):
         done = self.transform(apart)
         parts = [done[name] for name in ([self.result] if self.result else self.channels)]
         for part in parts:
-            affine = part.affine if isinstance(part, MetaTensor) and not self.result else image.affine
-            if tuple(part.shape[1:]) != tuple(image.shape[1:]) or not torch.allclose(affine, image.affine):
+            affine = getattr(part, "affine", image.affine)
+            is_new = bool(self.result) and torch.equal(affine, torch.eye(len(affine), dtype=affine.dtype))
+            if tuple(part.shape[1:]) != tuple(image.shape[1:]) or not (is_new or torch.allclose(affine, image.affine)):
                 raise InputError(f"{type(self.transform).__name__} moves voxels, which OnChannelsd cannot record")
         joined = torch.cat([torch.as_tensor(part).as_subclass(torch.Tensor) for part in parts])
         return MetaTensor(joined, meta=dict(image.meta), applied_operations=list(image.applied_operations))

@@ -52,7 +52,7 @@ class Document:
         self.code = OwnCode(folder, imports) if trust else None
         self.notes: list[str] = []
         """What the user should know of the packed model."""
-        self._functions = {"os.path.exists": self._exists, "torch.load": functools.cache(self._loaded)}
+        self._functions: dict[str, Any] = {"os.path.exists": self._exists, "torch.load": functools.cache(self._loaded)}
 
     def component(self, value: Any, where: str) -> Mapping[str, Any]:
         """Follow references to a component, and leave its arguments as they are written."""

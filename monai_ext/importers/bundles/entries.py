@@ -81,7 +81,7 @@ def with_absolute_references(value: Any, path: str = "") -> Any:
 
 def _put(entries: dict[str, Any], path: str, value: Any) -> None:
     *parents, last = _SEPARATOR.split(path)
-    parent = entry_at(entries, "#".join(parents)) if parents else entries
+    parent: Any = entry_at(entries, "#".join(parents)) if parents else entries
     try:
         parent[int(last) if isinstance(parent, list) else last] = value
     except (IndexError, ValueError, TypeError):

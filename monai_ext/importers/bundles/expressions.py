@@ -24,13 +24,15 @@ _LARGEST = 2**64
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
     **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.USub: operator.neg, ast.Not: operator.not_},
+    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_},
+    ast.USub: operator.neg,
+    ast.Not: operator.not_,
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not},
     **{ast.In: lambda item, whole: item in whole, ast.NotIn: lambda item, whole: item not in whole},
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{function.__name__: function for function in (len, int, float, bool, abs, min, max, sorted, list)},  # type: ignore[attr-defined]
+    **{function.__name__: function for function in (len, int, float, bool, abs, min, max, sorted, list)},
     "tuple": list,
     "sum": lambda numbers: sum(numbers),
     "range": lambda *ends: list(numbers) if len(numbers := range(*ends)) <= _LONGEST else _refuse(),
@@ -153,7 +155,7 @@ def _named_constant(name: str) -> Any:
     if dtype := _DTYPE.fullmatch(_DTYPE_ALIASES.get(name, name)):
         return dtype[1]
     if (member := _ENUM.fullmatch(name)) and isinstance(kind := getattr(monai.utils, member[1], None), enum.EnumMeta):
-        return kind[member[2]].value  # type: ignore[var-annotated]
+        return kind[member[2]].value
     return _DTYPE_ALIASES.get(name) or _refuse()
 
 

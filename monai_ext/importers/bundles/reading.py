@@ -48,7 +48,8 @@ def read_bundle(
         raise InputError(f"{source}: its references have no end") from None
     except InputError as error:
         raise InputError(
-            f"{source}: {error}. You can change an entry with --set, or write a model's config and use pack --config"
+            f"{source}: {error}. You can change the bundle's entries with --set or --config-file, or write a model's "
+            "config and use pack --config"
         ) from error
     return Imported(str(source), config, checkpoint, document.notes, key)
 
