@@ -99,8 +99,8 @@ class ScanModel:
 def channels_of(network: Mapping[str, Any]) -> int | None:
     """Return how many channels a network's config or defaults say it takes, under either of MONAI's names for that."""
     target = network["_target_"]
-    if target == "SelectedOutputs":
-        return channels_of(network["network"])
+    if target == "SelectedOutputs" and isinstance(inner := network.get("network"), Mapping) and "_target_" in inner:
+        return channels_of(inner)
     parameters = parameters_of(registry.get(target)) if "." not in target else {}
     arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
     channels = arguments.get("in_channels", arguments.get("n_input_channels"))

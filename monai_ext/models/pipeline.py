@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from monai.data import MetaTensor
 from monai.transforms import (
+    CastToTyped,
+    ComputeHoVerMapsd,
+    ForegroundMaskd,
     GridDistortiond,
     GridPatchd,
     GridSplitd,
@@ -31,11 +34,14 @@ from monai_ext.models.steps import (
     keep_monais_defaults,
     leaves_of,
 )
+from monai_ext.registry.signatures import package_of
+from monai_ext.transforms.channel_keys import OnChannelsd
 from monai_ext.transforms.deferred.deferring import call_unfinished
 from monai_ext.transforms.deferred.volume import Volume, finished
 
 _OTHER_MOVES = ("Transposed", "RandSmoothDeformd")
 _UNTRACKED = (Transposed, GridDistortiond, GridPatchd, GridSplitd)
+_OTHER_CHANNELS = (ComputeHoVerMapsd, ForegroundMaskd, GridPatchd, GridSplitd)
 
 
 class Pipeline:
@@ -70,6 +76,8 @@ class Pipeline:
         self._compose = registry.get("Compose")(built)
         self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
         self.orients = any(isinstance(step, Orientationd) for step in leaves)
+        self.keeps_channels = all(_keeps_channels(step) for step in leaves)
+        """Whether the steps are known to leave as many channels as they get."""
         self.untracked = next((type(step).__name__ for step in leaves if isinstance(step, _UNTRACKED)), None)
         """The name of a step that moves voxels and leaves the affine as it was, if there is one."""
 
@@ -112,6 +120,17 @@ class Pipeline:
 
 def _is_random(step: Any) -> str:
     return f"{type(step).__name__} is random, so predictions would not repeat; move it to augmentation"
+
+
+def _keeps_channels(step: Any) -> bool:
+    if isinstance(step, OnChannelsd):
+        return step.result is None
+    kinds = ("spatial", "croppad", "intensity")
+    is_known = any(
+        kind.__module__.startswith(f"monai.transforms.{name}") for kind in type(step).mro() for name in kinds
+    )
+    is_as_written = package_of(type(step)) in ("monai", "monai_ext") and not isinstance(step, _OTHER_CHANNELS)
+    return is_as_written and (is_known or isinstance(step, CastToTyped))
 
 
 def _check_keys(section: str, steps: Sequence[Any], known: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Whether each case has a file for each channel of an nnU-Net model, as far as names and headers tell."""
+"""Whether each case has a file for each channel of a model, as far as names and headers tell."""
 
 import math
 from collections.abc import Sequence
@@ -30,6 +30,16 @@ def check_channel_files(samples: Sequence[Sample], channels: int) -> None:
                     f"{source} is named as a further channel of {first.name}, and the model takes one; "
                     "if they are separate scans, list them in a table"
                 )
+
+
+def check_some_case_fits(samples: Sequence[Sample], channels: int) -> None:
+    """One case with other channels fails alone. If all have too few or too many, the job is not worth starting."""
+    cases = ([sample.source, *sample.channels] if isinstance(sample.source, Path) else [] for sample in samples)
+    if samples and not any(not files or _channels_in(files) in (channels, math.inf) for files in cases):
+        raise InputError(
+            f"{samples[0].name}: the model takes {channels} channels, which no case has; "
+            "give them as columns, as files from _0000 on or as one 4D file"
+        )
 
 
 def _channels_in(files: Sequence[Path]) -> float:

@@ -31,7 +31,7 @@ from monai_ext.models.model import Run
 from monai_ext.models.nnunet import NnUNet
 from monai_ext.models.pool import ModelReplica, Pool
 from monai_ext.resources import within_memory
-from monai_ext.segmentation.channel_files import check_channel_files
+from monai_ext.segmentation.channel_files import check_channel_files, check_some_case_fits
 from monai_ext.segmentation.cost import cost_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.logits import logits_of
@@ -81,6 +81,8 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
             raise InputError(f"--folds is {options.folds}, and the model has {every}")
         if model.channels and isinstance(members_of(model.network)[0], NnUNet):
             check_channel_files(samples, model.channels)
+        elif model.channels and model.channels > 1 and model.preprocessing.keeps_channels:
+            check_some_case_fits(samples, model.channels)
         self._members, self._tta, self._skip_air = options.folds or every, options.tta, options.skip_air
         self.has_agreement = self._members * self._tta > 1
         self.settings |= {"tta": self._tta} if self._tta > 1 else {}

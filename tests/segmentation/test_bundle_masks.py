@@ -175,6 +175,13 @@ def assert_same_masks(config, model, **options):
     np.testing.assert_array_equal(ours.dataobj, theirs.dataobj)
 
 
+def test_too_few_files_are_refused_before_any_is_read(bundle):
+    bundle(**CARRIED["channels apart"])
+    model = pack_bundle("bundle", "model")
+    with pytest.raises(InputError, match=r"a\.nii\.gz: the model takes 2 channels, which no case has"):
+        predict(model, "a.nii.gz", "ours")
+
+
 def test_interpolated_class_numbers_are_rounded(bundle):
     monai.bundle.ConfigParser(bundle(after=[ARGMAX, invert()])).get_parsed_content("run")
     with pytest.warns(UserWarning, match="writes fractions, which the model rounds"):
@@ -256,6 +263,7 @@ REFUSED = {
     "does not name the network": {"val_handlers": [CHECKPOINT | {"load_path": "a.pt", "load_dict": {"a": "@inferer"}}]},
     "it loads a.pt and b.pt": {"val_handlers": [CHECKPOINT | {"load_path": name} for name in ("a.pt", "b.pt")]},
     "it runs .*network.float": {"evaluator": EVALUATOR | {"_requires_": "@first"}, "first": ["$@network.float()"]},
+    "it joins pet, ct, and its network takes 1": {"before": joined()["before"]},
     "it takes 2D images": {"sizes": {"spatial_dims": 2}},
     "Lambdad.func is .* --trust": {"after": [SIGMOID, HALF, MERGE | {"func": "$lambda m: m[[0]] + 2 * m[[1]]"}]},
     "FillHolesd comes after its classes are merged": {"after": [SIGMOID, HALF, MERGE, step("FillHolesd", "pred")]},

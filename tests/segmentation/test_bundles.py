@@ -113,5 +113,5 @@ def test_a_wrapped_nnunet_is_sent_to_its_folder(bundle):
 
 
 def test_pack_says_what_it_needs(cohort, run):
-    assert "needs --config and --weights, or a bundle" in run("pack", "--out", "model")[2]
+    assert "needs --config and --weights, or the folder of a bundle" in run("pack", "--out", "model")[2]
     assert "data is not a bundle's folder" in run("pack", "data", "--out", "model")[2]

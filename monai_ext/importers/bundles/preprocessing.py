@@ -18,7 +18,7 @@ _CHANNEL_BY_CHANNEL = (
     "ResizeWithPadOrCropd",
 )
 _CHANNEL_WISE = ("NormalizeIntensityd", "ScaleIntensityd", "ScaleIntensityRangePercentilesd")
-_DTYPES = ("float32", "float64", "uint8", "int8", "uint16", "int16", "int32", "int64")
+_DTYPES = ("float32", "float64", "uint8", "int8", "int16", "int32", "int64")
 _READERS = (None, "NibabelReader", "ITKReader", "NrrdReader")
 _ONLY_METADATA = (
     *("keys", "image_only", "meta_keys", "meta_key_postfix", "overwriting", "simple_keys", "prune_meta_pattern"),

@@ -74,6 +74,8 @@ def _sections(document: Document, parts: Parts) -> dict[str, Any]:
     image = "image" if "image" in keys or "evaluator" in document.entries or not keys else keys[0]
     carried, loaded = carried_preprocessing(document, before, image, inputs, dims)
     config = {"network": network, "preprocessing": [ours for _, ours in carried]}
+    if len(loaded) > inputs and not any("result" in ours or "." in ours["_target_"] for _, ours in carried):
+        raise InputError(f"it joins {', '.join(loaded)}, and its network takes {inputs} channel(s)")
     if len(loaded) > 1:
         config["image_columns"] = loaded
     elif inputs > 1 and (channels := given.each_of(inputs)):
