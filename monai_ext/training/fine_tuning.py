@@ -46,6 +46,8 @@ class Start:
             raise InputError(f"{self._path} is no ResNet in MedicalNet's layout, so the config must name its network")
         if getattr(self._task, "outputs", None) == outputs:
             return network
+        if network["_target_"] == "SelectedOutputs":  # A new last layer needs no other order.
+            network = network["network"]
         return network | {next((name for name in _CLASS_COUNTS if name in network), _CLASS_COUNTS[0]): outputs}
 
     def load_into(self, model: ScanModel) -> str:

@@ -16,10 +16,10 @@ from tests.segmentation import test_bundle_masks
 from tests.segmentation.cases import NETWORK, voxels_of, write_cohort
 from tests.segmentation.test_bundle_masks import (
     ARGMAX,
+    CARRIED,
     HALF,
     PAIR,
     SIGMOID,
-    SOFTMAX,
     SPACING,
     assert_same_masks,
     invert,
@@ -160,7 +160,8 @@ def test_the_archive_holds_what_the_model_imports_and_is_checked(with_scripts):
 
 
 def test_a_fine_tuned_model_keeps_the_code(with_scripts):
-    with_scripts(**OWN_NETWORK, after=[SOFTMAX, invert(), ARGMAX])
+    """It had three regions, and gets four classes."""
+    with_scripts(**CARRIED["regions"], network=OWN_NETWORK["network"] | {"out_channels": 3})
     model = pack_bundle("bundle", "model", trust=True)
     training = {"epochs": 1, "steps_per_epoch": 1, "patch_size": [8, 8, 8]}
     monai_ext.train(write_cohort(Path("data"), 2), "tuned", weights=model, trust=True, config={"training": training})
