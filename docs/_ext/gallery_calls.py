@@ -5,6 +5,7 @@ _UNSEEN = {"ApplyPendingd", "Compose", "Invertd", "LoadImaged", "OneOf", "Random
 _UNSEEN |= {"Activationsd", "AsDiscreted", "KeepLargestConnectedComponentd"}
 _UNSEEN |= {"CopyItemsd", "OnChannelsd", "ToTensord"}
 _UNSEEN |= {"CastToTyped", "EnsureChannelFirstd", "EnsureTyped", "SaveImaged", "ScaleChannelsd", "SplitDimd"}
+_UNSEEN |= {"NnUNetPreprocessd"}
 _UNSEEN |= {"ConvertToMultiChannelBasedOnBratsClassesd", "MapLabelValued", "FillHolesd"}
 _UNSEEN |= {"ClassesToIndicesd", "FgBgToIndicesd"}
 _UNSEEN |= {"GridPatchd", "GridSplitd", "RandGridPatchd"}

@@ -10,6 +10,10 @@ from monai_ext.kernels import Displacement, Window, sample
 from monai_ext.kernels._support import vectors
 from monai_ext.kernels._support.jit import compiled
 from monai_ext.kernels.grid import Grid
+from monai_ext.kernels.layers import WIDTH
+from monai_ext.kernels.layers.convolution import Kernel, convolve, enlarge, project
+from monai_ext.kernels.layers.normalisation import activate, channel_moments
+from monai_ext.kernels.layers.winograd import convolve_by_tiles
 from monai_ext.kernels.separable import sample_separable
 from monai_ext.kernels.smoothing import smooth
 from monai_ext.kernels.taps import area_taps, point_taps
@@ -87,9 +91,23 @@ def an_axis_whose_last_index_float32_rounds_up():
         assert sample(source, np.eye(3), (1, 1), mode=mode, padding="border", grid=grid).item() == 7
 
 
+def layers_on_any_shape():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        shape, channels = random.integers(1, [15, 23, 23]), random.choice([1, 3, WIDTH, 2 * WIDTH])
+        source, size = np.ones((*shape, channels), np.float32), random.choice([1, 3, 5], 3)
+        features = convolve(source, Kernel.of(np.ones((WIDTH, channels, *size), np.float32)), random.integers(1, 4, 3))
+        kernel = Kernel.of(np.ones((2 * WIDTH, 2 * WIDTH, size[0], 3, 3), np.float32))
+        activate(joined := convolve_by_tiles([features] * 2, kernel), *channel_moments(joined), 0.1, joined)
+        pointwise = Kernel.of(np.ones((2 * WIDTH, WIDTH, 1, 1, 1), np.float32))
+        enlarge(features, pointwise, random.permutation([1, 1, 2]))
+        project(features, pointwise, np.empty((WIDTH + 3, *features.shape[:3]), np.float32))
+
+
 if __name__ == "__main__":
     the_checks_are_on()
     any_matrix_on_any_shape()
+    layers_on_any_shape()
     past_two_to_the_31_voxels()
     an_axis_whose_last_index_float32_rounds_up()
     assert not {"torch", "monai"} & set(sys.modules)

@@ -11,6 +11,10 @@ from monai_ext.kernels import Displacement, Window, buffers, sample
 from monai_ext.kernels.copying import Code, Operation, copied, copy_into
 from monai_ext.kernels.exact_zeros import settle_zeros
 from monai_ext.kernels.grid import Grid, Summing
+from monai_ext.kernels.layers import WIDTH
+from monai_ext.kernels.layers.convolution import Kernel, convolve, enlarge, project
+from monai_ext.kernels.layers.normalisation import activate, channel_moments
+from monai_ext.kernels.layers.winograd import convolve_by_tiles
 from monai_ext.kernels.moments import nonzero_values, spread
 from monai_ext.kernels.mt19937 import signed_noise, skip_uniforms
 from monai_ext.kernels.normals import normal_noise
@@ -161,3 +165,44 @@ def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
     assert (second := buffers.empty((2**20,), np.uint8)).ctypes.data != address
     del view
     assert buffers.empty((2**20,), np.uint8).ctypes.data == address != second.ctypes.data
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def correlated(source, weights):
+    padded = np.pad(source, [(size // 2,) * 2 for size in (*weights.shape[2:], 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape[2:], (0, 1, 2))
+    return np.einsum("zyxcijk,ocijk->zyxo", windows, weights, dtype=np.float64)
+
+
+@pytest.mark.parametrize(("channels", "stride"), [(3, (1, 1, 1)), (WIDTH, (1, 2, 2))])
+def test_a_convolution_of_any_stride(channels, stride):
+    source, weights, bias = normal(3, 4, 5, channels), normal(WIDTH, channels, 3, 3, 3), normal(WIDTH)
+    expected = correlated(source, weights)[:, :: stride[1], :: stride[2]] + bias
+    np.testing.assert_allclose(convolve(source, Kernel.of(weights, bias), stride), expected, atol=1e-4)
+
+
+def test_winograds_tiles_overhang_and_join_two_sources():
+    sources, weights = normal(2, 2, 3, 5, WIDTH // 2), normal(WIDTH, WIDTH, 1, 3, 3) / 17
+    expected = correlated(np.concatenate(sources, 3), weights)
+    np.testing.assert_allclose(convolve_by_tiles(sources, Kernel.of(weights)), expected, atol=1e-4)
+
+
+def test_pointwise_layers_place_their_outputs():
+    source, weights = normal(2, 2, 3, WIDTH), normal(2 * WIDTH, WIDTH, 1, 1, 1)
+    expected, logits = correlated(source, weights), np.empty((WIDTH + 1, 2, 2, 3), np.float32)
+    enlarged = enlarge(source, Kernel.of(weights), (1, 2, 1))
+    np.testing.assert_allclose(np.concatenate([enlarged[:, ::2], enlarged[:, 1::2]], 3), expected, atol=1e-4)
+    project(source, Kernel.of(weights[: len(logits)]), logits)
+    np.testing.assert_allclose(np.moveaxis(logits, 0, 3), expected[..., : len(logits)], atol=1e-4)
+
+
+def test_a_norm_keeps_a_small_variance_beside_a_large_mean():
+    features, added = normal(2, 2, 3, WIDTH) + 3000, normal(2, 2, 3, WIDTH)[::-1].copy()
+    exact, (mean, variance) = features.astype(float), channel_moments(features)
+    np.testing.assert_allclose([mean, variance], [exact.mean((0, 1, 2)), exact.var((0, 1, 2))], rtol=1e-7)
+    activate(features, np.full(WIDTH, 0.5), np.full(WIDTH, -1500), 0.1, added)
+    expected = exact / 2 - 1500 + added
+    np.testing.assert_allclose(features, np.maximum(expected, 0.1 * expected), atol=1e-5)

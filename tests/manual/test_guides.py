@@ -7,6 +7,7 @@ A block of plain text shows lines that the block before it prints, though their 
 import json
 import os
 import re
+import runpy
 import shlex
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from urllib.request import urlopen
 import pytest
 
 import monai_ext
-from tests.manual.pages import GUIDES, blocks_of
+from tests.manual.pages import GUIDES, blocks_of, setup_of
 from tests.manual.preloaded import program_in
 
 PACKAGE = Path(monai_ext.__file__).parent
@@ -124,7 +125,9 @@ def names_taken():
 @pytest.mark.parametrize("page", GUIDES)
 @pytest.mark.usefixtures("folder")
 def test_a_guide_works_in_an_empty_folder_and_beside_the_others(page, names_taken):
-    blocks = blocks_of(page)
+    blocks = [block for block in blocks_of(page) if not block.language.startswith("{literalinclude}")]
+    for script in setup_of(page):
+        runpy.run_path(str(script))
     outputs = outputs_of(blocks)
     print(*outputs)
     shown = [(block, outputs[place - 1]) for place, block in enumerate(blocks) if block.language == "text"]

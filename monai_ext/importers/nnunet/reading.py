@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -16,6 +16,7 @@ from monai_ext.io.documents import read_document
 from monai_ext.models.config import read_config
 from monai_ext.models.ensemble import members_of
 from monai_ext.models.labels import sections_of
+from monai_ext.models.nnunet import NnUNet
 from monai_ext.models.weights import load_weights
 
 PLANS, DATASET = "plans.json", "dataset.json"
@@ -41,6 +42,9 @@ def read_results(folder: Path, folds: Sequence[int | str] | None, checkpoint: st
     _check_channels(folder, sections["network"]["in_channels"])
 
     def load(network: torch.nn.Module) -> None:
+        patch, multiples = sections["inferer"]["roi_size"], cast(NnUNet, members_of(network)[0]).multiples
+        if any(length % multiple for length, multiple in zip(patch, multiples, strict=True)):
+            raise InputError(f"{folder / PLANS}: the patch_size {patch} needs multiples of {multiples}")
         for member, fold in zip(members_of(network), checkpoints, strict=True):
             load_weights(member, fold.weights, fold.path, wanted_by=f"{folder / PLANS} and {DATASET}")
 

@@ -1,0 +1,1 @@
+from tests.segmentation.conftest import run  # noqa: F401
