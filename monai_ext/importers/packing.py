@@ -222,7 +222,7 @@ def _orient(model: ScanModel) -> None:
     else:
         warnings.warn(
             "the preprocessing does not orient scans, so the same anatomy stored in another axis order gets other "
-            "results; start it with Orientationd and the axcodes of the training scans",
+            "results; start it with Orientationd and the axcodes of the training scans, or pass those as --trained-on",
             stacklevel=4,
         )
 

@@ -30,6 +30,9 @@ class NnUNetInferer(SlidingWindowInferer):
         torch.Size([1, 1, 40, 48, 40])
     """
 
+    roi_size: tuple[int, ...]
+    overlap: float
+
     def __init__(self, roi_size: Sequence[int], overlap: float = 0.5) -> None:
         if len(roi_size) not in (2, 3) or min(roi_size) < 1 or not 0 <= overlap < 1:
             raise InputError(f"NnUNetInferer takes 2 or 3 lengths and an overlap below 1, not {roi_size} and {overlap}")
@@ -74,7 +77,7 @@ class NnUNetInferer(SlidingWindowInferer):
         windows, weights = self.windows(inputs.shape[2:]), torch.from_numpy(self.weights())
         padded, sums, cover = windows.padded(inputs, "constant", 0), None, torch.zeros(windows.shape)
         for box in windows.boxes():
-            window = padded[(..., *box)]
+            window = padded[:, :, box[0], box[1], box[2]]
             output = network(window if self.slice_axis is None else window[:, :, 0], *args, **kwargs)
             sums = output.new_zeros((*output.shape[:2], *windows.shape)) if sums is None else sums
             sums[(..., *box)] += output.reshape(*output.shape[:2], *windows.size) * weights.to(sums.device)

@@ -44,8 +44,8 @@ class _Resampling(BaseModel):
         """The one coarsest axis of the first of these spacings that is anisotropic."""
         uneven = [spacing for spacing in (old, new) if spacing.max() / spacing.min() > self.anisotropy]
         candidates = uneven if self.separate_z is None else [old] * self.separate_z
-        coarsest = np.flatnonzero(candidates[0] == candidates[0].max()) if candidates else ()
-        return int(coarsest[0]) if len(coarsest) == 1 else None
+        coarsest = np.flatnonzero(candidates[0] == candidates[0].max()).tolist() if candidates else []
+        return coarsest[0] if len(coarsest) == 1 else None
 
     def orders(self, thick_axis: int | None) -> tuple[int, ...]:
         return tuple(self.order_z if axis == thick_axis else self.order for axis in range(3))
@@ -144,9 +144,9 @@ def _after(image: MetaTensor, voxels: Voxels, steps: Sequence[Step], history: li
 
 def _crop_of(voxels: np.ndarray) -> tuple[Step, list[slice]]:
     """A scan that is all 0 stays whole."""
-    is_set, spans = voxels.any(0), []
+    is_set, spans = np.asarray(voxels.any(0)), []
     for others in ((1, 2), (0, 2), (0, 1)):
-        line = is_set.any(others)
+        line = np.asarray(is_set.any(others))
         spans.append(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())))
     return box(is_set.shape, [span.start for span in spans], [span.stop - span.start for span in spans]), spans
 
