@@ -6,13 +6,17 @@ the borders of organs, need their scores interpolated.
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from monai_ext.kernels._support.jit import compiled, float32, inner, uint64
+from monai_ext.kernels._support.jit import compiled, float32, inlined, inner, uint64
 from monai_ext.kernels._support.memory import flatten_view
 from monai_ext.kernels._support.threads import run_split
+from monai_ext.kernels._support.vector_code import LANES
+from monai_ext.kernels._support.vectors import every, load_vector, select, store
+
+_ROUNDING = 4e-6  # More than two sums of eight products can be off in float32, as a share of the largest score.
 
 Activation = Callable[[np.ndarray, tuple[np.ndarray, ...]], np.ndarray]
 """Maps a (voxels, classes) table and those voxels' indices to the values to interpolate. It must keep each argmax."""
@@ -66,7 +70,8 @@ def paint_argmax(
     table = activation(table, where) if activation else table
     limits = np.concatenate([lookup.box, lookup.reach, block])
     cell_labels = np.where(mixed, np.int32(-1), labels).astype(np.int32, copy=False).reshape(-1)
-    arguments = (tuple(lookup.tables), limits, spans, cell_labels, slots, table, out)
+    slack = np.float32(_ROUNDING * max(table.max(initial=0), -table.min(initial=0)))
+    arguments = (tuple(lookup.tables), limits, spans, cell_labels, slots, np.ascontiguousarray(table), slack, out)
     run_split(_paint_loop, arguments, spans[0, 1] - spans[0, 0], np.diff(spans).prod(), threads)
 
 
@@ -146,19 +151,25 @@ def _paint_loop(
     cell_labels: np.ndarray,
     slots: np.ndarray,
     table: np.ndarray,
+    slack: float,
     out: np.ndarray,
     first: int,
     stop: int,
 ) -> None:
     planes, rows, columns = tables
     start, count = spans[2, 0], spans[2, 1] - spans[2, 0]
-    points, cells, sums = np.empty((3, count)), np.empty(count, np.int32), np.empty(table.shape[1])
+    points, cells, rough = (
+        np.empty((3, count)),
+        np.empty(count, np.int32),
+        np.zeros(table.shape[1] + 2 * LANES, np.float32),
+    )
+    scratch = np.empty(8, np.int32), np.empty(8), rough, rough[-LANES:]
     for i in range(spans[0, 0] + first, spans[0, 0] + stop):
         for j in range(spans[1, 0], spans[1, 1]):
             for axis in range(3):
                 _place(planes[axis, i] + rows[axis, j], columns[axis, start:], limits[:, axis], points[axis])
             _find_cells(points, slots.shape[1], slots.shape[2], cells)
-            _paint_row(points, cells, cell_labels, slots, table, sums, out[i, j, start:])
+            _paint_row(points, cells, cell_labels, slots, table, slack, scratch, out[i, j, start:])
 
 
 @inner
@@ -177,13 +188,16 @@ def _paint_row(
     cell_labels: np.ndarray,
     slots: np.ndarray,
     table: np.ndarray,
-    sums: np.ndarray,
+    slack: float,
+    scratch: tuple,
     out: np.ndarray,
 ) -> None:
     for k in range(uint64(len(cells))):
         if cells[k] >= 0:
             label = np.int64(cell_labels[uint64(cells[k])])
-            out[k] = label if label >= 0 else _best_at(points[0, k], points[1, k], points[2, k], slots, table, sums)
+            if label < 0:
+                label = _best_at(points[0, k], points[1, k], points[2, k], slots, table, slack, scratch)
+            out[k] = label
 
 
 @inner
@@ -197,20 +211,53 @@ def _place(base: float, along: np.ndarray, limits: np.ndarray, out: np.ndarray) 
         out[k] = inside - first if counts else -1.0
 
 
-@inner
-def _best_at(x: float, y: float, z: float, slots: np.ndarray, table: np.ndarray, sums: np.ndarray) -> int:
-    """Scores are interpolated in float64 and compared in float32, so that ties fall as in MONAI."""
+@inlined
+def _best_at(x: float, y: float, z: float, slots: np.ndarray, table: np.ndarray, slack: float, scratch: tuple) -> int:
+    """A pass in float32 finds the classes that come within ``slack`` of the best.
+
+    Those are interpolated in float64 and compared in float32, so that ties fall as in MONAI.
+    """
+    (rows, weights, rough, lanes), classes = scratch, table.shape[1]
     i, j, k = int(x), int(y), int(z)
-    sums[:] = 0
     for corner in range(8):
         di, dj, dk = corner >> 2, corner >> 1 & 1, corner & 1
-        weight = (x - i if di else i + 1 - x) * (y - j if dj else j + 1 - y) * (z - k if dk else k + 1 - z)
-        if weight > 0:  # Then the corner lies in the block.
-            slot = uint64(slots[i + di, j + dj, k + dk])
-            for number in range(uint64(len(sums))):
-                sums[number] += weight * table[slot, number]
-    label, best = 0, float32(sums[0])
-    for other in range(1, len(sums)):
-        if float32(sums[other]) > best:
-            label, best = other, float32(sums[other])
+        weights[corner] = (x - i if di else i + 1 - x) * (y - j if dj else j + 1 - y) * (z - k if dk else k + 1 - z)
+        is_read = weights[corner] > 0  # Only then does the corner lie in the block.
+        rows[corner] = slots[uint64(i + di * is_read), uint64(j + dj * is_read), uint64(k + dk * is_read)]
+    last = max(classes - LANES, 0)  # The last vector overlaps the one before it.
+    highest = _interpolated(table, rows, weights, last)
+    store(rough, last, highest)
+    for first in range(0, last, LANES):
+        sums = _interpolated(table, rows, weights, first)
+        store(rough, first, sums)
+        highest = select(sums > highest, sums, highest)
+    store(lanes, 0, highest)
+    least = lanes[0]
+    for lane in range(1, min(classes, LANES)):
+        least = max(least, lanes[uint64(lane)])
+    label, best, least = 0, float32(-np.inf), least - slack
+    for first in range(0, classes, LANES):
+        if not every(load_vector(rough, first) < least):
+            for number in range(first, min(first + LANES, classes)):
+                if rough[uint64(number)] >= least:
+                    score = _exact(table, rows, weights, number)
+                    if score > best:
+                        label, best = number, score
     return label
+
+
+@inlined
+def _interpolated(table: np.ndarray, rows: np.ndarray, weights: np.ndarray, first: int) -> Any:
+    classes = table.shape[1]
+    sums = load_vector(table, rows[0] * classes + first, classes) * float32(weights[0])
+    for corner in range(1, 8):
+        sums = sums + load_vector(table, rows[corner] * classes + first, classes) * float32(weights[corner])
+    return sums
+
+
+@inlined
+def _exact(table: np.ndarray, rows: np.ndarray, weights: np.ndarray, number: int) -> float:
+    total = 0.0
+    for corner in range(8):
+        total += weights[corner] * table[uint64(rows[corner]), uint64(number)]
+    return float32(total)

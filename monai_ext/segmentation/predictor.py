@@ -123,7 +123,7 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
             model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
         if self.has_agreement:
             is_long = segmenter.passes * self._members * self._tta >= _PASSES_TO_TIME
-            seconds = segmenter.passes * self._seconds_for(images[:1]) if is_long else None
+            seconds = segmenter.passes * self._seconds_for(images[:1]) if is_long else 0
             self.remark = cost_of(self._members, self._tta, seconds)
         return lanes
 

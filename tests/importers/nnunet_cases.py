@@ -84,6 +84,9 @@ def _plans(seed, random, rank, schemes):
         settings = {"order": order, "order_z": int(seed % 7 == 5), "force_separate_z": separate}
         configuration[f"resampling_fn_{what}"] = "resample_data_or_seg_to_shape"
         configuration[f"resampling_fn_{what}_kwargs"] = {"is_seg": what == "seg", **settings}
+        if seed % 10 == 9:
+            configuration[f"resampling_fn_{what}"] = "resample_torch_fornnunet"
+            configuration[f"resampling_fn_{what}_kwargs"] = {"is_seg": what == "seg", "force_separate_z": False}
     order, intensities = random.permutation(3), {"mean": 120, "std": 30, "percentile_00_5": 70, "percentile_99_5": 180}
     return {
         "image_reader_writer": READERS[seed % 4],

@@ -22,6 +22,7 @@ from monai_ext.errors import InputError
 from monai_ext.inferers import NnUNetInferer
 from monai_ext.io import read_scan
 from monai_ext.models.backends.winograd import WinogradNetwork
+from monai_ext.segmentation.cost import cost_of
 from monai_ext.transforms import NnUNetPreprocessd
 from tests.importers.nnunet_cases import FROZEN, FROZEN_SEEDS, write_case
 
@@ -119,7 +120,8 @@ def test_the_commands_say_what_folds_and_passes_cost_and_run_fewer(case, run, mo
     status, out, _ = run("pack", "results", "--out", "model")
     assert not status
     assert "2 folds × 8 passes" in out
-    assert "--folds 1 takes 1/2 of the time, --tta 1 takes 1/8 of the time, both take 1/16" in out
+    assert "1/2 with --folds 1, 1/8 with --tta 1, 1/16 with both" in out
+    assert "5 folds, or about 10 minutes for the first scan" in cost_of(5, 1, 120)
     assert sorted(path.name for path in Path("model").iterdir()) == ["config.yaml", "weights.safetensors"]
 
     calls, call = [], WinogradNetwork.__call__
@@ -127,7 +129,7 @@ def test_the_commands_say_what_folds_and_passes_cost_and_run_fewer(case, run, mo
     scan = "scans/scan0_0000.nii.gz"
     assert not run("predict", "model", scan, "--out", "one", "--folds", 1, "--tta", 1)[0]
     windows = len(calls)
-    assert "so the first scan takes about" in run("predict", "model", scan, "--out", "all")[2]
+    assert "2 folds × 8 passes" in run("predict", "model", scan, "--out", "all")[2]
     assert len(calls) == windows + 16 * windows + 2  # Two are timed.
     assert 0 < float(next(csv.DictReader(Path("all/volumes.csv").read_text().splitlines()))["agreement"]) < 1
     assert run("predict", "model", scan, "--out", "one", "--tta", 1)[0] == 2

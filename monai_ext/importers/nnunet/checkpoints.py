@@ -14,7 +14,7 @@ FINAL = "checkpoint_final.pth"
 
 # nnU-Net's own variants are named for their augmentation, loss, optimiser or length. Only BN changes the network.
 _OWN_TRAINER = re.compile(
-    r"nnUNet_?Trainer(_?(\d+ep(ochs)?|(No|no)(Mirroring|DA|DeepSupervision|Dummy2DDA|Smooth|DataLoading)|onlyMirror01"
+    r"nnUNet_?Trainer(_?(\d+ep(ochs?)?|(No|no)(Mirroring|DA|DeepSupervision|Dummy2DDA|Smooth|DataLoading)|onlyMirror01"
     r"|DA5|DA|Seg|[Oo]rd0|(Dice|CE|Top[Kk]10)+Loss|LS01|(Vanilla)?Ada[mn]|\den\d|CosAnneal|warmup|Benchmark|BS8|BN"
     r"|probabilisticOversampling(_\d+)?))*"
 )

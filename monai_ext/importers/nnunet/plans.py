@@ -19,6 +19,7 @@ _RESAMPLING = {
     "force_separate_z": "separate_z",
     "separate_z_anisotropy_threshold": "anisotropy",
 }
+_BY_TORCH = "resample_torch_fornnunet"
 _SLOPES = {"LeakyReLU": 0.01, "ReLU": 0.0}
 _WITHOUT_EFFECT = ("n_stages", "conv_op", "dropout_op", "dropout_op_kwargs", "deep_supervision")
 
@@ -114,13 +115,18 @@ def _scheme(plans: Mapping[str, Any], configuration: Mapping[str, Any], channel:
     if scheme != "ct":
         is_masked = scheme == "zscore" and configuration["use_mask_for_norm"][channel]
         return {"scheme": "masked_zscore" if is_masked else scheme}
-    own = plans["foreground_intensity_properties_per_channel"][str(channel)]
+    earliest = plans.get("foreground_intensity_properties_by_modality")
+    own = (earliest or plans["foreground_intensity_properties_per_channel"])[str(channel)]
     window = [own["percentile_00_5"], own["percentile_99_5"]]
     return {"scheme": scheme, "window": window, "mean": own["mean"], "std": own["std"]}
 
 
 def _resampling(configuration: Mapping[str, Any], key: str) -> dict[str, Any]:
-    _check(key, configuration[key], ["resample_data_or_seg_to_shape"])
+    if _check(key, configuration[key], ["resample_data_or_seg_to_shape", _BY_TORCH]) == _BY_TORCH:
+        given = configuration[f"{key}_kwargs"]  # Along a separate axis, torch would round its ties in another way.
+        _check(f"{key}_kwargs.force_separate_z", given.get("force_separate_z"), [False])
+        _check(f"{key}_kwargs.is_seg", given.get("is_seg", False), [False])
+        return {"order": 1, "separate_z": False}
     given = {"order": 3, "force_separate_z": False} | configuration[f"{key}_kwargs"]  # That function's defaults.
     _check(f"{key}_kwargs.is_seg", given.pop("is_seg", False), [False])
     return {_RESAMPLING[_check(f"argument of {key}", name, _RESAMPLING)]: value for name, value in given.items()}
