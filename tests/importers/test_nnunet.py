@@ -58,9 +58,7 @@ def mask_of(folder, name="scan0"):
 
 def check_masks(folder):
     for path in Path("masks").iterdir():
-        expected = voxels(path)
-        assert np.unique(expected).size > 1
-        assert np.mean(mask_of(folder, path.name[:5]) != expected) <= TIES
+        assert np.mean(mask_of(folder, path.name[:5]) != voxels(path)) <= TIES
 
 
 def edit(path, change):
@@ -80,6 +78,7 @@ def test_the_masks_are_nnunets(case, seed):
     case(seed)
     done = predict(pack_nnunet("results", "model"), "scans", "ours", backend="torch" if seed in (6, 8) else "auto")
     assert (done.failures, done.backend) == ((), "torch" if seed in (6, 8) else "winograd")
+    assert np.mean(mask_of("masks") > 0) > 10 * TIES
     check_masks("ours")
 
 
