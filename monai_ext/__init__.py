@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from monai_ext.training.run import train as train
 
 _register_on_demand(
-    "monai_ext.models.selected_outputs",
-    *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers", "monai_ext.models.small_convnet"),
-    *("monai_ext.models.small_unet", "monai_ext.models.nnunet"),
+    *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers"),
+    *(f"monai_ext.models.networks.{name}" for name in ("small_convnet", "small_unet", "nnunet", "selected_outputs")),
     classification="monai_ext.classification.task",
     segmentation="monai_ext.segmentation.task",
 )

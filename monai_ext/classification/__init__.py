@@ -10,7 +10,7 @@ from monai_ext.importers.packing import pack
 from monai_ext.jobs.evaluation import evaluate
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.prediction import predict
-from monai_ext.models.small_convnet import SmallConvNet
+from monai_ext.models.networks.small_convnet import SmallConvNet
 from monai_ext.training.run import train
 
 __all__ = ["Classifier", "Outcome", "Prediction", "SmallConvNet", "demo", "evaluate", "pack", "predict", "train"]

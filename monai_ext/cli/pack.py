@@ -93,7 +93,7 @@ def _is_nnunets(folder: Path) -> bool:
 
 def _say_cost(model: Path) -> None:
     from monai_ext.models.folder import stored_config
-    from monai_ext.segmentation.cost import cost_of
+    from monai_ext.segmentation.inference.cost import cost_of
 
     config = stored_config(model)
     if config.task == "segmentation" and (config.members or 1) * (config.tta or 1) > 1:

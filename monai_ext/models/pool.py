@@ -13,8 +13,8 @@ from monai.data import MetaTensor
 from monai_ext.distributed import gathered
 from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.backends.winograd import WinogradNetwork
-from monai_ext.models.ensemble import members_of
 from monai_ext.models.model import Run, ScanModel
+from monai_ext.models.networks.ensemble import members_of
 from monai_ext.models.pipeline import Pipeline
 
 _CUDA_SLOT = threading.Semaphore()  # cuDNN's settings belong to the whole process.

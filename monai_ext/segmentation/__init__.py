@@ -7,9 +7,9 @@
 from monai_ext.importers.packing import pack, pack_bundle, pack_nnunet
 from monai_ext.jobs.evaluation import evaluate
 from monai_ext.jobs.prediction import predict
-from monai_ext.models.nnunet import NnUNet
-from monai_ext.models.selected_outputs import SelectedOutputs
-from monai_ext.models.small_unet import SmallUNet
+from monai_ext.models.networks.nnunet import NnUNet
+from monai_ext.models.networks.selected_outputs import SelectedOutputs
+from monai_ext.models.networks.small_unet import SmallUNet
 from monai_ext.segmentation.demonstration.run import demo
 from monai_ext.training.run import train
 

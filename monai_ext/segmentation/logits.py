@@ -12,7 +12,7 @@ from monai_ext.errors import InputError
 from monai_ext.inferers.stitching import parts_of
 from monai_ext.kernels.copying import copied
 from monai_ext.models.config import ModelConfig
-from monai_ext.models.ensemble import Ensemble
+from monai_ext.models.networks.ensemble import Ensemble
 
 _LEAST_PROBABILITY = 1e-30  # So that its logarithm is finite.
 

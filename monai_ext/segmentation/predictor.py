@@ -5,6 +5,7 @@ import os
 import threading
 import timeit
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import torch
 from monai.data import MetaTensor
 
 from monai_ext.checks import at_least
-from monai_ext.cohort.loading import load_sample
+from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.images.writing import nifti_bytes
@@ -25,19 +26,19 @@ from monai_ext.kernels import buffers
 from monai_ext.kernels.copying import copied
 from monai_ext.models.backends.choice import conversion_for, own_loops_for
 from monai_ext.models.backends.winograd import WinogradNetwork
-from monai_ext.models.ensemble import members_of
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import Run
-from monai_ext.models.nnunet import NnUNet
+from monai_ext.models.networks.ensemble import members_of
+from monai_ext.models.networks.nnunet import NnUNet
 from monai_ext.models.pool import ModelReplica, Pool
 from monai_ext.resources import within_memory
 from monai_ext.segmentation.channel_files import check_channel_files, check_some_case_fits
-from monai_ext.segmentation.cost import cost_of
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.inference.cost import cost_of
+from monai_ext.segmentation.inference.segmenter import Ready, Segmenter, ready_of
 from monai_ext.segmentation.logits import logits_of
 from monai_ext.segmentation.mask_files import mask_paths
 from monai_ext.segmentation.masks import Classes, read_label_map
-from monai_ext.segmentation.segmenter import Ready, Segmenter, ready_of
 from monai_ext.tasks.predictor import Predictor, Result
 from monai_ext.tasks.task import Task
 
@@ -103,24 +104,8 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         free = within_memory(int(psutil.virtual_memory().available * _MEMORY_SHARE), _MEMORY_SHARE)
         lanes = max(min(threads, count, free // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // needed), 1)
         self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
-        images, passes = segmenter.first_input().contiguous(), count * segmenter.passes * self._tta
-
-        def forward(batch: torch.Tensor, run: Run) -> torch.Tensor:
-            return logits_of(model.output(batch, "", run), batch, self._labels)
-
-        members, conversions = members_of(model.network)[: self._members], []
-        for member in members:
-            settings: dict[str, Any] = {"passes": passes, "threads": threads, "streams": lanes, "member": member}
-            own = own_loops_for(model, member, images[:1].shape, self._backend)
-            if not (conversion := own or conversion_for(model, forward, [images[0]], self._backend, **settings)):
-                break
-            conversions.append(conversion)
-        else:
-            self.pool.member_conversions = conversions
-        if conversions and isinstance(conversions[0], WinogradNetwork):
-            buffers.keep_more(self, lanes * (_NETWORK_BYTES + 4 * self._labels.outputs * images[0, 0].numel()))
-        if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
-            model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
+        images = segmenter.first_input().contiguous()
+        self._choose_backend(images, count * segmenter.passes * self._tta, threads, lanes)
         if self.has_agreement:
             is_long = segmenter.passes * self._members * self._tta >= _PASSES_TO_TIME
             seconds = segmenter.passes * self._seconds_for(images[:1]) if is_long else 0
@@ -162,12 +147,36 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         grid = ScanGrid.of(load_sample(sample, allow_nan=True), sample)
         return Result(self._volumes(sample, read_label_map(self.paths[sample], grid, sample.name, self._labels), grid))
 
+    def _choose_backend(self, images: torch.Tensor, passes: int, threads: int, lanes: int) -> None:
+        model = self.pool.model
+
+        def forward(batch: torch.Tensor, run: Run) -> torch.Tensor:
+            return logits_of(model.output(batch, "", run), batch, self._labels)
+
+        members, conversions = members_of(model.network)[: self._members], []
+        for member in members:
+            settings: dict[str, Any] = {"passes": passes, "threads": threads, "streams": lanes, "member": member}
+            own = own_loops_for(model, member, images[:1].shape, self._backend)
+            if not (conversion := own or conversion_for(model, forward, images[:1], self._backend, **settings)):
+                break
+            conversions.append(conversion)
+        else:
+            self.pool.member_conversions = conversions
+        if conversions and isinstance(conversions[0], WinogradNetwork):
+            buffers.keep_more(self, lanes * (_NETWORK_BYTES + 4 * self._labels.outputs * images[0, 0].numel()))
+        if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
+            model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
+
     @torch.no_grad()
     def _seconds_for(self, images: torch.Tensor) -> float:
-        """The first run also loads code and takes memory."""
-        with torch_threads(self._threads), self.pool.replica() as replica:
-            run = lambda: logits_of(self._output(replica, "", 0, images.clone()), images, self._labels)  # noqa: E731
+        """The first run also loads code and takes memory. If the scan is at fault, its row will say so."""
+        with suppress(ScanError), torch_threads(self._threads), self.pool.replica() as replica:
+
+            def run() -> None:
+                logits_of(self._output(replica, "", 0, images.clone()), images, self._labels)
+
             return min(timeit.repeat(run, repeat=2, number=1))
+        return 0
 
     def _output(self, replica: ModelReplica, name: str, member: int, images: torch.Tensor) -> Any:
         conversions = self.pool.member_conversions

@@ -9,18 +9,18 @@ from monai.data import MetaTensor
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
-from monai_ext.models.ensemble import members_of
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
+from monai_ext.models.networks.ensemble import members_of
 from monai_ext.registry import register
-from monai_ext.segmentation.components import check_class_names
 from monai_ext.segmentation.evaluation.run import MaskEvaluation
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.inference.components import check_class_names
+from monai_ext.segmentation.inference.postprocessing import built_postprocessing, postprocessed
+from monai_ext.segmentation.inference.segmenter import Segmenter, ready_of
+from monai_ext.segmentation.inference.tiling import slice_axis_of
 from monai_ext.segmentation.logits import MaskEnsemble, averages_logits, checked_logits
-from monai_ext.segmentation.postprocessing import built_postprocessing, postprocessed
 from monai_ext.segmentation.predictor import MaskPredictor
-from monai_ext.segmentation.segmenter import Segmenter, ready_of
-from monai_ext.segmentation.tiling import slice_axis_of
 from monai_ext.segmentation.training.mask_training import MaskTraining
 from monai_ext.tasks.task import Task
 

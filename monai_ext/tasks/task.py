@@ -13,10 +13,10 @@ from monai_ext import registry
 from monai_ext.checks import at_least, one_of
 from monai_ext.errors import InputError
 from monai_ext.models.config import DEFAULT_TASK, ModelConfig
-from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.folder import load_model, stored_config
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import ScanModel
+from monai_ext.models.networks.ensemble import Ensemble
 from monai_ext.models.run_folder import CONFIG
 from monai_ext.registry.components import has
 from monai_ext.registry.stored_code import add_archive

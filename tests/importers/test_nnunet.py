@@ -22,7 +22,7 @@ from monai_ext.errors import InputError
 from monai_ext.inferers import NnUNetInferer
 from monai_ext.io import read_scan
 from monai_ext.models.backends.winograd import WinogradNetwork
-from monai_ext.segmentation.cost import cost_of
+from monai_ext.segmentation.inference.cost import cost_of
 from monai_ext.transforms import NnUNetPreprocessd
 from tests.importers.nnunet_cases import FROZEN, FROZEN_SEEDS, write_case
 

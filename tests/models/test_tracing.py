@@ -8,7 +8,7 @@ from monai.networks import nets
 from monai_ext.classification import SmallConvNet
 from monai_ext.classification.task import Classification
 from monai_ext.models.backends.tracing import Untraceable, traced
-from monai_ext.models.ensemble import Ensemble
+from monai_ext.models.networks.ensemble import Ensemble
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

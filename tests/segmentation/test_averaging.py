@@ -14,9 +14,9 @@ from monai_ext.cohort.label_set import LabelSet
 from monai_ext.errors import InputError
 from monai_ext.inferers import slabs
 from monai_ext.segmentation import evaluate, predict
-from monai_ext.segmentation.averaging import Averaged
+from monai_ext.segmentation.inference.averaging import Averaged
+from monai_ext.segmentation.inference.tta import logits_in, passes_of
 from monai_ext.segmentation.logits import MaskEnsemble, mean_logits
-from monai_ext.segmentation.tta import logits_in, passes_of
 from tests.segmentation.cases import CLASSES, CONFIG, NETWORK, monais_mask, packed, rows_of, voxels_of
 
 SCAN = "data/images/case0.nii.gz"

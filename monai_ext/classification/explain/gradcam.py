@@ -12,8 +12,8 @@ from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.kernels.sampler import sample
 from monai_ext.metrics.probabilities import two_or_more_logits
-from monai_ext.models.ensemble import Ensemble
 from monai_ext.models.model import ScanModel
+from monai_ext.models.networks.ensemble import Ensemble
 from monai_ext.models.pipeline import Pipeline
 
 _WINDOWED = (nn.Conv3d, nn.MaxPool3d, nn.AvgPool3d)

@@ -14,9 +14,9 @@ from monai_ext.importers.nnunet.checkpoints import Checkpoint, check_trainer, ch
 from monai_ext.importers.nnunet.plans import configuration_in, network_of, preprocessing_of
 from monai_ext.io.documents import read_document
 from monai_ext.models.config import read_config
-from monai_ext.models.ensemble import members_of
 from monai_ext.models.labels import sections_of
-from monai_ext.models.nnunet import NnUNet
+from monai_ext.models.networks.ensemble import members_of
+from monai_ext.models.networks.nnunet import NnUNet
 from monai_ext.models.weights import load_weights
 
 PLANS, DATASET = "plans.json", "dataset.json"

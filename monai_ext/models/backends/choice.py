@@ -18,7 +18,7 @@ from monai_ext.models.backends.conversion import Conversion
 from monai_ext.models.backends.winograd import WinogradNetwork
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.model import Run, ScanModel
-from monai_ext.models.nnunet import NnUNet
+from monai_ext.models.networks.nnunet import NnUNet
 from monai_ext.models.pool import sharing_weights
 
 _SHARE_SAVED = 0.3

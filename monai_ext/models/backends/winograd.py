@@ -11,7 +11,7 @@ from monai_ext.kernels import buffers
 from monai_ext.kernels.layers import WIDTH, winograd
 from monai_ext.kernels.layers.convolution import Kernel, convolve, enlarge, project
 from monai_ext.kernels.layers.normalisation import activate, channel_moments
-from monai_ext.models.nnunet import ConvBlock, NnUNet, ResidualBlock
+from monai_ext.models.networks.nnunet import ConvBlock, NnUNet, ResidualBlock
 
 
 class WinogradNetwork:

@@ -18,7 +18,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
 from monai_ext.models.labels import sections_of
 from monai_ext.models.model import ScanModel
-from monai_ext.models.small_unet import SmallUNet
+from monai_ext.models.networks.small_unet import SmallUNet
 from monai_ext.segmentation.evaluation.classes import agreed_labels, contents_of
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.logits import checked_logits, for_each_class

@@ -14,14 +14,14 @@ from monai.data import MetaTensor
 from monai_ext.cohort.samples import Sample
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.models.model import ScanModel
-from monai_ext.segmentation.components import keep_largest
 from monai_ext.segmentation.evaluation.scoring import MEASURES, case_scores, score_columns, score_numbers
 from monai_ext.segmentation.evaluation.summary import summary_of
 from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.segmentation.inference.components import keep_largest
+from monai_ext.segmentation.inference.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.logits import own_logits
 from monai_ext.segmentation.masks import Classes, read_label_map
 from monai_ext.segmentation.predictor import number_cells
-from monai_ext.segmentation.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.training.patches import label_type
 from monai_ext.segmentation.training.pictures import for_handlers
 from monai_ext.segmentation.training.plan import TRAINED_PER_WATCHED

@@ -9,8 +9,8 @@ import torch
 
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.kernels.argmax import argmax, label_type
+from monai_ext.segmentation.inference.tta import Pass, logits_in
 from monai_ext.segmentation.logits import mean_logits, own_logits
-from monai_ext.segmentation.tta import Pass, logits_in
 
 Network = Callable[[torch.Tensor], Any]
 

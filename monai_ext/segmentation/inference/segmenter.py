@@ -20,15 +20,15 @@ from monai_ext.inferers.slabs import Sweep
 from monai_ext.inferers.windows import Box
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
-from monai_ext.segmentation.air import without_air
-from monai_ext.segmentation.averaging import Averaged, Network
-from monai_ext.segmentation.components import keep_largest
 from monai_ext.segmentation.grids import ScanGrid
-from monai_ext.segmentation.labelling import Labelling, values_of
+from monai_ext.segmentation.inference.air import without_air
+from monai_ext.segmentation.inference.averaging import Averaged, Network
+from monai_ext.segmentation.inference.components import keep_largest
+from monai_ext.segmentation.inference.labelling import Labelling, values_of
+from monai_ext.segmentation.inference.postprocessing import ONLY_NEAREST, postprocessed
+from monai_ext.segmentation.inference.tiling import Tiling, slice_axis_of
+from monai_ext.segmentation.inference.tta import passes_of
 from monai_ext.segmentation.logits import averages_logits, logits_of, own_logits
-from monai_ext.segmentation.postprocessing import ONLY_NEAREST, postprocessed
-from monai_ext.segmentation.tiling import Tiling, slice_axis_of
-from monai_ext.segmentation.tta import passes_of
 from monai_ext.transforms.inverse_argmax import InversePlan
 
 

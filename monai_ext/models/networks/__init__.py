@@ -1,0 +1,1 @@
+"""The networks that we register, and the ensemble of several."""
