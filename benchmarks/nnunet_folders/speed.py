@@ -12,6 +12,7 @@ from benchmarks.harness import header, median_times, verdict
 from benchmarks.nnunet_folders import peer as script
 from benchmarks.nnunet_folders.agreement import compared
 from benchmarks.nnunet_folders.folders import Peer, archive_of, as_old_plans
+from benchmarks.segmenters.nnunet import keep_freed_memory
 from benchmarks.segmenters.runs import MONAI_EXT, measured, once, report
 from monai_ext import pack_nnunet
 from monai_ext.jobs.threads import torch_threads
@@ -65,6 +66,7 @@ def run(scans, plans: Path, peer: Peer, only: Sequence[str]) -> None:
         agreement = compared(home / "ours", home / "theirs")[:2]
         report(peer.work, title, *costs, f"{slow / fast:.1f}×", verdict(slow / fast, target), *agreement)
     print()
+    keep_freed_memory()  # Otherwise much of torch's time can go to faulting in fresh pages.
     header("Seconds for one window", "torch", "OpenVINO", "Our loops")
     for title, model in models.items():
         report(peer.work, title, *(f"{seconds:.2f}" for seconds in _window_times(model)))
