@@ -78,7 +78,10 @@ def _window_times(folder: Path) -> list[float]:
     window = torch.randn(1, 1, *model.config.inferer["roi_size"])
     with torch_threads(cores):
         conversion = Conversion(model.network, window.shape, "fp32", cores, 1)
-        conversion.start(window, model.network(window))
+        try:
+            conversion.start(window, model.network(window))
+        except ArithmeticError as error:
+            print(f"OpenVINO is timed, but predict would not use it: {error}.", file=sys.stderr)
         networks = model.network, conversion.request(), WinogradNetwork(model.network, window.shape)
         buffers.keep_more(model, 3 * 2**30)  # As a job does.
         return median_times([lambda network=network: network(window) for network in networks], 5)

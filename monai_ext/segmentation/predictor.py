@@ -35,6 +35,7 @@ from monai_ext.resources import within_memory
 from monai_ext.segmentation.channel_files import check_channel_files, check_some_case_fits
 from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.cost import cost_of
+from monai_ext.segmentation.inference.late_head import LateHead
 from monai_ext.segmentation.inference.segmenter import Ready, Segmenter, ready_of
 from monai_ext.segmentation.logits import logits_of
 from monai_ext.segmentation.mask_files import mask_paths
@@ -93,6 +94,7 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         self.folders = {"masks": out}
         self.pool, self.paths, self._labels = pool, mask_paths(out, samples), label_set_of(pool.model.config)
         self._backend, self._lanes, self._threads = task.options.backend, threading.Semaphore(), 1
+        self._headless: WinogradNetwork | None = None
 
     def start(self, trials: Iterable[Prepared], count: int, threads: int) -> int:
         """As many scans run side by side as fit in memory, and they share the cores."""
@@ -106,6 +108,11 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
         self._lanes, self._threads = threading.Semaphore(lanes), threads // lanes
         images = segmenter.first_input().contiguous()
         self._choose_backend(images, count * segmenter.passes * self._tta, threads, lanes)
+        if isinstance(own := next(iter(self.pool.member_conversions), None), WinogradNetwork):
+            buffers.keep_more(self, lanes * (_NETWORK_BYTES + 4 * self._labels.outputs * images[0, 0].numel()))
+            needs_logits = self.has_agreement or self._skip_air or not segmenter.takes_late_head
+            own.has_head = needs_logits or self._labels.outputs <= 2 * own.width
+            self._headless = None if own.has_head else own
         if self.has_agreement:
             is_long = segmenter.passes * self._members * self._tta >= _PASSES_TO_TIME
             seconds = segmenter.passes * self._seconds_for(images[:1]) if is_long else 0
@@ -127,7 +134,8 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
             segmenter = Segmenter(replica.model, prepared.ready, self._skip_air)
             members = [partial(self._output, replica, prepared.sample.name, n) for n in range(self._members)]
             averaged = segmenter.averaged(members, self._tta) if self.has_agreement else None
-            labels = segmenter.labels(averaged or members[0])
+            late = LateHead(members[0], own.width, own.logits) if (own := self._headless) else None
+            labels = segmenter.labels(averaged or late or members[0])
         in_file_order = copied(labels.T[None])[0].T
         return Segmented(in_file_order, averaged.agreement() if averaged else None)
 
@@ -162,8 +170,6 @@ class MaskPredictor(Predictor[Prepared, Segmented]):
             conversions.append(conversion)
         else:
             self.pool.member_conversions = conversions
-        if conversions and isinstance(conversions[0], WinogradNetwork):
-            buffers.keep_more(self, lanes * (_NETWORK_BYTES + 4 * self._labels.outputs * images[0, 0].numel()))
         if not self.pool.member_conversions and passes * len(members) >= _PASSES_TO_TUNE:
             model.hardware.tune(model.network, lambda: forward(images.clone(), members[0]))
 

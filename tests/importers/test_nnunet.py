@@ -22,6 +22,7 @@ from monai_ext.errors import InputError
 from monai_ext.inferers import NnUNetInferer
 from monai_ext.io import read_scan
 from monai_ext.models.backends.winograd import WinogradNetwork
+from monai_ext.segmentation.inference import late_head
 from monai_ext.segmentation.inference.cost import cost_of
 from monai_ext.transforms import NnUNetPreprocessd
 from tests.importers.nnunet_cases import FROZEN, FROZEN_SEEDS, write_case
@@ -167,6 +168,24 @@ def test_windows_of_air_are_background_and_do_not_reach_the_network(case, seed, 
     assert whole[60:].any()
     assert not skipped[60:].any()
     assert np.array_equal(skipped[:10], whole[:10])
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_many_classes_get_the_same_mask_from_blended_features(case, seed, monkeypatch):
+    case(seed)
+    head = {"weight": torch.randn(70, 3, *[1] * (2 if seed == 3 else 3), generator=torch.manual_seed(0))}
+    head = {f"decoder.seg_layers.1.{name}": values for name, values in (head | {"bias": torch.randn(70) / 9}).items()}
+    edit(CHECKPOINT, lambda stored: stored["network_weights"].update(head))
+    edit("results/dataset.json", lambda data: data["labels"].update({f"c{n}": n for n in range(3, 70)}))
+    blocks, logits = [], WinogradNetwork.logits
+    monkeypatch.setattr(WinogradNetwork, "logits", lambda *given: blocks.append(1) or logits(*given))
+    monkeypatch.setattr(late_head, "_VOXELS_AT_ONCE", 1)
+    for backend in ("torch", "auto"):
+        predict(pack_nnunet("results", f"{backend}_model", fold=0), "scans", backend, tta=1, backend=backend)
+    assert len(blocks) > 4
+    for name in ("scan0", "scan1"):
+        assert np.unique(mask_of("torch", name)).size > 3
+        assert np.count_nonzero(mask_of("auto", name) != mask_of("torch", name)) <= 1
 
 
 @pytest.mark.parametrize("seed", [0, 3])

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from monai_ext.kernels import buffers
+from monai_ext.kernels.copying import copied
 from monai_ext.kernels.layers import WIDTH, winograd
 from monai_ext.kernels.layers.convolution import Kernel, convolve, enlarge, project
 from monai_ext.kernels.layers.normalisation import activate, channel_moments
@@ -21,6 +22,8 @@ class WinogradNetwork:
     """
 
     name = "winograd"
+    has_head = True
+    """Otherwise it gives the `width` features that `logits` takes."""
 
     def __init__(self, network: NnUNet, shape: torch.Size) -> None:
         self._network, self.shape = network, shape
@@ -30,6 +33,8 @@ class WinogradNetwork:
             for block in _blocks_of(network)
         }
         self._kernels[network.head] = Kernel.of(_weights(network.head, 1), network.head.bias.numpy(force=True))
+        self.width = len(_filled(network.head.weight[0]))
+        self._identity = Kernel.of(np.eye(self.width, dtype=np.float32)[..., None, None, None])
         self._kernels |= {layer: _enlarging(layer) for layer in network.upsampling}
 
     @staticmethod
@@ -56,9 +61,15 @@ class WinogradNetwork:
         for layer, stage in zip(network.upsampling, network.decoder, strict=True):
             sources = [enlarge(features, self._kernels[layer], _in_3d(layer.stride), threads), skips.pop()]
             features = self._through(stage, sources)
-        logits = buffers.empty((network.head.out_channels, *features.shape[:3]), np.float32)
-        project(features, self._kernels[network.head], logits, threads)
-        return torch.from_numpy(logits if images.ndim == 5 else logits[:, 0])[None]
+        out = self._head(features) if self.has_head else _projected(features, self._identity, self.width)
+        return torch.from_numpy(out if images.ndim == 5 else out[:, 0])[None]
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """Both have their channels first."""
+        return self._head(copied(np.moveaxis(features, 0, 3), threads=torch.get_num_threads()))
+
+    def _head(self, features: np.ndarray) -> np.ndarray:
+        return _projected(features, self._kernels[self._network.head], self._network.head.out_channels)
 
     def _through(self, blocks: Any, sources: list[np.ndarray]) -> np.ndarray:
         """The list's maps are replaced, so that each is freed as soon as it has been read."""
@@ -114,6 +125,12 @@ def _enlarging(layer: Any) -> Kernel:
     weights = _filled(layer.weight.flatten(2), (0, 1)).T  # By new voxel, output and input.
     bias = None if layer.bias is None else np.tile(_filled(layer.bias), len(weights))
     return Kernel.of(weights.reshape(-1, weights.shape[2], 1, 1, 1), bias)
+
+
+def _projected(features: np.ndarray, kernel: Kernel, channels: int) -> np.ndarray:
+    out = buffers.empty((channels, *features.shape[:3]), np.float32)
+    project(features, kernel, out, torch.get_num_threads())
+    return out
 
 
 def _pooled(features: np.ndarray, stride: tuple[int, ...]) -> np.ndarray:

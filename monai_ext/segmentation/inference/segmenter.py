@@ -5,7 +5,7 @@ A config with a ``postprocessing`` section gets those steps in place of the last
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import monai.inferers
@@ -16,7 +16,7 @@ from monai.transforms.utils import convert_applied_interp_mode
 
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
-from monai_ext.inferers.slabs import Sweep
+from monai_ext.inferers.slabs import Predict, Slab, Sweep
 from monai_ext.inferers.windows import Box
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
@@ -25,6 +25,7 @@ from monai_ext.segmentation.inference.air import without_air
 from monai_ext.segmentation.inference.averaging import Averaged, Network
 from monai_ext.segmentation.inference.components import keep_largest
 from monai_ext.segmentation.inference.labelling import Labelling, values_of
+from monai_ext.segmentation.inference.late_head import LateHead
 from monai_ext.segmentation.inference.postprocessing import ONLY_NEAREST, postprocessed
 from monai_ext.segmentation.inference.tiling import Tiling, slice_axis_of
 from monai_ext.segmentation.inference.tta import passes_of
@@ -76,6 +77,10 @@ class Segmenter:
         return self._tiling.passes if self._tiling else 1
 
     @property
+    def takes_late_head(self) -> bool:
+        return bool(self._tiling) and not self._has_steps
+
+    @property
     def bytes(self) -> int:
         """The memory that the blended logits take, and each region's mask."""
         outputs, voxels, on_grid = (
@@ -107,17 +112,36 @@ class Segmenter:
         return Averaged(members, passes_of(tta, len(axes), mirrored), self._labels, averages_logits(self._model.config))
 
     @torch.no_grad()
-    def labels(self, network: Network) -> np.ndarray:
+    def labels(self, network: Network | LateHead) -> np.ndarray:
         """The label values on the scan's grid."""
         try:
-            values = self._postprocessed(network) if self._has_steps else self._interpolated(network)
+            if isinstance(network, LateHead):
+                values = self._after_blending(network)
+            else:
+                values = self._postprocessed(network) if self._has_steps else self._interpolated(network)
         except FloatingPointError:
             raise ScanError(f"{self._ready.name}: the network's output is not finite") from None
         return keep_largest(values, self._labels, self._model.config.largest_component or ())
 
+    def _labelling(self) -> Labelling:
+        shape, of_logits = self._ready.batch.shape[2:], averages_logits(self._model.config)
+        return Labelling(shape, self._labels, self._ready.inverse, of_logits)
+
+    def _after_blending(self, network: LateHead) -> np.ndarray:
+        tiling, labelling = self._tiling, self._labelling()
+        assert tiling is not None
+
+        def features(windows: torch.Tensor, boxes: Sequence[Box]) -> np.ndarray:
+            return tiling.as_windows(network.features(tiling.as_inputs(windows))).numpy()
+
+        for slab in self._slabs(tiling, features, network.width):
+            for logits, corner in network.blocks(slab):
+                labelling.add(logits, corner)
+        return labelling.values()
+
     def _interpolated(self, network: Network) -> np.ndarray:
         batch, labels = self._ready.batch, self._labels
-        labelling = Labelling(batch.shape[2:], labels, self._ready.inverse, averages_logits(self._model.config))
+        labelling = self._labelling()
         if self._tiling:
             self._sweep(self._tiling, network, labelling)
         else:
@@ -152,11 +176,14 @@ class Segmenter:
                 output = network(images)
             return tiling.as_windows(logits_of(output, images, self._labels)).numpy()
 
+        run = without_air(predict, self._ready.batch, tiling.windows, self._labels) if self._skip_air else predict
+        for slab in self._slabs(tiling, run, self._labels.outputs):
+            labelling.add(slab.sums, slab.corner, slab.weights)
+
+    def _slabs(self, tiling: Tiling, predict: Predict, channels: int) -> Iterator[Slab]:
         padded = tiling.windows.padded(self._ready.batch, self._inferer.padding_mode, self._inferer.cval)
         at_once = tiling.batch_size if self._model.hardware.device.type == "cuda" else 1  # A CPU gains nothing.
-        run = without_air(predict, self._ready.batch, tiling.windows, self._labels) if self._skip_air else predict
-        for slab in Sweep(tiling.windows, self._labels.outputs).slabs(padded, tiling.weights(), run, at_once):
-            labelling.add(slab.sums, slab.corner, slab.weights)
+        return Sweep(tiling.windows, channels).slabs(padded, tiling.weights(), predict, at_once)
 
 
 class _Reached(Exception):
