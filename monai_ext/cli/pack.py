@@ -10,7 +10,6 @@ import monai_ext
 from monai_ext.cli.options import GroupColumn, ImageColumn, NewModel, Overwrite, Scans, SplitColumn, flag, without
 from monai_ext.cli.run_folder import run_folder_of
 from monai_ext.errors import InputError
-from monai_ext.io.documents import read_value
 
 _OF_A_BUNDLE = {"bundle": None, "config_file": None, "overrides": None, "trust": False}
 _OF_NNUNET = {"fold": None, "trainer": None}
@@ -74,6 +73,8 @@ def command(
 
 def _by_id(overrides: list[str] | None) -> dict[str, Any] | None:
     """A value is YAML, or else text, as a reference or an expression is."""
+    from monai_ext.io.documents import read_value
+
     values = {}
     for override in overrides or ():
         path, equals, text = override.partition("=")

@@ -1,6 +1,7 @@
 """nnU-Net's preprocessing."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -96,7 +97,8 @@ class NnUNetPreprocessd(MapTransform, InvertibleTransform):
             raise InputError(f"NnUNetPreprocessd: {where} is {fault['input']!r}: {fault['msg']}") from None
         if max(self._back.order, self._back.order_z) > 1:
             raise InputError(f"NnUNetPreprocessd: logits are resampled with order 0 or 1, not {inverse_resampling}")
-        if sorted(axes) != [0, 1, 2] or len(spacing) not in (2, 3) or not all(0 < mm < np.inf for mm in spacing):
+        are_lengths = all(isinstance(mm, Real) and 0 < float(mm) < np.inf for mm in spacing)
+        if sorted(axes) != [0, 1, 2] or len(spacing) not in (2, 3) or not are_lengths:
             raise InputError(f"NnUNetPreprocessd: {axes} is no order of three axes, or {spacing} is no spacing")
         self.spacing, self.axes = list(spacing), list(axes)
 

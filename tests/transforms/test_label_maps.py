@@ -140,7 +140,8 @@ def test_low_resolution_and_warping_blend_no_label():
     expected = seeded(t.RandSimulateLowResolutiond("label", 1, **modes))(noisy_sample(3))["label"]
     assert is_whole(result)
     assert result.equal(expected)
-    assert not is_whole(t.RandSimulateLowResolutiond("label", 1, "nearest", "trilinear")(noisy_sample(3))["label"])
+    blending = seeded(t.RandSimulateLowResolutiond("label", 1, "nearest", "trilinear"))
+    assert not is_whole(blending(noisy_sample(3))["label"])
     plain, named, linear = (
         seeded(t.RandWarpd(KEYS, rotate_range=0.5, **more))(noisy_sample(3))
         for more in ({}, {"label_keys": "label"}, {"mode": "linear"})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monai_ext.kernels._support.jit import compiled, float64
+from monai_ext.kernels._support.jit import compiled
 from monai_ext.kernels._support.threads import run_split
 from monai_ext.kernels._support.vector_code import LANES
 from monai_ext.kernels._support.vectors import cast, load_vector, select, store
@@ -35,10 +35,10 @@ def _moments_loop(rows: np.ndarray, step: int, sums: np.ndarray, start: int, sto
     voxels, channels = rows.shape
     for part in range(start, stop):
         for channel in range(0, channels, LANES):
-            total = cast(load_vector(rows, part * step * channels + channel), float64)
+            total = cast(load_vector(rows, part * step * channels + channel), sums.dtype)
             squares = total * total
             for row in range(part * step + 1, min(part * step + step, voxels)):
-                values = cast(load_vector(rows, row * channels + channel), float64)
+                values = cast(load_vector(rows, row * channels + channel), sums.dtype)
                 total, squares = total + values, squares + values * values
             store(sums, 2 * part * channels + channel, total)
             store(sums, (2 * part + 1) * channels + channel, squares)
