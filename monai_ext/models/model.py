@@ -98,13 +98,19 @@ class ScanModel:
 
 def channels_of(network: Mapping[str, Any]) -> int | None:
     """Return how many channels a network's config or defaults say it takes, under either of MONAI's names for that."""
-    target = network["_target_"]
-    if target == "SelectedOutputs" and isinstance(inner := network.get("network"), Mapping) and "_target_" in inner:
+    inner = network.get("network")
+    if network["_target_"] == "SelectedOutputs" and isinstance(inner, Mapping) and "_target_" in inner:
         return channels_of(inner)
-    parameters = parameters_of(registry.get(target)) if "." not in target else {}
-    arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
+    arguments = arguments_of(network)
     channels = arguments.get("in_channels", arguments.get("n_input_channels"))
     return channels if isinstance(channels, int) else None
+
+
+def arguments_of(network: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of its config, and for a network in the registry the defaults of the others."""
+    target = network["_target_"]
+    parameters = parameters_of(registry.get(target)) if "." not in target else {}
+    return {name: parameter.default for name, parameter in parameters.items()} | dict(network)
 
 
 def offline(config: Any) -> Any:

@@ -40,6 +40,11 @@ def read_checkpoint(path: Path) -> Weights:
     return dict(_tensors(read_torch_file(path), ""))
 
 
+def unwrapped(name: str) -> str:
+    """A tensor's name without what DistributedDataParallel and torch.compile add to it."""
+    return _WRAPPERS.sub("", name)
+
+
 def is_safetensors(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(9)[8:] == b"{" or path.suffix.lower() == ".safetensors"
@@ -65,9 +70,9 @@ def load_weights(
 ) -> None:
     """Load the one set of tensors that fits the network, under whatever prefix, or say why none does."""
     wanted = network.state_dict()
-    plain = {_WRAPPERS.sub("", name): name for name in wanted}
+    plain = {unwrapped(name): name for name in wanted}
     if len(plain) == len(wanted):  # Otherwise "module" is a name that the network itself depends on.
-        checkpoint = {_WRAPPERS.sub("", name): tensor for name, tensor in checkpoint.items()}
+        checkpoint = {unwrapped(name): tensor for name, tensor in checkpoint.items()}
     else:
         plain = {name: name for name in wanted}
 
@@ -102,10 +107,10 @@ def load_weights(
 
 def load_what_fits(network: torch.nn.Module, checkpoint: Weights, skipped: Collection[str]) -> list[str]:
     """Load the most tensors that fit under one prefix, but for the skipped ones, and return their names."""
-    wanted = {_WRAPPERS.sub("", name): (name, tensor.shape) for name, tensor in network.state_dict().items()}
+    wanted = {unwrapped(name): (name, tensor.shape) for name, tensor in network.state_dict().items()}
     by_prefix: dict[str, Weights] = {}
     for name, tensor in checkpoint.items():
-        for prefix in _prefixes(name := _WRAPPERS.sub("", name), wanted):
+        for prefix in _prefixes(name := unwrapped(name), wanted):
             own, shape = wanted[name.removeprefix(prefix)]
             if tensor.shape == shape and own not in skipped:
                 by_prefix.setdefault(prefix, {})[own] = tensor

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monai_ext import registry
 from monai_ext.io.documents import read_document
-from monai_ext.registry.signatures import parameters_of
+from monai_ext.models.model import arguments_of
 
 FILE = "metadata.json"
 _OUTPUT_CHANNELS = ("out_channels", "num_classes", "n_classes", "classes")
@@ -64,7 +63,5 @@ def class_names(output: Format, count: int, first: str, notes: list[str]) -> lis
 
 
 def _number(network: Mapping[str, Any], names: tuple[str, ...]) -> int | None:
-    target = network["_target_"]
-    parameters = {} if "." in target else parameters_of(registry.get(target))
-    arguments = {name: parameter.default for name, parameter in parameters.items()} | dict(network)
+    arguments = arguments_of(network)
     return next((arguments[name] for name in names if isinstance(arguments.get(name), int)), None)

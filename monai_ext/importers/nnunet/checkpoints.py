@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from monai_ext.errors import InputError
-from monai_ext.models.weights import Weights, read_torch_file
+from monai_ext.models.weights import Weights, read_torch_file, unwrapped
 
 FINAL = "checkpoint_final.pth"
 
@@ -19,7 +19,6 @@ _OWN_TRAINER = re.compile(
     r"|probabilisticOversampling(_\d+)?))*"
 )
 _DUPLICATE = re.compile(r"^decoder\.encoder\.|\.all_modules\.")  # nnU-Net stores a layer under each of its names.
-_WRAPPER = re.compile(r"^((module|_orig_mod)\.)+")
 _NAMES = {
     r"^encoder\.stem\.convs\.": "stem.",
     r"^encoder\.stages\.(\d+)\.(0\.convs|blocks)\.": r"encoder.\1.",
@@ -80,7 +79,7 @@ def _renamed(stored: Mapping[str, torch.Tensor]) -> Weights:
     """Of the outputs for deep supervision, only the last is used in prediction."""
     weights, heads = {}, dict[int, Weights]()
     for name, tensor in stored.items():
-        if head := _HEAD.fullmatch(name := _WRAPPER.sub("", name)):
+        if head := _HEAD.fullmatch(name := unwrapped(name)):
             heads.setdefault(int(head[1]), {})[f"head.{head[2]}"] = tensor.detach()
         elif not _DUPLICATE.search(name):
             for theirs, ours in _NAMES.items():

@@ -36,7 +36,7 @@ def check_backend(backend: str, hardware: Hardware) -> None:
 
 
 def own_loops_for(model: ScanModel, member: torch.nn.Module, shape: torch.Size, backend: str) -> WinogradNetwork | None:
-    """For nnU-Net's networks these match or beat OpenVINO, and need no conversion."""
+    """These beat OpenVINO on nnU-Net's large 3D windows, and need no extra and no conversion."""
     if backend == "auto" and model.hardware == PLAIN_CPU and WinogradNetwork.takes(member, shape):
         return WinogradNetwork(cast(NnUNet, member), shape)
     return None
