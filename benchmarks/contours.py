@@ -11,11 +11,11 @@ import SimpleITK as sitk
 
 from benchmarks.harness import header, row
 from monai_ext import index
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.images.writing import write_nifti
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.mask_formats import MaskFormat
 from monai_ext.segmentation.masks import read_label_map
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_ext.checks import one_of
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.cohort.samples import Sample
@@ -16,7 +17,6 @@ from monai_ext.io.images.writing import nifti_bytes
 from monai_ext.io.structures.names import NOTICE, plain, storable
 from monai_ext.io.structures.slicer import slicer_bytes
 from monai_ext.io.structures.structure_set import Colour, Segment
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import Classes
 from monai_ext.visualize.render.palette import PALETTE, cielab, palette_indices
 

@@ -4,20 +4,19 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
-from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
-from monai_ext.cohort.label_set import MOST_VALUES, LabelSet
-from monai_ext.cohort.loading import ScanError, costing_one_scan, read_companion
+from monai_ext.cohort.grids import ScanGrid
+from monai_ext.cohort.label_maps import label_map_on
+from monai_ext.cohort.label_set import LabelSet
+from monai_ext.cohort.loading import ScanError, costing_one_scan
 from monai_ext.errors import InputError
 from monai_ext.io.structures.names import fits, is_default, plain
 from monai_ext.io.structures.reading import structures_in
 from monai_ext.io.structures.slicer import segment_names
 from monai_ext.io.structures.structure_set import enclosing
-from monai_ext.kernels.regions import Box, Region, StrayValue, boxes_of
-from monai_ext.segmentation.grids import ScanGrid
+from monai_ext.kernels.regions import Box, Region, boxes_of
 from monai_ext.segmentation.structures import Mask, mask_of
 
-_NEARLY_WHOLE = 0.05  # A mask that is saved with its scan's header gets a scale factor, and reads 0.9998 for 1.
 _NAMING = "; give the class its other names in the config's labels.structures, or list it in labels.optional"
 
 
@@ -69,7 +68,7 @@ def read_mask(path: Path, grid: ScanGrid, name: str, label_set: LabelSet) -> Mas
 
 def _from_label_map(path: Path, grid: ScanGrid, name: str, label_set: LabelSet) -> Mask:
     """A 3D Slicer file's segments go by their names, if the classes have names."""
-    labels, names = _on_grid(path, grid, name), label_set.names[1:]
+    labels, names = label_map_on(path, grid, name), label_set.names[1:]
     segments = named_segments(path) if any(not known.isdecimal() for known in names) else {}
     by_name = {plain(segment): value for value, segment in segments.items()}
     if len(by_name) < len(segments):
@@ -101,40 +100,5 @@ def boxes_by_value(labels: np.ndarray) -> dict[int, Box]:
     return {value: box for value, box in enumerate(boxes_of(labels, int(labels.max()) + 1)) if value and box}
 
 
-def whole_numbers(channels: np.ndarray, path: Path, name: str) -> np.ndarray:
-    """A mask's one label map, in the smallest type that holds it."""
-    if len(channels) != 1:
-        raise ScanError(f"{name}: {path} has {len(channels)} channels, and a mask is one label map")
-    values = channels[0]
-    count = int(np.clip(np.nan_to_num(values.max()), 0, MOST_VALUES - 2)) + 2
-    try:
-        try:
-            boxes_of(values, count)
-        except StrayValue:
-            whole = values.round()
-            boxes_of(values := np.where(abs(values - whole) <= _NEARLY_WHOLE, whole, values), count)
-    except StrayValue as error:
-        wanted = f"a mask holds whole numbers from 0 to {MOST_VALUES - 1:,}"
-        raise ScanError(f"{name}: {path} holds the value {error.args[0]:.7g}, and {wanted}") from None
-    return values.astype(np.min_scalar_type(count - 1))
-
-
 def named_segments(path: Path) -> dict[int, str]:
     return {value: name for value, name in segment_names(path).items() if not is_default(name)}
-
-
-def _on_grid(path: Path, grid: ScanGrid, name: str) -> np.ndarray:
-    """Its values in the scan's axis order. The file may store the same grid in another."""
-    mask, _ = read_companion(path, name, grid.affine)
-    values, affine = whole_numbers(mask.numpy(), path, name), mask.affine.numpy()
-    turn = io_orientation(np.linalg.solve(grid.affine, affine))
-    values, affine = apply_orientation(values, turn), affine @ inv_ornt_aff(turn, values.shape)
-    if values.shape != grid.shape:
-        own, wanted = ("×".join(map(str, shape)) for shape in (values.shape, grid.shape))
-        raise ScanError(f"{name}: {path} is on another grid than its scan: it has {own} voxels, not {wanted}")
-    if not grid.is_like(values.shape, affine):
-        apart = np.linalg.norm(grid.drift(affine), axis=0).max()
-        raise ScanError(
-            f"{name}: {path} is on another grid than its scan: their corners are up to {apart:.3g} mm apart"
-        )
-    return values

@@ -16,6 +16,7 @@ import torch
 from monai.data import MetaTensor
 
 from monai_ext.checks import at_least
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
@@ -32,7 +33,6 @@ from monai_ext.models.networks.nnunet import NnUNet
 from monai_ext.models.pool import ModelReplica, Pool
 from monai_ext.resources import within_memory
 from monai_ext.segmentation.channel_files import check_channel_files, check_some_case_fits
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.cost import cost_of
 from monai_ext.segmentation.inference.late_head import LateHead
 from monai_ext.segmentation.inference.segmenter import Ready, Segmenter, ready_of

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
@@ -14,7 +15,6 @@ from monai_ext.models.model import ScanModel
 from monai_ext.models.networks.ensemble import members_of
 from monai_ext.registry import register
 from monai_ext.segmentation.evaluation.run import MaskEvaluation
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.components import check_class_names
 from monai_ext.segmentation.inference.postprocessing import built_postprocessing, postprocessed
 from monai_ext.segmentation.inference.segmenter import Segmenter, ready_of

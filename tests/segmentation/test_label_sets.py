@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy import ndimage
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.masked import has_masks, masked_samples, masked_splits
@@ -18,7 +19,6 @@ from monai_ext.models.config import read_config
 from monai_ext.models.labels import label_set_of, sections_of
 from monai_ext.segmentation import evaluate, predict
 from monai_ext.segmentation.evaluation.scoring import case_scores
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.components import keep_largest
 from monai_ext.tasks.task import task_in
 from tests.segmentation.cases import AFFINE, CLASSES, CONFIG, NETWORK, blobs, packed, rows_of, save, voxels_of

@@ -8,13 +8,13 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from monai_ext import registry
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.inferers import slabs
 from monai_ext.io import read_scan
 from monai_ext.models.hardware import PLAIN_CPU
 from monai_ext.segmentation import predict
-from monai_ext.segmentation.grids import ScanGrid
 from tests.segmentation.cases import AFFINE, CONFIG, NETWORK, blobs, monais_mask, packed, rows_of, save, voxels_of
 
 ORIENT, SPACE = CONFIG["preprocessing"]

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from monai_ext.cohort.label_maps import whole_numbers
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.images.scans import voxels_in
 from monai_ext.io.structures.names import fits, is_default, plain
 from monai_ext.io.structures.reading import structures_in
-from monai_ext.segmentation.masks import boxes_by_value, named_segments, whole_numbers
+from monai_ext.segmentation.masks import boxes_by_value, named_segments
 from monai_ext.segmentation.structures import by_class
 
 _NAMES_SHOWN = 20

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from monai.data import MetaTensor
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import costing_one_scan, load_sample, without_name
 from monai_ext.errors import InputError
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import read_mask
 from monai_ext.tasks.evaluation import Report
 from monai_ext.tasks.predictor import Row

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
 from monai_ext.cohort.samples import Sample
@@ -15,7 +16,6 @@ from monai_ext.metrics.overlap import dice_of
 from monai_ext.metrics.surfaces import hausdorff_of, share_within
 from monai_ext.models.training_fingerprints import fingerprint_of
 from monai_ext.segmentation.evaluation.partial_surfaces import distances_between, labelled_surface
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import Classes, read_label_map, read_mask
 from monai_ext.segmentation.predictor import MaskPredictor, Prepared, mask_cells
 from monai_ext.tasks.predictor import Predictor, Result

@@ -10,6 +10,7 @@ from monai.transforms import NormalizeIntensityd, RandomizableTrait
 from monai.utils import TraceKeys
 
 from monai_ext import registry
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.kernels.argmax import label_type
@@ -24,7 +25,6 @@ from monai_ext.models.steps import (
     failure_in,
     leaves_of,
 )
-from monai_ext.segmentation.grids import ScanGrid
 
 ONLY_NEAREST = ([ARGMAX, NEAREST], [SOFTMAX, ARGMAX, NEAREST], [SOFTMAX, NEAREST, ARGMAX])
 """These take each voxel's best class from its nearest neighbour, which needs only a slab of logits at a time."""

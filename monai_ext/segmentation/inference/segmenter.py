@@ -14,13 +14,13 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms.utils import convert_applied_interp_mode
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
 from monai_ext.inferers.slabs import Predict, Slab, Sweep
 from monai_ext.inferers.windows import Box
 from monai_ext.models.labels import label_set_of
 from monai_ext.models.model import ScanModel
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.air import without_air
 from monai_ext.segmentation.inference.averaging import Averaged, Network
 from monai_ext.segmentation.inference.components import keep_largest

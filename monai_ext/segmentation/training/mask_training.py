@@ -12,6 +12,7 @@ import torch
 from monai.data import MetaTensor
 
 from monai_ext import distributed, kernels
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.lists import Layout
 from monai_ext.cohort.masked import has_masks, masked_splits
@@ -21,7 +22,6 @@ from monai_ext.models.labels import sections_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.networks.small_unet import SmallUNet
 from monai_ext.segmentation.evaluation.classes import agreed_labels, contents_of
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.logits import checked_logits, for_each_class
 from monai_ext.segmentation.masks import read_label_map
 from monai_ext.segmentation.training import plan

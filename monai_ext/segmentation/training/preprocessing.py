@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.kernels.regions import Region
 from monai_ext.models.out_of_distribution import ras_order
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import Classes, read_label_map
 from monai_ext.segmentation.training.network import slice_axis
 

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.samples import Sample
 from monai_ext.metrics.overlap import dice_of
 from monai_ext.models.model import ScanModel
 from monai_ext.segmentation.evaluation.scoring import MEASURES, case_scores, score_columns, score_numbers
 from monai_ext.segmentation.evaluation.summary import summary_of
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.inference.components import keep_largest
 from monai_ext.segmentation.inference.segmenter import Segmenter, ready_of
 from monai_ext.segmentation.logits import own_logits

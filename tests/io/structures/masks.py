@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
-from monai_ext.segmentation.grids import ScanGrid
 from monai_ext.segmentation.masks import read_label_map
 from tests.io.writers import assert_same_in_world, random_affine
 
