@@ -14,6 +14,8 @@ setup(
         "monai_ext": ["py.typed"],
         "monai_ext._monai": ["tested.json"],
         "monai_ext.classification.evaluation": ["*.jinja"],
+        "monai_ext.classification.multilabel": ["*.jinja"],
+        "monai_ext.classification.regression": ["*.jinja"],
         "monai_ext.jobs": ["*.jinja"],
         "monai_ext.segmentation.evaluation": ["*.jinja"],
         "monai_ext.viewer": ["static/*"],

@@ -23,6 +23,8 @@ _register_on_demand(
     *("monai_ext.transforms", "monai_ext.handlers", "monai_ext.inferers"),
     *(f"monai_ext.models.networks.{name}" for name in ("small_convnet", "small_unet", "nnunet", "selected_outputs")),
     classification="monai_ext.classification.task",
+    multilabel="monai_ext.classification.multilabel.task",
+    regression="monai_ext.classification.regression.task",
     segmentation="monai_ext.segmentation.task",
 )
 

@@ -1,4 +1,4 @@
-"""One class for each scan.
+"""One class, several labels or a number for each scan.
 
 `Classifier` holds a model for a program that classifies scans as they come, and `demo` is the command of that name.
 `train`, `pack`, `predict`, `evaluate` and `Outcome` are those of ``monai_ext``.

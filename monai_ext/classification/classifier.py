@@ -19,17 +19,21 @@ from monai_ext.checks import at_least
 from monai_ext.classification.decision import Scores
 from monai_ext.classification.task import Classification
 from monai_ext.cohort.loading import check_finite, load_sample
-from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.regions_of_interest import ROI, bounds_of
+from monai_ext.cohort.samples import Cell, RoiMask, Sample
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.grids import is_usable
 from monai_ext.io.images.scans import affine_in_millimetres, as_scan
+from monai_ext.io.tables.delimited import column_name
 from monai_ext.jobs.threads import usable_cores
+from monai_ext.models.config import ModelConfig
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.pool import Pool
 from monai_ext.tasks.scan_predictor import passes_over, warn_of_default_tta
 from monai_ext.tasks.task import task_in
 
-_Scan = str | PathLike[str] | np.ndarray | torch.Tensor | nibabel.spatialimages.SpatialImage
+_File = str | PathLike[str]
+_Scan = _File | np.ndarray | torch.Tensor | nibabel.spatialimages.SpatialImage
 _ARRAY = "the array"
 
 
@@ -118,10 +122,26 @@ class Classifier:
         return tuple(self._pool.model.classes)
 
     @overload
-    def predict(self, scan: _Scan, *, affine: ArrayLike | None = ..., tta: int = ...) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        scan: _Scan,
+        *,
+        affine: ArrayLike | None = ...,
+        tta: int = ...,
+        roi: _File | None = ...,
+        features: Mapping[str, object] | None = ...,
+    ) -> Prediction: ...
     @overload
     def predict(self, scan: Sequence[_Scan], *, affine: ArrayLike | None = ..., tta: int = ...) -> list[Prediction]: ...
-    def predict(self, scan: Any, *, affine: ArrayLike | None = None, tta: int = 1) -> Prediction | list[Prediction]:
+    def predict(
+        self,
+        scan: Any,
+        *,
+        affine: ArrayLike | None = None,
+        tta: int = 1,
+        roi: _File | None = None,
+        features: Mapping[str, object] | None = None,
+    ) -> Prediction | list[Prediction]:
         """Classify a scan, or each of a list. One that is unlike the training scans also brings a warning.
 
         Args:
@@ -130,6 +150,8 @@ class Classifier:
             affine: takes an array's (i, j, k, 1) to RAS millimetres. By default a ``MetaTensor``'s own, or else the
                 identity, which stands for 1 mm voxels in RAS order.
             tta: average this many passes: the scan itself, and seeded augmentations of it.
+            roi: for a model with a region of interest, the file of one scan's mask.
+            features: for a model with clinical variables, one scan's value of each by name, or None where it has none.
 
         Returns:
             A `Prediction`, or for a list one for each scan, in its order.
@@ -146,6 +168,8 @@ class Classifier:
             True
         """
         if isinstance(scan, list | tuple):
+            if roi or features:
+                raise InputError("roi and features belong to one scan, so call predict for each")
             return [self.predict(each, affine=affine, tta=tta) for each in scan]
         tta = at_least("tta", tta, 1)
         warn_of_default_tta(self._task, tta)
@@ -156,12 +180,16 @@ class Classifier:
             loaded = load_sample(Sample(name, Path(scan)), allow_nan=True, suv=self._task.config.suv)
         else:
             name, loaded = _ARRAY, _from_memory(scan, affine)
+        if bool(roi) != bool((config := self._task.config).roi_column):
+            raise InputError("the model has no region of interest" if roi else "the model needs the scan's mask as roi")
+        if roi:
+            loaded.meta[ROI] = bounds_of(RoiMask(Path(roi), tuple(config.roi_class or ())), loaded, name)
+        variables = self._task.variables(Sample(name, Path(), features=_cells(config, features or {})))
         if not self._pool.model.preprocessing.fills_nan:
             check_finite(loaded, name)
-        doubts = self._pool.model.doubts(loaded)
-        scores = Scores(
-            **self._task.values(passes_over(self._task, self._pool, self._pool.prepare(loaded, name), name, tta))
-        )
+        doubts = self._pool.model.doubts(loaded, variables)
+        image = self._pool.prepare(loaded, name)
+        scores = Scores(**self._task.values(passes_over(self._task, self._pool, image, name, tta, variables)))
         for doubt in doubts:
             warnings.warn(f"{name}: {doubt}", stacklevel=2)
         return Prediction(
@@ -170,6 +198,15 @@ class Classifier:
             spread=dict(zip(self.classes, scores.spread, strict=False)),
             warnings=doubts,
         )
+
+
+def _cells(config: ModelConfig, given: Mapping[str, object]) -> tuple[Cell, ...]:
+    names, values = [one.name for one in config.features or ()], {column_name(key): given[key] for key in given}
+    if values.keys() != set(map(column_name, names)):
+        raise InputError(
+            f"features has {', '.join(given) or 'nothing'}, and the model takes {', '.join(names) or 'none'}"
+        )
+    return tuple(Cell(name, "" if (value := values[column_name(name)]) is None else str(value)) for name in names)
 
 
 def _from_memory(scan: Any, affine: Any) -> MetaTensor:

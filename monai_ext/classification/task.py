@@ -10,38 +10,48 @@ from torch.nn.functional import cross_entropy
 from monai_ext.classification.decision import Decision, Scores
 from monai_ext.classification.evaluation.intervals import with_intervals
 from monai_ext.classification.evaluation.report import ClassifierEvaluation
-from monai_ext.classification.predictor import ClassifierPredictor
+from monai_ext.classification.explain.gradcam import log_odds
+from monai_ext.classification.explain.maps import Evidence
+from monai_ext.classification.explain.task import ExplainedTask
 from monai_ext.classification.training import ClassifierTraining
 from monai_ext.cohort.labels import class_numbers
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.tables.predictions import class_columns
-from monai_ext.metrics.classes import measure
+from monai_ext.metrics.bootstrap import Scorer
+from monai_ext.metrics.classes import measure, positive_classes, ranks_of, weighted_auc
 from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
-from monai_ext.tasks.scan_task import ScanTask, Values
+from monai_ext.tasks.scan_task import Values
 from monai_ext.tasks.task import shown
 
 
 @register(kind="task", name="classification")
-class Classification(ScanTask):
+class Classification(ExplainedTask):
     """One class for each scan."""
 
     titles = {"auc": "AUC", "accuracy": "accuracy"}  # noqa: RUF012
-    needs = ("classes", *ScanTask.needs)
+    better = {"auc": 1, "accuracy": 1}  # noqa: RUF012
+    needs = ("classes", *ExplainedTask.needs)
     uses = (
-        *(*ScanTask.uses, "explain", "positive_class", "threshold", "balance", "calibration"),
+        *(*ExplainedTask.uses, "positive_class", "threshold", "balance", "calibration"),
         *("training.balance_classes", "training.calibrate", "training.threshold"),
     )
-    predictor, evaluation, training = ClassifierPredictor, ClassifierEvaluation, ClassifierTraining
+    constant = "the commonest class"
+    evaluation, training = ClassifierEvaluation, ClassifierTraining
 
     def update(self, **sections: Any) -> None:
         super().update(**sections)
         self.classes = self.config.classes or []
         self.outputs, self.columns = len(self.classes), class_columns(self.classes)
+        self.spread_columns = [f"sd_{name}" for name in self.classes]
         if self.classes:
             self.decision = Decision.overridden(self.config, self.options.positive_class, self.options.threshold)
+
+    def settings(self) -> dict[str, str]:
+        threshold = self.decision.threshold
+        return {} if threshold is None else {"threshold": f"{threshold} on {self.decision.positive_class}"}
 
     def targets(self, samples: Sequence[Sample], model: ScanModel | None = None) -> list[int]:
         were_names = bool(model and model.distribution and model.distribution.labels_were_names)
@@ -85,12 +95,26 @@ class Classification(ScanTask):
     def cells(self, values: Values) -> list[object]:
         return [self.classes[Scores(**values).predicted], *values["probabilities"]]
 
+    def evidence(self, values: Values, number: int) -> Evidence:
+        chosen = Scores(**values).predicted
+        title = f"{self.classes[chosen]} ({values['probabilities'][chosen]:.3f})"
+        return Evidence(title, "the predicted class", log_odds(chosen))
+
     def probabilities(self, results: Sequence[Values]) -> np.ndarray:
         return np.reshape([result["probabilities"] for result in results], (-1, self.outputs))
 
     def scored(self, results: Sequence[Values], targets: Sequence[int]) -> dict[str, Any]:
         chances = self.probabilities(results)
         return measure(np.array(targets, int), chances, self.decision.decide(chances))
+
+    def scorer(self, results: Sequence[Values], targets: Sequence[int]) -> Scorer:
+        labels, chances = np.array(targets, int), self.probabilities(results)
+        is_right = labels == self.decision.decide(chances)
+        ranked = [(labels == number, ranks_of(chances[:, number])) for number in positive_classes(labels, chances)]
+        return lambda counts: {
+            "auc": np.mean([weighted_auc(*pair, 1.0 * counts) for pair in ranked]) if ranked else None,
+            "accuracy": counts @ is_right / counts.sum(),
+        }
 
     def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[int]) -> dict[str, Any]:
         decision, chances, units = self.decision, self.probabilities(results), [sample.unit() for sample in samples]

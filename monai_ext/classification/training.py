@@ -48,7 +48,7 @@ class ClassifierTraining(Training):
     by_label = shows_outputs = True
 
     def read_labels(self, samples: Sequence[Sample], is_new: bool) -> None:
-        self.task.update(classes=self.task.classes or classes_of(samples))
+        self.task.update(classes=self.task.classes or classes_of(samples, are_classes=self.is_named))
         if is_new:
             operating_point.check_positive_class(self.task.config)
 

@@ -9,6 +9,7 @@ import monai_ext
 from monai_ext.cli.options import (
     Backend,
     Device,
+    FeatureColumn,
     Folds,
     GroupColumn,
     ImageColumn,
@@ -16,6 +17,8 @@ from monai_ext.cli.options import (
     Overwrite,
     PositiveClass,
     Precision,
+    RoiClass,
+    RoiColumn,
     Scans,
     SkipAir,
     SplitColumn,
@@ -32,6 +35,9 @@ def command(
     data: TestData,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write report.html, metrics.json and a table.")],
     split: Annotated[str | None, typer.Option(metavar="train|val|test|all", help="By default test.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A column, such as site, to break the scores down by.")
+    ] = None,
     positive_class: PositiveClass = None,
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="The probability from which a scan is called positive.")
@@ -48,6 +54,9 @@ def command(
     ] = None,
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
+    roi_column: RoiColumn = None,
+    roi_class: RoiClass = None,
+    feature_column: FeatureColumn = None,
     group_column: GroupColumn = None,
     split_column: SplitColumn = None,
     scans: Scans = None,

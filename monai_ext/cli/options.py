@@ -21,9 +21,18 @@ ImageColumn = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="A table's column of scans, if not image. Repeat for channels.")
 ]
 PositiveClass = Annotated[str | None, typer.Option(metavar="NAME", help="Of two classes, the one to be found.")]
-# Lists, so that a repeated flag can be refused. Otherwise its last value would win.
 LabelColumn = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="A table's one column of labels, if not label.")
+    list[str] | None, typer.Option(metavar="NAME", help="A table's column of labels. Repeat for yes-or-no columns.")
+]
+FeatureColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A table's column of a clinical variable. Repeat for each.")
+]
+RoiClass = Annotated[
+    list[str] | None, typer.Option(metavar="NAME|VALUE", help="What in those masks is the region. Repeat for several.")
+]
+# Lists, so that a repeated flag can be refused. Otherwise its last value would win.
+RoiColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A table's column of masks, each a region of interest.")
 ]
 GroupColumn = Annotated[
     list[str] | None, typer.Option(metavar="NAME|none", help="A table's column of patients, if it is not recognised.")
@@ -47,7 +56,7 @@ SkipAir = Annotated[bool, flag("--skip-air", help="Take windows that hold only a
 def with_single_columns(flags: dict[str, Any]) -> dict[str, Any]:
     """Turn each list of one column into its name, and refuse a longer one."""
     single = {}
-    for role in ("label", "group", "split"):
+    for role in ("roi", "group", "split"):
         if isinstance(names := flags.get(f"{role}_column"), list):
             if len(names) > 1:
                 raise InputError(f"--{role}-column is given {len(names)} times ({', '.join(names)}), and takes one")

@@ -9,15 +9,19 @@ import monai_ext
 from monai_ext.cli.options import (
     Backend,
     Device,
+    FeatureColumn,
     Folds,
     ImageColumn,
     Model,
     Overwrite,
     Precision,
+    RoiClass,
+    RoiColumn,
     Scans,
     SkipAir,
     Trust,
     Tta,
+    with_single_columns,
 )
 from monai_ext.cli.output import finish, say
 
@@ -27,7 +31,7 @@ def command(
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Scans, folders, tables or a MedMNIST .npz.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="The CSV table of classes, or the folder for masks.")],
+    out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="The CSV table of results, or the folder for masks.")],
     format: Annotated[
         Literal["nifti", "nrrd", "seg", "rtstruct"], typer.Option(help="Of the masks. The last two are DICOM.")
     ] = "nifti",
@@ -38,6 +42,9 @@ def command(
     folds: Folds = None,
     skip_air: SkipAir = False,
     image_column: ImageColumn = None,
+    roi_column: RoiColumn = None,
+    roi_class: RoiClass = None,
+    feature_column: FeatureColumn = None,
     scans: Scans = None,
     device: Device = "auto",
     precision: Precision = "fp32",
@@ -45,6 +52,6 @@ def command(
     trust: Trust = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Classify or segment scans, as the model does. The same command resumes a job that did not finish."""
-    say(done := monai_ext.predict(**locals(), progress=True))
+    """Run a model over scans. The same command resumes a job that did not finish."""
+    say(done := monai_ext.predict(**with_single_columns(locals()), progress=True))
     finish(done.failures)

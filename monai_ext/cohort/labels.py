@@ -7,17 +7,21 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from unicodedata import normalize
 
+from monai_ext.cohort.numbers import is_numeral
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d\d?)?")
 _MISSING = re.compile(r"nan|#?n/?a|null|-?inf|\?|#.+[!?]|")
-_MEASURE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?")
+_FEW_NUMBERS = 4
 _MOST_NUMBERED_CLASSES = 12
 
 
-def classes_of(samples: Sequence[Sample]) -> list[str]:
-    """Return the distinct labels, numbers first and by value. Two that look like one class are an error."""
+def classes_of(samples: Sequence[Sample], *, are_classes: bool = False) -> list[str]:
+    """Return the distinct labels, numbers first and by value. Two that look like one class are an error.
+
+    So are numbers that could be measurements, unless the user has said that they ``are_classes``.
+    """
     first: dict[tuple[int, int, str], Sample] = {}
     for sample in samples:
         look = "".join(filter(str.isprintable, normalize("NFKC", sample.label))).casefold().strip(" .")
@@ -36,9 +40,13 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
             )
     classes = [first[key].label for key in sorted(first)]
     if len(classes) < 2:
-        raise InputError(f"training needs two classes or more, and every label is {classes[0]!r}")
+        raise InputError(
+            f"training needs two classes or more, and every {samples[0].label_cell().column} is {classes[0]!r}, "
+            f"from {samples[0].where} on"
+        )
     counts = Counter(_name(sample.label) for sample in samples)
-    _check_not_measurements(list(first.values()), len(samples))
+    if not are_classes:
+        _check_not_measurements(samples)
     for sample in first.values():
         if counts[_name(sample.label)] == 1 and len(classes) > 2:
             raise InputError(
@@ -48,16 +56,30 @@ def classes_of(samples: Sequence[Sample]) -> list[str]:
     return classes
 
 
-def _check_not_measurements(distinct: Sequence[Sample], count: int) -> None:
-    """``distinct`` has one sample of each label, and there are ``count`` in all."""
-    numbers = [sample for sample in distinct if _MEASURE.fullmatch(sample.label)]
-    fractions = [sample for sample in numbers if _number(sample.label) is None]
-    are_many = len(numbers) > _MOST_NUMBERED_CLASSES or (len(numbers) > 4 and count < 2 * len(numbers))
-    if 2 * len(numbers) > len(distinct) and (fractions or are_many):
-        sample = (fractions or numbers)[0]
+def are_measurements(labels: Sequence[str]) -> bool:
+    """Beyond doubt: many numbers, unless they count up from 0 or 1 as those of classes would."""
+    numbers = _numbers_among(labels)
+    whole = sorted({value for label in numbers if (value := _number(label)) is not None})
+    if any(_number(label) is None for label in numbers):
+        return len(numbers) > _FEW_NUMBERS
+    return len(whole) > _MOST_NUMBERED_CLASSES and not (whole[0] in (0, 1) and whole[-1] - whole[0] < len(whole))
+
+
+def _numbers_among(labels: Sequence[str]) -> list[str]:
+    """The distinct ones, if most labels are numbers."""
+    numbers = [label for label in dict.fromkeys(labels) if is_numeral(label)]
+    return numbers if 2 * len(numbers) > len(set(labels)) else []
+
+
+def _check_not_measurements(samples: Sequence[Sample]) -> None:
+    numbers = _numbers_among([sample.label for sample in samples])
+    fractions = [label for label in numbers if _number(label) is None]
+    are_rare = len(numbers) > _FEW_NUMBERS and len(samples) < 2 * len(numbers)
+    if fractions or are_rare or len(numbers) > _MOST_NUMBERED_CLASSES:
+        sample = next(sample for sample in samples if sample.label == (fractions or numbers)[0])
         raise InputError(
-            f"{sample.where}: the label {sample.label!r} is one of {len(numbers)} numbers that look like measurements, "
-            "and train learns only classes; put them into ranges, or list them under classes in a config"
+            f"{sample.where}: the {sample.label_cell().column} {sample.label!r} is one of {len(numbers)} numbers that "
+            "could be measurements or classes; pass --task regression or --task classification"
         )
 
 

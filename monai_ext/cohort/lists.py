@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 from monai_ext.cohort.columns import NO_COLUMN, find_patient_column, find_split_column, one_column
 from monai_ext.cohort.index_tables import (
-    Modalities,
     channel_columns,
     is_channel_column,
     is_from_index,
     of_modalities,
     without_descriptions,
 )
-from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.layout import Layout, as_list, image_names
+from monai_ext.cohort.numbers import with_decimal_points
+from monai_ext.cohort.samples import Cell, RoiMask, Sample
+from monai_ext.cohort.volume_tables import is_volumes_table, segmented_files
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
 from monai_ext.io.images.formats import format_of
@@ -40,31 +41,9 @@ SPLIT_NAMES = {split: split for split in SPLITS} | {
 }
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
-ImageColumns = str | Sequence[str] | None
-"""Several are one scan's channels."""
-
-
-class Layout(NamedTuple):
-    """Where a table has its columns and its scans. None leaves each to the usual names."""
-
-    image_column: ImageColumns = None
-    label_column: str | None = None
-    group_column: str | None = None
-    split_column: str | None = None
-    scans: str | PathLike[str] | None = None
-    modalities: Modalities | None = None
-    """Those of the model, by which an export's series are chosen."""
-
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in (*TEXT_SUFFIXES, ".xlsx", ".json", *_OTHER_SPREADSHEETS)
-
-
-def image_names(given: ImageColumns) -> list[str]:
-    names = [column_name(name) for name in ([given] if given and isinstance(given, str) else given or ["image"])]
-    if len(set(names)) < len(names):
-        raise InputError(f"an image column is named twice in {given}")
-    return names
 
 
 def listed_scans(table: Path, layout: Layout) -> list[Sample]:
@@ -76,7 +55,8 @@ def listed_scans(table: Path, layout: Layout) -> list[Sample]:
     except NoHeaderError:
         if layout.image_column or table.suffix.lower() not in TEXT_SUFFIXES or not (rows := _bare_paths(table, paths)):
             raise
-    return [_sample(paths, row, *images) for row in rows]
+        layout.check_needs_no_table(table)
+    return _samples(table, layout, rows, images)
 
 
 def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sample]:
@@ -84,14 +64,11 @@ def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sam
 
     With ``masks``, each label names a file, and the rows of a table from `index` that have none are left out.
     """
-    images, label = image_names(layout.image_column), one_column(layout.label_column, "label") or "label"
-    if label in images or (is_channel_column(label) and not layout.image_column):
-        raise InputError(f"the image and the label cannot both be the column {label!r}")
-    for role, given in (("group", layout.group_column), ("split", layout.split_column)):
-        if one_column(given, role) == label:
-            raise InputError(f"the {role} and the label cannot both be the column {label!r}")
+    images, labels = image_names(layout.image_column), list(map(column_name, layout.labels))
+    _check_apart(labels, layout)
+    label = labels[0]
     paths, samples = _paths(table, layout.scans), []
-    rows, channels = _grouped_rows(table, [*images, label], layout)
+    rows, channels = _grouped_rows(table, [*images, *labels], layout)
     if (
         masks
         and is_from_index(rows[0][0])
@@ -100,9 +77,11 @@ def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sam
     ):
         warnings.warn(f"{table}: left out {len(rows) - len(drawn)} row(s) that have no contours", stacklevel=2)
         rows = drawn
-    for row, split, group in rows:
-        sample = _sample(paths, row, *images, *channels)
-        sample = replace(sample, label=row.cells.get(label, ""), split=split, group=group)
+    listed = _samples(table, layout, [row for row, *_ in rows], [*images, *channels])
+    numbers = _cells([row for row, *_ in rows], layout.labels)
+    for (row, split, group), sample, cells in zip(rows, listed, numbers, strict=True):
+        text = row.cells.get(label, "") if len(labels) == 1 else "; ".join(map(" ".join, cells))
+        sample = replace(sample, label=text, labels=cells, split=split, group=group)
         if masks and sample.label:
             (mask,) = _sample(paths, row, label).files()
             sample = replace(sample, label=str(mask), masks=(mask,))
@@ -115,22 +94,82 @@ def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sam
     return samples
 
 
+def first_labels(data: str | PathLike[str], layout: Layout) -> list[str]:
+    """The filled cells of a table's first column of labels, which tell the task. A fault is left for its reader."""
+    try:
+        label = column_name(layout.labels[0])
+        rows = _rows(Path(data), [*image_names(layout.image_column), label], []) if is_table(Path(data)) else []
+    except InputError:
+        return []
+    return [cell for row in rows if (cell := row.cells.get(label))]
+
+
 def labels_as_paths(table: Path, layout: Layout) -> list[Path]:
-    label, paths = one_column(layout.label_column, "label") or "label", _paths(table, layout.scans)
-    cells = (row.cells.get(label, "") for row in _rows(table, [*image_names(layout.image_column), label], []))
-    return [paths.as_written(cell) for cell in dict.fromkeys(cells) if cell and "\0" not in cell]
+    paths = _paths(table, layout.scans)
+    return [paths.as_written(cell) for cell in dict.fromkeys(first_labels(table, layout)) if "\0" not in cell]
 
 
 def grouped_scans(table: Path, layout: Layout) -> list[Sample]:
     """As `listed_scans`, with any splits and groups."""
-    images, paths = image_names(layout.image_column), _paths(table, layout.scans)
+    images = image_names(layout.image_column)
     try:
         rows, channels = _grouped_rows(table, images, layout)
     except NoHeaderError:
         if layout.group_column or layout.split_column:
             raise
         return listed_scans(table, layout)
-    return [replace(_sample(paths, row, *images, *channels), split=split, group=group) for row, split, group in rows]
+    samples = _samples(table, layout, [row for row, *_ in rows], [*images, *channels])
+    return [replace(sample, split=split, group=group) for sample, (_, split, group) in zip(samples, rows, strict=True)]
+
+
+def _check_apart(labels: list[str], layout: Layout) -> None:
+    others = {role: [one_column(getattr(layout, f"{role}_column"), role)] for role in ("group", "split", "roi")}
+    others["variable"] = [*map(column_name, as_list(layout.feature_column))]
+    others["image"] = [
+        *image_names(layout.image_column),
+        *filter(is_channel_column, labels * (not layout.image_column)),
+    ]
+    for role, label in ((role, label) for role, own in others.items() for label in labels if label in own):
+        raise InputError(f"the {role} and the label cannot both be the column {label!r}")
+
+
+def _samples(table: Path, layout: Layout, rows: list[TableRow], images: list[str]) -> list[Sample]:
+    """With the cells of the layout's further columns."""
+    paths, is_volumes = _paths(table, layout.scans), is_volumes_table(rows[0])
+    samples = [_sample(paths, row, *images) for row in rows]
+    if is_volumes and images == ["image"] and layout.scans is None:
+        found = segmented_files(table.parent)
+        files = (found.get(sample.name) or sample.files() for sample in samples)
+        samples = [replace(s, source=own[0], channels=tuple(own[1:])) for s, own in zip(samples, files, strict=True)]
+    if not layout.further_columns():
+        return samples
+    rows, masks = _with_further(table, layout, rows), ScanPaths(table.parent) if is_volumes else paths
+    for number, (row, features) in enumerate(zip(rows, _cells(rows, as_list(layout.feature_column)), strict=True)):
+        subgroups = tuple(Cell(name, row.cells[column_name(name)]) for name in as_list(layout.by))
+        samples[number] = replace(samples[number], features=features, subgroups=subgroups)
+        if layout.roi_column and row.cells[roi := column_name(layout.roi_column)]:
+            (mask,) = _sample(masks, row, roi).files()
+            if mask in samples[number].files():
+                raise InputError(f"{row.where}: the {roi} is the scan itself, and a region of interest is a mask")
+            samples[number] = replace(samples[number], roi=RoiMask(mask, tuple(as_list(layout.roi_class))))
+    return samples
+
+
+def _with_further(table: Path, layout: Layout, rows: list[TableRow]) -> list[TableRow]:
+    """They are read apart, since one may also be the column in which patients, splits or modalities are found."""
+    has = dict.fromkeys(header for row in rows for header in (*row.cells, *row.others) if header)
+    wanted: list[str] = []
+    for role, names in layout.further_columns().items():
+        wanted += map(column_name, names)
+        for name in (name for name in names if column_name(name) not in map(column_name, has)):
+            raise InputError(f"{table} has no column {name!r} for {role}; it has {', '.join(has)[:200]}")
+    again = {row.where: row for row in _rows(table, list(dict.fromkeys([*rows[0].cells, *wanted])), [])}
+    return [again[row.where] for row in rows]
+
+
+def _cells(rows: list[TableRow], names: Sequence[str]) -> list[tuple[Cell, ...]]:
+    columns = {name: with_decimal_points([row.cells.get(column_name(name), "") for row in rows]) for name in names}
+    return [tuple(Cell(name, own[number]) for name, own in columns.items()) for number in range(len(rows))]
 
 
 def _with_channels(

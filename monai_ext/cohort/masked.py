@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from monai_ext.cohort.dataset_json import labels_in
 from monai_ext.cohort.label_set import LabelSet
-from monai_ext.cohort.lists import SPLITS, Layout, is_table, labelled_scans, labels_as_paths
+from monai_ext.cohort.layout import Layout
+from monai_ext.cohort.lists import SPLITS, is_table, labelled_scans, labels_as_paths
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name, existing, masks_in, of_splits, scans_in, splits_named
 from monai_ext.errors import InputError
@@ -78,7 +79,7 @@ def _lists_masks(path: Path, layout: Layout) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            labels = labels_as_paths(path, layout) if is_table(path) else []
+            labels = labels_as_paths(path, layout)
             return any(stem_of(label.name) or dicom_structure_file(label) for label in labels)
     except InputError:
         return False
@@ -91,6 +92,7 @@ def _from_table(path: Path, splits: Collection[str], layout: Layout) -> Masked:
 
 
 def _from_folder(root: Path, images: str, labels: str, split: str | None, layout: Layout) -> Masked:
+    layout.check_needs_no_table(root)
     masks = _by_name(masks_in(root / labels))
     cases: dict[str, dict[int, Path]] = {name: {} for name in masks}
     for name, scan in _by_name(scans_in(root / images)).items():

@@ -1,14 +1,26 @@
 """One scan of a list."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from unicodedata import normalize
+from typing import NamedTuple
 
 import numpy as np
+
+from monai_ext.cohort.numbers import category_key
+
+
+class Cell(NamedTuple):
+    column: str
+    text: str
+
+
+class RoiMask(NamedTuple):
+    path: Path
+    classes: tuple[str, ...] = ()
+    """The names or values that make up the region, if not all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +38,23 @@ class Sample:
     """Further files, whose channels follow the source's."""
     masks: tuple[Path, ...] = ()
     """Its true mask, and perhaps one that another tool has predicted."""
+    roi: RoiMask | None = None
+    labels: tuple[Cell, ...] = ()
+    """From a table. Here and in ``features``, numbers have been given decimal points."""
+    features: tuple[Cell, ...] = ()
+    subgroups: tuple[Cell, ...] = ()
+    """What its scores are broken down by, such as the site."""
+
+    def label_cell(self) -> Cell:
+        return self.labels[0] if self.labels else Cell("label", self.label)
+
+    def further_inputs(self) -> list[Path]:
+        """The files beside the source that decide what a network sees."""
+        return [*self.channels, *([self.roi.path] if self.roi else [])]
 
     def files(self) -> list[Path]:
-        """Those that its row names: the channels, and then the masks."""
-        return [path for path in (self.source, *self.channels, *self.masks) if isinstance(path, Path)]
+        """Those that its row names: the channels, any region of interest, and then the masks."""
+        return [path for path in (self.source, *self.further_inputs(), *self.masks) if isinstance(path, Path)]
 
     def places(self) -> list[str]:
         """Where each channel's file really is, behind any link."""
@@ -37,26 +62,22 @@ class Sample:
         return [first, *map(os.path.realpath, self.channels)]
 
     def identity(self) -> str:
-        """What is equal for two rows that name the same file for every channel."""
-        return "\0".join(self.places())
+        """What is equal for two rows that name the same file for every channel, and the same region of interest."""
+        return "\0".join([self.places()[0], *map(os.path.realpath, self.further_inputs())])
 
     def unit(self) -> str:
         """What moves between splits, or is drawn in a resample, as one: the group, or else the first file."""
         return self.group_key() or self.places()[0]
 
     def group_key(self) -> str | None:
-        """``P07`` and ``p07`` are one patient, as are ``007``, ``7`` and ``7.0``, which spreadsheets make of it."""
-        if self.group is None:
-            return None
-        key = " ".join(normalize("NFKC", self.group).casefold().split())
-        return str(int(whole[1])) if (whole := re.fullmatch(r"(\d+)(\.0*)?", key)) else key
+        return None if self.group is None else category_key(self.group)
 
 
 def named_apart(samples: Sequence[Sample]) -> list[Sample]:
     """Rows that share their first file, such as one baseline with two follow-ups, are named by all their files."""
-    counts = Counter(name for name, _ in {(sample.name, sample.channels) for sample in samples})
+    counts = Counter(name for name, *_ in {(sample.name, *sample.further_inputs()) for sample in samples})
     return [
-        replace(sample, name=" + ".join([sample.name, *map(str, sample.channels)]))
+        replace(sample, name=" + ".join([sample.name, *map(str, sample.further_inputs())]))
         if counts[sample.name] > 1
         else sample
         for sample in samples

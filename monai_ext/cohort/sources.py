@@ -11,7 +11,8 @@ from pathlib import Path
 
 from monai_ext.checks import one_of
 from monai_ext.cohort.index_tables import Modalities
-from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, Layout, is_table, labelled_scans, listed_scans
+from monai_ext.cohort.layout import Layout
+from monai_ext.cohort.lists import SPLIT_NAMES, SPLITS, is_table, labelled_scans, listed_scans
 from monai_ext.cohort.medmnist import medmnist_samples
 from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample
@@ -28,6 +29,8 @@ NUMBERED_CHANNEL = re.compile(r"(.+)_(\d{4})")
 def labelled_samples(data: str | PathLike[str], splits: Collection[str], layout: Layout) -> list[Sample]:
     """Return the scans of the wanted splits, or all of them if the data has no splits."""
     path = existing(data)
+    if path.is_dir() or not is_table(path):
+        layout.check_needs_no_table(path)
     if path.is_dir():
         samples = _from_folders(path)
     elif path.suffix.lower() == ".npz":
@@ -50,7 +53,7 @@ def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, la
         raise InputError(f"{path} has splits, but no {' or '.join(splits)} split")
     for sample in wanted:
         if not sample.label:
-            raise InputError(f"{sample.where} has no {layout.label_column or 'label'}")
+            raise InputError(f"{sample.where} has no {layout.labels[0]}")
     firsts: dict[str, Sample] = {}
     if repeats := [sample for sample in wanted if firsts.setdefault(sample.identity(), sample) is not sample]:
         again, first = repeats[0], firsts[repeats[0].identity()]
@@ -84,6 +87,8 @@ def unlabelled_samples(
     """
     samples, files = [], []
     for path in map(existing, inputs):
+        if path.is_dir() or not is_table(path):
+            layout.check_needs_no_table(path)
         if path.is_dir():
             samples += (found := _found_in(path, layout.modalities))
             files += [sample for sample in found if not sample.channels]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold
 
+from monai_ext.cohort.numbers import category_key
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 
@@ -34,6 +35,11 @@ def check_no_conflicts(samples: Sequence[Sample]) -> None:
                 f"{sample.name} has the {what} {getattr(other, what)!r} in {other.where} "
                 f"and {getattr(sample, what)!r} in {sample.where}"
             )
+        for (column, first), (_, again) in zip(other.features, sample.features, strict=True):
+            if category_key(first) != category_key(again):
+                raise InputError(
+                    f"{sample.name} has the {column} {first!r} in {other.where} and {again!r} in {sample.where}"
+                )
         key = sample.group_key()
         if key is not None and (other := groups.setdefault(key, sample)).split != sample.split:
             raise InputError(

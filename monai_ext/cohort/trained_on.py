@@ -3,7 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from monai_ext.cohort.lists import SPLIT_NAMES, Layout, grouped_scans, is_table
+from monai_ext.cohort.layout import Layout
+from monai_ext.cohort.lists import SPLIT_NAMES, grouped_scans, is_table
 from monai_ext.cohort.medmnist import medmnist_samples
 from monai_ext.cohort.patients import with_dicom_patients
 from monai_ext.cohort.samples import Sample

@@ -7,8 +7,10 @@ from monai_ext.handlers.gradient_stats import GradientStatsHandler
 from monai_ext.handlers.loop_logger import LoopLogger
 from monai_ext.handlers.mask_metrics import HausdorffDistance, MeanDice, MeanIoUHandler, SurfaceDice, SurfaceDistance
 from monai_ext.handlers.monitoring import monitor
+from monai_ext.handlers.multilabel_report import MultiLabelReportHandler
 from monai_ext.handlers.nan_guard import NanGuardHandler
 from monai_ext.handlers.prediction_table import PredictionTable
+from monai_ext.handlers.regression_report import RegressionReportHandler
 from monai_ext.handlers.stats import StatsHandler
 from monai_ext.handlers.tensorboard_image import TensorBoardImageHandler
 from monai_ext.handlers.tensorboard_stats import TensorBoardStatsHandler
@@ -24,8 +26,10 @@ __all__ = [
     "LoopLogger",
     "MeanDice",
     "MeanIoUHandler",
+    "MultiLabelReportHandler",
     "NanGuardHandler",
     "PredictionTable",
+    "RegressionReportHandler",
     "StatsHandler",
     "SurfaceDice",
     "SurfaceDistance",

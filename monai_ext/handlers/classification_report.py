@@ -7,21 +7,21 @@ from ignite.engine import Engine
 
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import Folder
-from monai_ext.handlers._board.results import Result, ResultsHandler
+from monai_ext.handlers._board.reports import Report, ReportHandler, distinct_names
+from monai_ext.handlers._board.results import Result
 from monai_ext.handlers._cases.case import checked_drawing
 from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker
 from monai_ext.handlers._state.samples import as_picture
-from monai_ext.handlers._state.shards import RankGroup
 from monai_ext.metrics.classes import named_measures
 from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
 from monai_ext.registry import register
 from monai_ext.visualize.inputs.arrays import as_array
-from monai_ext.visualize.inputs.classes import ClassNames, class_name
+from monai_ext.visualize.inputs.classes import ClassNames
 
 
 @register
-class ClassificationReportHandler(ResultsHandler):
+class ClassificationReportHandler(ReportHandler):
     """After each validation epoch, write a confusion matrix, ROC, precision-recall and calibration plots, and scalars.
 
     Labels are class numbers or one-hot vectors. A prediction has a score for each class, or one for the second of two.
@@ -64,16 +64,10 @@ class ClassificationReportHandler(ResultsHandler):
         batch_transform: Picker = unchanged,
         output_transform: Picker = unchanged,
     ) -> None:
-        self.metrics: dict[str, float] = {}
         self._class_names = checked_drawing(None, class_names)["class_names"]
         self._logits = logits
-        self._tag = tag
         self._expects_classes = True
-        super().__init__(summary_writer, log_dir, interval, batch_transform, output_transform)
-
-    def _reset_epoch(self) -> None:
-        super()._reset_epoch()
-        self._batches: list[np.ndarray] = []
+        super().__init__(summary_writer, log_dir, interval, tag, batch_transform, output_transform)
 
     def _add_results(self, engine: Engine, results: list[Result]) -> None:
         if results and as_picture(results[0].prediction):
@@ -85,23 +79,12 @@ class ClassificationReportHandler(ResultsHandler):
             rows = [[class_of(as_array(result.label)), *as_array(result.prediction).flat] for result in results]
             self._batches.append(np.array(rows, dtype=np.float64))
 
-    def _summarize(self, ranks: RankGroup, step: int, *, writes: bool, draws: bool) -> None:
-        self.metrics = {}
-        if not (batches := ranks.gather(self._batches)):
-            return
-        from monai_ext.visualize import figures  # With scikit-learn and Matplotlib, it takes a second to import.
+    def _report(self, rows: np.ndarray) -> Report:
+        from monai_ext.visualize import figures
 
-        labels, chances = self._usable(np.concatenate(batches))
-        names = [class_name(self._class_names, number) for number in range(chances.shape[1])]
-        names = [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names)]
-        self.metrics = named_measures(labels, chances, names)
-        if writes:
-            for name, value in self.metrics.items():
-                self._summaries.scalar(f"{self._tag}/{name}", value, step)
-            self._board.flush()
-        if draws:
-            charts = figures.charts(labels, chances, names)
-            self._draw(lambda: ((f"{self._tag}/{name}", chart) for name, chart in charts), step, "the charts")
+        labels, chances = self._usable(rows)
+        names = distinct_names(self._class_names, chances.shape[1])
+        return named_measures(labels, chances, names), figures.charts(labels, chances, names)
 
     def _usable(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels, scores = rows[:, 0].astype(np.int64), rows[:, 1:]

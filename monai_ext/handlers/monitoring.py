@@ -12,15 +12,18 @@ from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.checks import at_least, one_of
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import Folder
+from monai_ext.handlers._board.reports import ReportHandler
 from monai_ext.handlers.classification_report import ClassificationReportHandler
 from monai_ext.handlers.gradient_stats import GradientStatsHandler
+from monai_ext.handlers.multilabel_report import MultiLabelReportHandler
 from monai_ext.handlers.nan_guard import NanGuardHandler
+from monai_ext.handlers.regression_report import RegressionReportHandler
 from monai_ext.handlers.stats import StatsHandler
 from monai_ext.handlers.tensorboard_image import TensorBoardImageHandler
 from monai_ext.handlers.tensorboard_stats import TensorBoardStatsHandler
 from monai_ext.handlers.tensorboard_volume import TensorBoardVolumeHandler
 from monai_ext.handlers.throughput import ThroughputHandler
-from monai_ext.handlers.worst_cases import WorstCasesHandler
+from monai_ext.handlers.worst_cases import TASKS, WorstCasesHandler
 from monai_ext.visualize.inputs.classes import ClassNames
 
 _ITERATIONS_PER_LINE = 50
@@ -34,13 +37,14 @@ def monitor(
     log_dir: Folder = "./runs",
     network: Module | None = None,
     class_names: ClassNames = None,
+    task: str | None = None,
     drawing: Mapping[str, Any] | None = None,
     interval: int = 1,
     on_nan: str | None = "stop",
     console: bool = True,
     volumes: bool = True,
 ) -> dict[str, Any]:
-    """Attach curves, pictures, worst cases, throughput, gradients, a NaN guard and, for a classifier, a report.
+    """Attach curves, pictures, worst cases, throughput, gradients, a NaN guard and, unless it segments, a report.
 
     The trainer's go to ``<log_dir>/train`` and the evaluator's, counted in the trainer's epochs, to ``<log_dir>/val``.
     It does not make the trainer run the evaluator. In a distributed run, call it on every rank.
@@ -51,6 +55,8 @@ def monitor(
         log_dir: the experiment's own folder.
         network: needed on a plain ignite engine for gradient statistics and to name a layer that turns NaN.
         class_names: by class number.
+        task: ``regression`` if a label is a measurement, or ``multilabel`` if it has several yes-or-no answers. Classes
+            and masks need no name.
         drawing: options for `monai_ext.visualize.Overlay`, such as ``{"window": "lung"}``.
         interval: draw after every so many of an engine's epochs.
         on_nan: ``stop``, ``skip``, or None for no guard.
@@ -70,6 +76,7 @@ def monitor(
     if trainer is evaluator:
         raise InputError(f"monitor needs a trainer, an evaluator or one of each, but both are {trainer!r}")
     one_of("on_nan", on_nan, ("stop", "skip", None))
+    one_of("task", task, TASKS)
     pictures: dict[str, Any] = {"class_names": class_names, "interval": at_least("interval", interval, 1)}
     train: dict[str, Any] = {}
     val: dict[str, Any] = {}
@@ -92,9 +99,8 @@ def monitor(
         if volumes:
             val["val_volume"] = TensorBoardVolumeHandler(log_dir=folder, drawing=drawing, **pictures)
             val["val_volume"]._expects_volumes = False
-        val["worst_cases"] = WorstCasesHandler(log_dir=folder, drawing=drawing, volumes=volumes, **pictures)
-        val["report"] = ClassificationReportHandler(log_dir=folder, **pictures)
-        val["report"]._expects_classes = False
+        val["worst_cases"] = WorstCasesHandler(log_dir=folder, drawing=drawing, volumes=volumes, task=task, **pictures)
+        val["report"] = _report(task, folder, **pictures)
         if console:
             val["val_lines"] = _missing_lines(evaluator, False)
     for engine, handlers in ((trainer, train), (evaluator, val)):
@@ -103,6 +109,16 @@ def monitor(
     if train and val:
         val["val_curves"]._steps(evaluator).follow(train["train_curves"]._steps(trainer))
     return train | val
+
+
+def _report(task: str | None, folder: str, class_names: ClassNames, interval: int) -> ReportHandler:
+    if task == "regression":
+        return RegressionReportHandler(log_dir=folder, interval=interval)
+    if task == "multilabel":
+        return MultiLabelReportHandler(class_names, log_dir=folder, interval=interval)
+    report = ClassificationReportHandler(class_names, log_dir=folder, interval=interval)
+    report._expects_classes = False
+    return report
 
 
 def _missing_lines(engine: Engine, iteration_log: bool | Callable[[Engine, int], bool]) -> StatsHandler:

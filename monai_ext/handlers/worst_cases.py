@@ -11,10 +11,11 @@ import torch
 from ignite.engine import Engine
 from monai.metrics import Cumulative
 
-from monai_ext.checks import at_least
+from monai_ext.checks import at_least, one_of
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
 from monai_ext.handlers._board.handler import Folder
+from monai_ext.handlers._board.reports import numbers_of
 from monai_ext.handlers._board.results import Result, ResultsHandler
 from monai_ext.handlers._cases.case import (
     PANEL_SIZE,
@@ -30,12 +31,15 @@ from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker, field_picker
 from monai_ext.handlers._state.samples import as_picture, short_name
 from monai_ext.handlers._state.shards import RankGroup
+from monai_ext.metrics.labels import UNKNOWN, answers_in
 from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
 from monai_ext.registry import register
 from monai_ext.visualize.encode.png import png
 from monai_ext.visualize.inputs.arrays import Located, as_array, with_channels
 from monai_ext.visualize.inputs.classes import ClassNames, class_name, is_segmentation, label_map
 from monai_ext.visualize.record.case import DEFAULT_BYTES
+
+TASKS = (None, "regression", "multilabel")
 
 
 class _Scored(NamedTuple):
@@ -55,10 +59,13 @@ class WorstCasesHandler(ResultsHandler):
     Args:
         k: how many.
         score: by default the mean Dice of a segmentation, the probability that a classifier gives the true class,
-            or for a continuous image the negated mean absolute error. Otherwise a key of the output that holds a
-            score for each case, or a function of ``(prediction, label)``, such as a MONAI metric or loss, which gets
-            each case as a batch of one. Its values are averaged, and NaN counts as worst.
+            the least of those over several labels, or for numbers and continuous images the negated absolute error.
+            Otherwise a key of the output that holds a score for each case, or a function of ``(prediction, label)``,
+            such as a MONAI metric or loss, which gets each case as a batch of one. Its values are averaged, and NaN
+            counts as worst.
         higher_is_better: pass False for a loss or a distance.
+        task: ``regression`` if a label is a measurement, or ``multilabel`` if it has several yes-or-no answers. Classes
+            and masks need no name.
         log_dir: the folder of the event files.
         summary_writer: a ``SummaryWriter`` to use instead of ``log_dir``.
         class_names: by class number.
@@ -85,6 +92,7 @@ class WorstCasesHandler(ResultsHandler):
         *,
         score: str | Callable[[torch.Tensor, torch.Tensor], Any] | None = None,
         higher_is_better: bool = True,
+        task: str | None = None,
         log_dir: Folder = "./runs",
         summary_writer: Any = None,
         class_names: ClassNames = None,
@@ -101,6 +109,7 @@ class WorstCasesHandler(ResultsHandler):
         self._k = at_least("k", k, 1)
         # A cumulative metric remembers every case, and the engine may be using the original.
         self._score = copy.deepcopy(score) if isinstance(score, Cumulative) else score
+        self._task = one_of("task", task, TASKS)
         self._sign = 1 if higher_is_better else -1
         self._drawing = checked_drawing(drawing, class_names)
         self._backgrounds = Backgrounds(self._drawing.get("background"))
@@ -118,7 +127,8 @@ class WorstCasesHandler(ResultsHandler):
         given = field_picker(self._score)(engine.state.output) if isinstance(self._score, str) else None
         if self._score is None and not self._seen_logits:  # One case's logits may look like probabilities.
             rows = (result for result in results if not (as_picture(result.label) and as_picture(result.prediction)))
-            self._seen_logits = any(look_like_logits(_scores(result)) for result in rows)
+            shape = (-1, 1) if self._task else (1, -1)  # Several labels' probabilities need not add up to 1.
+            self._seen_logits = any(look_like_logits(_scores(result).reshape(shape)) for result in rows)
         for result in results:
             image = as_picture(result.image)
             case = Case("", image, as_picture(result.label, image), as_picture(result.prediction, image))
@@ -141,6 +151,8 @@ class WorstCasesHandler(ResultsHandler):
             label = torch.as_tensor(result.label).to(prediction.device)
             score = self._custom_score(self._score, prediction[None], label[None])
             return score, f"score {score:.4g}"
+        if self._task:
+            return self._score_numbers(*numbers_of(result))
         if case.label and case.output:
             truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
             if not is_segmentation(truth):
@@ -154,6 +166,17 @@ class WorstCasesHandler(ResultsHandler):
             raise InputError(f"the label is {true}, but the prediction has {len(chances)} classes")
         true_name, chosen = (class_name(self._drawing["class_names"], int(n)) for n in (true, chances.argmax()))
         return float(chances[true]), f"true: {true_name} (p = {chances[true]:.3f}), predicted: {chosen}"
+
+    def _score_numbers(self, label: np.ndarray, predicted: np.ndarray) -> tuple[float, str]:
+        if self._task == "regression":
+            place = abs(predicted - label).argmax()
+            return -float(abs(predicted - label)[place]), f"true: {label[place]:.4g}, predicted: {predicted[place]:.4g}"
+        answers, chances = answers_in(label), class_probabilities(predicted[:, None], self._seen_logits)
+        if (answers == UNKNOWN).all():
+            return 1.0, "no label is known"
+        right = np.where(answers == UNKNOWN, np.inf, np.choose(answers.clip(0), chances.T))
+        name = class_name(self._drawing["class_names"], place := int(right.argmin()))
+        return float(right[place]), f"true: {'' if answers[place] else 'no '}{name} (p = {right[place]:.3f})"
 
     def _custom_score(self, score: Callable[..., Any], prediction: torch.Tensor, label: torch.Tensor) -> float:
         """Average the user's score. A NaN that a perfect prediction lacks means a missed class, and gives NaN."""

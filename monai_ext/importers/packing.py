@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.loading import ScanError, load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.trained_on import training_samples

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from monai_ext import distributed
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.io.tables.delimited import column_name
 from monai_ext.jobs.leaks import screen
 from monai_ext.jobs.opening import opened
@@ -15,6 +15,7 @@ from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.reports import METRICS, REPORT, headline, relative_to, write_summary
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import closing_lines, run_job
+from monai_ext.jobs.subgroups import broken_down, check_subgroups
 from monai_ext.models.config import DEFAULT_TASK, ConfigSource, ModelConfig
 from monai_ext.models.folder import is_folder_of_masks
 from monai_ext.tasks.evaluation import Request
@@ -29,10 +30,14 @@ def evaluate(
     out: str | PathLike[str],
     *,
     image_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    roi_column: str | None = None,
+    roi_class: str | Sequence[str] | None = None,
+    feature_column: str | Sequence[str] | None = None,
     group_column: str | None = None,
     split_column: str | None = None,
     split: str | None = None,
+    by: str | Sequence[str] | None = None,
     positive_class: str | None = None,
     threshold: float | None = None,
     tolerance: float = 2.0,
@@ -59,10 +64,12 @@ def evaluate(
         data: a table with ``image`` and ``label``. For a classifier also a folder for each class or a MedMNIST file,
             and for masks a Decathlon or nnU-Net folder.
         out: the folder to write to.
-        label_column: the header of its column of labels, if not ``label``.
+        label_column: the header of its column of labels, if not ``label`` or the model's own. One for each label of a
+            model that has several.
         group_column: the header of its column of patients, or ``none``. By default one that looks like it.
         split_column: the header of its column of splits, or ``none``. By default one that looks like it.
         split: ``train``, ``val``, ``test`` or ``all``. By default the test split, if the data has splits.
+        by: the header of a column, such as the site, for each of whose values the scores are also given. Or several.
         positive_class: of two classes, the one that sensitivity is for. By default the model's, or else the second.
         threshold: the probability from which a scan is called positive. By default the model's, if it has one.
         tolerance: how many millimetres a mask's surface may be off, for surface Dice.
@@ -93,12 +100,14 @@ def evaluate(
     table = folder / task.evaluation.table
     with opened(task, source if has_model else None, folder, table, device, trust) as pool:
         columns = pool.model.columns(image_column) if pool else image_column
-        layout = Layout(columns, label_column, group_column, split_column, scans, task.config.modalities)
+        more = roi_column, roi_class, feature_column, by
+        layout = task.layout(Layout(columns, label_column, group_column, split_column, scans, None, *more))
         evaluation = task.evaluation(task, pool, Request(source, data, split, layout, folder))
+        check_subgroups(evaluation.samples)
         subject = {
             "the data": relative_to(folder, Path(data)),
             "the split": evaluation.split or "all",
-            "the label column": column_name(label_column or "label"),
+            "the label column": ", ".join(map(column_name, layout.labels)),
         } | ({} if pool else {"the masks": relative_to(folder, source)})
         files = (METRICS, REPORT, *evaluation.more_tables)
         job = open_job(evaluation.predictor, evaluation.samples, table, overwrite, files, subject)
@@ -110,11 +119,11 @@ def evaluate(
             about = {"model": pool and pool.model.digest, "split": evaluation.split}
             metrics = {"format": _FORMAT, "task": task.config.task or DEFAULT_TASK}
             metrics |= evaluation.figures(screened.scored) | screened.figures | about
+            metrics["baselines"] = evaluation.baselines(screened.scored, metrics)
+            metrics |= {"by": broken_down(evaluation, screened.scored)} if by else {}
             scored = replace(done, out=folder, count=len(screened.scored), backend=backends, metrics=metrics)
             report = evaluation.report(screened.scored, screened.seen, job.outputs.is_changed)
-            write_summary(
-                job, scored, evaluation.template, report, model, data, titles=task.titles, alerts=screened.lines
-            )
+            write_summary(job, scored, task, report, model, data, screened.lines)
             for line in (*screened.lines, *evaluation.notes()):
                 warnings.warn(line, stacklevel=2)
             lines = [*headline(task, metrics), f"Wrote {folder / REPORT}, {folder / METRICS} and {table}."]

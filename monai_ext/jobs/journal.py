@@ -17,6 +17,7 @@ import numpy as np
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.atomic import write_files
 from monai_ext.io.identity import Checksum, Log
+from monai_ext.io.tables.predictions import job_folder
 from monai_ext.jobs.crash_markers import CrashMarkers
 from monai_ext.tasks.predictor import Result
 
@@ -39,7 +40,7 @@ class Record(NamedTuple):
 
 class Journal:
     def __init__(self, table: Path, settings: Mapping[str, Any]) -> None:
-        self.folder, self.settings = table.parent / f".{table.name}.job", settings
+        self.folder, self.settings = job_folder(table), settings
         self.markers = CrashMarkers(self.folder / "started")
         self._log, self._root = Log(self.folder, ".jsonl"), os.path.realpath(table.parent)
 
@@ -53,7 +54,9 @@ class Journal:
     def key_of(self, sample: Sample) -> str:
         voxels = sample.source if isinstance(sample.source, np.ndarray) else np.empty(0)
         digest = hashlib.sha256(voxels.tobytes())
-        parts = [self.folder.name, self.settings, sample.name, self.inputs_of(sample), voxels.shape, voxels.dtype.str]
+        parts: list[object] = [self.folder.name, self.settings, sample.name, self.inputs_of(sample)]
+        parts += [voxels.shape, voxels.dtype.str]
+        parts += [cell.text for cell in sample.features] + [*(sample.roi.classes if sample.roi else ())]
         digest.update(ascii(parts).encode())
         return digest.hexdigest()[:32]
 

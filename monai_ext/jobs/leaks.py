@@ -43,7 +43,7 @@ def screen(rows: Sequence[Row], model: ScanModel | None) -> Screened:
         )
     if is_unchecked and any(groups):
         lines.append("Patients were not checked for a leak, since the model's run folder is not beside it.")
-    others = (tuple(row.sample.places()[1:]) for row in scored)  # A fingerprint is of the first channel.
+    others = (row.sample.identity().partition("\0")[2] for row in scored)  # A fingerprint is of the first channel.
     distinct = len(set(zip(fingerprints, others, strict=True)))
     if distinct < len(scored):
         lines.append(f"{len(scored) - distinct} file(s) repeat the voxels of another, and count again.")

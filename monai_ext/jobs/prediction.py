@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from monai_ext.checks import check_outside
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.samples import named_apart
 from monai_ext.cohort.sources import unlabelled_samples
 from monai_ext.jobs.opening import opened
@@ -23,6 +24,9 @@ def predict(
     *,
     format: str = "nifti",
     image_column: str | Sequence[str] | None = None,
+    roi_column: str | None = None,
+    roi_class: str | Sequence[str] | None = None,
+    feature_column: str | Sequence[str] | None = None,
     scans: str | PathLike[str] | None = None,
     explain: str | PathLike[str] | None = None,
     tta: int | None = None,
@@ -47,8 +51,12 @@ def predict(
         out: the CSV file, or for a segmenter the folder for the masks and ``volumes.csv``.
         format: of a segmenter's masks: ``nifti``; ``nrrd`` for 3D Slicer; or for DICOM scans ``seg`` or ``rtstruct``.
         image_column: the header of the tables' column of scans, if not ``image``. Several are channels.
+        roi_column: for a model with a region of interest, the header of the column of masks, if not the model's own.
+            In a segmenter's ``volumes.csv`` it is ``mask``.
+        roi_class: the names or values in those masks that make up the region, if not the model's own.
+        feature_column: for a model with clinical variables, the header of each, if not the model's own.
         scans: the folder in which a table's paths or IDs are looked up, if not the table's own.
-        explain: for a classifier, a folder for each scan's Grad-CAM map and its picture.
+        explain: unless the model segments, a folder for each scan's Grad-CAM map and its picture.
         tta: average this many passes: the scan itself, and seeded augmentations of it, or for masks mirrors and shifts.
             By default the config's ``tta``, or 1.
         folds: of a segmenter that has a network for each fold, run only the first so many.
@@ -80,7 +88,8 @@ def predict(
     table = out / task.predictor.table
     with opened(task, Path(model), out, table, device, trust) as pool:
         assert pool is not None
-        layout = Layout(pool.model.columns(image_column), scans=scans, modalities=task.config.modalities)
+        more: dict[str, Any] = {"roi_column": roi_column, "roi_class": roi_class, "feature_column": feature_column}
+        layout = task.layout(Layout(pool.model.columns(image_column), scans=scans, **more))._replace(label_column=None)
         samples = named_apart(unlabelled_samples(inputs, layout, pool.model.channels))
         predictor = task.predictor(task, pool, samples, out)
         for what, folder in predictor.folders.items():

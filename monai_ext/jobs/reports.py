@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -13,13 +13,17 @@ import jinja2
 
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import Job
+from monai_ext.jobs.subgroups import shortfalls
+from monai_ext.tasks.baselines import titles_of, verdicts
 from monai_ext.tasks.evaluation import Report
 from monai_ext.tasks.task import Task
+from monai_ext.visualize.render.palette import PALETTE
 
 METRICS = "metrics.json"
 REPORT = "report.html"
 
 _NAMES_SHOWN = 100
+_COLORS = ["#333333", *(f"#{color.tobytes().hex()}" for color in PALETTE[1:])]
 
 
 def relative_to(folder: Path, path: Path) -> str:
@@ -41,13 +45,13 @@ def headline(task: Task, metrics: Mapping[str, Any]) -> list[str]:
         first += f" The model learned from {overlap['patients']} of their patients, so they may be too high."
     may_leak = split != "test" and not any(overlap.values())
     caveat = "If the model was trained on any of them, these figures are too high."
-    return [first, *task.remarks(metrics), *[caveat] * may_leak]
+    return [first, *task.remarks(metrics), *verdicts(task, metrics), *shortfalls(task, metrics), *[caveat] * may_leak]
 
 
 def write_summary(
-    job: Job, done: Outcome, template: str, report: Report, source: object, data: object, **context: Any
+    job: Job, done: Outcome, task: Task, report: Report, source: object, data: object, alerts: Sequence[str]
 ) -> None:
-    """``template`` is a path in this package, and extends ``jobs/page.html.jinja``."""
+    """The task's template is a path in this package, and extends ``jobs/page.html.jinja``."""
     loader = jinja2.PackageLoader("monai_ext", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["png"] = lambda content: f"data:image/png;base64,{base64.b64encode(content).decode()}"
@@ -59,7 +63,9 @@ def write_summary(
     facts |= {"Windows of air": "skipped"} if metrics.get("skip_air") else {}
     facts |= {"Date": f"{date.today()}, with monai-ext {version('monai-ext')}"}
     lists = {"Scans that failed": done.failures, "Scans with warnings": done.warnings}
-    page = environment.get_template(template).render(
+    context = {"task": task, "alerts": [*alerts, *shortfalls(task, metrics)], "colors": _COLORS}
+    context |= {"baselines": titles_of(task), "verdicts": verdicts(task, metrics)} if metrics["baselines"] else {}
+    page = environment.get_template(task.evaluation.template).render(
         report.context, facts=facts, metrics=metrics, lists=lists, most=_NAMES_SHOWN, **context
     )
     texts = {REPORT: page, METRICS: f"{json.dumps(metrics, indent=2)}\n"}

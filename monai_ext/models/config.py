@@ -16,8 +16,10 @@ from monai_ext.io.documents import read_document, yaml_round_trip
 FORMAT = 2
 _LARGEST_BATCH = 65_536
 _MOST_FOLDS = 100
+_LONGEST_MM = 5000
 _SINCE_FORMAT_2 = {"labels", "largest_component", "mirror_axes", "steps_per_epoch", "patch_size", "foreground_share"}
 _SINCE_FORMAT_2 |= {"precision", "averaging", "tta", "modalities", "pet_units"}
+_SINCE_FORMAT_2 |= {"label_column", "label_scale", "thresholds", "features", "roi_column", "field_of_view"}
 DEFAULT_TASK = "classification"
 LOSSES = ("cross_entropy", "weighted_cross_entropy", "focal")
 THRESHOLD_RULE = re.compile(r"(?i)youden|sensitivity[=: ]+(0?\.0*[1-9]\d*|1(\.0*)?)")
@@ -47,6 +49,15 @@ def _one_or_more(value: Any) -> Any:
     return value if isinstance(value, list) or value is None else [value]
 
 
+def _for_each_axis(value: Any) -> Any:
+    lengths = _one_or_more(value)
+    return lengths * 3 if lengths and len(lengths) == 1 else lengths
+
+
+def _named(value: Any) -> Any:
+    return value if isinstance(value, Mapping | BaseModel) else {"name": value}
+
+
 def _a_rule(value: Any) -> Any:
     if value is not None and not THRESHOLD_RULE.fullmatch(str(value)):
         raise ValueError(f"should be youden, or a wanted sensitivity such as sensitivity=0.9, not {value!r}")
@@ -57,6 +68,7 @@ _Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
 _Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
 _Value = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**16)]
 _Names = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_one_or_more), Field(min_length=1)]
+_Length = Annotated[_Amount, Field(gt=0, le=_LONGEST_MM)]
 _Component = Annotated[dict[str, Any], BeforeValidator(_with_target)]
 
 
@@ -102,6 +114,28 @@ class Balance(BaseModel):
     """A scan gets the class whose probability is the greatest multiple of this, unless there is a threshold."""
 
 
+class LabelScale(BaseModel):
+    """A regressor's prediction is ``mean + sd * output``."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    mean: FiniteFloat
+    sd: Annotated[_Amount, Field(gt=0)]
+
+
+class Feature(BaseModel):
+    """A clinical variable. Without categories it is a number, unless `train` finds it to be text."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    name: Annotated[str, Field(min_length=1)]
+    categories: _Names | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) if self.categories else 1
+
+
 class Labels(BaseModel):
     """How masks hold the classes, where that is not simply by their numbers or names."""
 
@@ -130,9 +164,18 @@ class ModelConfig(BaseModel):
     labels: Labels | None = None
     positive_class: str | None = None
     threshold: Annotated[_Amount, Field(le=1)] | None = None
+    thresholds: list[Annotated[_Amount, Field(le=1)]] | None = None
     balance: Balance | None = None
     calibration: Calibration | None = None
+    label_column: str | None = None
+    label_scale: LabelScale | None = None
     image_columns: list[str] | None = None
+    features: Annotated[list[Annotated[Feature, BeforeValidator(_named)]] | None, BeforeValidator(_one_or_more)] = None
+    roi_column: str | None = None
+    roi_class: _Names | None = None
+    field_of_view: Annotated[
+        Annotated[list[_Length], Field(min_length=3, max_length=3)] | None, BeforeValidator(_for_each_axis)
+    ] = None
     modalities: Annotated[list[_Names], BeforeValidator(_one_or_more), Field(min_length=1)] | None = None
     pet_units: Literal["suv", "stored"] | None = None
     network: _Component | None = None
@@ -193,6 +236,8 @@ class ModelConfig(BaseModel):
         data = {key: value for key, value in self.model_dump().items() if value is not None}
         for name in {"training", "labels"} & data.keys():
             data[name] = getattr(self, name).model_dump(exclude_none=True)
+        if self.features:
+            data["features"] = [feature.model_dump(exclude_none=True) for feature in self.features]
         if self.modalities:
             data["modalities"] = [own[0] if len(own) == 1 else own for own in self.modalities]
         is_newer = self.balance or self.postprocessing or _SINCE_FORMAT_2 & {*data, *data.get("training", ())}
@@ -224,7 +269,7 @@ def read_config(source: ConfigSource) -> ModelConfig:
 def _explain(fault: Mapping[str, Any]) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "extra_forbidden":
-        nested: dict[str, type[BaseModel]] = {"training": TrainingSettings, "labels": Labels}
+        nested: dict[str, type[BaseModel]] = {"training": TrainingSettings, "labels": Labels, "features": Feature}
         known = list((nested.get(fault["loc"][0], ModelConfig) if len(fault["loc"]) > 1 else ModelConfig).model_fields)
         wrong = fault["loc"][-1]
         if wrong in TrainingSettings.model_fields and len(fault["loc"]) == 1:

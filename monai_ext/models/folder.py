@@ -25,6 +25,7 @@ from monai_ext.registry.stored_code import archive_of
 
 _DISTRIBUTION = "training_scans"
 _MASK_RULES = ("labels", "largest_component", "mirror_axes", "averaging")
+_INPUTS_AND_SCALES = ("features", "roi_column", "roi_class", "field_of_view", "label_scale", "thresholds")
 
 
 def stored_config(folder: Path) -> ModelConfig:
@@ -60,6 +61,8 @@ def load_model(model: ScanModel, folder: Path) -> None:
         digest.update(ascii(config.balance.model_dump()).encode())
     if mask_rules := [(key, value) for key, value in config.as_data().items() if key in _MASK_RULES and value]:
         digest.update(ascii(mask_rules).encode())
+    if inputs := [(key, value) for key, value in config.as_data().items() if key in _INPUTS_AND_SCALES]:
+        digest.update(ascii(inputs).encode())
     model.digest = digest.hexdigest()
 
 

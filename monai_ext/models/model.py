@@ -9,19 +9,21 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 
 from monai_ext import registry
-from monai_ext.cohort.lists import ImageColumns, image_names
+from monai_ext.cohort.layout import Columns, image_names
 from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.origin import ORIGINS
 from monai_ext.io.images.scans import UNORIENTED
 from monai_ext.models.config import ModelConfig
+from monai_ext.models.field_of_view import doubts_about
 from monai_ext.models.hardware import PLAIN_CPU, Hardware
 from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
-from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.preprocessing import Preprocessing
+from monai_ext.models.variables import Variables
 from monai_ext.registry.signatures import parameters_of
 from monai_ext.registry.trust import FETCHING_ARGUMENTS
 
-Run = Callable[[torch.Tensor], Any]
+Run = Callable[..., Any]
 
 
 class ScanModel:
@@ -32,7 +34,7 @@ class ScanModel:
         assert config.preprocessing is not None
         self.config = config
         self.classes = config.classes or []
-        self.preprocessing = Pipeline("preprocessing", config.preprocessing, trust=trust, stored=stored, suv=config.suv)
+        self.preprocessing = Preprocessing(config, trust=trust, stored=stored)
         self.network = registry.build(config.network if pretrained else offline(config.network), trust=trust)
         if not isinstance(self.network, torch.nn.Module):
             raise InputError(f"network: {config.network['_target_']} does not build a torch module")
@@ -51,21 +53,24 @@ class ScanModel:
         self.hardware = hardware
         hardware.place(self.network)
 
-    def columns(self, given: ImageColumns) -> ImageColumns:
+    def columns(self, given: Columns) -> Columns:
         """The image columns to read from a table. Those that it was trained on must keep their order."""
         own = self.config.image_columns
         if own and given and image_names(given) != image_names(own) and {*image_names(given)} == {*image_names(own)}:
             raise InputError(f"the model takes the image columns in the order {', '.join(own)}")
         return given or own
 
-    def doubts(self, scan: MetaTensor) -> tuple[str, ...]:
+    def doubts(self, scan: MetaTensor, variables: Variables = ()) -> tuple[str, ...]:
         """Say how a scan, as it was read, is unlike those that the model is made for."""
         found = [
             f"{origin.path} is {origin.modality}, where the model takes {' or '.join(known)}"
             for origin, known in zip(scan.meta.get(ORIGINS, ()), self.config.modalities or (), strict=False)
             if origin.modality and origin.modality not in known
         ]
+        found += doubts_about(scan, self.config.field_of_view)
         if self.distribution:
+            if variables and (linear := self.distribution.baseline and self.distribution.baseline.linear):
+                found += linear.doubts(self.config.features or [], variables)
             found += self.distribution.doubts(statistics := ScanStatistics.of(scan))
             orders = self.distribution.orientations
             if orders and statistics.orientation not in orders and not self.preprocessing.orients:
@@ -79,24 +84,28 @@ class ScanModel:
             found.append(f"{bad:,} voxel(s) are NaN or infinite, and preprocessing replaces them")
         return tuple(found)
 
-    def output(self, images: torch.Tensor, name: str, run: Run | None = None) -> Any:
-        """Run the network, or what stands in for it, on a batch of plain tensors, or raise `ScanError`."""
+    def output(self, images: torch.Tensor, name: str, run: Run | None = None, variables: Any = ()) -> Any:
+        """Run the network, or what stands in for it, on a batch of plain tensors, or raise `ScanError`.
+
+        ``variables`` has a row for each image, if the config has features.
+        """
         if self.channels is not None and images.shape[1] != self.channels:
             raise ScanError(f"{name}: it has {images.shape[1]} channel(s), and the network takes {self.channels}")
         try:
             try:
-                return self._forward(images, run)
+                return self._forward(images, run, variables)
             except RuntimeError as error:
                 if not self.hardware.undo_channels_last(self.network, error):
                     raise
-            return self._forward(images, run)
+            return self._forward(images, run, variables)
         except Exception as error:
             shape = tuple(images.shape[1:])
             raise ScanError(f"{name}: the network fails on its shape {shape}: {one_line(error)}") from error
 
-    def _forward(self, images: torch.Tensor, run: Run | None) -> Any:
+    def _forward(self, images: torch.Tensor, run: Run | None, variables: Any) -> Any:
+        inputs = [images, torch.as_tensor(variables, dtype=torch.float32)] if self.config.features else [images]
         with self.hardware.autocast():
-            return (self.network if run is None else run)(images.to(self.hardware.device))
+            return (self.network if run is None else run)(*(tensor.to(self.hardware.device) for tensor in inputs))
 
 
 def channels_of(network: Mapping[str, Any]) -> int | None:

@@ -10,6 +10,7 @@ from monai.data import MetaTensor
 from pydantic import BaseModel, FiniteFloat
 
 from monai_ext.io.images.origin import ORIGINS
+from monai_ext.models.baseline import Baseline
 from monai_ext.models.training_fingerprints import TrainingFingerprints
 
 _SPACING_FACTOR = 1.5
@@ -79,6 +80,7 @@ class TrainingDistribution(Intensities):
     labels_were_names: bool = False
     learned: list[TrainingFingerprints] = []
     """Its own scans, and those of the models that it was fine-tuned from. Empty in older model folders."""
+    baseline: Baseline | None = None
 
     @classmethod
     def of(cls, scans: Sequence[ScanStatistics]) -> "TrainingDistribution":

@@ -1,10 +1,9 @@
-"""From a sample to the tensor that the network sees, in the same way for training and prediction."""
+"""A list of transforms from a config, built and checked."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from monai.data import MetaTensor
 from monai.transforms import (
     CastToTyped,
@@ -22,10 +21,8 @@ from monai.transforms import (
 
 from monai_ext import registry
 from monai_ext._monai.versions import with_steady_defaults
-from monai_ext.cohort.loading import ScanError, load_sample
-from monai_ext.cohort.samples import Sample
+from monai_ext.cohort.loading import ScanError
 from monai_ext.errors import InputError
-from monai_ext.io.images.nifti import FORM_CODES
 from monai_ext.models.steps import (
     build_quietly,
     check_dict_transforms,
@@ -55,7 +52,6 @@ class Pipeline:
         trust: bool,
         stored: bool = False,
         keys: Sequence[str] = ("image",),
-        suv: bool = False,
     ) -> None:
         built = build_quietly(with_steady_defaults(steps), trust=trust)
         leaves = list(leaves_of(built))
@@ -73,7 +69,7 @@ class Pipeline:
             if not stored:
                 raise InputError(_is_random(chooser))
             warnings.warn(_is_random(chooser), stacklevel=2)  # A model folder that has one must still open.
-        self._section, self._suv = section, suv
+        self._section = section
         self._compose = registry.get("Compose")(built)
         self.fills_nan = any(isinstance(step, SignalFillEmptyd) for step in leaves)
         self.orients = any(isinstance(step, Orientationd) for step in leaves)
@@ -97,26 +93,6 @@ class Pipeline:
             return [{key: item[key] for key in images} for item in (result if isinstance(result, list) else [result])]
         except Exception as error:
             raise ScanError(f"{name}: {failure_in(self._section, error)}") from error
-
-    def read(self, sample: Sample) -> MetaTensor:
-        """Load a scan. It may hold NaN only if a step replaces that."""
-        return load_sample(sample, allow_nan=self.fills_nan, suv=self._suv)
-
-    def ready(self, scan: MetaTensor, name: str, keep_history: bool = False) -> MetaTensor:
-        """Transform a scan to one finite float32 image, whose ``tracked`` says whether its affine came through."""
-        image, *others = self(scan, name)
-        if others:
-            raise InputError("preprocessing turns a scan into several images; it must give one")
-        # A copy, because a crop may be a view that keeps the whole scan in memory.
-        voxels = image.as_tensor().to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        if not voxels.numel() or not voxels.isfinite().all():
-            raise ScanError(f"{name}: preprocessing leaves it empty or not finite; is the scan blank?")
-        meta = {"filename_or_obj": name, "tracked": "original_affine" in image.meta}
-        meta |= {
-            code: scan.meta[code] for code in FORM_CODES if code in scan.meta
-        }  # Pictures name sides only if they are set.
-        history = image.applied_operations if keep_history else None
-        return MetaTensor(voxels, affine=image.affine, meta=meta, applied_operations=history)
 
 
 def _is_random(step: Any) -> str:

@@ -77,7 +77,9 @@ class Pool:
         with self.replica() as replica:
             return replica.model.preprocessing.ready(scan, name, keep_history)
 
-    def output(self, replica: ModelReplica, images: torch.Tensor, name: str, member: int | None = None) -> Any:
+    def output(
+        self, replica: ModelReplica, images: torch.Tensor, name: str, member: int | None = None, variables: Any = ()
+    ) -> Any:
         """Run the network or one of its members on a batch, through a conversion if there is one for that shape."""
         run: Run | None = None
         conversion: Conversion | WinogradNetwork | None = self.conversion
@@ -89,7 +91,7 @@ class Pool:
             backend = conversion.name
             run = replica.requests[conversion] = replica.requests.get(conversion) or conversion.request()
         with self.network_slot():
-            output = replica.model.output(images, name, run)
+            output = replica.model.output(images, name, run, variables)
         self.backends_used.add(backend)
         return output
 

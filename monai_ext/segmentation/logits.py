@@ -78,6 +78,6 @@ class MaskEnsemble(Ensemble):
         nn.Module.__init__(self)
         self.members, self._labels, self._of_logits = nn.ModuleList(members), labels, of_logits
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
+    def forward(self, images: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
         outputs = (checked_logits(member(images.clone()), images, self._labels).float() for member in self.members)
         return mean_logits(outputs, self._labels, self._of_logits)

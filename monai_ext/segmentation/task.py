@@ -30,6 +30,7 @@ class Segmentation(Task):
     """A mask for each scan."""
 
     titles = {"dice": "Dice", "hd95": "HD95 (mm)", "surface_dice": "surface Dice"}  # noqa: RUF012
+    better = {"dice": 1}  # noqa: RUF012
     needs = ("classes", *Task.needs)
     uses = (
         *("inferer", "postprocessing", "labels", "largest_component", "mirror_axes", "averaging", "members"),

@@ -1,24 +1,15 @@
-"""The sections that a config leaves out, chosen from the training scans alone."""
+"""The augmentation, network and training settings for a config that leaves them out."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from monai_ext.cohort.loading import ScanError, load_sample
-from monai_ext.cohort.samples import Sample
-from monai_ext.errors import InputError
 from monai_ext.models.config import TrainingSettings
-from monai_ext.models.out_of_distribution import ScanStatistics, ras_order
 
 Component = dict[str, Any]
 
-_SURVEYED_SCANS = 64
-_SURVEYED_VOXELS = 20_000
-_MOST_VOXELS = 64**3
-_AIR_IN_HU = -900
 _NEARLY_CUBIC = 1.1
 _LAYERS = ((16, 2), (16, 1), (32, 2), (32, 1), (64, 2))
 _SMALLEST_TO_HALVE = 6
@@ -27,40 +18,13 @@ _LARGE_SCANS_SEEN = 14_000
 _MOST_VOXELS_OF_SMALL_SCANS = 40**3
 
 
-class _Channel(NamedTuple):
-    values: np.ndarray
-    low: float
-    high: float
-
-
-class _SurveyedScan(NamedTuple):
-    """One scan, with its axes in RAS order."""
-
-    shape: np.ndarray
-    spacing: tuple[float, ...]
-    channels: list[_Channel]
-
-
-def default_preprocessing(samples: Sequence[Sample], suv: bool = False) -> list[Component]:
-    """Orient to RAS, resize to the median scan's proportions, and bring intensities to a common scale."""
-    scans = _survey(samples, suv)
-    shape = np.median([scan.shape for scan in scans], axis=0)
-    size = _size(shape, np.median([scan.spacing for scan in scans], axis=0))
-    # Interpolation skips voxels once it shrinks by much, where averaging does not.
-    mode = "area" if np.max(shape / size) > 1.5 else "trilinear"
-    return [
-        {"_target_": "Orientationd", "keys": "image", "axcodes": "RAS"},
-        {"_target_": "Resized", "keys": "image", "spatial_size": size, "mode": mode},
-        _normalisation(scans),
-    ]
-
-
-def default_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Component]:
+def default_augmentation(size: Sequence[int], affine: np.ndarray, keeps_size: bool = False) -> list[Component]:
     """Vary the pose a little. Never mirror, because the side may be the very thing to tell."""
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     if len(size) == 3 and spacing.max() > _NEARLY_CUBIC * spacing.min():  # Rotating in voxels would distort these.
         shifts = (0.06 * np.abs(affine[:3, :3]) @ size).round(1).tolist()
-        motion = {"rotate_range": 0.35, "scale_range": [[0.9, 1.1]] * 3, "translate_range": shifts}
+        motion = {"rotate_range": 0.35, "translate_range": shifts}
+        motion |= {} if keeps_size else {"scale_range": [[0.9, 1.1]] * 3}
         return [{"_target_": "RandWarpd", "keys": "image", **motion, "padding_mode": "border"}]
     return [
         {
@@ -68,16 +32,17 @@ def default_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Compon
             "keys": "image",
             "prob": 1.0,
             "rotate_range": [0.35] * (3 if len(size) == 3 else 1),
-            "scale_range": [0.1] * len(size),
+            **({} if keeps_size else {"scale_range": [0.1] * len(size)}),
             "translate_range": [round(0.06 * length, 1) for length in size],
             "padding_mode": "border",
         }
     ]
 
 
-def training_augmentation(size: Sequence[int], affine: np.ndarray) -> list[Component]:
+def training_augmentation(size: Sequence[int], affine: np.ndarray, keeps_size: bool = False) -> list[Component]:
     """Leave some scans alone, or the network would only ever see them blurred by interpolation."""
-    return [step | {"prob": 0.8} if "prob" in step else step for step in default_augmentation(size, affine)]
+    steps = default_augmentation(size, affine, keeps_size)
+    return [step | {"prob": 0.8} if "prob" in step else step for step in steps]
 
 
 def default_network(channels: int, size: Sequence[int], outputs: int) -> Component:
@@ -118,57 +83,3 @@ def completed_training(
         weight_decay=0.05,
     )
     return chosen.model_copy(update=given.model_dump(exclude_none=True))
-
-
-def _survey(samples: Sequence[Sample], suv: bool) -> list[_SurveyedScan]:
-    scans, failures = [], []
-    random = np.random.default_rng(0)
-    for index in random.permutation(len(samples)):
-        try:
-            scan = load_sample(samples[index], suv=suv)
-        except ScanError as error:
-            failures.append(error)  # It is reported when all scans are prepared.
-            continue
-        shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
-        channels = [
-            _Channel(random.choice(voxels.ravel(), _SURVEYED_VOXELS), float(voxels.min()), float(voxels.max()))
-            for voxels in scan.numpy()
-        ]
-        scans.append(_SurveyedScan(shape, ScanStatistics.of(scan).spacing, channels))
-        if len(scans) == _SURVEYED_SCANS:
-            break
-    if not scans:
-        raise InputError(f"none of the training scans can be used; {failures[0]}")
-    return scans
-
-
-def _size(shape: np.ndarray, spacing: np.ndarray) -> list[int]:
-    """Coarsen the finest axes first, towards cubic voxels, until the scan is small enough for a CPU."""
-    size, finest = shape, spacing.min()
-    while np.prod(np.round(size)) > _MOST_VOXELS:
-        finest *= 1.01
-        size = np.maximum(shape * spacing / np.maximum(spacing, finest), 1)
-    return [round(length) for length in size]
-
-
-def _normalisation(scans: Sequence[_SurveyedScan]) -> Component:
-    count = Counter(len(scan.channels) for scan in scans).most_common(1)[0][0]
-    channels = zip(*(scan.channels for scan in scans if len(scan.channels) == count), strict=True)
-    first, *others = windows = list(map(_window, channels))
-    if any(window != first for window in others):
-        return {"_target_": "ScaleChannelsd", "keys": "image", "windows": windows}
-    if first is None:
-        return {"_target_": "NormalizeIntensityd", "keys": "image", "channel_wise": True}
-    window = {"a_min": first[0], "a_max": first[1], "b_min": 0.0, "b_max": 1.0, "clip": True}
-    return {"_target_": "ScaleIntensityRanged", "keys": "image", **window}
-
-
-def _window(scans: Sequence[_Channel]) -> list[float] | None:
-    """Keep a channel's absolute intensities where they mean the same in every scan. None is to standardise it."""
-    values = np.concatenate([scan.values for scan in scans])
-    low, high = min(scan.low for scan in scans), max(scan.high for scan in scans)
-    if np.median([scan.low for scan in scans]) <= _AIR_IN_HU and (values > _AIR_IN_HU).any():
-        return [-1000.0, max(round(float(np.percentile(values[values > _AIR_IN_HU], 99.5))), 300.0)]
-    if low >= 0 and high <= 1:
-        return [0.0, 1.0]
-    return [0.0, 255.0] if low >= 0 and high <= 255 and np.array_equal(values, values.round()) else None

@@ -5,10 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.samples import named_apart
 from monai_ext.cohort.sources import labelled_samples, split_scored, splits_named
 from monai_ext.io.tables.predictions import TABLE
+from monai_ext.tasks.baselines import compared
 from monai_ext.tasks.predictor import Row
 
 
@@ -47,6 +48,16 @@ class Evaluation:
         """What ``metrics.json`` says of the scans that count."""
         samples, results = [row.sample for row in rows], [row.result.values for row in rows]
         return self.task.figures(samples, results, [self.targets[s] for s in samples]) | {"tta": self.task.options.tta}
+
+    def baselines(self, rows: Sequence[Row], figures: Mapping[str, Any]) -> dict[str, Any] | None:
+        """None for a model that was not trained here."""
+        distribution = self.pool and self.pool.model.distribution
+        if not (rows and distribution and (baseline := distribution.baseline)):
+            return None
+        samples, results = [row.sample for row in rows], [row.result.values for row in rows]
+        linear = baseline.linear and baseline.linear.outputs(list(map(self.task.variables, samples)))
+        targets = [self.targets[sample] for sample in samples]
+        return compared(self.task, samples, results, targets, figures, baseline.constant, linear)
 
     def report(self, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]) -> Report:
         """``seen`` says of each scan whether the model learned from it or its patient."""

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from monai_ext.cohort.loading import ScanError
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError, one_line
-from monai_ext.metrics.bootstrap import interval, resampled_counts
+from monai_ext.metrics.bootstrap import Scorer, interval, resampled_scores
 from monai_ext.models.model import ScanModel
+from monai_ext.models.variables import Variables, variables_of
 from monai_ext.tasks.evaluation import Evaluation
 from monai_ext.tasks.scan_predictor import ScanPredictor
 from monai_ext.tasks.task import Task
@@ -22,19 +24,23 @@ Values = Mapping[str, Any]
 class ScanTask(Task):
     """A task with one label and one row of results for each scan. Subclass it, write its four methods, and register it.
 
-    It then has what classification has: splits and patients, defaults from the data, folds, fine-tuning, resuming,
-    ``--tta``, ``torchrun``, the check for leaks, and a report with intervals.
+    It then has what classification has: splits and patients, defaults from the data, a region of interest, clinical
+    variables, folds, fine-tuning, resuming, ``--tta``, ``torchrun``, the check for leaks, and a report with intervals
+    and baselines.
 
     Attributes:
         outputs: how many numbers the network gives for a scan.
         columns: the keys of a `result`, which become the columns of the predictions table.
         titles: for each of the `scores`, what people read.
+        better: 1 for a score of which more is better, and -1 for one of which less is. A report judges the baselines
+            by the first of these, and the groups of ``evaluate --by`` by each.
 
     Example:
         >>> from monai_ext import registry
         >>> @registry.register(kind="task", name="age")
         ... class Age(ScanTask):
         ...     columns, titles = ["age"], {"mae": "MAE"}
+        ...     better = {"mae": -1}
         ...     def target(self, label):
         ...         return float(label)
         ...     def loss(self, outputs, targets):
@@ -49,7 +55,15 @@ class ScanTask(Task):
 
     outputs = 1
     columns: Sequence[str] = ()
-    uses: ClassVar[tuple[str, ...]] = ("tta", "members")
+    uses: ClassVar[tuple[str, ...]] = ("tta", "members", "features", "roi_column", "roi_class", "field_of_view")
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """What no interval of a score goes beyond."""
+    constant: ClassVar[str] = "one answer for all"
+    """What people call the baseline that has no input."""
+    keeps_size: ClassVar[bool] = False
+    """Whether the defaults must leave a scan's size in millimetres as it is."""
+    loss_dtype: ClassVar[torch.dtype] = torch.float32
+    """The widest that `loss` takes."""
     predictor, evaluation, training = ScanPredictor, Evaluation, Training
 
     def target(self, label: str) -> Any:
@@ -83,11 +97,26 @@ class ScanTask(Task):
     def label_of(self, sample: Sample, target: Any) -> str:
         return sample.label
 
+    def variables(self, sample: Sample) -> Variables:
+        """A cell that cannot be used costs only its own row."""
+        try:
+            return variables_of(self.config.features or (), sample)
+        except InputError as error:
+            raise ScanError(f"{sample.name}: {error}") from error
+
+    def check_model(self, model: ScanModel) -> None:
+        if self.config.roi_column and not self.config.field_of_view:
+            raise InputError("roi_column needs a field_of_view, in millimetres")
+
     def checked_output(self, output: Any, images: torch.Tensor) -> torch.Tensor:
         if not isinstance(output, torch.Tensor) or output.shape[1:].numel() != self.outputs:
             gives = f"shape {tuple(output.shape)}" if isinstance(output, torch.Tensor) else type(output).__name__
             raise InputError(f"the network's output is {gives}, and {self.config.task} needs (batch, {self.outputs})")
         return output.reshape(len(output), -1).float()
+
+    def for_handlers(self, outputs: torch.Tensor) -> torch.Tensor:
+        """What they find as ``pred``, from a batch's outputs."""
+        return outputs
 
     def values(self, outputs: torch.Tensor) -> dict[str, Any]:
         """What a job records of one scan, from the outputs of its passes."""
@@ -102,13 +131,25 @@ class ScanTask(Task):
         scores = {name: math.nan if value is None else float(value) for name, value in found.items()}
         return {name: value if math.isfinite(value) else None for name, value in scores.items()}
 
+    def scorer(self, results: Sequence[Values], targets: Sequence[Any]) -> Scorer:
+        """The scores that get intervals, from how often a resample has each scan. It is called thousands of times."""
+
+        def scores(counts: np.ndarray) -> Mapping[str, Any]:
+            pick = np.repeat(range(len(counts)), counts)
+            return self.scored([results[n] for n in pick], [targets[n] for n in pick])
+
+        return scores
+
     def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[Any]) -> dict[str, Any]:
         """The `scores` with their intervals."""
         found, units = self.scored(results, targets), [sample.unit() for sample in samples]
-        picks = (np.repeat(range(len(units)), counts) for counts in resampled_counts(units))
-        draws = [self.scored([results[n] for n in pick], [targets[n] for n in pick]) for pick in picks]
-        ends = {name: interval(found[name], [draw[name] for draw in draws], len(set(units))) for name in found}
-        # Resamples that all agree, as without any mistake, say nothing of how far off a score may be.
-        return found | {
-            "intervals": {name: both if both and both[0] < both[1] else None for name, both in ends.items()}
-        }
+        intervals = {}
+        for name, draws in resampled_scores(self.scorer(results, targets), units).items():
+            ends, limits = interval(found[name], draws, len(set(units))), self.limits.get(name, (-np.inf, np.inf))
+            # Resamples that all agree, as without any mistake, say nothing of how far off a score may be.
+            intervals[name] = np.clip(ends, *limits).tolist() if ends and ends[0] < ends[1] else None
+        return found | {"intervals": intervals}
+
+    def uncorrected(self) -> "ScanTask":
+        """The task without what was fitted to its network, for reading a baseline's outputs."""
+        return type(self)(self.config.model_copy(update={"balance": None, "calibration": None, "threshold": None}))

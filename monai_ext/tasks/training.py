@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -10,14 +11,18 @@ import torch
 from monai.data import MetaTensor
 
 from monai_ext import registry
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.sources import labelled_samples
-from monai_ext.cohort.splits import hold_out
+from monai_ext.cohort.splits import hold_out, linked_units
 from monai_ext.errors import InputError
+from monai_ext.models.baseline import Baseline
+from monai_ext.models.config import ModelConfig
 from monai_ext.models.hardware import Hardware
 from monai_ext.models.model import ScanModel
+from monai_ext.models.variables import Variables
 from monai_ext.tasks import defaults
+from monai_ext.tasks.default_inputs import default_inputs
 from monai_ext.tasks.validation import Batch, Validation, outputs_of
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -47,7 +52,7 @@ class Training:
     by_label = False
     """Whether the validation split and each fold get an even share of every label."""
     shows_outputs = False
-    """Whether TensorBoard's handlers may read the outputs, which they take for class scores or masks."""
+    """Whether TensorBoard's handlers may read the outputs, which they take for what `drawing` says."""
     prefers_bf16 = False
     averages_weights = False
     """Whether the last epoch ends with the mean of the weights after each epoch of the second half."""
@@ -57,6 +62,8 @@ class Training:
     def __init__(self, task: Any, hardware: Hardware, minutes: float | None) -> None:
         self.task, self.hardware, self.minutes = task, hardware, minutes
         self.is_fine_tuning = False
+        self.is_named = False
+        """Whether the user chose the task."""
         self.validation: Any = self.validation_class(task)
 
     @staticmethod
@@ -70,13 +77,19 @@ class Training:
     def read_labels(self, samples: Sequence[Sample], is_new: bool) -> None:
         """Before any scan is read. ``is_new`` is False if a config or an earlier run has settled the labels."""
 
+    def strata(self, samples: Sequence[Sample], units: Sequence[Hashable]) -> list[Sample] | None:
+        """The samples, with labels of which the validation split and each fold are to get even shares."""
+        return list(samples) if self.by_label else None
+
     def hold_out(self, samples: Sequence[Sample], units: Sequence[Hashable] | None) -> list[Sample]:
         """Give each scan the split train or val. Those of one unit get the same."""
-        return hold_out(samples, self.task.config.training.seed, units, by_label=self.by_label)
+        strata = self.strata(samples, units := units or linked_units(samples))
+        split = hold_out(strata or samples, self.task.config.training.seed, units, by_label=bool(strata))
+        return [replace(sample, split=own.split) for sample, own in zip(samples, split, strict=True)]
 
-    def preprocessing(self, samples: Sequence[Sample]) -> list[dict[str, Any]]:
-        """For a config that has none, from the training scans."""
-        return defaults.default_preprocessing(samples, self.task.config.suv)
+    def input_sections(self, given: ModelConfig, samples: Sequence[Sample]) -> dict[str, Any]:
+        """The preprocessing and what goes with it, chosen from the training scans where ``given`` lacks it."""
+        return default_inputs(given, samples, self.task.keeps_size)
 
     def targets(self, samples: Sequence[Sample]) -> list[Any]:
         """What the list alone says of each scan."""
@@ -99,9 +112,12 @@ class Training:
         config, (channels, *size) = self.task.config, shapes[0]
         network = config.network or defaults.default_network(channels, size, self.task.outputs)
         augmentation = config.augmentation
+        if augmentation is None:
+            augmentation = defaults.training_augmentation(size, affine, self.task.keeps_size)
+        self._spacing = np.linalg.norm(affine[:3, :3], axis=0)
         self.task.update(
             network=network,
-            augmentation=defaults.training_augmentation(size, affine) if augmentation is None else augmentation,
+            augmentation=augmentation,
             training=defaults.completed_training(config.training, len(targets), network, size),
         )
 
@@ -110,7 +126,15 @@ class Training:
 
     def choices(self) -> list[str]:
         """Sentences to print about the completed config."""
-        return []
+        config, lines = self.task.config, []
+        if config.field_of_view:
+            about = "each region of interest" if config.roi_column else "each scan's middle"
+            view, voxel = (" × ".join(f"{mm:.3g}" for mm in own) for own in (config.field_of_view, self._spacing))
+            lines.append(f"The network sees {view} mm about {about}, in voxels of {voxel} mm.")
+        if config.features:
+            kinds = (f"{one.name} ({', '.join(one.categories or ['a number'])})" for one in config.features)
+            lines.append(f"Variables: {', '.join(kinds)}.")
+        return lines
 
     def schedule(self, steps: int, scans: int) -> dict[str, int]:
         """The settings for about so many steps, and for no more unless one epoch has more."""
@@ -119,6 +143,14 @@ class Training:
 
     def initialise(self, network: torch.nn.Module, targets: Sequence[Any]) -> None:
         """Adapt a network that has just been built to its training scans, before any weights are loaded."""
+
+    def baseline(self, variables: Sequence[Variables], targets: Sequence[Any]) -> Baseline | None:
+        """From the training rows."""
+        task, stacked = self.task, torch.tensor(targets)
+        features = task.config.features or ()
+        return Baseline.fitted(
+            features, variables, task.outputs, lambda own: task.loss(own.to(task.loss_dtype), stacked)
+        )
 
     def examples(self) -> Examples:
         return Examples()
@@ -148,9 +180,9 @@ class Training:
         """What the loss gets beside the batch's labels. ``network`` stands in for the model's."""
         return outputs_of(self.task, model, batch, network)
 
-    def shown(self, outputs: torch.Tensor, batch: Batch) -> Any:
-        """What TensorBoard's handlers get as the prediction, after an epoch's last step."""
-        return outputs
+    def shown(self, outputs: torch.Tensor, batch: Batch, is_last: bool) -> Any:
+        """What the handlers get as the prediction. Pictures are drawn only after an epoch's last step."""
+        return self.task.for_handlers(outputs)
 
     def drawing(self) -> Mapping[str, Any]:
         """Arguments for `monitor`."""

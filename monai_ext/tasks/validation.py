@@ -8,6 +8,7 @@ import torch
 
 from monai_ext.cohort.samples import Sample
 from monai_ext.models.model import ScanModel
+from monai_ext.tasks.baselines import compared
 
 Batch = dict[str, Any]
 
@@ -29,7 +30,7 @@ class Validation:
     def step(self, model: ScanModel, batch: Batch) -> tuple[Any, Any]:
         """Return what TensorBoard's handlers get as the prediction, and what `scores` needs of the batch."""
         outputs = outputs_of(self.task, model, batch)
-        return outputs, (outputs, batch["label"])
+        return self.task.for_handlers(outputs), (outputs, batch["label"])
 
     def scores(self, steps: Sequence[Any]) -> dict[str, Any]:
         """An epoch's, with the ``count`` of scans. Raises ``FloatingPointError`` if the network has diverged."""
@@ -62,6 +63,10 @@ class Validation:
         """The scores with their intervals."""
         return self.task.figures(samples, [self.task.values(result) for result in results], targets)
 
+    def baselines(self, samples: Sequence[Sample], results: Sequence[Any], *others: Any) -> dict[str, Any]:
+        """The other arguments are those of `compared`."""
+        return compared(self.task, samples, [self.task.values(result) for result in results], *others)
+
     @property
     def columns(self) -> Sequence[str]:
         """Those of the out-of-fold table that `cells` fills."""
@@ -81,4 +86,5 @@ class Validation:
 
 def outputs_of(task: Any, model: ScanModel, batch: Batch, network: torch.nn.Module | None = None) -> torch.Tensor:
     images = batch["image"].as_tensor()
-    return task.checked_output(model.output(images, f"the batch of {batch['name']}", network), images).cpu()
+    output = model.output(images, f"the batch of {batch['name']}", network, batch.get("variables"))
+    return task.checked_output(output, images).cpu()

@@ -14,6 +14,7 @@ from monai_ext.data import DataLoader, list_data_collate
 from monai_ext.data.uncached import ForBatch
 from monai_ext.errors import InputError
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.variables import Variables
 from monai_ext.resources import usable_cpus
 from monai_ext.tasks.training import Examples
 from monai_ext.tasks.validation import Batch
@@ -23,6 +24,9 @@ from monai_ext.transforms.deferred.volume import Volume
 
 _MOST_WORKERS = 8
 _CORES_PER_WORKER = {"cpu": 8}  # There the network needs the cores itself. Beside a GPU, every second core loads.
+
+_Drawn = tuple[int, str, Any, Variables]
+"""A scan's place in the cache, its name, its target and its variables."""
 
 
 class Draw(NamedTuple):
@@ -38,31 +42,32 @@ class Batches(torch.utils.data.Dataset):
     ) -> None:
         self._items, self._augmentation, self._examples = scans.items, augmentation, examples or Examples()
 
-    def __getitem__(self, draw: tuple[list[tuple[int, str, Any]], int]) -> Batch | InputError:
+    def __getitem__(self, draw: tuple[list[_Drawn], int]) -> Batch | InputError:
         try:
             return self._batch(*draw)
         except InputError as error:
             return error
 
     def load(self, draws: Iterable[Draw], workers: int = 0) -> Generator[Batch, None, None]:
-        indices = (([(scan.place, scan.sample.name, scan.target) for scan in scans], seed) for scans, seed in draws)
+        indices = (([(s.place, s.sample.name, s.target, s.variables) for s in scans], seed) for scans, seed in draws)
         settings = {"batch_size": None, "collate_fn": _as_it_is, "generator": torch.Generator()}
         for batch in DataLoader(self, workers, sampler=indices, **settings):
             if isinstance(batch, InputError):
                 raise batch
             yield batch
 
-    def _batch(self, scans: list[tuple[int, str, Any]], seed: int) -> Batch:
+    def _batch(self, scans: list[_Drawn], seed: int) -> Batch:
         if self._augmentation:
             seed_globals(seed)
             self._augmentation.seed(seed)
         items, targets, names, random = [], [], {}, np.random.default_rng(seed)
-        for place, name, target in scans:
+        for place, name, target, variables in scans:
             item = self._examples.cut(self._items[ForBatch(place)], target, random)
             for result in self._augmentation.unfinished(item, name) if self._augmentation else [item]:
                 volumes = self._examples.checked({key: _plain(value) for key, value in result.items()})
                 image = volumes["image"]
                 items.append(volumes | {"image": image.but(image.voxels.cast(torch.float32))})
+                items[-1] |= {"variables": torch.tensor(variables)} if variables else {}
                 targets.append(target)
                 names[image.voxels.shape] = name
         if len(names) > 1:

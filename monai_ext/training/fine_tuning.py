@@ -10,6 +10,7 @@ from monai_ext.inferers import NnUNetInferer
 from monai_ext.io.digests import file_digest
 from monai_ext.models.config import DEFAULT_TASK
 from monai_ext.models.model import ScanModel, offline
+from monai_ext.models.networks.with_variables import image_network
 from monai_ext.models.run_folder import WEIGHTS
 from monai_ext.models.weights import Weights, load_what_fits, read_checkpoint
 from monai_ext.tasks.task import task_in
@@ -28,6 +29,19 @@ class Start:
 
     def preprocessing(self) -> list[dict[str, Any]] | None:
         return self._model.config.preprocessing if self._model else None
+
+    def inputs(self) -> dict[str, Any]:
+        """The sections that name its further inputs."""
+        sections = self._model.config.as_data() if self._model else {}
+        inputs = {key: sections[key] for key in ("roi_column", "roi_class") if key in sections}
+        return inputs | (
+            {"features": [one["name"] for one in sections["features"]]} if sections.get("features") else {}
+        )
+
+    def field_of_view(self, roi_column: str | None) -> list[float] | None:
+        """A box that was chosen for a region of interest does not suit whole scans, nor the other way."""
+        config = self._model and self._model.config
+        return config.field_of_view if config and bool(config.roi_column) == bool(roi_column) else None
 
     def pet_units(self) -> str | None:
         return self._model.config.units_of_pet if self._model else None
@@ -55,14 +69,16 @@ class Start:
 
     def load_into(self, model: ScanModel) -> str:
         """Return a line that says which layers were loaded. The last one is new if it stood for something else."""
-        names = [name for name, _ in model.network.named_parameters()]
-        before, now = ((each.config.task or DEFAULT_TASK, each.classes) for each in (self._model or model, model))
+        network = image_network(model.network)
+        names = [name for name, _ in network.named_parameters()]
+        configs = (self._model or model).config, model.config
+        before, now = ((config.task or DEFAULT_TASK, config.classes or [], config.label_column) for config in configs)
         head = _layer(names[-1]) if before != now else None
-        loaded = load_what_fits(model.network, self._weights, [name for name in names if _layer(name) == head])
+        loaded = load_what_fits(network, self._weights, [name for name in names if _layer(name) == head])
         layers = list(dict.fromkeys(map(_layer, names)))
         new = list(dict.fromkeys(_layer(name) for name in names if name not in loaded))
         if 2 * len(new) > len(layers):
-            kind = type(model.network).__name__
+            kind = type(network).__name__
             raise InputError(
                 f"{self._path} fits only {len(layers) - len(new)} of {kind}'s {len(layers)} layers, and not {new[0]}"
             )

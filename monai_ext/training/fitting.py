@@ -127,10 +127,7 @@ class Fit:
         if not self.training.shows_outputs:
             return {"loss": loss.item()}
         is_last = number % self.epoch_length == 0
-        return {
-            "loss": loss.item(),
-            "pred": self.training.shown(outputs.detach(), batch) if is_last else outputs.detach(),
-        }
+        return {"loss": loss.item(), "pred": self.training.shown(outputs.detach(), batch, is_last)}
 
     @torch.no_grad()
     def _on_scan(self, hook: Callable[..., Any], scan: PreparedScan) -> Any:

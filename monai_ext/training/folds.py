@@ -27,12 +27,13 @@ def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any]
     count, seed = training.task.config.training.folds, training.task.config.training.seed
     samples = [scan.sample for scan in pooled]
     units = resuming.units_of_0_1(samples) if session.is_from_0_1 else units_of(pooled)
-    folds = np.array(folds_of(samples, count, seed, units, by_label=training.by_label))
+    strata = training.strata(samples, units)
+    folds = np.array(folds_of(strata or samples, count, seed, units, by_label=bool(strata)))
     parts = [_without(scans, folds == number, units, training) for number in range(1, count + 1)]
     for part in parts:
         part.check_enough(training)
 
-    results, epochs = dict[int, Any](), []
+    results, linear, epochs = dict[int, Any](), dict[int, torch.Tensor](), []
     weights: dict[str, torch.Tensor] = {}
     for number, part in enumerate(parts, start=1):
         session.bars.console.print(f"Fold {number} of {count}")
@@ -42,11 +43,18 @@ def cross_validate(session: Session, scans: PreparedScans, state: dict[str, Any]
         with seeded(seed + number - 1):
             fit = session.fit(part, state, len(held), number)
         results.update(zip(held, fit.held_out([pooled[index] for index in held]), strict=True))
+        if (
+            (distribution := fit.model.distribution)
+            and distribution.baseline
+            and (rival := distribution.baseline.linear)
+        ):
+            linear.update(zip(held, rival.outputs([pooled[index].variables for index in held]), strict=True))
         own = fit.model.network.state_dict()
         weights |= {f"members.{number - 1}.{name}": value.cpu() for name, value in own.items()}
         epochs.append(fit.best_metrics["epoch"])
     ordered = [results[index] for index in range(len(pooled))]
-    return distributed.on_first(lambda: _write(session, scans, folds, ordered, weights, epochs))
+    outputs = torch.stack([linear[index] for index in range(len(pooled))]) if linear else None
+    return distributed.on_first(lambda: _write(session, scans, folds, ordered, outputs, weights, epochs))
 
 
 def _without(scans: PreparedScans, held: np.ndarray, units: Sequence[Hashable], training: Training) -> PreparedScans:
@@ -64,14 +72,21 @@ def _write(
     scans: PreparedScans,
     folds: np.ndarray,
     results: Sequence[Any],
+    linear: torch.Tensor | None,
     weights: dict[str, torch.Tensor],
     epochs: Sequence[int],
 ) -> dict[str, Any]:
-    """The figures come before any fitted calibration or threshold, which would have seen their labels."""
+    """The figures come before any fitted calibration or threshold, which would have seen their labels.
+
+    ``linear`` has each scan's output of the linear model from its own fold. The constant baseline is one for all folds,
+    since one for each would rank the scans by their folds.
+    """
     task, samples, targets = session.training.task, [scan.sample for scan in scans.train], targets_of(scans.train)
     validation = session.training.validation
     figures = {"format": _FORMAT, **validation.figures(samples, results, targets), "count": len(samples)}
     figures |= {"left_out": len(scans.left_out), "folds": []}
+    if baseline := scans.baseline(session.training):
+        figures["baselines"] = validation.baselines(samples, results, targets, figures, baseline.constant, linear)
     for number, epoch in enumerate(epochs, start=1):
         held = np.flatnonzero(folds == number).tolist()
         scores = validation.scored([results[n] for n in held], [targets[n] for n in held])
@@ -86,6 +101,6 @@ def _write(
     task.update(members=len(epochs))
     ensemble = task.build(trust=True)
     ensemble.network.load_state_dict(weights)
-    ensemble.distribution = scans.distribution(session.start.learned if session.start else ())
+    ensemble.distribution = scans.distribution(session.start.learned if session.start else (), baseline)
     session.save(ensemble, tables)
     return figures | fitted

@@ -18,16 +18,19 @@ from rich.progress import Progress
 from monai_ext import distributed
 from monai_ext.cohort.labels import are_numbers
 from monai_ext.cohort.loading import ScanError, costing_one_scan
+from monai_ext.cohort.regions_of_interest import ROI
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import linked_units
 from monai_ext.data import CacheDataset
 from monai_ext.data.scratch import Scratch
 from monai_ext.distributed import world_size
 from monai_ext.errors import InputError
+from monai_ext.models.baseline import Baseline
 from monai_ext.models.model import channels_of
 from monai_ext.models.out_of_distribution import ScanStatistics, TrainingDistribution
-from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.preprocessing import Preprocessing
 from monai_ext.models.training_fingerprints import TrainingFingerprints, fingerprint_of
+from monai_ext.models.variables import Variables, variables_of
 from monai_ext.resources import within_memory
 from monai_ext.tasks.training import Item, Training
 
@@ -45,15 +48,16 @@ class PreparedScan:
     bytes: int
     statistics: ScanStatistics
     checksum: int
-    """Of the voxels as they were read."""
+    """Of the voxels as they were read, and of the place of any region of interest."""
     fingerprints: tuple[str, ...]
     """Of the first channel, and of each further one that is not blank."""
+    variables: Variables = ()
 
 
 class _Items(Sequence):
     """Each sample after preprocessing. It is waiting to be cached in memory, or on disk, or else is made again."""
 
-    def __init__(self, training: Training, preprocessing: Pipeline, scratch: Path) -> None:
+    def __init__(self, training: Training, preprocessing: Preprocessing, scratch: Path) -> None:
         self.training, self.preprocessing, self._scratch = training, preprocessing, Scratch(scratch)
         self.samples, self.waiting = list[tuple[int, Sample]](), dict[int, Item]()
         self.in_memory = 0
@@ -93,8 +97,14 @@ class PreparedScans:
 
     def __init__(self, training: Training, targets: Mapping[Sample, Any], scratch: Path, bars: Progress) -> None:
         config, samples = training.task.config, list(targets)
+        self.unseen: list[str] = []
+        """A line for each validation scan's category that no training scan has. It counts as a gap."""
+        variables = [
+            variables_of(config.features or (), sample, self.unseen if sample.split == "val" else None)
+            for sample in samples
+        ]
         rows = [(row, sample, targets[sample]) for row, sample in enumerate(samples)]
-        source = _Items(training, Pipeline("preprocessing", config.preprocessing, trust=True, suv=config.suv), scratch)
+        source = _Items(training, Preprocessing(config, trust=True), scratch)
         room = within_memory(_CACHE_BYTES, _CACHE_SHARE / int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
         self._room, watch = room // world_size(), functools.partial(bars.track, description="Reading")
         self.failures: list[str] = []
@@ -105,7 +115,7 @@ class PreparedScans:
             if isinstance(found, str):
                 self.failures.append(found)
             else:
-                scans.append(replace(found, sample=samples[row], place=len(scans)))
+                scans.append(replace(found, sample=samples[row], place=len(scans), variables=variables[row]))
                 source.samples.append((row, samples[row]))
         source.in_memory = int(np.searchsorted(np.cumsum([scan.bytes for scan in scans]), room, "right"))
         self.items = CacheDataset(source, cache_num=source.in_memory, progress=False)
@@ -130,12 +140,18 @@ class PreparedScans:
         part.train, part.val = train, val
         return part
 
-    def distribution(self, inherited: Sequence[TrainingFingerprints]) -> TrainingDistribution:
+    def distribution(
+        self, inherited: Sequence[TrainingFingerprints], baseline: Baseline | None
+    ) -> TrainingDistribution:
         """The validation scans count as learned from, since they choose the epoch."""
         used = (*self.train, *self.val)
         learned = TrainingFingerprints.of((scan.fingerprints[0] for scan in used), (scan.sample for scan in used))
         more = {"learned": [learned, *inherited], "labels_were_names": not are_numbers(scan.sample for scan in used)}
-        return TrainingDistribution.of([scan.statistics for scan in self.train]).model_copy(update=more)
+        usual = TrainingDistribution.of([scan.statistics for scan in self.train])
+        return usual.model_copy(update=more | {"baseline": baseline})
+
+    def baseline(self, training: Training) -> Baseline | None:
+        return training.baseline([scan.variables for scan in self.train], targets_of(self.train))
 
     def leaks(self) -> dict[PreparedScan, PreparedScan]:
         """Each training scan that is linked to a validation scan, and that scan."""
@@ -160,7 +176,7 @@ class PreparedScans:
         """Say which files hold the same voxels."""
         firsts: dict[tuple[str, ...], Sample] = {}
         pairs = [(firsts.setdefault(scan.fingerprints, scan.sample), scan.sample) for scan in (*self.train, *self.val)]
-        pairs = sorted((p for p in pairs if p[0].identity() != p[1].identity()), key=lambda p: p[0].split == p[1].split)
+        pairs = sorted((p for p in pairs if p[0].places() != p[1].places()), key=lambda p: p[0].split == p[1].split)
         return [
             f"{len(pairs)} scan(s) repeat the voxels of another, as {again.name} ({again.split}) does those of "
             f"{first.name} ({first.split})"
@@ -183,6 +199,7 @@ class PreparedScans:
             with costing_one_scan(sample.name):
                 scan = source.preprocessing.read(sample)
                 statistics, checksum = ScanStatistics.of(scan), zlib.crc32(scan.numpy().data)
+                checksum = zlib.crc32(np.array(scan.meta[ROI]).round(3).data, checksum) if sample.roi else checksum
                 further = [number for number, (low, high) in enumerate(statistics.channels) if number and low < high]
                 fingerprints = tuple(fingerprint_of(scan, number) for number in (0, *further))
                 target = source.training.target(listed, item := source.made(sample, scan))

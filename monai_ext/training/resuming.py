@@ -21,7 +21,7 @@ from monai_ext.training.prepared import PreparedScans
 
 FORMAT = 2
 # These may differ from the run that is resumed.
-_FREE = {"format", "balance", "handlers", "positive_class", "threshold", "image_columns", "modalities"}
+_FREE = {"format", "balance", "handlers", "positive_class", "threshold", "thresholds", "image_columns", "modalities"}
 _FREE |= {f"training.{name}" for name in ("epochs", "patience", "precision", "calibrate", "threshold")}
 _NEEDED = {"config", "scans", "epoch", "network", "optimizer", "best_weights", "best_metrics"}
 
@@ -81,7 +81,8 @@ def check_same_run(
             "; if it began without a column of splits or patients that is now used, it may have leaked, so start again "
             "with --overwrite, or go on as before with --split-column none or --group-column none"
         ) * is_from_0_1(state)
-        raise InputError(f"cannot resume {folder}: it was trained on other scans, labels or splits{advice}")
+        also = ", variables" * bool(config.features)
+        raise InputError(f"cannot resume {folder}: it was trained on other scans, labels{also} or splits{advice}")
     for scan, checksum in zip((*scans.train, *scans.val), state.get("checksums", ()), strict=False):
         if scan.checksum != checksum:
             raise InputError(f"cannot resume {folder}: {scan.sample.name} has changed since the run began")
@@ -103,5 +104,5 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
 
 def _fingerprint(scans: PreparedScans) -> str:
     """Only the last part of each name counts, so that the data may move."""
-    rows = [(Path(scan.sample.name).name, scan.target, scan.sample.split) for scan in (*scans.train, *scans.val)]
+    rows = [(Path(s.sample.name).name, s.target, s.sample.split, *s.variables) for s in (*scans.train, *scans.val)]
     return hashlib.sha256(ascii(rows).encode()).hexdigest()

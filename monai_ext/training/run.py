@@ -12,7 +12,7 @@ import numpy as np
 
 from monai_ext import distributed, registry
 from monai_ext.checks import at_least, one_of
-from monai_ext.cohort.lists import Layout, image_names
+from monai_ext.cohort.layout import Layout, image_names
 from monai_ext.distributed import rank
 from monai_ext.errors import InputError
 from monai_ext.io.locks import folder_lock
@@ -24,19 +24,22 @@ from monai_ext.models.folder import check_no_model
 from monai_ext.models.hardware import Hardware, has_bf16
 from monai_ext.models.out_of_distribution import TrainingDistribution, modalities_of
 from monai_ext.models.run_folder import OUT_OF_FOLD, RunFolder
+from monai_ext.tasks.baselines import verdicts
 from monai_ext.tasks.task import task_of
 from monai_ext.training import monitoring, resuming
 from monai_ext.training.batches import default_workers
 from monai_ext.training.budget import Budget
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.folds import cross_validate
+from monai_ext.training.inputs import with_inputs
 from monai_ext.training.prepared import PreparedScans, targets_of
 from monai_ext.training.seeds import seeded
 from monai_ext.training.session import Session
 from monai_ext.training.splitting import listed_samples, prepare_apart
 
 _GRIDS_SEEN = 15
-_RECOGNISED = ("segmentation",)
+_RECOGNISED = ("multilabel", "segmentation", "regression")
+_FITTED = ("balance", "calibration", "members", "label_scale", "thresholds")
 _PRECISIONS = ("auto", "fp32", "bf16")
 
 
@@ -47,7 +50,11 @@ def train(
     val: str | PathLike[str] | None = None,
     task: str | None = None,
     image_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    roi_column: str | None = None,
+    roi_class: str | Sequence[str] | None = None,
+    roi_size: float | None = None,
+    feature_column: str | Sequence[str] | None = None,
     group_column: str | None = None,
     split_column: str | None = None,
     scans: str | PathLike[str] | None = None,
@@ -68,11 +75,11 @@ def train(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Outcome:
-    """Fit a classifier or a segmenter on the train split, score it on the validation scans, and write a model folder.
+    """Fit a network on the train split, score it on the validation scans, and write a model folder.
 
-    A classifier leaves out a scan that cannot be used, with a warning, and a segmenter refuses to start. The test split
-    is never read. Under ``torchrun`` every process makes this call, and they share each batch. The arguments that are
-    not listed are those of `predict`.
+    A scan that cannot be used is left out with a warning, except that a segmenter refuses to start. The test split's
+    scans are never read. Under ``torchrun`` every process makes this call, and they share each batch. The arguments
+    that are not listed are those of `predict`.
 
     Args:
         data: a table with ``image``, ``label`` and perhaps ``split``; a folder for each class; a MedMNIST file; or
@@ -80,9 +87,13 @@ def train(
         out: the model folder, which is safe to share. Logs, tables and the state to resume from hold patient data, and
             go to a folder beside it, with ``.run`` added to its name.
         val: validation data. Without it, the validation split of ``data``, or else up to a fifth of it.
-        task: the registered task to learn. By default the config's, or else ``segmentation`` if the labels are masks
-            and ``classification`` if not.
-        label_column: the header of a table's column of labels, if not ``label``.
+        task: the registered task to learn. By default the config's, or else ``segmentation`` for masks,
+            ``regression`` for measurements, ``multilabel`` for several columns, and otherwise ``classification``.
+        label_column: the header of a table's column of labels, if not ``label``. Several must be yes-or-no columns.
+        roi_column: the header of its column of masks. The network then sees a box about each, and not the whole scan.
+        roi_class: the names or values in those masks that make up the region, if not all.
+        roi_size: the side of that box in millimetres. By default it is chosen to hold the training regions.
+        feature_column: the headers of its columns of clinical variables, which may be numbers or categories.
         group_column: the header of its column of groups, such as patients, or ``none``. By default ``group``, or one
             such as ``patient_id``.
         split_column: the header of its column of splits, or ``none``. By default ``split``, or one such as ``set``.
@@ -138,21 +149,25 @@ def train(
         if minutes and state:  # As at its start, the budget goes before the config's counts.
             flags |= {name: stored["training"].get(name) for name in ("epochs", "steps_per_epoch")}
         given = _merged(stored, own | ({"task": task} if task else {}), flags, positive_class, threshold, image_column)
-        columns = image_column or given.image_columns
-        layout = Layout(columns, label_column, group_column, split_column, scans, given.modalities)
-        if not (task or own.get("task") or state):
-            given = given.model_copy(update={"task": _task_for(data, layout)})
+        columns = image_column or given.image_columns, label_column or given.label_column
+        layout, is_named = Layout(*columns, group_column, split_column, scans), bool(task or own.get("task") or state)
+        if not is_named:
+            given = given.model_copy(update={"task": _task_for(data, layout, given)})
+        with seeded(0):  # It builds a network.
+            start = None if weights is None else Start(Path(weights), trust=trust)
+        given = with_inputs(given, start, roi_column, roi_class, roi_size, feature_column)
         chosen = task_of(given, name_of(config or {}))
         if chosen.training is None:
             raise InputError(f"train cannot learn {given.task}; train the network elsewhere, and pack it")
         budget = Budget(minutes, started) if minutes and state is None else None
         training = chosen.training(chosen, _in_precision(hardware, precision, chosen), budget and minutes)
         is_old, seed = resuming.is_from_0_1(state), training.task.config.training.seed
-        with seeded(0):  # It builds a network.
-            start = None if weights is None else Start(Path(weights), trust=trust)
-        samples = listed_samples(training, data, val, layout)
+        training.is_named = is_named
+        samples = listed_samples(training, data, val, chosen.layout(layout))
         distributed.check_alike("config", [given.as_data(), start and start.digest])
-        distributed.check_alike("scans", [(sample.name, sample.label, sample.split) for sample in samples])
+        distributed.check_alike(
+            "scans", [(sample.name, sample.label, sample.split, *sample.features) for sample in samples]
+        )
         with seeded(seed), progress_bars(progress and rank() == 0) as bars, RunFolder(folder).scratch() as scratch:
             training.read_labels(
                 samples, "classes" not in own and not is_old and (state is None or threshold is not None)
@@ -170,9 +185,10 @@ def _sections_of(config: ModelConfig) -> dict[str, Any]:
     return config.as_data() | ({"pet_units": config.units_of_pet} if is_settled else {})
 
 
-def _task_for(data: str | PathLike[str], layout: Layout) -> str | None:
+def _task_for(data: str | PathLike[str], layout: Layout, config: ModelConfig) -> str | None:
     """The other tasks of ours go before the default. Those of other packages must be named."""
-    tasks: dict[str, Any] = {name: registry.get(name) for name in _RECOGNISED}
+    names = [name for name in _RECOGNISED if not (name == "regression" and config.classes)]
+    tasks: dict[str, Any] = {name: registry.get(name) for name in names}
     return next((name for name, task in tasks.items() if task.training.recognises(data, layout)), None)
 
 
@@ -201,7 +217,7 @@ def _merged(
     if threshold is not None:
         is_rule = isinstance(threshold, str) and threshold[:1].isalpha()
         settings["threshold"], own = (threshold, own) if is_rule else (None, own | {"threshold": threshold})
-    sections = {**stored, **own, "training": settings, "balance": None, "calibration": None, "members": None}
+    sections = {**stored, **own, "training": settings, **dict.fromkeys(_FITTED)}
     sections |= {"threshold": None} if settings.get("threshold") else {}
     sections |= {} if positive_class is None else {"positive_class": positive_class}
     if image_column:
@@ -228,9 +244,9 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
         for scan in (*scans.train, *scans.val)
         if (found := usual.doubts(scan.statistics))
     )
-    for line in (*(f"leaving out {failure}" for failure in scans.left_out), *doubts, *scans.duplicates()) * (
-        rank() == 0
-    ):
+    lines = [f"leaving out {failure}" for failure in scans.left_out]
+    lines += [f"{line}, so it counts as a gap in validation" for line in scans.unseen]
+    for line in (*lines, *doubts, *scans.duplicates()) * (rank() == 0):
         warnings.warn(line, stacklevel=3)
     for line in session.training.choices():
         session.bars.console.print(line)
@@ -259,6 +275,7 @@ def _summary(session: Session, metrics: dict[str, Any]) -> str:
         [
             *lines,
             *task.remarks(metrics),
+            *verdicts(task, metrics),
             *session.training.validation.remarks(),
             f"Wrote the model to {session.folder}.",
         ]

@@ -54,11 +54,14 @@ class Session:
         self.training.initialise(model.network, targets_of(scans.train))
         if start and state is None:
             self.bars.console.print(start.load_into(model))
-        model.distribution = scans.distribution(start.learned if start else ())
         model.move_to(self.training.hardware)
         with distributed.gradient_group(model.hardware.device) as group:
             fit = Fit(self.training, model, scans, group)
             fit.dry_run()
+            baseline = scans.baseline(self.training)
+            model.distribution = scans.distribution(start.learned if start else (), baseline)
+            if baseline and baseline.linear:
+                model.network.start_from(baseline.linear)
             handlers = monitoring.configured_handlers(config)
             if state is not None:
                 resuming.restore(fit, state, self.folder)

@@ -10,13 +10,14 @@ from typing import Any
 from rich.progress import Progress
 
 from monai_ext import distributed, registry
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import check_no_conflicts, linked_units
 from monai_ext.errors import InputError
 from monai_ext.io.tables.delimited import NoHeaderError
 from monai_ext.models.model import offline
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.variables import fitted_features, variables_of
 from monai_ext.tasks.training import Training
 from monai_ext.training import resuming
 from monai_ext.training.fine_tuning import Start
@@ -55,9 +56,11 @@ def prepare_apart(
 
     def prepare(samples: list[Sample]) -> PreparedScans:
         targets = dict(zip(samples, training.targets(samples), strict=True))
-        if (steps := given.preprocessing) is None:
-            steps = training.preprocessing([sample for sample in samples if sample.split == "train"])
-        task.update(preprocessing=steps)
+        own = [sample for sample in samples if sample.split == "train"]
+        task.update(features=given.features and fitted_features(given.features, own))
+        for sample in samples:  # A wrong cell is found before any scan is read.
+            variables_of(task.config.features or (), sample, [])
+        task.update(**training.input_sections(given, own))
         shutil.rmtree(scratch, ignore_errors=True)
         return PreparedScans(training, targets, scratch / distributed.on_first(lambda: uuid.uuid4().hex), bars)
 
@@ -83,6 +86,8 @@ def _with_start(training: Training, start: Start | None) -> Any:
         start.check_columns(task.config.image_columns)
         preprocessing = start.preprocessing() if task.config.preprocessing is None else task.config.preprocessing
         settings = task.config.training
+        if "field_of_view" in task.uses and not task.config.field_of_view:
+            task.update(field_of_view=start.field_of_view(task.config.roi_column))
         if task.config.network is None and settings.patch_size is None and "training.patch_size" in task.uses:
             task.update(training=settings.model_copy(update={"patch_size": start.patch_size()}))
         task.update(network=task.config.network or start.network(task.outputs), preprocessing=preprocessing)

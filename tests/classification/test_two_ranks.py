@@ -20,7 +20,7 @@ import os, pathlib, signal, sys, time
 import torch.distributed as dist
 from monai_ext.classification import predict
 from monai_ext.distributed import on_any_rank
-from monai_ext.models import pipeline
+from monai_ext.models import preprocessing
 
 def load(sample, **options):
     (pathlib.Path(sys.argv[-1]).parent / f"reading {dist.get_rank()}").touch()
@@ -30,7 +30,7 @@ def load(sample, **options):
 
 dist.init_process_group()
 assert on_any_rank(dist.get_rank() == 1)
-pipeline.load_sample = load
+preprocessing.load_sample = load
 predict(sys.argv[1], sys.argv[2:-1], sys.argv[-1], backend="torch")
 """
 

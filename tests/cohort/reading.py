@@ -1,7 +1,7 @@
 """The readers of lists, with a table's layout given as keywords."""
 
 from monai_ext.cohort import lists, masked, sources
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 
 
 def labelled_samples(data, splits, **layout):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from monai_ext.cohort.labels import class_numbers, classes_of
-from monai_ext.cohort.lists import SPLITS, Layout
+from monai_ext.cohort.layout import Layout
+from monai_ext.cohort.lists import SPLITS
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import folds_of, hold_out, linked_units
 from monai_ext.cohort.trained_on import training_samples

@@ -10,7 +10,7 @@ from openpyxl import Workbook
 from pydicom import uid
 
 from monai_ext import index
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.masked import masked_samples
 from monai_ext.errors import InputError
 from monai_ext.io import read_scan

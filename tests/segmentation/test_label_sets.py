@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.masked import has_masks, masked_samples, masked_splits
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config

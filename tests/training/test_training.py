@@ -14,8 +14,9 @@ from monai_ext import registry
 from monai_ext.classification import evaluate, predict, train
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.models.config import TrainingSettings
+from monai_ext.models.config import ModelConfig, TrainingSettings
 from monai_ext.tasks import defaults
+from monai_ext.tasks.default_inputs import default_inputs
 from monai_ext.tasks.training import Training
 from monai_ext.training import prepared
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, probabilities, write_scan, write_sides
@@ -199,7 +200,7 @@ def test_divergence_names_the_remedy(tmp_path, sides):
 def test_default_size_follows_the_anatomy_not_the_storage(tmp_path):
     sagittal = np.array([[0, 0, 6, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]], dtype=float)
     write_scan(tmp_path / "a" / "ct.nii", np.random.default_rng(0).uniform(-1024, 900, (240, 120, 20)), sagittal)
-    _, resize, window = defaults.default_preprocessing(labelled_samples(tmp_path, []))
+    _, resize, window = default_inputs(ModelConfig(), labelled_samples(tmp_path, []), False)["preprocessing"]
     across, forward, up = resize["spatial_size"]
     assert across == 20
     assert forward / up == pytest.approx(2, abs=0.03)
@@ -252,5 +253,5 @@ def test_thick_slices_are_augmented_in_millimetres(tmp_path):
 @pytest.mark.parametrize(("dtype", "top", "expected"), [(np.float32, 0.7, 1), (np.uint8, 200, 255)])
 def test_a_scale_that_all_scans_share_is_kept(dtype, top, expected):
     scans = [Sample("a", np.random.default_rng(0).uniform(0, top, (6, 6, 6)).astype(dtype))]
-    scaling = defaults.default_preprocessing(scans)[-1]
+    scaling = default_inputs(ModelConfig(), scans, False)["preprocessing"][-1]
     assert (scaling["_target_"], scaling["a_min"], scaling["a_max"]) == ("ScaleIntensityRanged", 0, expected)

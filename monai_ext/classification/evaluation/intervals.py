@@ -50,9 +50,9 @@ def with_intervals(
         ends[k, 0] = widened(_auc_interval(auc, positives, negatives), draws[:, k, 0])
         ends[k, 1:] = _exact(sensitivity, positives), _exact(specificity, negatives)
     mean, mean_ends = found[chosen].mean(0), ends[chosen[0]]
-    if len(chosen) > 1:  # The classes' margins add up as errors do, and the resamples know how they move together.
-        margins = np.linalg.norm(ends[chosen] - found[chosen][..., None], axis=0) / len(chosen) * [-1, 1]
-        mean_ends = np.array([widened(mean[n] + margins[n], draws[:, chosen, n].mean(1)) for n in range(len(mean))])
+    if len(chosen) > 1:
+        parts = ((found[chosen, n], ends[chosen, n], draws[:, chosen, n].mean(1)) for n in range(len(mean)))
+        mean_ends = np.array([mean_interval(*part) for part in parts])
 
     overall = _summary(mean, mean_ends)
     accuracy = float(np.mean(labels == called)) if len(labels) else np.nan
@@ -61,6 +61,12 @@ def with_intervals(
         name: {"count": int((labels == k).sum()), **_summary(found[k], ends[k])} for k, name in enumerate(classes)
     }
     return overall | {"per_class": per_class}
+
+
+def mean_interval(scores: Any, intervals: Any, draws: np.ndarray) -> list[float]:
+    """The scores' margins add up as errors do, and the resamples of their mean know how they move together."""
+    margins = np.linalg.norm(intervals - np.array(scores)[:, None], axis=0) / len(scores) * [-1, 1]
+    return widened(np.mean(scores) + margins, draws)
 
 
 def _against_rest(actual: np.ndarray, called: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> list[float]:

@@ -1,7 +1,6 @@
 """A classifier's evaluation as a page, and as a table of every case."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +8,17 @@ import numpy as np
 from scipy.special import softmax
 
 from monai_ext.classification.decision import Decision, Scores
-from monai_ext.classification.explain.maps import heat_of, picture_of
-from monai_ext.cohort.loading import ScanError, costing_one_scan, load_sample, without_name
-from monai_ext.cohort.samples import Sample
-from monai_ext.errors import InputError
-from monai_ext.io.tables.predictions import csv_bytes
-from monai_ext.models.pool import Pool
+from monai_ext.classification.explain.maps import CASES_DRAWN, drawn_case
+from monai_ext.io.tables.predictions import LABELLED, csv_bytes
 from monai_ext.tasks.evaluation import Evaluation, Report
 from monai_ext.tasks.predictor import Row
 from monai_ext.visualize.figures import Plot, calibration_curve, plots
-from monai_ext.visualize.render.palette import PALETTE
 
-_LABELLED = "predictions.labelled.csv"
 _COLUMNS = ("image", "label", "prediction", "probability", "correct", "learned_from")
-_MISTAKES_SHOWN = 12
 
 
 class ClassifierEvaluation(Evaluation):
-    more_tables = (_LABELLED,)
+    more_tables = (LABELLED,)
     template = "classification/evaluation/report.html.jinja"
 
     def figures(self, rows: Sequence[Row]) -> dict[str, Any]:
@@ -55,15 +47,19 @@ class ClassifierEvaluation(Evaluation):
         context = {
             "decision": decision,
             "plots": _plots(labels, chances, decision) if rows else [],
-            "colors": ["#333333", *(f"#{color.tobytes().hex()}" for color in PALETTE[1:])],
             "cases": [cases[n] for n in order],
             "wrong": len(wrong),
-            "mistakes": [cases[n] | _picture(self.pool, *scored[n]) for n in wrong[:_MISTAKES_SHOWN]],
+            "mistakes": [cases[n] | self._drawn(rows[n]) for n in wrong[:CASES_DRAWN]],
         }
-        return Report(context, {_LABELLED: csv_bytes([_COLUMNS, *(case.values() for case in cases)])})
+        return Report(context, {LABELLED: csv_bytes([_COLUMNS, *(case.values() for case in cases)])})
 
     def notes(self) -> list[str]:
         return [self.task.decision.guess()] if self.task.decision.is_guessed else []
+
+    def _drawn(self, row: Row) -> dict[str, Any]:
+        scores = Scores(**row.result.values)
+        spread = scores.spread[scores.predicted] if scores.spread else None
+        return drawn_case(self.pool, self.task, row, 0) | {"spread": spread}
 
 
 def _plots(labels: np.ndarray, chances: np.ndarray, decision: Decision) -> list[Plot]:
@@ -75,16 +71,3 @@ def _plots(labels: np.ndarray, chances: np.ndarray, decision: Decision) -> list[
         before = calibration_curve(labels, raw[:, order], names)
         found["calibration"].curves.append(before._replace(number=2, name=f"{before.name}, before calibration"))
     return list(found.values())
-
-
-def _picture(pool: Pool, sample: Sample, scores: Scores) -> dict[str, Any]:
-    scan, heat, picture, note = None, None, None, ""
-    try:
-        with costing_one_scan(sample.name):
-            scan = load_sample(sample, allow_nan=True, suv=pool.model.config.suv)
-            heat = heat_of(pool, scan, pool.prepare(scan.clone(), sample.name), sample.name, scores)
-    except InputError as error:
-        note = f"No Grad-CAM map: {without_name(error, sample.name)}"
-    with suppress(ScanError), costing_one_scan(sample.name):
-        picture = None if scan is None else picture_of(scan, heat, size=240)
-    return {"spread": scores.spread[scores.predicted] if scores.spread else None, "picture": picture, "note": note}

@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al., 2017): where the evidence for a class lies."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,12 @@ from monai_ext.metrics.probabilities import two_or_more_logits
 from monai_ext.models.model import ScanModel
 from monai_ext.models.networks.ensemble import Ensemble
 from monai_ext.models.pipeline import Pipeline
+from monai_ext.models.variables import Variables
 
 _WINDOWED = (nn.Conv3d, nn.MaxPool3d, nn.AvgPool3d)
+
+Score = Callable[[torch.Tensor], torch.Tensor]
+"""From one scan's outputs to the number whose evidence is wanted."""
 
 
 class _Cutter:
@@ -38,21 +43,31 @@ class _Cutter:
         return output.detach().requires_grad_().clone()
 
 
-def grad_cam(model: ScanModel, image: torch.Tensor, name: str, number: int) -> np.ndarray:
-    """Return a map of the image's spatial shape that peaks at 1, or is all 0 if no place speaks for the class."""
+def grad_cam(model: ScanModel, image: torch.Tensor, name: str, score: Score, variables: Variables = ()) -> np.ndarray:
+    """Return a map of the image's spatial shape that peaks at 1, or is all 0 if no place raises the score."""
     members = model.network.members if isinstance(model.network, Ensemble) else [model.network]
-    heat: Any = sum(_heat_of(model, network, image, name, number) for network in members)
+    heat: Any = sum(_heat_of(model, network, image, name, score, variables) for network in members)
     return heat / heat.max() if heat.max() > 0 else heat
 
 
-def _heat_of(model: ScanModel, network: nn.Module, image: torch.Tensor, name: str, number: int) -> np.ndarray:
+def log_odds(number: int) -> Score:
+    """Of one class. What raises every logit alike is evidence for nothing."""
+
+    def score(output: torch.Tensor) -> torch.Tensor:
+        logits = two_or_more_logits(output)
+        return logits[number] - torch.cat([logits[:number], logits[number + 1 :]]).logsumexp(0)
+
+    return score
+
+
+def _heat_of(
+    model: ScanModel, network: nn.Module, image: torch.Tensor, name: str, score: Score, variables: Variables
+) -> np.ndarray:
     cutter = _Cutter(image.shape[1:])
     hooks = [module.register_forward_hook(cutter) for module in network.modules()]
     try:
         with torch.inference_mode(False), torch.enable_grad():
-            logits = two_or_more_logits(model.output(image[None].clone(), name, network).flatten().float())
-            # Log odds, since what raises every logit alike is evidence for nothing.
-            odds = logits[number] - torch.cat([logits[:number], logits[number + 1 :]]).logsumexp(0)
+            odds = score(model.output(image[None].clone(), name, network, [variables]).flatten().float())
     finally:
         for hook in hooks:
             hook.remove()

@@ -2,40 +2,72 @@
 
 import gzip
 import re
+from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel
 import numpy as np
 from monai.data import MetaTensor
 
-from monai_ext.classification.decision import Scores
-from monai_ext.classification.explain.gradcam import check_traceable, grad_cam, on_grid
-from monai_ext.cohort.loading import ScanError, without_name
+from monai_ext.classification.explain.gradcam import Score, check_traceable, grad_cam, on_grid
+from monai_ext.cohort.loading import ScanError, costing_one_scan, without_name
 from monai_ext.errors import InputError
 from monai_ext.kernels import sample
+from monai_ext.models.field_of_view import cut_out
 from monai_ext.models.pool import Pool
+from monai_ext.models.preprocessing import read_input
+from monai_ext.tasks.predictor import Row
+from monai_ext.tasks.scan_predictor import PreparedImage
 from monai_ext.transforms.deferred.geometry import reach, scale_shift
 from monai_ext.visualize import Overlay
 from monai_ext.visualize.encode.png import png
 from monai_ext.visualize.geometry.focus import heart_of_largest
 
+CASES_DRAWN = 12
 
-def map_files(folder: Path, name: str, key: str) -> list[Path]:
+
+class Evidence(NamedTuple):
+    title: str
+    expected: str
+    """What some place should speak for, if anything. A blank map then gets a warning."""
+    score: Score
+
+
+def map_files(folder: Path, name: str, key: str, which: str) -> list[Path]:
     """The map and its picture, named to recall the scan. The key keeps apart scans of one name, and two models."""
     plain = re.sub(r"(\.nii)?(\.gz)?$|\.(nrrd|mha|mhd)$", "", PurePath(name).name, flags=re.IGNORECASE)
-    plain = re.sub(r"[^\w.-]+", "_", plain).lstrip(".-")
-    return [folder / f"{plain[:48]}_gradcam_{key[:12]}{suffix}" for suffix in (".nii.gz", ".png")]
+    plain, which = (re.sub(r"[^\w.-]+", "_", text).lstrip(".-") for text in (plain, which))
+    stem = "_".join(filter(None, [f"{plain[:48]}_gradcam", which[:16], key[:12]]))
+    return [folder / f"{stem}{suffix}" for suffix in (".nii.gz", ".png")]
 
 
-def heat_of(pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores) -> np.ndarray:
-    """Return the map of the predicted class on the scan's own grid, or raise `InputError`."""
-    check_traceable(pool.model.preprocessing)
-    if image.ndim != 4 or not image.meta["tracked"]:
-        raise ScanError(f"{name}: preprocessing does not leave a 3D image with its affine")
-    with pool.replica() as replica, pool.network_slot():
-        heat = grad_cam(replica.model, image.as_tensor(), name, scores.predicted)
-    return on_grid(heat, image, tuple(scan.shape[1:]), scan.affine.numpy())
+def explanation_of(pool: Pool, prepared: PreparedImage, evidence: Evidence) -> tuple[list[bytes], tuple[str, ...]]:
+    """Return the content of the two files, and what the user should know of them, or raise `InputError`."""
+    scan = prepared.scan
+    assert scan is not None
+    heat = _heat_of(pool, scan, prepared, evidence)
+    picture = picture_of(*_around_region(pool, scan, heat), f"{evidence.title}: {PurePath(prepared.name).name}")
+    nifti = nibabel.Nifti1Image(*_unsheared(heat, scan.affine.numpy()))
+    nifti.header.set_xyzt_units("mm")
+    is_blank = bool(evidence.expected) and not heat.any()
+    doubts = (f"its Grad-CAM map is blank: no place speaks for {evidence.expected}",) * is_blank
+    return [gzip.compress(nifti.to_bytes(), 1, mtime=0), picture], doubts
+
+
+def drawn_case(pool: Pool, task: Any, row: Row, number: int) -> dict[str, Any]:
+    """For a report: the ``picture`` of a scan with its map of this number, and a ``note`` if that fails."""
+    name, scan, heat, picture, note = row.sample.name, None, None, None, ""
+    try:
+        with costing_one_scan(name):
+            scan = read_input(row.sample, task.config, allow_nan=True)
+            prepared = PreparedImage(name, pool.prepare(scan.clone(), name), (), scan, "", task.variables(row.sample))
+            heat = _heat_of(pool, scan, prepared, task.evidence(row.result.values, number))
+    except InputError as error:
+        note = f"No Grad-CAM map: {without_name(error, name)}"
+    with suppress(ScanError), costing_one_scan(name):
+        picture = None if scan is None else picture_of(*_around_region(pool, scan, heat), size=240)
+    return {"picture": picture, "note": note}
 
 
 def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size: int = 320) -> bytes:
@@ -50,21 +82,22 @@ def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size:
     return png(overlay.planes(through=through, size=size), 6)
 
 
-def explanation_of(
-    pool: Pool, scan: MetaTensor, image: MetaTensor, name: str, scores: Scores
-) -> tuple[list[bytes], tuple[str, ...]]:
-    """Return the content of the two files, and what the user should know of them. There may be no map."""
-    number = scores.predicted
-    title = f"{pool.model.classes[number]} ({scores.probabilities[number]:.3f}): {PurePath(name).name}"
-    try:
-        heat = heat_of(pool, scan, image, name, scores)
-        picture = picture_of(scan, heat, title)
-    except InputError as error:
-        return [], (f"it has no Grad-CAM map: {without_name(error, name)}",)
-    nifti = nibabel.Nifti1Image(*_unsheared(heat, scan.affine.numpy()))
-    nifti.header.set_xyzt_units("mm")
-    doubts = () if heat.any() else ("its Grad-CAM map is blank: no place speaks for the predicted class",)
-    return [gzip.compress(nifti.to_bytes(), 1, mtime=0), picture], doubts
+def _heat_of(pool: Pool, scan: MetaTensor, prepared: PreparedImage, evidence: Evidence) -> np.ndarray:
+    """On the scan's own grid."""
+    check_traceable(pool.model.preprocessing)
+    if (image := prepared.image).ndim != 4 or not image.meta["tracked"]:
+        raise ScanError(f"{prepared.name}: preprocessing does not leave a 3D image with its affine")
+    with pool.replica() as replica, pool.network_slot():
+        heat = grad_cam(replica.model, image.as_tensor(), prepared.name, evidence.score, prepared.variables)
+    return on_grid(heat, image, tuple(scan.shape[1:]), scan.affine.numpy())
+
+
+def _around_region(pool: Pool, scan: MetaTensor, heat: np.ndarray | None) -> tuple[MetaTensor, np.ndarray | None]:
+    """In a picture of the whole scan, a region of interest would be a few pixels."""
+    if not ((config := pool.model.config).roi_column and (view := config.field_of_view)):
+        return scan, heat
+    layer = None if heat is None else cut_out(MetaTensor(heat[None], affine=scan.affine), view, like=scan)
+    return cut_out(scan, view), None if layer is None else layer.numpy()[0]
 
 
 def _unsheared(heat: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

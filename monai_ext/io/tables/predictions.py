@@ -13,12 +13,18 @@ from monai_ext.io.tables.cells import as_text_cell, from_text_cell
 
 # The tables in a job's output folder: one result for each scan, the masks' volumes, and the masks' scores.
 TABLE, VOLUMES, CASES = TABLES = ("predictions.csv", "volumes.csv", "cases.csv")
+LABELLED = "predictions.labelled.csv"
 _TEXT_COLUMNS = ("image", "prediction", "mask", "error", "warning")
 _NEEDS_QUOTES = re.compile(r'["\r\n]')
 
 
 def class_columns(classes: Sequence[str]) -> list[str]:
     return ["prediction", *(f"p_{name}" for name in classes)]
+
+
+def job_folder(table: Path) -> Path:
+    """The hidden folder that records the job which wrote the table."""
+    return table.parent / f".{table.name}.job"
 
 
 def csv_bytes(rows: Iterable[Iterable[object]], delimiter: str = ",", newline: str = "\r\n") -> bytes:
@@ -68,9 +74,10 @@ def as_dataframe(path: Path) -> Any:
     except ModuleNotFoundError as error:
         raise InputError("a DataFrame needs pandas; run: pip install pandas") from error
     table = pandas.read_csv(path, dtype=str, keep_default_na=False)
+    holds_measurements = list(table)[1:3] == ["prediction", "error"]
     for name in table:
         table[name] = table[name].map(from_text_cell)
-        if name not in _TEXT_COLUMNS:
+        if name not in _TEXT_COLUMNS or (name == "prediction" and holds_measurements):
             with suppress(ValueError):
                 table[name] = table[name].map(lambda cell: float(cell or "nan"))
     return table

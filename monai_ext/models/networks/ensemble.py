@@ -16,9 +16,10 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members, self.combine = nn.ModuleList(members), combine
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
+    def forward(self, images: torch.Tensor, *variables: torch.Tensor) -> torch.Tensor:
         # A copy for each, since a network may write into its input.
-        return self.combine(torch.stack([member(images.clone()).flatten(1).float() for member in self.members]))
+        outputs = [member(images.clone(), *variables) for member in self.members]
+        return self.combine(torch.stack([output.reshape(len(output), -1).float() for output in outputs]))
 
 
 def members_of(network: nn.Module) -> list[nn.Module]:

@@ -45,7 +45,7 @@ class MaskEvaluation(Evaluation):
                 raise InputError(f"{source} is a folder of masks; --{flag} is for a model")
         samples, named, self._folder = masked_samples(data, split, layout)
         self.split = samples[0].split if self._folder else split_scored(samples, split, data)
-        self.task, self.samples = task, named_apart(samples)
+        self.task, self.pool, self.samples = task, pool, named_apart(samples)
         config = read_config(options.config or {})
         if pool:
             classes = agreed_labels(_renamed(pool.model.config, config), named, data)

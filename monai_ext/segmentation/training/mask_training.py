@@ -14,10 +14,11 @@ from monai.data import MetaTensor
 from monai_ext import distributed, kernels
 from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.masked import has_masks, masked_splits
 from monai_ext.cohort.samples import Sample
 from monai_ext.cohort.splits import hold_out, linked_units
+from monai_ext.models.config import ModelConfig
 from monai_ext.models.labels import sections_of
 from monai_ext.models.model import ScanModel
 from monai_ext.models.networks.small_unet import SmallUNet
@@ -80,11 +81,13 @@ class MaskTraining(Training):
         split = hold_out(strata, self.task.config.training.seed, units, by_label=has_strata, share=share)
         return [replace(sample, split=own.split) for sample, own in zip(samples, split, strict=True)]
 
-    def preprocessing(self, samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    def input_sections(self, given: ModelConfig, samples: Sequence[Sample]) -> dict[str, Any]:
+        if given.preprocessing is not None:
+            return {"preprocessing": given.preprocessing}
         patch = self.task.config.training.patch_size
         voxels = math.prod(patch) if patch and 1 not in patch else self._capacity.patch_voxels
         facts = self._labels, voxels, self._capacity.work, self.task.config.suv
-        return distributed.on_first(lambda: planned_preprocessing(samples, *facts))
+        return {"preprocessing": distributed.on_first(lambda: planned_preprocessing(samples, *facts))}
 
     def targets(self, samples: Sequence[Sample]) -> list[Any]:
         return [None] * len(samples)
@@ -134,6 +137,9 @@ class MaskTraining(Training):
             odds = shares.mean(0).logit(_LEAST_PRIOR)
             network.head.bias.copy_(odds if self._labels.regions else torch.cat([torch.zeros(1), odds]))
 
+    def baseline(self, variables: Sequence[Any], targets: Sequence[MaskTarget]) -> None:
+        """The commonest class is the background, whose Dice is always 0."""
+
     def examples(self) -> Patches:
         settings = self.task.config.training
         return Patches(settings.patch_size, settings.foreground_share, self._labels.dtype)
@@ -155,10 +161,9 @@ class MaskTraining(Training):
         logits = checked_logits(model.output(images, f"the patches of {batch['name']}", network), images, self._labels)
         return for_each_class(logits.float(), self._labels).reshape(len(patches), -1, *patches.shape[2:])
 
-    def shown(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
-        return (
-            for_handlers(values_of(outputs, self._labels), batch, self._labels) if self.task.config.labels else outputs
-        )
+    def shown(self, outputs: torch.Tensor, batch: Batch, is_last: bool) -> torch.Tensor:
+        is_drawn = is_last and self.task.config.labels
+        return for_handlers(values_of(outputs, self._labels), batch, self._labels) if is_drawn else outputs
 
     def drawing(self) -> Mapping[str, Any]:
         return drawing_of(self._labels)

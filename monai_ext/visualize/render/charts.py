@@ -1,4 +1,4 @@
-"""Charts of a classifier's results. They use Matplotlib's objects alone, so any thread may draw them."""
+"""Charts of a model's results. They use Matplotlib's objects alone, so any thread may draw them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from monai_ext.visualize.render.palette import PALETTE, palette_indices
@@ -24,6 +25,38 @@ class Curve(NamedTuple):
     note: str
     x: np.ndarray
     y: np.ndarray
+
+
+class Scatter(NamedTuple):
+    """A dot for each case."""
+
+    title: str
+    x_name: str
+    y_name: str
+    x: np.ndarray
+    y: np.ndarray
+    levels: Sequence[float] | None
+    """The heights of a solid line and of dashed ones. With None, the axes are alike and have the line y = x."""
+
+    def ticks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each axis, which runs from the first to the last."""
+        both = np.concatenate([self.x, self.y])
+        spans = (both, both) if self.levels is None else (self.x, np.array([*self.y, *self.levels, 0]))
+        x, y = (MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(own.min(), own.max()) for own in spans)
+        return np.array(x), np.array(y)
+
+
+def scatter_chart(plot: Scatter) -> Image.Image:
+    axes, (x, y) = _axes(plot.title, plot.x_name, plot.y_name, 0.18, 0.13), plot.ticks()
+    if plot.levels is None:
+        axes.plot(x, y, linestyle=(0, (4, 4)), color="0.65", linewidth=1)
+    for number, level in enumerate(plot.levels or ()):
+        axes.axhline(level, linestyle=(0, (4, 4)) if number else "-", color="0.4", linewidth=1)
+    axes.plot(plot.x, plot.y, "o", color="#0072b2", alpha=0.6, markersize=4, clip_on=False)
+    axes.set(xticks=x, yticks=y, xlim=x[[0, -1]], ylim=y[[0, -1]])
+    axes.grid(color="0.92")
+    axes.spines[["top", "right"]].set_visible(False)
+    return _picture(axes)
 
 
 def confusion_chart(matrix: np.ndarray, names: Sequence[str]) -> Image.Image:

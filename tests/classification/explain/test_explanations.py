@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from monai_ext.classification import SmallConvNet, pack, predict, train
 from monai_ext.classification.explain import maps
-from monai_ext.classification.explain.gradcam import grad_cam
+from monai_ext.classification.explain.gradcam import grad_cam, log_odds
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
 from monai_ext.models.model import ScanModel
@@ -112,7 +112,7 @@ def test_each_pooled_layer_adds_its_evidence():
         fine = torch.einsum("c,cijk", early, layers[:3](image[None])[0]).numpy()
         coarse = torch.einsum("c,cijk", peak + mean, layers(image[None])[0]).numpy()
     expected = fine + ndimage.map_coordinates(coarse, np.indices(fine.shape) / 2, order=1)
-    np.testing.assert_allclose(grad_cam(model, image, "", 1), expected / expected.max(), atol=1e-5)
+    np.testing.assert_allclose(grad_cam(model, image, "", log_odds(1)), expected / expected.max(), atol=1e-5)
 
 
 def test_cells_equal_monais_grad_cam():
@@ -125,7 +125,7 @@ def test_cells_equal_monais_grad_cam():
     image, theirs = torch.rand(1, 16, 16, 16), DenseNet(**arguments).eval()
     theirs.load_state_dict(model.network.state_dict())
     cells = GradCAM(theirs, "class_layers.relu").compute_map(image[None], class_idx=1)[0, 0].detach()
-    np.testing.assert_allclose(grad_cam(model, image, "", 1)[::4, ::4, ::4], cells / cells.max(), atol=1e-5)
+    np.testing.assert_allclose(grad_cam(model, image, "", log_odds(1))[::4, ::4, ::4], cells / cells.max(), atol=1e-5)
 
 
 def test_maps_are_added_to_a_finished_job_and_scans_of_one_name_keep_their_own(tmp_path, model, sides):

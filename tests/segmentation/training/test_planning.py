@@ -5,7 +5,7 @@ import torch
 
 from monai_ext import registry
 from monai_ext.cohort.label_set import LabelSet
-from monai_ext.cohort.lists import Layout
+from monai_ext.cohort.layout import Layout
 from monai_ext.cohort.samples import Sample
 from monai_ext.models.config import read_config
 from monai_ext.models.hardware import PLAIN_CPU

@@ -1,0 +1,98 @@
+"""Regression, as a task."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from monai_ext.classification.explain.maps import Evidence
+from monai_ext.classification.explain.task import ExplainedTask
+from monai_ext.classification.regression.report import RegressorEvaluation
+from monai_ext.classification.regression.training import RegressorTraining
+from monai_ext.cohort.numbers import number_in
+from monai_ext.cohort.samples import Sample
+from monai_ext.errors import InputError
+from monai_ext.metrics.bootstrap import Scorer
+from monai_ext.metrics.regression import agreement_of, errors_of
+from monai_ext.models.config import LabelScale
+from monai_ext.models.model import ScanModel
+from monai_ext.registry import register
+from monai_ext.tasks.scan_task import Values
+
+
+@register(kind="task", name="regression")
+class Regression(ExplainedTask):
+    """A number for each scan."""
+
+    titles = {"mae": "MAE", "rmse": "RMSE", "r2": "R²"}  # noqa: RUF012
+    better = {"mae": -1}  # noqa: RUF012
+    limits = {"mae": (0, math.inf), "rmse": (0, math.inf), "r2": (-math.inf, 1)}  # noqa: RUF012
+    uses = (*ExplainedTask.uses, "label_column", "label_scale")
+    constant, keeps_size, verbs = "the training mean", True, ("Predicting", "Predicted")
+    columns, spread_columns = ("prediction",), ("sd",)
+    evaluation, training = RegressorEvaluation, RegressorTraining
+
+    @property
+    def scale(self) -> LabelScale:
+        """A network from elsewhere gives the label's own units."""
+        return self.config.label_scale or LabelScale(mean=0, sd=1)
+
+    @property
+    def name(self) -> str:
+        return self.config.label_column or "label"
+
+    def targets(self, samples: Sequence[Sample], model: ScanModel | None = None) -> list[float]:
+        targets = []
+        for sample in samples:
+            column, text = sample.label_cell()
+            try:
+                targets.append(number_in(text))
+            except ValueError as error:
+                raise InputError(f"{sample.where}: in the column {column!r}, {error}") from error
+        return targets
+
+    def label_of(self, sample: Sample, target: float) -> Any:
+        return target
+
+    def standardised(self, targets: torch.Tensor) -> torch.Tensor:
+        """As the network is to give them, of shape (batch, 1)."""
+        return (targets[:, None].double() - self.scale.mean) / self.scale.sd
+
+    def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return (outputs - self.standardised(targets)).square().mean() / 2
+
+    def for_handlers(self, outputs: torch.Tensor) -> torch.Tensor:
+        return self.scale.mean + self.scale.sd * outputs
+
+    def values(self, outputs: torch.Tensor) -> dict[str, Any]:
+        passes = self.for_handlers(outputs.double()).numpy()
+        return {"prediction": float(passes.mean()), "spread": [float(passes.std())] * (len(passes) > 1)}
+
+    def evidence(self, values: Values, number: int) -> Evidence:
+        sign = 1 if values["prediction"] >= self.scale.mean else -1
+        side = f"{self.name} {'above' if sign > 0 else 'below'} {self.shown(self.scale.mean)}"
+        return Evidence(f"{side} ({self.shown(values['prediction'])})", side, lambda output: sign * output[0])
+
+    def scores(self, results: Sequence[Values], targets: Sequence[float]) -> dict[str, float]:
+        return errors_of(*_pairs(results, targets))
+
+    def scorer(self, results: Sequence[Values], targets: Sequence[float]) -> Scorer:
+        return functools.partial(errors_of, *_pairs(results, targets))
+
+    def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[float]) -> dict[str, Any]:
+        bias, limits = agreement_of(*_pairs(results, targets)) or (None, None)
+        return super().figures(samples, results, targets) | {"bias": bias, "limits_of_agreement": limits}
+
+    def digits(self, score: str) -> int:
+        """Four figures of the training labels' spread."""
+        return 3 if score == "r2" else max(3 - math.floor(math.log10(self.scale.sd)), 0)
+
+    def shown(self, value: float) -> str:
+        return f"{value:.{self.digits('mae')}f}"
+
+
+def _pairs(results: Sequence[Values], targets: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([result["prediction"] for result in results], float), np.array(targets, float)

@@ -1,0 +1,25 @@
+"""The ``volumes.csv`` that a segmenter wrote, as a list of scans with their masks."""
+
+import os
+from pathlib import Path
+
+from monai_ext.io.identity import Log
+from monai_ext.io.tables.cells import as_text_cell
+from monai_ext.io.tables.delimited import TableRow, column_name
+from monai_ext.io.tables.predictions import VOLUMES, job_folder
+
+
+def is_volumes_table(row: TableRow) -> bool:
+    """Also with columns that someone has added, and under another name."""
+    headers = {*row.cells, *map(column_name, row.others)}
+    return {"image", "mask"} <= headers and any(header.startswith("ml_") for header in headers)
+
+
+def segmented_files(folder: Path) -> dict[str, list[Path]]:
+    """By its cell, the files of each scan that has a mask here. That cell is relative to where `predict` ran."""
+    root, entries = os.path.realpath(folder), Log(job_folder(folder / VOLUMES), ".jsonl")
+    return {
+        as_text_cell(str(entry.get("image"))): [Path(os.path.normpath(Path(root, str(path)))) for path in inputs]
+        for entry in entries
+        if isinstance(inputs := entry.get("inputs"), list) and inputs
+    }
