@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import contours, harness
+from benchmarks import contours, harness, studies
 from benchmarks.nnunet_folders import agreement, speed
 from benchmarks.nnunet_folders.folders import Peer
 from benchmarks.recipes import RECIPES
@@ -42,6 +42,7 @@ SECTIONS = {
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
     "hippocampus": "train a segmenter, against nnU-Net's published Dice (needs --hippocampus and --work; 35 minutes)",
     "sarcoma": "train segmenters, against nnU-Net in the same time (needs --sarcoma and --work; 25 minutes)",
+    "studies": "regression, regions of interest and labels (needs --hippocampus, --ibsi and --work; 30 minutes)",
     "many_cts": "the memory and the loader's share when training on many CTs (needs --cts and --work)",
     "nnunet_masks": "packed nnU-Net folders' masks against its own (needs --plans, --hippocampus and --work)",
     "nnunet_speed": "predict with packed nnU-Net folders, against its command (needs --plans and --work; an hour)",
@@ -52,11 +53,12 @@ NEEDS = {
     "contours": ["ibsi"],
     "hippocampus": ["hippocampus", "work"],
     "sarcoma": ["sarcoma", "work"],
+    "studies": ["hippocampus", "ibsi", "work"],
     "many_cts": ["cts", "work"],
     "nnunet_masks": ["plans", "hippocampus", "work"],
     "nnunet_speed": ["plans", "work"],
 }
-RUNS = {"hippocampus": hippocampus.RUNS, "sarcoma": sarcoma.RUNS}
+RUNS = {"hippocampus": hippocampus.RUNS, "sarcoma": sarcoma.RUNS, "studies": studies.RUNS}
 RUNS |= {"nnunet_masks": ("trained", "seeded"), "nnunet_speed": tuple(speed.JOBS)}
 OUTSIDE = ("bundles", "tutorials")
 ON_RECIPES = ("pipelines", "workers", "pipeline_peers", "steps")
@@ -75,6 +77,8 @@ def run_on_own_data(section: str, options: argparse.Namespace) -> None:
         hippocampus.run(*options.hippocampus, options.work, only, options.minutes)
     elif section == "contours":
         contours.run(options.ibsi)
+    elif section == "studies":
+        studies.run(options.hippocampus[0], options.ibsi, options.work, only)
     elif section == "sarcoma":
         sarcoma.run(options.sarcoma, options.nnunet, options.work, only, options.minutes)
     else:

@@ -28,7 +28,7 @@ class ClassifierValidation(Validation):
         chances = decision.probabilities(outputs).numpy()
         return measure(targets.numpy(), chances, decision.decide(chances))
 
-    def merit(self, metrics: Mapping[str, Any]) -> tuple[float, float]:
+    def quality(self, metrics: Mapping[str, Any]) -> tuple[float, float]:
         return round(metrics["auc"] or 0.0, 9), -metrics["loss"]
 
     def fit(self, results: Sequence[torch.Tensor], targets: Sequence[int]) -> dict[str, Any]:

@@ -66,6 +66,10 @@ def default_network(channels: int, size: Sequence[int], outputs: int) -> Compone
     }
 
 
+def is_ours(network: Component) -> bool:
+    return network["_target_"] == "SmallConvNet"
+
+
 def completed_training(
     given: TrainingSettings, count: int, network: Component, size: Sequence[int]
 ) -> TrainingSettings:
@@ -74,12 +78,11 @@ def completed_training(
     On large scans our network gets fewer epochs, in small batches so that it takes about as many steps. That loses
     less than a cheaper network would, which misses the smallest findings.
     """
-    is_ours = network["_target_"] == "SmallConvNet"
-    is_brief = is_ours and math.prod(size) > _MOST_VOXELS_OF_SMALL_SCANS
+    is_brief = is_ours(network) and math.prod(size) > _MOST_VOXELS_OF_SMALL_SCANS
     chosen = TrainingSettings(
         epochs=int(np.clip(round((_LARGE_SCANS_SEEN if is_brief else _SCANS_SEEN) / count), 10, 60)),
         batch_size=8 if is_brief else int(np.clip(count // 16, 8, 16)),
-        learning_rate=3e-3 if is_ours else 3e-4,
+        learning_rate=3e-3 if is_ours(network) else 3e-4,
         weight_decay=0.05,
     )
     return chosen.model_copy(update=given.model_dump(exclude_none=True))

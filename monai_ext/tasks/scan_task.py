@@ -73,7 +73,7 @@ class ScanTask(Task):
     def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Return the mean loss of a batch, from ``outputs`` of shape (batch, outputs) and the stacked targets.
 
-        Training keeps the epoch with the least on the validation scans.
+        It also fits the baselines, and chooses the epoch where one is chosen.
         """
         raise NotImplementedError
 

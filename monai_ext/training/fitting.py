@@ -1,4 +1,4 @@
-"""The training loop: it steps, validates after each epoch, and keeps the best one."""
+"""The training loop: it steps, validates after each epoch, and keeps the one that the task prefers."""
 
 import copy
 import functools

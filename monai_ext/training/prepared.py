@@ -143,7 +143,7 @@ class PreparedScans:
     def distribution(
         self, inherited: Sequence[TrainingFingerprints], baseline: Baseline | None
     ) -> TrainingDistribution:
-        """The validation scans count as learned from, since they choose the epoch."""
+        """The validation scans count as learned from, since they may choose the epoch or a threshold."""
         used = (*self.train, *self.val)
         learned = TrainingFingerprints.of((scan.fingerprints[0] for scan in used), (scan.sample for scan in used))
         more = {"learned": [learned, *inherited], "labels_were_names": not are_numbers(scan.sample for scan in used)}

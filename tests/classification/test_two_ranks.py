@@ -9,10 +9,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 import yaml
+from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from monai_ext.classification import evaluate, predict, train
 from tests.classification.scans_for_tests import CONFIG, read_rows
+from tests.classification.studies.cohort import STUDIES, write_study
 from tests.segmentation.training.phantoms import config_of, write_folder
 
 ONE_DIES = """
@@ -63,6 +65,7 @@ def ran(tmp_path_factory, model, sides):
         config = {**CONFIG, "network": network, "augmentation": [], "training": training}
         (root / f"{size}.yaml").write_text(yaml.safe_dump(config))
     write_folder(root / "balls")
+    write_study(root)
     done = on_two_ranks("-m", "tests.classification.two_ranks", model, sides, root)
     assert done.returncode == 0, done.stderr
     seen = [torch.load(root / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
@@ -110,6 +113,14 @@ def test_two_ranks_take_the_steps_of_one(ran, sides, tmp_path, size):
         [point.value for point in EventAccumulator(f"{f}.run/logs/train").Reload().Scalars("loss")] for f in folders
     ]
     assert curves[1] == pytest.approx(curves[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_two_ranks_learn_a_study_as_one_does(ran, tmp_path, name):
+    alone = train(ran.root / "t.csv", tmp_path / "m", **STUDIES[name]).out
+    weights = (load_file(folder / "weights.safetensors") for folder in (alone, ran.root / name))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+    assert ran.seen[1][name] == evaluate(ran.root / name, ran.root / "t.csv", tmp_path / "e", by="site").metrics
 
 
 def test_one_seed_gives_one_model_on_two_ranks(ran):

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from monai_ext.classification import evaluate, predict, train
 from monai_ext.cli import main
 from monai_ext.errors import InputError
+from tests.classification.studies.cohort import STUDIES
 
 
 def refusal(work):
@@ -43,6 +44,9 @@ if __name__ == "__main__":
     train(sides, root / "a", resume=True, epochs=3)
     train(sides, root / "b", resume=True, epochs=3)
     seen["masks"] = train(root / "balls", root / "segmenter", minutes=0.01, folds=2).metrics
+    for name, flags in STUDIES.items():
+        train(root / "t.csv", root / name, **flags)
+        seen[name] = evaluate(root / name, root / "t.csv", root / f"{name}.e", by="site").metrics
     torch.save(seen, root / f"{rank}.pt")
     try:
         main(["predict", str(model), str(sides), str(root / "empty.nii"), "--out", str(root / "cli.csv")])

@@ -140,7 +140,7 @@ def labelled(labels):
     "labels", [[40, 47.5, 55] * 9, ["40", "47,5", ">55"] * 9, [*range(50, 70)] * 9, [61, 48, 55, 70, 61, 39]]
 )
 def test_measurements_are_no_classes_unless_listed(labels):
-    with pytest.raises(InputError, match=r"line \d: the label .* look like measurements.*under classes"):
+    with pytest.raises(InputError, match=r"line \d: the label .* could be measurements or classes; pass --task"):
         classes_of(labelled(labels))
     listed = list(dict.fromkeys(map(str, labels)))
     assert [listed[number] for number in class_numbers(labelled(labels), listed).values()] == list(map(str, labels))

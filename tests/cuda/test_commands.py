@@ -11,6 +11,7 @@ from monai_ext.data import DataLoader
 from monai_ext.handlers import ClassificationSaver, NanGuardHandler, WorstCasesHandler, monitor
 from monai_ext.visualize import Overlay
 from tests.classification.scans_for_tests import CONFIG, probabilities, read_rows
+from tests.classification.studies.cohort import STUDIES, write_study
 from tests.classification.test_two_ranks import on_two_ranks
 from tests.handlers.support import curves, network, scans
 from tests.segmentation.training.phantoms import QUICK, weights, write_folder
@@ -51,6 +52,14 @@ def test_a_segmenter_trains_and_repeats(tmp_path):
     data = write_folder(tmp_path / "d", 3, {"labels": {"background": 0, "whole": [1, 2], "core": 2, "ignore": 3}})
     first, second = (train(data, tmp_path / name, config={"training": QUICK}, device=CARD).out for name in "ab")
     assert weights(first) == weights(second)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_with_a_region_and_variables(tmp_path, name):
+    model = train(table := write_study(tmp_path), tmp_path / "m", device=CARD, **STUDIES[name]).out
+    done = [evaluate(model, table, tmp_path / device, device=device).dataframe() for device in (CARD, "cpu")]
+    np.testing.assert_allclose(*(one.select_dtypes("number") for one in done), atol=1e-3)
+    assert (tmp_path / CARD / "report.html").read_text().count("No Grad-CAM map") == 0
 
 
 @pytest.mark.parametrize("cards", ["0", "0,1"], ids=["one card", "a card each"])

@@ -18,16 +18,16 @@ from monai_ext.cohort import loading
 from monai_ext.errors import InputError
 from monai_ext.io import identity
 from monai_ext.jobs import journal, table
-from monai_ext.models import pipeline
+from monai_ext.models import preprocessing
 from tests.classification.scans_for_tests import CONFIG, PREPROCESSING, edited, read_rows
 from tests.io.writers import VOXELS, save, slices, write_itk
 
 KILLED_AT_THE_13TH_SCAN = """
 import itertools, os, signal, sys
 from monai_ext.classification import predict
-from monai_ext.models import pipeline
-load, calls = pipeline.load_sample, itertools.count(1)
-pipeline.load_sample = lambda *a, **k: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 13 else load(*a, **k)
+from monai_ext.models import preprocessing
+load, calls = preprocessing.load_sample, itertools.count(1)
+preprocessing.load_sample = lambda *a, **k: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 13 else load(*a, **k)
 predict(*sys.argv[1:], backend="torch")
 """
 
@@ -40,13 +40,13 @@ def whole(tmp_path_factory, model, sides):
 @pytest.fixture
 def loaded(monkeypatch):
     """The names of the scans that are read from here on."""
-    names, load = [], pipeline.load_sample
+    names, load = [], preprocessing.load_sample
 
     def spy(sample, **options):
         names.append(sample.name)
         return load(sample, **options)
 
-    monkeypatch.setattr(pipeline, "load_sample", spy)
+    monkeypatch.setattr(preprocessing, "load_sample", spy)
     return names
 
 
@@ -108,7 +108,7 @@ def test_a_scan_that_kills_every_run_gets_a_row_in_the_end(tmp_path, model, side
     class Death(BaseException):
         pass
 
-    load, out, markers, left = pipeline.load_sample, tmp_path / "p.csv", tmp_path / ".p.csv.job" / "started", []
+    load, out, markers, left = preprocessing.load_sample, tmp_path / "p.csv", tmp_path / ".p.csv.job" / "started", []
 
     def deadly(sample, **options):
         if sample.name == str(sides / "left" / "3.nii.gz"):
@@ -116,7 +116,7 @@ def test_a_scan_that_kills_every_run_gets_a_row_in_the_end(tmp_path, model, side
             raise Death
         return load(sample, **options)
 
-    monkeypatch.setattr(pipeline, "load_sample", deadly)
+    monkeypatch.setattr(preprocessing, "load_sample", deadly)
     for _ in range(3):
         with pytest.raises(Death):
             predict(model, sides, out)
@@ -209,7 +209,7 @@ def test_a_table_that_the_job_did_not_write_is_spared(tmp_path, model, sides, wh
 
 
 def test_no_volume_outlives_its_row(tmp_path, model, sides, monkeypatch):
-    load, volumes, alive = pipeline.load_sample, [], []
+    load, volumes, alive = preprocessing.load_sample, [], []
 
     def spy(sample, **options):
         alive.append(sum(volume() is not None for volume in volumes))
@@ -217,7 +217,7 @@ def test_no_volume_outlives_its_row(tmp_path, model, sides, monkeypatch):
         volumes.append(weakref.ref(scan.untyped_storage()))
         return scan
 
-    monkeypatch.setattr(pipeline, "load_sample", spy)
+    monkeypatch.setattr(preprocessing, "load_sample", spy)
 
     gc.disable()  # A cycle would hold a volume until the collector happened to run.
     try:

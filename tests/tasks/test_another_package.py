@@ -39,7 +39,7 @@ def grades(table):
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_it_trains_predicts_and_evaluates(monkeypatch):
     monkeypatch.setattr(monitoring, "_PICTURES_PER_RUN", 1)
-    assert registry.names("task") == ["classification", "grading", "segmentation"]
+    assert registry.names("task") == ["classification", "grading", "multilabel", "regression", "segmentation"]
     trained = train("grades.csv", "m", task="grading", epochs=12)
     assert trained.summary.startswith(f"Kept epoch {trained.metrics['epoch']}: Mean error ")
 
@@ -48,6 +48,8 @@ def test_it_trains_predicts_and_evaluates(monkeypatch):
     assert (done.metrics["task"], done.metrics["overlap"]) == ("grading", {"scans": 0, "patients": 0})
     assert done.metrics["error"] == pytest.approx(mean_absolute_error(truth, grades("e/predictions.csv")))
     assert done.metrics["error"] < 0.5
+    assert done.metrics["baselines"]["constant"]["error"] == 1
+    assert "Baseline, one answer for all: Mean error 1.000. The model differs by -" in done.summary
     assert "Exactly right" in Path("e/report.html").read_text()
 
     Path("empty.nii").touch()
@@ -98,8 +100,11 @@ def _die_in_epoch_2(fit):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"task": "grade"}, "task must be one of classification, grading, segmentation, not 'grade'"),
-        ({"task": "grading", "threshold": 0.3}, "has threshold, which only classification uses"),
+        (
+            {"task": "grade"},
+            "task must be one of classification, grading, multilabel, regression, segmentation, not 'grade'",
+        ),
+        ({"task": "grading", "threshold": 0.3}, "has threshold, which only classification and multilabel use"),
         ({"task": "grading", "calibrate": True}, "has training.calibrate, which only classification uses"),
         ({"config": SMALL | {"training": {"loss": "focal"}}}, "training.loss focal is for classification"),
         (

@@ -137,6 +137,7 @@ def test_pet_and_ct_each_get_their_own_scaling_and_their_own_doubt():
 @pytest.mark.parametrize("role", ["label", "group", "split"])
 def test_a_column_flag_given_twice_is_refused(command, role, model, capsys):
     table("image,label,a,b", ["left/0.nii.gz,left,left,right"])
+    command += " --task classification" * command.startswith("train")
     assert run(f"{command.replace('MODEL', str(model))} --{role}-column a --{role}-column b --out o") == 2
     assert f"--{role}-column is given 2 times (a, b)" in capsys.readouterr().err
 

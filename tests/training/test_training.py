@@ -73,7 +73,15 @@ def test_one_seed_gives_one_model_and_the_stored_config_repeats_it(tmp_path, sid
     assert weights(train(sides, tmp_path / "c", epochs=2, seed=6).out) != weights(first)
 
 
-def test_keeps_the_best_epoch(tmp_path):
+@pytest.mark.parametrize(
+    ("sections", "keeps_best"),
+    [
+        ({}, False),
+        ({"training": {"patience": 8}}, True),
+        ({"network": {"_target_": "tests.classification.scans_for_tests.linear_network"}}, True),
+    ],
+)
+def test_our_network_keeps_its_last_epoch_and_any_other_or_patience_the_best(tmp_path, sections, keeps_best):
     """The validation scans are nearly the training scans with the other label, so learning lowers their AUC."""
     random = np.random.default_rng(0)
     images = np.tile(random.random((20, 8, 8, 8)), (2, 1, 1, 1)) + random.normal(0, 0.01, (40, 8, 8, 8))
@@ -82,12 +90,14 @@ def test_keeps_the_best_epoch(tmp_path):
     np.savez(tmp_path / "noise.npz", **splits, val_images=images[20:], val_labels=labels[20:])
     np.savez(tmp_path / "val.npz", val_images=images[20:])
 
-    done = train(tmp_path / "noise.npz", tmp_path / "m", config={**CONFIG, "augmentation": []}, epochs=8)
-    predict(done.out, tmp_path / "val.npz", tmp_path / "p.csv")
+    done = train(tmp_path / "noise.npz", tmp_path / "m", config=CONFIG | {"augmentation": []} | sections, epochs=8)
+    predict(done.out, tmp_path / "val.npz", tmp_path / "p.csv", trust=True)
 
     curve = [point.value for point in events(done.out).Scalars("val_auc")]
-    assert curve[-1] < max(curve) == pytest.approx(done.metrics["auc"])
-    assert roc_auc_score(labels[20:], probabilities(tmp_path / "p.csv")[:, 1]) == pytest.approx(max(curve))
+    kept = max(curve) if keeps_best else curve[-1]
+    assert curve[-1] < max(curve)
+    assert kept == pytest.approx(done.metrics["auc"])
+    assert roc_auc_score(labels[20:], probabilities(tmp_path / "p.csv")[:, 1]) == pytest.approx(kept)
 
 
 @pytest.mark.parametrize("stop_at", [1, 5])

@@ -25,6 +25,8 @@ class SmallConvNet(nn.Module):
         strides: the stride of each layer, one number or one for each axis.
         pool_every_layer: give the head the maxima of the earlier layers too. Without them, a finding of a few voxels
             can fade on its way through the strided layers, and training may never notice it.
+        maxima_weight: what the maxima are multiplied by. Below 1 the head leans on the means, which suits an amount
+            such as a volume.
 
     Raises:
         InputError: ``channels`` is empty, or ``strides`` has another length.
@@ -45,6 +47,7 @@ class SmallConvNet(nn.Module):
         channels: Sequence[int] = (16, 16, 32, 32, 64),
         strides: Sequence[int | Sequence[int]] = (2, 1, 2, 1, 2),
         pool_every_layer: bool = False,
+        maxima_weight: float = 1.0,
     ) -> None:
         super().__init__()
         if not channels or len(channels) != len(strides):
@@ -54,7 +57,7 @@ class SmallConvNet(nn.Module):
             convolution = Conv["conv", spatial_dims](before, after, 3, stride=stride, padding=1, bias=False)
             layers += [convolution, Norm["batch", spatial_dims](after), nn.ReLU(inplace=True)]
         self.features = nn.Sequential(*layers)
-        self.pool_every_layer = pool_every_layer
+        self.pool_every_layer, self.maxima_weight = pool_every_layer, float(maxima_weight)
         self.head = nn.Linear(channels[-1] + (sum(channels) if pool_every_layer else channels[-1]), out_channels)
         if spatial_dims == 3:  # oneDNN then skips a change of layout around every convolution.
             self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
@@ -75,12 +78,12 @@ class SmallConvNet(nn.Module):
         """
         if not self.pool_every_layer:
             features = self.features(images).flatten(2)
-            return self.head(torch.cat([features.amax(2), features.mean(2)], 1))
+            return self.head(torch.cat([self.maxima_weight * features.amax(2), features.mean(2)], 1))
         features, pooled = images, []
         for index, module in enumerate(self.features):
             features = module(features)
             if index % 3 == 2:  # A ReLU. TorchScript's isinstance knows only the first kind of ReLU that it compiled.
                 # In the order of memory, and not by amax, which takes four times as long.
-                pooled.append(features.movedim(1, -1).flatten(1, -2).max(1).values)
+                pooled.append(self.maxima_weight * features.movedim(1, -1).flatten(1, -2).max(1).values)
         pooled.append(features.flatten(2).mean(2))
         return self.head(torch.cat(pooled, 1))

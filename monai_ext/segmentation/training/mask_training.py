@@ -29,7 +29,6 @@ from monai_ext.segmentation.training import plan
 from monai_ext.segmentation.training.capacity import DEFAULT_MINUTES, Capacity
 from monai_ext.segmentation.training.classes import label_set_for, rarest_values
 from monai_ext.segmentation.training.loss import MaskLoss
-from monai_ext.segmentation.training.muon import Muon
 from monai_ext.segmentation.training.patches import Patches, label_type
 from monai_ext.segmentation.training.pictures import drawing_of, for_handlers, values_of
 from monai_ext.segmentation.training.preprocessing import planned_preprocessing
@@ -37,6 +36,7 @@ from monai_ext.segmentation.training.targets import MaskTarget
 from monai_ext.segmentation.training.validation import MaskValidation
 from monai_ext.tasks.training import Item, Loss, Training
 from monai_ext.tasks.validation import Batch
+from monai_ext.training.muon import Muon
 
 _VALIDATION_SCANS = 12
 _MOST_HELD_OUT = 0.2

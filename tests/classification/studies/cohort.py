@@ -17,6 +17,21 @@ def quick(outputs, epochs=1, **sections):
     return {"network": NETWORK | {"out_channels": outputs}, "augmentation": [], "training": training} | sections
 
 
+def without_norms(outputs):
+    """Then sharing a batch among processes changes nothing but rounding."""
+    network = {"_target_": "Regressor", "in_shape": [1, 8, 8, 8], "out_shape": [outputs], "norm": "instance"}
+    return quick(
+        outputs, network=network | {"channels": [4], "strides": [2], "bias": False, "num_res_units": 0}, field_of_view=8
+    )
+
+
+INPUTS = {"roi_column": "roi", "feature_column": ["age", "sex"]}
+STUDIES = {
+    "number": {"label_column": "radius", "config": without_norms(1), **INPUTS},
+    "labels": {"label_column": ["large", "marked"], "config": without_norms(2), **INPUTS},
+}
+
+
 def write_study(folder):
     """``risk`` depends on the age alone, and ``either`` on whether exactly one of ``large`` and being male holds."""
     random, rows = np.random.default_rng(0), []

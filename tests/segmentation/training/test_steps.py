@@ -14,10 +14,10 @@ from monai_ext.cohort.label_set import LabelSet
 from monai_ext.models.pipeline import Pipeline
 from monai_ext.segmentation.training.augmentation import planned_augmentation
 from monai_ext.segmentation.training.loss import MaskLoss
-from monai_ext.segmentation.training.muon import Muon, orthogonalised
 from monai_ext.segmentation.training.patches import Patches
 from monai_ext.segmentation.training.targets import MaskTarget
 from monai_ext.training.averaging import add_to_mean, gathering_statistics
+from monai_ext.training.muon import Muon, orthogonalised
 from monai_ext.transforms.deferred.volume import Volume
 
 GAPS = LabelSet(("background", "a", "b"), (0, 7, 3))

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024), which on small U-Nets gets further than AdamW in the same time.
+"""Muon (Jordan et al., 2024), which on small U-Nets and regressors gets further than AdamW in the same time.
 
 torch's own takes only two-dimensional weights, and multiplies in bf16 even on a CPU that must emulate it.
 """
