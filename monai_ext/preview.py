@@ -17,12 +17,15 @@ from PIL import Image
 
 from monai_ext import registry
 from monai_ext._monai.versions import with_steady_defaults
+from monai_ext.cohort.regions_of_interest import ROI, bounds_of
+from monai_ext.cohort.samples import RoiMask
 from monai_ext.errors import InputError
 from monai_ext.io.documents import read_document
-from monai_ext.io.images.origin import Origin
+from monai_ext.io.images.origin import ORIGINS
 from monai_ext.io.images.scans import read_scan_beside
 from monai_ext.io.structures.label_maps import read_label
 from monai_ext.models.config import read_config
+from monai_ext.models.field_of_view import cut_out
 from monai_ext.models.folder import is_model_folder
 from monai_ext.models.steps import build_quietly, check_dict_transforms, failure_in, keep_monais_defaults, leaves_of
 from monai_ext.registry.stored_code import add_archive
@@ -89,9 +92,10 @@ def preview_pipeline(
         raise InputError("pass a pipeline or a config, not both")
     if pipeline is not None and not callable(pipeline):
         raise InputError(f"pipeline must be a transform, such as Compose([...]), not a {type(pipeline).__name__}")
-    image, origin = (None, None) if isinstance(scan, Mapping) else _read(scan, config)
-    source = dict(scan) if isinstance(scan, Mapping) else {"image": image}
-    source |= {} if label is None else {"label": read_label(label, origin)}
+    if isinstance(scan, Mapping):
+        source = dict(scan) | ({} if label is None else {"label": read_label(label)})
+    else:
+        source = _read(scan, label, config)
     live = [] if pipeline is None else [copy.deepcopy(pipeline)]
     where = str(config) if config is not None else "the pipeline" if live else "the default pipeline"
     loaded = _loaded(source, live, where)
@@ -108,11 +112,23 @@ def preview_pipeline(
     return picture
 
 
-def _read(scan: File, config: File | None) -> tuple[MetaTensor, Origin]:
-    """A model's config says in which units its steps take a PET. Any other pipeline gets what `LoadImaged` gives."""
+def _read(scan: File, label: File | None, config: File | None) -> dict[str, Any]:
+    """A model's config says in which units its steps take a PET, and which box of the scan they get.
+
+    Any other pipeline gets what `LoadImaged` gives.
+    """
     document = None if config is None else read_document(Path(config))
     is_models = config is not None and isinstance(document, Mapping) and not _is_component(document)
-    return read_scan_beside(scan, None, suv=config is not None and is_models and read_config(config).suv)
+    model = read_config(config) if config is not None and is_models else None
+    image, origin = read_scan_beside(scan, None, suv=bool(model and model.suv))
+    if model and model.roi_column:
+        if label is None or not model.field_of_view:
+            raise InputError(f"{config} has a region of interest, so it needs a field_of_view and the mask as --label")
+        image.meta[ORIGINS] = (origin,)
+        image.meta[ROI] = bounds_of(RoiMask(Path(label), tuple(model.roi_class or ())), image, str(scan))
+        label = None
+    source = {"image": cut_out(image, model.field_of_view) if model and model.field_of_view else image}
+    return source | ({} if label is None else {"label": read_label(label, origin)})
 
 
 def _loaded(source: dict[str, Any], steps: list[Any], where: str) -> dict[str, MetaTensor]:

@@ -50,24 +50,23 @@ def titles_of(task: Any) -> dict[str, str]:
 
 
 def verdicts(task: Task, metrics: Mapping[str, Any]) -> list[str]:
-    """A sentence for each baseline, about the chief score."""
-    lines = []
-    for kind, scores in (metrics.get("baselines") or {}).items():
-        name = next((name for name in task.better or task.titles if scores["difference"][name] is not None), None)
-        if name is None:
-            continue
+    """A line for each baseline, and whether the model beats them all. They go by the first defined score."""
+    baselines, lines, gains = metrics.get("baselines") or {}, [], []
+    name = next((name for name in task.better or task.titles if metrics[name] is not None), None)
+    if not baselines or name is None or any(scores[name] is None for scores in baselines.values()):
+        return []
+    for kind, scores in baselines.items():
         digits, ends = task.digits(name), scores["difference"]["intervals"][name]
         line = f"Baseline, {titles_of(task)[kind]}: {task.titles[name]} {shown(scores[name], digits)}. "
         line += f"The model differs by {scores['difference'][name]:+.{digits}f}"
-        line += f" ({ends[0]:+.{digits}f} to {ends[1]:+.{digits}f})" if ends else ""
-        if ends and name in task.better:
-            gains = np.multiply(ends, task.better[name])
-            is_rival = kind == VARIABLES or not task.config.features  # Otherwise the variables may be all that helps.
-            wins, is_open = ("the scan helped", "the scan has not been shown to help")
-            wins, is_open = (wins, is_open) if is_rival else ("it is better", "it has not been shown to be better")
-            line += f", so {wins if gains.min() > 0 else 'it is worse' if gains.max() < 0 else is_open}"
-        lines.append(f"{line}.")
-    return lines
+        lines.append(line + (f" ({ends[0]:+.{digits}f} to {ends[1]:+.{digits}f})." if ends else "."))
+        gains.append(np.multiply(ends or [np.nan] * 2, task.better.get(name, np.nan)))
+    if np.isnan(gains).any() or any((metrics.get("overlap") or {}).values()):  # A leak would pass for help.
+        return lines
+    if np.min(gains) > 0:
+        return [*lines, "The scan helped."]
+    is_worse = np.max(gains, axis=1).min() < 0
+    return [*lines, "The model does worse than a baseline." if is_worse else "The scan has not been shown to help."]
 
 
 def _is_fixed(draws: np.ndarray) -> bool:

@@ -71,7 +71,7 @@ def is_ours(network: Component) -> bool:
 
 
 def completed_training(
-    given: TrainingSettings, count: int, network: Component, size: Sequence[int]
+    given: TrainingSettings, count: int, network: Component, size: Sequence[int], most_epochs: int
 ) -> TrainingSettings:
     """Fill in the settings that were not given.
 
@@ -80,7 +80,7 @@ def completed_training(
     """
     is_brief = is_ours(network) and math.prod(size) > _MOST_VOXELS_OF_SMALL_SCANS
     chosen = TrainingSettings(
-        epochs=int(np.clip(round((_LARGE_SCANS_SEEN if is_brief else _SCANS_SEEN) / count), 10, 60)),
+        epochs=int(np.clip(round((_LARGE_SCANS_SEEN if is_brief else _SCANS_SEEN) / count), 10, most_epochs)),
         batch_size=8 if is_brief else int(np.clip(count // 16, 8, 16)),
         learning_rate=3e-3 if is_ours(network) else 3e-4,
         weight_decay=0.05,

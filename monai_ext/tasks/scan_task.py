@@ -56,8 +56,6 @@ class ScanTask(Task):
     outputs = 1
     columns: Sequence[str] = ()
     uses: ClassVar[tuple[str, ...]] = ("tta", "members", "features", "roi_column", "roi_class", "field_of_view")
-    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
-    """What no interval of a score goes beyond."""
     constant: ClassVar[str] = "one answer for all"
     """What people call the baseline that has no input."""
     keeps_size: ClassVar[bool] = False
@@ -145,10 +143,13 @@ class ScanTask(Task):
         found, units = self.scored(results, targets), [sample.unit() for sample in samples]
         intervals = {}
         for name, draws in resampled_scores(self.scorer(results, targets), units).items():
-            ends, limits = interval(found[name], draws, len(set(units))), self.limits.get(name, (-np.inf, np.inf))
+            ends = self.interval(name, found[name], draws, len(set(units)))
             # Resamples that all agree, as without any mistake, say nothing of how far off a score may be.
-            intervals[name] = np.clip(ends, *limits).tolist() if ends and ends[0] < ends[1] else None
+            intervals[name] = ends if ends and ends[0] < ends[1] else None
         return found | {"intervals": intervals}
+
+    def interval(self, score: str, value: float | None, draws: np.ndarray, units: int) -> list[float] | None:
+        return interval(value, draws, units)
 
     def uncorrected(self) -> "ScanTask":
         """The task without what was fitted to its network, for reading a baseline's outputs."""

@@ -54,6 +54,8 @@ class Training:
     shows_outputs = False
     """Whether TensorBoard's handlers may read the outputs, which they take for what `drawing` says."""
     prefers_bf16 = False
+    most_epochs = 60
+    """By default, however few the scans."""
     averages_weights = False
     """Whether the last epoch ends with the mean of the weights after each epoch of the second half."""
     leaves_out_bad_scans = True
@@ -118,7 +120,7 @@ class Training:
         self.task.update(
             network=network,
             augmentation=augmentation,
-            training=defaults.completed_training(config.training, len(targets), network, size),
+            training=defaults.completed_training(config.training, len(targets), network, size, self.most_epochs),
         )
 
     def check_held_out(self, targets: Sequence[Any]) -> None:

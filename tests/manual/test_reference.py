@@ -26,6 +26,9 @@ CONSTANTS = {
     "Cells of a workbook": "io.tables.workbooks:_MOST_CELLS",
     "`training.batch_size`": "models.config:_LARGEST_BATCH",
     "Folds": "models.config:_MOST_FOLDS",
+    "Categories of a clinical": "models.variables:_MOST_CATEGORIES",
+    "Groups of one": "jobs.subgroups:_MOST_SUBGROUPS",
+    "Millimetres of a side": "models.config:_LONGEST_MM",
     "`deform_range`": "transforms._steps.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
     "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",
@@ -42,7 +45,7 @@ CONSTANTS = {
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "training.prepared:_CACHE_BYTES",
     "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",
-    "Mistakes that a report draws": "classification.evaluation.report:_MISTAKES_SHOWN",
+    "Mistakes that a report draws": "classification.explain.maps:CASES_DRAWN",
 }
 SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"
 

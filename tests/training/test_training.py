@@ -237,7 +237,7 @@ def test_the_default_network_sees_every_voxel_of_a_large_scan(size):
     ],
 )
 def test_only_our_network_on_many_large_scans_gets_a_shorter_run(network, length, count, epochs, batch):
-    chosen = defaults.completed_training(TrainingSettings(), count, {"_target_": network}, [length] * 3)
+    chosen = defaults.completed_training(TrainingSettings(), count, {"_target_": network}, [length] * 3, 60)
     assert (chosen.epochs, chosen.batch_size) == (epochs, batch)
 
 

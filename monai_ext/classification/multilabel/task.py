@@ -116,7 +116,7 @@ class MultiLabel(ExplainedTask):
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
         return [
             f"{name}: AUC {shown(own['auc'])}, sensitivity {shown(own['sensitivity'])} and specificity "
-            f"{shown(own['specificity'])} on the {own['count']} scans that have it."
+            f"{shown(own['specificity'])} on the {own['count']} scans where it is known."
             for name, own in metrics.get("per_label", {}).items()
         ]
 

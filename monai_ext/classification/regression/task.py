@@ -22,6 +22,8 @@ from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.tasks.scan_task import Values
 
+_LARGEST_LOG = 100  # Two scans can give any interval, and JSON has no infinity.
+
 
 @register(kind="task", name="regression")
 class Regression(ExplainedTask):
@@ -29,7 +31,6 @@ class Regression(ExplainedTask):
 
     titles = {"mae": "MAE", "rmse": "RMSE", "r2": "R²"}  # noqa: RUF012
     better = {"mae": -1}  # noqa: RUF012
-    limits = {"mae": (0, math.inf), "rmse": (0, math.inf), "r2": (-math.inf, 1)}  # noqa: RUF012
     uses = (*ExplainedTask.uses, "label_column", "label_scale")
     constant, keeps_size, verbs = "the training mean", True, ("Predicting", "Predicted")
     columns, spread_columns = ("prediction",), ("sd",)
@@ -83,8 +84,22 @@ class Regression(ExplainedTask):
         return functools.partial(errors_of, *_pairs(results, targets))
 
     def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[float]) -> dict[str, Any]:
-        bias, limits = agreement_of(*_pairs(results, targets)) or (None, None)
-        return super().figures(samples, results, targets) | {"bias": bias, "limits_of_agreement": limits}
+        found, (predicted, true) = super().figures(samples, results, targets), _pairs(results, targets)
+        if (ends := found["intervals"]["r2"]) and not np.ptp(predicted):
+            ends[1] = min(ends[1], 0.0)  # No constant does better than the labels' own mean.
+        bias, limits = agreement_of(predicted, true) or (None, None)
+        return found | {"bias": bias, "limits_of_agreement": limits}
+
+    def interval(self, score: str, value: float | None, draws: np.ndarray, units: int) -> list[float] | None:
+        """Of the logarithm of the error or of 1 - R², which are skewed and never negative."""
+
+        def turned(values: Any) -> Any:
+            return 1 - values if score == "r2" else values
+
+        if value is None or turned(value) <= 0:
+            return None
+        ends = super().interval(score, math.log(turned(value)), np.ma.log(turned(draws)).filled(np.nan), units)
+        return ends and sorted(turned(np.exp(np.minimum(ends, _LARGEST_LOG))).tolist())
 
     def digits(self, score: str) -> int:
         """Four figures of the training labels' spread."""

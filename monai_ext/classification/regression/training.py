@@ -23,7 +23,7 @@ _MAXIMA_WEIGHT = 0.1  # A volume is learned from the means, and a peak uptake ne
 
 
 class RegressorTraining(Training):
-    shows_outputs = True
+    shows_outputs, most_epochs = True, 120
 
     @staticmethod
     def recognises(data: str | PathLike[str], layout: Layout) -> bool:

@@ -15,7 +15,7 @@ from monai_ext.classification.task import Classification
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.models.config import read_config
-from monai_ext.tasks.baselines import compared
+from monai_ext.tasks.baselines import compared, verdicts
 from tests.classification.scans_for_tests import read_rows, write_scan
 from tests.classification.studies.cohort import COUNT, changed, column_of, quick, text_of, write_table
 
@@ -108,3 +108,22 @@ def test_a_column_that_cannot_group_is_refused_before_any_scan_is_scored(sides, 
         with pytest.raises(InputError, match=message):
             evaluate(model, data, "e", by=by)
     assert not Path("e/predictions.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("intervals", "leaked", "last"),
+    [
+        ([[-2, -1], [-3, -1]], 0, "The scan helped."),
+        ([[-2, 1], [-3, -1]], 0, "The scan has not been shown to help."),
+        ([[-2, -1], [1, 2]], 0, "The model does worse than a baseline."),
+        ([[-2, -1], [-3, -1]], 1, "(-3.000 to -1.000)."),
+    ],
+)
+def test_the_scan_helped_only_if_every_baseline_is_beaten_on_new_scans(intervals, leaked, last):
+    scores = ({"mae": 3, "difference": {"mae": np.mean(ends), "intervals": {"mae": ends}}} for ends in intervals)
+    found = {
+        "mae": 1,
+        "baselines": dict(zip(("constant", "variables"), scores, strict=True)),
+        "overlap": {"scans": leaked},
+    }
+    assert verdicts(Regression(read_config({})), found)[-1].endswith(last)

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 
-from monai_ext import evaluate, pack, predict, train
+from monai_ext import evaluate, pack, predict, preview, train
 from monai_ext.classification import Classifier
 from monai_ext.cohort.loading import ScanError
 from monai_ext.cohort.samples import RoiMask, Sample
@@ -190,3 +190,16 @@ def test_two_lesions_of_one_scan_are_two_cases_on_one_side_of_every_split():
 def test_a_wrong_flag_is_named(flags, message):
     with pytest.raises(InputError, match=message):
         train("t.csv", "m", **{"label_column": "large"} | flags)
+
+
+def test_a_preview_shows_the_box_that_the_network_gets(monkeypatch):
+    train("t.csv", "m", config=quick(2), roi_size=7, **ROI)
+    drawn, overlay = [], preview.Overlay
+    monkeypatch.setattr(
+        preview, "Overlay", lambda image, *more, **how: drawn.append(image) or overlay(image, *more, **how)
+    )
+    preview.preview_pipeline("scans/0.nii", label="masks/0.nii", config="m/config.yaml", count=1)
+    steps = open_model("m").preprocessing
+    np.testing.assert_allclose(drawn[-1].values, steps.ready(read("scans/0.nii", "masks/0.nii"), ""), atol=1e-6)
+    with pytest.raises(InputError, match="the mask as --label"):
+        preview.preview_pipeline("scans/0.nii", config="m/config.yaml")

@@ -43,7 +43,7 @@ def test_measurements_train_a_regressor_whose_figures_are_scikit_learns(with_log
     mean, constant = column_of("t.csv", "radius", "train").mean(), done.metrics["baselines"]["constant"]
     assert scores_in(constant) == by_scikit_learn(true, np.full_like(true, mean))
     assert constant["difference"]["mae"] == done.metrics["mae"] - constant["mae"]
-    assert "so the scan helped" in done.summary
+    assert "The scan helped" in done.summary
 
     page = text_of("e/report.html")
     assert page.split("Largest errors")[1].split("scans/")[1].startswith(f"{TRAINING + abs(errors).argmax()}.nii")

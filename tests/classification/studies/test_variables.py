@@ -39,15 +39,15 @@ def test_where_the_variables_say_it_all_the_scan_has_not_helped():
     assert done.metrics["auc"] > area - 0.1 > 0.7
     low, high = baselines["variables"]["difference"]["intervals"]["auc"]
     assert low < 0 < high
-    assert "the scan helped" not in done.summary
-    assert "the scan has not been shown to help" in text_of("e/report.html")
+    assert "The scan helped" not in done.summary
+    assert "The scan has not been shown to help" in text_of("e/report.html")
 
 
 def test_a_variable_can_turn_round_what_the_scan_means():
     train("t.csv", "m", label_column="either", feature_column="sex", config=quick(2, 25))
     done = evaluate("m", "t.csv", "e", label_column="either", positive_class="1")
     assert done.metrics["auc"] > 0.95 > 0.7 > done.metrics["baselines"]["variables"]["auc"]
-    assert "so the scan helped" in done.summary
+    assert "The scan helped" in done.summary
     classifier = Classifier.load("m")
     assert [classifier.predict("scans/45.nii", features={"Sex": sex}).label for sex in "fM"] == ["1", "0"]
     with pytest.raises(InputError, match="features has nothing, and the model takes sex"):
