@@ -10,6 +10,7 @@ from nibabel.orientations import io_orientation
 from monai_ext.checks import check_voxels
 from monai_ext.cohort.regions_of_interest import ROI
 
+_MARGINS = 1.25  # A whole scan may be so much larger than the box before its loss is worth a warning.
 _TIE = 1e-3  # In voxels. It decides a tie alike for every order of storage, whatever the header's rounding.
 
 
@@ -38,10 +39,11 @@ def extent_of(scan: MetaTensor) -> np.ndarray:
 
 
 def doubts_about(scan: MetaTensor, millimetres: Sequence[float] | None) -> list[str]:
-    if not millimetres or ROI not in scan.meta or _fits(scan, millimetres):
+    if not millimetres or _fits(scan, millimetres if ROI in scan.meta else [_MARGINS * mm for mm in millimetres]):
         return []
     own, seen = (" × ".join(f"{length:.0f}" for length in lengths) for lengths in (extent_of(scan), millimetres))
-    return [f"its region of interest spans {own} mm, and the network sees {seen} mm about its largest piece"]
+    what, centre = ("its region of interest", "largest piece") if ROI in scan.meta else ("it", "middle")
+    return [f"{what} spans {own} mm, and the network sees {seen} mm about its {centre}"]
 
 
 def _fits(scan: MetaTensor, millimetres: Sequence[float]) -> bool:

@@ -153,6 +153,17 @@ class PreparedScans:
     def baseline(self, training: Training) -> Baseline | None:
         return training.baseline([scan.variables for scan in self.train], targets_of(self.train))
 
+    def doubts(self, training: Training) -> tuple[str, ...]:
+        """A line for each scan that is unlike the training scans, or whose variables are."""
+        features = training.task.config.features
+        usual = TrainingDistribution.of([scan.statistics for scan in self.train])
+        linear = baseline.linear if features and (baseline := self.baseline(training)) else None
+        return tuple(
+            f"{scan.sample.name}: {'; '.join(found)}"
+            for scan in (*self.train, *self.val)
+            if (found := usual.doubts(scan.statistics) + (linear.doubts(features, scan.variables) if linear else []))
+        )
+
     def leaks(self) -> dict[PreparedScan, PreparedScan]:
         """Each training scan that is linked to a validation scan, and that scan."""
         units = units_of([*self.train, *self.val])

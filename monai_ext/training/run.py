@@ -22,7 +22,7 @@ from monai_ext.jobs.threads import torch_threads, usable_cores
 from monai_ext.models.config import DEFAULT_TASK, ConfigSource, ModelConfig, name_of, read_config
 from monai_ext.models.folder import check_no_model
 from monai_ext.models.hardware import Hardware, has_bf16
-from monai_ext.models.out_of_distribution import TrainingDistribution, modalities_of
+from monai_ext.models.out_of_distribution import modalities_of
 from monai_ext.models.run_folder import OUT_OF_FOLD, RunFolder
 from monai_ext.tasks.baselines import verdicts
 from monai_ext.tasks.task import task_of
@@ -228,7 +228,7 @@ def _merged(
 
 
 def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None) -> Outcome:
-    task, usual = session.training.task, TrainingDistribution.of([scan.statistics for scan in scans.train])
+    task = session.training.task
     modalities = modalities_of([scan.statistics for scan in (*scans.train, *scans.val)])
     task.update(modalities=modalities or task.config.modalities)
     for own in (own for own in modalities or () if len(own) > 1 and rank() == 0):
@@ -239,11 +239,7 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
     session.training.complete([scan.shape for scan in scans.train], affine, targets_of(scans.train))
     session.training.check_held_out(targets_of(held))
     task.update(handlers=task.config.handlers or [], **{"balance": None} if session.is_from_0_1 else {})
-    doubts = tuple(
-        f"{scan.sample.name}: {'; '.join(found)}"
-        for scan in (*scans.train, *scans.val)
-        if (found := usual.doubts(scan.statistics))
-    )
+    doubts = scans.doubts(session.training)
     lines = [f"leaving out {failure}" for failure in scans.left_out]
     lines += [f"{line}, so it counts as a gap in validation" for line in scans.unseen]
     for line in (*lines, *doubts, *scans.duplicates()) * (rank() == 0):

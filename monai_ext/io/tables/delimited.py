@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from monai_ext.errors import InputError
 from monai_ext.io.images.formats import stem_of
@@ -33,8 +34,8 @@ class NoHeaderError(InputError):
 
 
 def column_name(text: str) -> str:
-    """Headers match in any letter case and with any spacing."""
-    return " ".join(text.replace("\ufeff", "").split()).casefold()
+    """Headers match in any letter case, with any spacing, and however an accent is encoded."""
+    return " ".join(normalize("NFC", text).replace("\ufeff", "").split()).casefold()
 
 
 def read_text_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[TableRow]:

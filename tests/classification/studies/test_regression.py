@@ -84,6 +84,12 @@ def test_the_defaults_keep_a_scans_size_in_millimetres():
         image = model.preprocessing.ready(scan, "").numpy()
         volumes.append(((image - image.min()) / np.ptp(image)).sum())
     assert volumes == pytest.approx([136, 136, 113], rel=0.03)
+    with pytest.warns(
+        UserWarning, match="it spans 12 × 12 × 18 mm, and the network sees 12 × 12 × 12 mm about its mid"
+    ):
+        predict(
+            "m", write_scan(Path("b.nii"), np.pad(500 + 300 * ball[::2, ::2, ::2], [(0, 0), (0, 0), (3, 3)])), "p.csv"
+        )
 
 
 def test_folds_passes_and_maps():

@@ -176,3 +176,10 @@ def test_a_wrong_column_is_named_before_any_scan_is_read(cells, message):
     Path("scans").rename("away")
     with pytest.raises(InputError, match=message), pytest.warns(UserWarning, match="none of the table's scans"):
         train(changed("age", cells), "m", label_column="large", **BOTH)
+
+
+def test_a_code_for_a_gap_is_pointed_out_and_an_accent_may_have_either_encoding():
+    table = changed("age", {3: "-999"})
+    table.write_text(table.read_text().replace(",age,", ",a\u0302ge,"), encoding="utf-8")
+    with pytest.warns(UserWarning, match=r"scans/3\.nii: its âge, -999, is far from the training rows'"):
+        train(table, "m", label_column="large", feature_column="âge", config=quick(2))
