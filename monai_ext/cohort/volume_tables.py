@@ -17,9 +17,10 @@ def is_volumes_table(row: TableRow) -> bool:
 
 def segmented_files(folder: Path) -> dict[str, list[Path]]:
     """By its cell, the files of each scan that has a mask here. That cell is relative to where `predict` ran."""
-    root, entries = os.path.realpath(folder), Log(job_folder(folder / VOLUMES), ".jsonl")
-    return {
-        as_text_cell(str(entry.get("image"))): [Path(os.path.normpath(Path(root, str(path)))) for path in inputs]
-        for entry in entries
-        if isinstance(inputs := entry.get("inputs"), list) and inputs
-    }
+    root, found = os.path.realpath(folder), {}
+    for entry in Log(job_folder(folder / VOLUMES), ".jsonl"):
+        inputs = entry["inputs"] if isinstance(entry.get("inputs"), list) else []
+        files = [Path(os.path.normpath(Path(root, str(path)))) for path in inputs]
+        if files and all(map(os.path.exists, files)):  # A scan that has moved leaves an old record.
+            found[as_text_cell(str(entry.get("image")))] = files
+    return found

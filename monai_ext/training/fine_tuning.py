@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from monai_ext.cohort.numbers import is_numeral
 from monai_ext.errors import InputError
 from monai_ext.inferers import NnUNetInferer
 from monai_ext.io.digests import file_digest
@@ -31,12 +32,15 @@ class Start:
         return self._model.config.preprocessing if self._model else None
 
     def inputs(self) -> dict[str, Any]:
-        """The sections that name its further inputs."""
-        sections = self._model.config.as_data() if self._model else {}
-        inputs = {key: sections[key] for key in ("roi_column", "roi_class") if key in sections}
-        return inputs | (
-            {"features": [one["name"] for one in sections["features"]]} if sections.get("features") else {}
-        )
+        """The sections that name its further inputs. Categories are found afresh, unless they look like numbers."""
+        if not self._model:
+            return {}
+        config = self._model.config
+        features = [
+            one.model_dump() if one.categories and all(map(is_numeral, one.categories)) else one.name
+            for one in config.features or ()
+        ]
+        return {"roi_column": config.roi_column, "roi_class": config.roi_class, "features": features}
 
     def field_of_view(self, roi_column: str | None) -> list[float] | None:
         """A box that was chosen for a region of interest does not suit whole scans, nor the other way."""

@@ -33,7 +33,7 @@ def with_inputs(
         sections["features"] = [known.get(column_name(one), one) for one in names if column_name(one) != NO_COLUMN]
     if roi_column:
         is_none = column_name(roi_column) == NO_COLUMN
-        is_same = column_name(roi_column) == column_name(sections.get("roi_column", ""))
+        is_same = column_name(roi_column) == column_name(sections.get("roi_column") or "")
         sections |= {} if is_same else {"roi_column": None if is_none else roi_column}
         sections |= {"roi_class": None} if is_none else {}
         sections |= {"field_of_view": None} if is_none and config.roi_column else {}

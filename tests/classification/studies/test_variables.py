@@ -143,7 +143,9 @@ def test_a_category_that_only_validation_has_is_a_gap():
 def test_numbers_are_categories_if_the_config_lists_them():
     config = quick(2, features=["age", {"name": "either", "categories": [0, 1]}])
     train(changed("either", {0: "0.0"}), "m", label_column="large", config=config)
-    assert [feature.width for feature in open_model("m").config.features] == [1, 2]
+    train("t.csv", "tuned", label_column="large", weights="m", epochs=1)
+    for name in ("m", "tuned"):
+        assert [feature.width for feature in open_model(name).config.features] == [1, 2]
 
 
 def test_a_variable_may_also_be_the_column_of_patients_or_come_from_json():

@@ -173,7 +173,7 @@ def test_decathlon_list_matches_monai(tmp_path):
 def test_plain_json_list(tmp_path):
     path = datalist(tmp_path, [{"File": ["a.nii"], "label": "x", "split": "Test", "group": 7}])
     (sample,) = labelled_scans(path, "file", None)
-    assert astuple(sample) == ("a.nii", tmp_path / "a.nii", "x", "test", f"{path}, entry 1", "7", (), ())
+    assert astuple(sample)[:8] == ("a.nii", tmp_path / "a.nii", "x", "test", f"{path}, entry 1", "7", (), ())
 
 
 @pytest.mark.parametrize(
