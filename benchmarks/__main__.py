@@ -42,7 +42,7 @@ SECTIONS = {
     "prediction_memory": "the memory of predict at 1,000 and 10,000 scans",
     "hippocampus": "train a segmenter, against nnU-Net's published Dice (needs --hippocampus and --work; 35 minutes)",
     "sarcoma": "train segmenters, against nnU-Net in the same time (needs --sarcoma and --work; 25 minutes)",
-    "studies": "regression, regions of interest and labels (needs --hippocampus, --ibsi and --work; 30 minutes)",
+    "studies": "regression, regions of interest and labels (needs --hippocampus, --ibsi and --work; 45 minutes)",
     "many_cts": "the memory and the loader's share when training on many CTs (needs --cts and --work)",
     "nnunet_masks": "packed nnU-Net folders' masks against its own (needs --plans, --hippocampus and --work)",
     "nnunet_speed": "predict with packed nnU-Net folders, against its command (needs --plans and --work; an hour)",
