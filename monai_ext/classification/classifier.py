@@ -18,6 +18,7 @@ from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.checks import at_least
 from monai_ext.classification.decision import Scores
 from monai_ext.classification.task import Classification
+from monai_ext.cohort.layout import as_list
 from monai_ext.cohort.loading import check_finite, load_sample
 from monai_ext.cohort.regions_of_interest import ROI, bounds_of
 from monai_ext.cohort.samples import Cell, RoiMask, Sample
@@ -129,6 +130,7 @@ class Classifier:
         affine: ArrayLike | None = ...,
         tta: int = ...,
         roi: _File | None = ...,
+        roi_class: str | Sequence[str] | None = ...,
         features: Mapping[str, object] | None = ...,
     ) -> Prediction: ...
     @overload
@@ -140,6 +142,7 @@ class Classifier:
         affine: ArrayLike | None = None,
         tta: int = 1,
         roi: _File | None = None,
+        roi_class: str | Sequence[str] | None = None,
         features: Mapping[str, object] | None = None,
     ) -> Prediction | list[Prediction]:
         """Classify a scan, or each of a list. One that is unlike the training scans also brings a warning.
@@ -151,6 +154,7 @@ class Classifier:
                 identity, which stands for 1 mm voxels in RAS order.
             tta: average this many passes: the scan itself, and seeded augmentations of it.
             roi: for a model with a region of interest, the file of one scan's mask.
+            roi_class: the names or values in it that make up the region, if not the model's own.
             features: for a model with clinical variables, one scan's value of each by name, or None where it has none.
 
         Returns:
@@ -183,7 +187,9 @@ class Classifier:
         if bool(roi) != bool((config := self._task.config).roi_column):
             raise InputError("the model has no region of interest" if roi else "the model needs the scan's mask as roi")
         if roi:
-            loaded.meta[ROI] = bounds_of(RoiMask(Path(roi), tuple(config.roi_class or ())), loaded, name)
+            loaded.meta[ROI] = bounds_of(
+                RoiMask(Path(roi), tuple(as_list(roi_class or config.roi_class))), loaded, name
+            )
         variables = self._task.variables(Sample(name, Path(), features=_cells(config, features or {})))
         if not self._pool.model.preprocessing.fills_nan:
             check_finite(loaded, name)

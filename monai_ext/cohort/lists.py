@@ -18,7 +18,7 @@ from monai_ext.cohort.index_tables import (
 from monai_ext.cohort.layout import Layout, as_list, image_names
 from monai_ext.cohort.numbers import with_decimal_points
 from monai_ext.cohort.samples import Cell, RoiMask, Sample
-from monai_ext.cohort.volume_tables import is_volumes_table, segmented_files
+from monai_ext.cohort.volume_tables import segmented_classes, segmented_files
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
 from monai_ext.io.images.formats import format_of
@@ -135,15 +135,16 @@ def _check_apart(labels: list[str], layout: Layout) -> None:
 
 def _samples(table: Path, layout: Layout, rows: list[TableRow], images: list[str]) -> list[Sample]:
     """With the cells of the layout's further columns."""
-    paths, is_volumes = _paths(table, layout.scans), is_volumes_table(rows[0])
+    paths, segmented = _paths(table, layout.scans), segmented_classes(rows[0])
     samples = [_sample(paths, row, *images) for row in rows]
-    if is_volumes and images == ["image"] and layout.scans is None:
+    if segmented and images == ["image"] and layout.scans is None:
         found = segmented_files(table.parent)
         files = (found.get(sample.name) or sample.files() for sample in samples)
         samples = [replace(s, source=own[0], channels=tuple(own[1:])) for s, own in zip(samples, files, strict=True)]
     if not layout.further_columns():
         return samples
-    rows, masks = _with_further(table, layout, rows), ScanPaths(table.parent) if is_volumes else paths
+    rows, masks = _with_further(table, layout, rows), ScanPaths(table.parent) if segmented else paths
+    classes = () if segmented == 1 else tuple(as_list(layout.roi_class))  # One class is the region, by any name.
     for number, (row, features) in enumerate(zip(rows, _cells(rows, as_list(layout.feature_column)), strict=True)):
         subgroups = tuple(Cell(name, row.cells[column_name(name)]) for name in as_list(layout.by))
         samples[number] = replace(samples[number], features=features, subgroups=subgroups)
@@ -151,7 +152,7 @@ def _samples(table: Path, layout: Layout, rows: list[TableRow], images: list[str
             (mask,) = _sample(masks, row, roi).files()
             if mask in samples[number].files():
                 raise InputError(f"{row.where}: the {roi} is the scan itself, and a region of interest is a mask")
-            samples[number] = replace(samples[number], roi=RoiMask(mask, tuple(as_list(layout.roi_class))))
+            samples[number] = replace(samples[number], roi=RoiMask(mask, classes))
     return samples
 
 

@@ -91,14 +91,13 @@ def _of_label_map(mask: RoiMask, origins: Sequence[Origin], name: str) -> tuple[
 
 
 def _wanted_values(mask: RoiMask, labels: np.ndarray) -> list[int]:
-    """A model that was trained on named contours also takes a plain mask of one class."""
     present, names = np.unique(labels[labels != 0]).tolist(), segment_names(mask.path)
-    if len(present) == 1 and not names and not any(map(str.isdecimal, mask.classes)):
-        return present
     wanted = [value for value in present if _is_wanted(mask, names.get(value, ""), value)]
     if present and not wanted:
         has = ", ".join(names.get(value, str(value)) for value in present[:10])
-        raise InputError(f"{mask.path} has no {' or '.join(mask.classes)}, but only {has}; see --roi-class")
+        raise InputError(
+            f"{mask.path} has no {' or '.join(mask.classes)}, but only {has}; say which is the region with --roi-class"
+        )
     return wanted
 
 

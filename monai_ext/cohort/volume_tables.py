@@ -9,10 +9,10 @@ from monai_ext.io.tables.delimited import TableRow, column_name
 from monai_ext.io.tables.predictions import VOLUMES, job_folder
 
 
-def is_volumes_table(row: TableRow) -> bool:
-    """Also with columns that someone has added, and under another name."""
+def segmented_classes(row: TableRow) -> int:
+    """0 if the row is of no such table. That may have another name, and columns that someone has added."""
     headers = {*row.cells, *map(column_name, row.others)}
-    return {"image", "mask"} <= headers and any(header.startswith("ml_") for header in headers)
+    return sum(header.startswith("ml_") for header in headers) if {"image", "mask"} <= headers else 0
 
 
 def segmented_files(folder: Path) -> dict[str, list[Path]]:

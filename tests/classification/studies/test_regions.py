@@ -65,7 +65,7 @@ def test_a_speck_moves_no_box_and_of_two_far_pieces_the_larger_is_seen():
     assert middle_of(cut_out(scan, [10] * 3)).tolist() == [6.5, 8.5, 8.5]
     assert "spans 51 × 6 × 6 mm" in doubts_about(scan, [10] * 3)[0]
     assert middle_of(cut_out(read("a.nii", "m.nii", "2"), [9] * 3)).tolist() == [52, 8, 8]
-    with pytest.raises(ScanError, match=r"m\.nii has no GTV, but only 1, 2; see --roi-class"):
+    with pytest.raises(ScanError, match=r"m\.nii has no GTV, but only 1, 2; say which is the region"):
         read("a.nii", "m.nii", "GTV")
 
 
@@ -102,14 +102,16 @@ def test_every_kind_of_mask_gives_the_box_of_the_contours(kind):
         Path("out", read_rows(done.out / "volumes.csv")[0]["mask"]),
         cut_out(read("ct", "RS", "gtv*"), [6] * 3),
     )
-    for classes in (), ("ball",):
+    for classes in (), ("1" if kind == "nifti" else "ball",):
         torch.testing.assert_close(cut_out(read("ct", mask, *classes), [6] * 3).affine, expected.affine)
     assert expected.max() == 800
 
 
 def test_a_segmenters_volumes_table_is_a_list_of_scans_and_regions(monkeypatch):
-    train("t.csv", "m", config=quick(2), **ROI)
-    expected = predict("m", "t.csv", "p.csv").dataframe().set_index("image").p_yes
+    train("t.csv", "m", config=quick(2), roi_class="1", **ROI)
+    Path("m/config.yaml").write_text(Path("m/config.yaml").read_text().replace("roi_class: ['1']", "roi_class: GTV"))
+    assert "masks/0.nii has no GTV, but only 1" in predict("m", "t.csv", "named.csv").failures[0]
+    expected = predict("m", "t.csv", "p.csv", roi_class="1").dataframe().set_index("image").p_yes
     Path("empty.nii").touch()
     predict(segmenter(), ["scans/1.nii", "scans/2.nii", "empty.nii"], "found/masks", trust=True, backend="torch")
     monkeypatch.chdir("scans")
@@ -140,7 +142,7 @@ def test_a_lesion_that_a_whole_scan_would_lose_is_seen_at_full_detail():
     heat = nibabel.load(next(Path("maps").glob("*.nii.gz"))).get_fdata()
     assert heat.shape == mask.shape
     assert abs(np.argwhere(heat) - np.argwhere(mask).mean(0)).max() < 11
-    one = Classifier.load("m").predict(voxels, roi=paths[1])
+    one = Classifier.load("m").predict(voxels, roi=paths[1], roi_class="1")
     assert one.probabilities["1"] == pytest.approx(column_of("p.csv", "p_1")[0], abs=1e-6)
 
 
