@@ -21,7 +21,7 @@ from monai_ext.classification.task import Classification
 from monai_ext.cohort.layout import as_list
 from monai_ext.cohort.loading import check_finite, load_sample
 from monai_ext.cohort.regions_of_interest import ROI, bounds_of
-from monai_ext.cohort.samples import Cell, RoiMask, Sample
+from monai_ext.cohort.samples import RoiMask, Sample, TableCell
 from monai_ext.errors import InputError, one_line
 from monai_ext.io.images.grids import is_usable
 from monai_ext.io.images.scans import affine_in_millimetres, as_scan
@@ -206,13 +206,13 @@ class Classifier:
         )
 
 
-def _cells(config: ModelConfig, given: Mapping[str, object]) -> tuple[Cell, ...]:
+def _cells(config: ModelConfig, given: Mapping[str, object]) -> tuple[TableCell, ...]:
     names, values = [one.name for one in config.features or ()], {column_name(key): given[key] for key in given}
     if values.keys() != set(map(column_name, names)):
         raise InputError(
             f"features has {', '.join(given) or 'nothing'}, and the model takes {', '.join(names) or 'none'}"
         )
-    return tuple(Cell(name, "" if (value := values[column_name(name)]) is None else str(value)) for name in names)
+    return tuple(TableCell(name, "" if (value := values[column_name(name)]) is None else str(value)) for name in names)
 
 
 def _from_memory(scan: Any, affine: Any) -> MetaTensor:

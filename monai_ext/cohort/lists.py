@@ -17,7 +17,7 @@ from monai_ext.cohort.index_tables import (
 )
 from monai_ext.cohort.layout import Layout, as_list, image_names
 from monai_ext.cohort.numbers import with_decimal_points
-from monai_ext.cohort.samples import Cell, RoiMask, Sample
+from monai_ext.cohort.samples import RoiMask, Sample, TableCell
 from monai_ext.cohort.volume_tables import segmented_classes, segmented_files
 from monai_ext.errors import InputError
 from monai_ext.io.discovery.scan_paths import ScanPaths
@@ -146,7 +146,7 @@ def _samples(table: Path, layout: Layout, rows: list[TableRow], images: list[str
     rows, masks = _with_further(table, layout, rows), ScanPaths(table.parent) if segmented else paths
     classes = () if segmented == 1 else tuple(as_list(layout.roi_class))  # One class is the region, by any name.
     for number, (row, features) in enumerate(zip(rows, _cells(rows, as_list(layout.feature_column)), strict=True)):
-        subgroups = tuple(Cell(name, row.cells[column_name(name)]) for name in as_list(layout.by))
+        subgroups = tuple(TableCell(name, row.cells[column_name(name)]) for name in as_list(layout.by))
         samples[number] = replace(samples[number], features=features, subgroups=subgroups)
         if layout.roi_column and row.cells[roi := column_name(layout.roi_column)]:
             (mask,) = _sample(masks, row, roi).files()
@@ -168,9 +168,9 @@ def _with_further(table: Path, layout: Layout, rows: list[TableRow]) -> list[Tab
     return [again[row.where] for row in rows]
 
 
-def _cells(rows: list[TableRow], names: Sequence[str]) -> list[tuple[Cell, ...]]:
+def _cells(rows: list[TableRow], names: Sequence[str]) -> list[tuple[TableCell, ...]]:
     columns = {name: with_decimal_points([row.cells.get(column_name(name), "") for row in rows]) for name in names}
-    return [tuple(Cell(name, own[number]) for name, own in columns.items()) for number in range(len(rows))]
+    return [tuple(TableCell(name, own[number]) for name, own in columns.items()) for number in range(len(rows))]
 
 
 def _with_channels(

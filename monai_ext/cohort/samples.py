@@ -12,7 +12,7 @@ import numpy as np
 from monai_ext.cohort.numbers import category_key
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     column: str
     text: str
 
@@ -39,14 +39,14 @@ class Sample:
     masks: tuple[Path, ...] = ()
     """Its true mask, and perhaps one that another tool has predicted."""
     roi: RoiMask | None = None
-    labels: tuple[Cell, ...] = ()
+    labels: tuple[TableCell, ...] = ()
     """From a table. Here and in ``features``, numbers have been given decimal points."""
-    features: tuple[Cell, ...] = ()
-    subgroups: tuple[Cell, ...] = ()
+    features: tuple[TableCell, ...] = ()
+    subgroups: tuple[TableCell, ...] = ()
     """What its scores are broken down by, such as the site."""
 
-    def label_cell(self) -> Cell:
-        return self.labels[0] if self.labels else Cell("label", self.label)
+    def label_cell(self) -> TableCell:
+        return self.labels[0] if self.labels else TableCell("label", self.label)
 
     def further_inputs(self) -> list[Path]:
         """The files beside the source that decide what a network sees."""

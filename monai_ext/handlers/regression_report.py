@@ -9,7 +9,7 @@ from monai_ext.handlers._board.handler import Folder
 from monai_ext.handlers._board.reports import Report, ReportHandler
 from monai_ext.handlers._state.batches import unchanged
 from monai_ext.handlers._state.keys import Picker
-from monai_ext.metrics.regression import errors_of
+from monai_ext.metrics.measurements import errors_of
 from monai_ext.registry import register
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import metrics
 
 from monai_ext.metrics.classes import auc, calibration, confusion, positive_classes
-from monai_ext.metrics.regression import agreement_of
+from monai_ext.metrics.measurements import agreement_of
 from monai_ext.visualize.encode.png import png
 from monai_ext.visualize.render.charts import Curve, Scatter, confusion_chart, curve_chart, scatter_chart
 

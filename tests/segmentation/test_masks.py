@@ -133,7 +133,10 @@ def test_a_tilted_grid_is_kept_and_no_qform_contradicts_it(tmp_path):
         ({"inferer": CONFIG["inferer"] | {"roi_size": [8, 8]}}, "inferer: roi_size"),
         ({"task": None}, "has inferer, which only segmentation uses; add task: segmentation"),
         ({"task": None, "inferer": None}, "to pack one that segments, add task: segmentation"),
-        ({"task": "segment"}, "task must be one of classification, segmentation, not 'segment'"),
+        (
+            {"task": "segment"},
+            "task must be one of classification, multilabel, regression, segmentation, not 'segment'",
+        ),
     ],
 )
 def test_a_model_that_cannot_give_true_masks_is_not_packed(network, tmp_path, changes, message):

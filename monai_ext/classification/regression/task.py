@@ -16,7 +16,7 @@ from monai_ext.cohort.numbers import number_in
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.metrics.bootstrap import Scorer
-from monai_ext.metrics.regression import agreement_of, errors_of
+from monai_ext.metrics.measurements import agreement_of, errors_of
 from monai_ext.models.config import LabelScale
 from monai_ext.models.model import ScanModel
 from monai_ext.registry import register

@@ -10,7 +10,7 @@ from sklearn import metrics
 from monai_ext import evaluate, pack, predict, registry, train
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
-from monai_ext.metrics.regression import errors_of
+from monai_ext.metrics.measurements import errors_of
 from tests.classification.scans_for_tests import PREPROCESSING, open_model, read_rows, write_scan
 from tests.classification.studies.cohort import COUNT, TRAINING, changed, column_of, quick, text_of, write_table
 from tests.handlers.support import curves, texts
