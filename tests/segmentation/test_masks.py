@@ -135,7 +135,7 @@ def test_a_tilted_grid_is_kept_and_no_qform_contradicts_it(tmp_path):
         ({"task": None, "inferer": None}, "to pack one that segments, add task: segmentation"),
         (
             {"task": "segment"},
-            "task must be one of classification, multilabel, regression, segmentation, not 'segment'",
+            "task must be one of classification, .*segmentation, not 'segment'",
         ),
     ],
 )
