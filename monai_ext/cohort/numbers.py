@@ -13,6 +13,7 @@ _WITH_POINT = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _WITH_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+(,\d*)?|\d*,\d+(e[-+]?\d+)?)")
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "t", "positive", "pos", "present"), True)
 _ANSWERS |= dict.fromkeys(("no", "n", "false", "f", "negative", "neg", "absent"), False)
+_IN_DOUBT = " beside decimal commas"  # It marks a cell such as 1.234, which would otherwise read as a number.
 _LARGEST = 1e15  # Its square still fits the float32 that a network computes in.
 
 
@@ -55,7 +56,7 @@ def with_decimal_points(column: Sequence[str]) -> list[str]:
         elif "," in cell and (has_commas == has_points or not (has_commas or groups_by_comma)):
             return cell
         elif "." in cell and has_commas and (has_points or not groups_by_point):
-            return f"{cell} beside decimal commas"
+            return cell + _IN_DOUBT
         else:
             has_comma = has_commas
         return cell.replace(".", "").replace(",", ".") if has_comma else cell.replace(",", "")
@@ -69,7 +70,7 @@ def number_in(cell: str) -> float:
         if not math.fabs(float(plain)) < _LARGEST:
             raise ValueError(f"{cell!r} is past the limit of {_LARGEST:g}")
         return float(plain)
-    if _ONE_MARK.fullmatch(doubtful := plain.removesuffix(" beside decimal commas")):
+    if _ONE_MARK.fullmatch(doubtful := plain.removesuffix(_IN_DOUBT)):
         small, large = doubtful.replace(",", "."), re.sub("[.,]", "", doubtful)
         raise ValueError(f"{doubtful!r} could be {small} or {large}; write the column with decimal points alone")
     raise ValueError(f"{cell!r} is not a number")

@@ -2,14 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from monai_ext.cohort.numbers import category_key
+from monai_ext.errors import InputError
+
+T = TypeVar("T")
 
 
 class TableCell(NamedTuple):
@@ -47,6 +50,16 @@ class Sample:
 
     def label_cell(self) -> TableCell:
         return self.labels[0] if self.labels else TableCell("label", self.label)
+
+    def about(self, cell: TableCell, fault: object) -> str:
+        """A message that names the row and the column."""
+        return f"{self.where}: " * bool(self.where) + f"in the column {cell.column!r}, {fault}"
+
+    def parsed(self, cell: TableCell, parse: Callable[[str], T]) -> T:
+        try:
+            return parse(cell.text)
+        except ValueError as error:
+            raise InputError(self.about(cell, error)) from error
 
     def further_inputs(self) -> list[Path]:
         """The files beside the source that decide what a network sees."""

@@ -9,6 +9,7 @@ from nibabel.orientations import io_orientation
 
 from monai_ext.checks import check_voxels
 from monai_ext.cohort.regions_of_interest import ROI
+from monai_ext.models.out_of_distribution import ras_order
 
 _MARGINS = 1.25  # A whole scan may be so much larger than the box before its loss is worth a warning.
 _TIE = 1e-3  # In voxels. It decides a tie alike for every order of storage, whatever the header's rounding.
@@ -35,7 +36,7 @@ def extent_of(scan: MetaTensor) -> np.ndarray:
     """Of its region of interest, or else of all of it, in millimetres and in RAS order."""
     affine = scan.affine.numpy()
     voxels = np.ptp(scan.meta[ROI].whole, axis=0) if ROI in scan.meta else np.array(scan.shape[1:])
-    return (voxels * np.linalg.norm(affine[:3, :3], axis=0))[np.argsort(io_orientation(affine)[:, 0])]
+    return (voxels * np.linalg.norm(affine[:3, :3], axis=0))[ras_order(affine)]
 
 
 def doubts_about(scan: MetaTensor, millimetres: Sequence[float] | None) -> list[str]:

@@ -39,20 +39,18 @@ def fitted_features(given: Sequence[Feature], samples: Sequence[Sample]) -> list
 def variables_of(features: Sequence[Feature], sample: Sample, unseen: list[str] | None = None) -> Variables:
     """With ``unseen``, a category that training lacked is a gap, and what would be the error is added to that list."""
     values, gaps = list[float](), list[float]()
-    for feature, (column, cell) in zip(features, sample.features, strict=True):
-        place = f"{sample.where}: " * bool(sample.where) + f"in the column {column!r}, "
+    for feature, cell in zip(features, sample.features, strict=True):
+        is_gap = is_missing(cell.text)
         if feature.categories:
-            own = [float(category_key(cell) == category_key(category)) for category in feature.categories]
-            if not any(own) and not is_missing(cell):
-                message = f"{place}{cell!r} is none of the training rows' categories, {', '.join(feature.categories)}"
+            own = [float(category_key(cell.text) == category_key(category)) for category in feature.categories]
+            if not any(own) and not is_gap:
+                known = ", ".join(feature.categories)
+                message = sample.about(cell, f"{cell.text!r} is none of the training rows' categories, {known}")
                 if unseen is None:
                     raise InputError(message)
                 unseen.append(message)
         else:
-            try:
-                own = [0.0 if is_missing(cell) else number_in(cell)]
-            except ValueError as error:
-                raise InputError(f"{place}{error}") from error
+            own = [0.0 if is_gap else sample.parsed(cell, number_in)]
         values += own
-        gaps.append(float(not any(own) if feature.categories else is_missing(cell)))
+        gaps.append(float(not any(own) if feature.categories else is_gap))
     return (*values, *gaps)

@@ -79,12 +79,13 @@ def _survey(samples: Sequence[Sample], config: ModelConfig) -> list[_SurveyedSca
             failures.append(error)  # It is reported when all scans are prepared.
             continue
         shape = np.array(scan.shape[1:])[ras_order(scan.affine.numpy())]
-        near = cut_out(scan, extent_of(scan).tolist()) if config.roi_column else scan
+        extent = extent_of(scan)
+        near = cut_out(scan, extent.tolist()) if config.roi_column else scan
         channels = [
             _Channel(random.choice(part.ravel(), _SURVEYED_VOXELS), float(voxels.min()), float(voxels.max()))
             for part, voxels in zip(near.numpy(), scan.numpy(), strict=True)
         ]
-        scans.append(_SurveyedScan(shape, ScanStatistics.of(scan).spacing, extent_of(scan), channels))
+        scans.append(_SurveyedScan(shape, ScanStatistics.of(scan).spacing, extent, channels))
         if len(scans) == _SURVEYED_SCANS:
             break
     if not scans:

@@ -13,7 +13,7 @@ from scipy import optimize, stats
 from monai_ext.metrics.bootstrap import resampled_counts, unit_numbers, widened
 from monai_ext.metrics.classes import ranks_of, weighted_auc
 
-_MEASURES = ("auc", "sensitivity", "specificity")
+MEASURES = ("auc", "sensitivity", "specificity")
 _Z = 1.959964
 
 Interval = list[float] | None
@@ -104,8 +104,8 @@ def _auc_interval(auc: float, positives: float, negatives: float) -> Any:
 
 
 def _summary(values: np.ndarray, ends: np.ndarray) -> dict[str, Any]:
-    found: dict[str, Any] = {name: None if np.isnan(v) else float(v) for name, v in zip(_MEASURES, values, strict=True)}
-    return found | {"intervals": dict(zip(_MEASURES, map(_listed, ends), strict=True))}
+    found: dict[str, Any] = {name: None if np.isnan(v) else float(v) for name, v in zip(MEASURES, values, strict=True)}
+    return found | {"intervals": dict(zip(MEASURES, map(_listed, ends), strict=True))}
 
 
 def _listed(ends: Any) -> Interval:

@@ -33,8 +33,7 @@ class MultiLabelEvaluation(Evaluation):
             "wrong": len(wrong),
             "drawn": drawn,
         }
-        table = [["image", *(f"label_{name}" for name in task.names), *task.columns, "learned_from"]]
+        table = [["image", *task.labelled_columns, "learned_from"]]
         for case, values in zip(cases, results, strict=True):
-            labels = (None if answer == UNKNOWN else answer for answer in case["answers"])
-            table.append([case["image"], *labels, *task.cells(values), case["learned_from"]])
+            table.append([case["image"], *task.labelled_cells(values, case["answers"]), case["learned_from"]])
         return Report(context, {LABELLED: csv_bytes(table)})

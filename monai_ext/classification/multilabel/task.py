@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from monai_ext.classification.evaluation.intervals import mean_interval, with_intervals
+from monai_ext.classification.evaluation.intervals import MEASURES, mean_interval, with_intervals
 from monai_ext.classification.explain.maps import Evidence
 from monai_ext.classification.explain.task import ExplainedTask
 from monai_ext.classification.multilabel.report import MultiLabelEvaluation
@@ -23,8 +23,6 @@ from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.tasks.scan_task import Values
 from monai_ext.tasks.task import shown
-
-_MEASURES = ("auc", "sensitivity", "specificity")
 
 Answers = list[float]
 
@@ -45,6 +43,7 @@ class MultiLabel(ExplainedTask):
         self.names = names = self.config.classes or []
         self.outputs, self.spread_columns = len(names), [f"sd_{name}" for name in names]
         self.columns = [f"{kind}_{name}" for kind in ("prediction", "p") for name in names]
+        self.labelled_columns = [*(f"label_{name}" for name in names), *self.columns]
         self.maps = [f"{number}_{name}" for number, name in enumerate(names, start=1)]
         given = read_config({"threshold": self.options.threshold}).threshold
         common = self.config.threshold if given is None else given
@@ -59,7 +58,7 @@ class MultiLabel(ExplainedTask):
         return in_place_of(self.names, given, "--label-column") if self.names else given
 
     def targets(self, samples: Sequence[Sample], model: ScanModel | None = None) -> list[Answers]:
-        return [[_answer(sample, *cell) for cell in sample.labels] for sample in samples]
+        return [[sample.parsed(cell, _answer) for cell in sample.labels] for sample in samples]
 
     def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Summed over the known labels, so that it is a plain mean over the scans, which processes can share."""
@@ -82,6 +81,9 @@ class MultiLabel(ExplainedTask):
 
     def cells(self, values: Values) -> list[object]:
         return [*map(int, np.greater_equal(values["probabilities"], self.thresholds)), *values["probabilities"]]
+
+    def labelled_cells(self, values: Values, answers: Answers) -> list[object]:
+        return [*(None if answer == UNKNOWN else int(answer) for answer in answers), *self.cells(values)]
 
     def evidence(self, values: Values, number: int) -> Evidence:
         name = self.names[number]
@@ -121,11 +123,8 @@ class MultiLabel(ExplainedTask):
         ]
 
 
-def _answer(sample: Sample, column: str, text: str) -> float:
-    try:
-        return float(UNKNOWN if (answer := answer_in(text)) is None else answer)
-    except ValueError as error:
-        raise InputError(f"{sample.where}: in the column {column!r}, {error}") from error
+def _answer(text: str) -> float:
+    return float(UNKNOWN if (answer := answer_in(text)) is None else answer)
 
 
 def _figures_of(answers: np.ndarray, chances: np.ndarray, threshold: float, units: np.ndarray) -> dict[str, Any]:
@@ -136,6 +135,6 @@ def _figures_of(answers: np.ndarray, chances: np.ndarray, threshold: float, unit
     counts = {"count": len(answers), "positives": int(answers.sum()), "threshold": threshold}
     return (
         counts
-        | {name: found[name] for name in _MEASURES}
-        | {"intervals": {name: found["intervals"][name] for name in _MEASURES}}
+        | {name: found[name] for name in MEASURES}
+        | {"intervals": {name: found["intervals"][name] for name in MEASURES}}
     )

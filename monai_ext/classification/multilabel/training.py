@@ -24,10 +24,10 @@ _ANSWERS = ("no", "yes")
 class MultiLabelValidation(Validation):
     @property
     def columns(self) -> Sequence[str]:
-        return [*(f"label_{name}" for name in self.task.names), *self.task.columns]
+        return self.task.labelled_columns
 
     def cells(self, sample: Sample, result: Any, target: Sequence[float]) -> Sequence[object]:
-        return [*(None if own == UNKNOWN else int(own) for own in target), *self.task.cells(self.task.values(result))]
+        return self.task.labelled_cells(self.task.values(result), target)
 
     def fit(self, results: Sequence[torch.Tensor], targets: Sequence[Any]) -> dict[str, Any]:
         if rule := self.task.config.training.threshold:

@@ -20,8 +20,8 @@ class RegressorEvaluation(Evaluation):
     template = "classification/regression/report.html.jinja"
 
     def report(self, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]) -> Report:
-        true = np.array([self.targets[row.sample] for row in rows], float)
-        predicted = np.array([row.result.values["prediction"] for row in rows], float)
+        results = [row.result.values for row in rows]
+        predicted, true = self.task.arrays(results, [self.targets[row.sample] for row in rows])
         columns = [row.sample.name for row in rows], true, predicted, predicted - true, seen
         cases: list[dict[str, Any]] = [dict(zip(_COLUMNS, cells, strict=True)) for cells in zip(*columns, strict=True)]
         order = np.argsort(-abs(predicted - true), kind="stable")

@@ -14,7 +14,6 @@ from monai_ext.classification.regression.report import RegressorEvaluation
 from monai_ext.classification.regression.training import RegressorTraining
 from monai_ext.cohort.numbers import number_in
 from monai_ext.cohort.samples import Sample
-from monai_ext.errors import InputError
 from monai_ext.metrics.bootstrap import Scorer
 from monai_ext.metrics.measurements import agreement_of, errors_of
 from monai_ext.models.config import LabelScale
@@ -46,14 +45,7 @@ class Regression(ExplainedTask):
         return self.config.label_column or "label"
 
     def targets(self, samples: Sequence[Sample], model: ScanModel | None = None) -> list[float]:
-        targets = []
-        for sample in samples:
-            column, text = sample.label_cell()
-            try:
-                targets.append(number_in(text))
-            except ValueError as error:
-                raise InputError(f"{sample.where}: in the column {column!r}, {error}") from error
-        return targets
+        return [sample.parsed(sample.label_cell(), number_in) for sample in samples]
 
     def label_of(self, sample: Sample, target: float) -> Any:
         return target
@@ -77,14 +69,18 @@ class Regression(ExplainedTask):
         side = f"{self.name} {'above' if sign > 0 else 'below'} {self.shown(self.scale.mean)}"
         return Evidence(f"{side} ({self.shown(values['prediction'])})", side, lambda output: sign * output[0])
 
+    def arrays(self, results: Sequence[Values], targets: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions and the labels."""
+        return np.array([result["prediction"] for result in results], float), np.array(targets, float)
+
     def scores(self, results: Sequence[Values], targets: Sequence[float]) -> dict[str, float]:
-        return errors_of(*_pairs(results, targets))
+        return errors_of(*self.arrays(results, targets))
 
     def scorer(self, results: Sequence[Values], targets: Sequence[float]) -> Scorer:
-        return functools.partial(errors_of, *_pairs(results, targets))
+        return functools.partial(errors_of, *self.arrays(results, targets))
 
     def figures(self, samples: Sequence[Sample], results: Sequence[Values], targets: Sequence[float]) -> dict[str, Any]:
-        found, (predicted, true) = super().figures(samples, results, targets), _pairs(results, targets)
+        found, (predicted, true) = super().figures(samples, results, targets), self.arrays(results, targets)
         if (ends := found["intervals"]["r2"]) and not np.ptp(predicted):
             ends[1] = min(ends[1], 0.0)  # No constant does better than the labels' own mean.
         bias, limits = agreement_of(predicted, true) or (None, None)
@@ -107,7 +103,3 @@ class Regression(ExplainedTask):
 
     def shown(self, value: float) -> str:
         return f"{value:.{self.digits('mae')}f}"
-
-
-def _pairs(results: Sequence[Values], targets: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([result["prediction"] for result in results], float), np.array(targets, float)
