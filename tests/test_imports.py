@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "__init__ __main__",
     "cli",
-    "preview",
+    "preview viewing",
     "classification segmentation",
     "importers training",
     "jobs",
@@ -36,7 +36,7 @@ LAYERS = [
     "registry",
     "distributed resources",
     "checks",
-    "errors",
+    "errors wording",
     "_monai",
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts.split()}

@@ -9,6 +9,7 @@ import torch
 from monai_ext.errors import InputError
 from monai_ext.metrics.probabilities import probabilities_of
 from monai_ext.models.config import Balance, Calibration, ModelConfig, read_config
+from monai_ext.wording import counted
 
 
 class Scores(NamedTuple):
@@ -46,7 +47,9 @@ class Decision(NamedTuple):
         if name is not None and not found:
             raise InputError(f"the positive class {name!r} is none of the classes {classes}")
         if config.calibration and len(config.calibration.shifts) != len(classes):
-            raise InputError(f"calibration has {len(config.calibration.shifts)} shift(s) for {len(classes)} classes")
+            raise InputError(
+                f"calibration has {counted(len(config.calibration.shifts), 'shift')} for {len(classes)} classes"
+            )
         if config.balance and {len(config.balance.shifts), len(config.balance.frequencies)} != {len(classes)}:
             raise InputError(f"balance needs one shift and one frequency for each of the {len(classes)} classes")
         positive = None if len(classes) != 2 else 1 if name is None else found[0]
@@ -88,6 +91,13 @@ class Decision(NamedTuple):
         if self.threshold is None or self.positive is None:
             return (probabilities / self.balance.frequencies if self.balance else probabilities).argmax(1)
         return np.where(probabilities[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
+
+    def bars(self) -> np.ndarray:
+        """For each class, the probability at which it would be tied with all others."""
+        if self.threshold is None or self.positive is None:
+            weights = np.array(self.balance.frequencies if self.balance else [1] * len(self.classes))
+            return weights / weights.sum()
+        return np.where(np.arange(2) == self.positive, self.threshold, 1 - self.threshold)
 
     def guess(self) -> str:
         """The warning for a positive class that nobody chose."""

@@ -25,6 +25,7 @@ from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.tasks.scan_task import Values
 from monai_ext.tasks.task import shown
+from monai_ext.wording import counted
 
 
 @register(kind="task", name="classification")
@@ -68,7 +69,7 @@ class Classification(ExplainedTask):
             raise InputError(f"the network is no classifier: its output is {gives}, not (batch, classes){hint}")
         logits = two_or_more_logits(output.flatten(1).float())
         if logits.shape[1] != self.outputs:
-            raise InputError(f"the network has {output.shape[1]} output(s), but classes lists {self.outputs}")
+            raise InputError(f"the network has {counted(output.shape[1], 'output')}, but classes lists {self.outputs}")
         return logits
 
     @staticmethod

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import typer
 
 import monai_ext
+from monai_ext.wording import counted
 
 _FAILURES_SHOWN = 10
 
@@ -22,7 +23,7 @@ def finish(failures: Sequence[str]) -> None:
     for failure in failures[:_FAILURES_SHOWN]:
         complain("failed", failure)
     if len(failures) > _FAILURES_SHOWN:
-        complain("failed", f"{len(failures) - _FAILURES_SHOWN} more scans")
+        complain("failed", counted(len(failures) - _FAILURES_SHOWN, "more scan"))
     if failures:
         raise typer.Exit(1)
 

@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("demo", "index", "train", "pack", "predict", "evaluate", "preview", "list"):
+for _name in ("demo", "index", "train", "pack", "predict", "evaluate", "view", "preview", "list"):
     app.command(_name)(import_module(f"monai_ext.cli.{_name}").command)
 
 

@@ -10,6 +10,7 @@ from monai_ext.errors import InputError
 from monai_ext.io.discovery.pairing import modality_code
 from monai_ext.io.structures.names import plain
 from monai_ext.io.tables.delimited import TableRow, column_name
+from monai_ext.wording import counted
 
 BETWEEN_CHANNELS = " + "
 _DESCRIPTIVE = {"study", "date", "modality", "description", "size", "structures"}
@@ -64,6 +65,6 @@ def of_modalities(table: Path, rows: list[TableRow], wanted: Modalities | None) 
         raise InputError(f"the model takes {takes}, and {table} has only {has}; run index with {flags}")
     if others:
         warnings.warn(
-            f"{table}: passed over {len(others)} row(s) of {has}, since the model takes {takes}", stacklevel=2
+            f"{table}: passed over {counted(len(others), 'row')} of {has}, since the model takes {takes}", stacklevel=2
         )
     return kept

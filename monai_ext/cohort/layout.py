@@ -8,6 +8,7 @@ from typing import NamedTuple
 from monai_ext.cohort.index_tables import Modalities
 from monai_ext.errors import InputError
 from monai_ext.io.tables.delimited import column_name
+from monai_ext.wording import counted
 
 Columns = str | Sequence[str] | None
 """One header or several."""
@@ -64,7 +65,9 @@ def in_place_of(own: Sequence[str], given: Columns, flag: str) -> list[str]:
     """A model's columns, or this table's headers for them. Those that keep their names may come in any order."""
     names = headers(given, "a")
     if names and len(names) != len(own):
-        raise InputError(f"{flag} is given {len(names)} time(s), and the model takes {', '.join(own) or 'none'}")
+        raise InputError(
+            f"{flag} is given {counted(len(names), 'time')}, and the model takes {', '.join(own) or 'none'}"
+        )
     kept = set(map(column_name, own)) & set(map(column_name, names or own))
     renamed = (name for name in names if column_name(name) not in kept)
     return [name if column_name(name) in kept else next(renamed) for name in own]

@@ -31,6 +31,7 @@ from monai_ext.io.tables.delimited import (
     read_text,
     read_text_table,
 )
+from monai_ext.wording import counted
 
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = {split: split for split in SPLITS} | {
@@ -75,7 +76,7 @@ def labelled_scans(table: Path, layout: Layout, masks: bool = False) -> list[Sam
         and (drawn := [one for one in rows if one[0].cells[label]])
         and drawn != rows
     ):
-        warnings.warn(f"{table}: left out {len(rows) - len(drawn)} row(s) that have no contours", stacklevel=2)
+        warnings.warn(f"{table}: left out {counted(len(rows) - len(drawn), 'row')} with no contours", stacklevel=2)
         rows = drawn
     listed = _samples(table, layout, [row for row, *_ in rows], [*images, *channels])
     numbers = _cells([row for row, *_ in rows], layout.labels)

@@ -14,6 +14,7 @@ from monai_ext.io.images.nifti import FORM_CODES
 from monai_ext.io.images.origin import ORIGINS, Origin
 from monai_ext.io.images.scans import as_scan, read_scan_beside
 from monai_ext.transforms.deferred.geometry import reach
+from monai_ext.wording import counted
 
 
 class ScanError(InputError):
@@ -73,14 +74,21 @@ def _with_channels(scan: MetaTensor, sample: Sample, suv: bool) -> MetaTensor:
         scan.meta[ORIGINS] += (origin,)
         voxels, matrix = other.numpy(), np.linalg.solve(other.affine.numpy(), affine)
         if voxels.shape[1:] != shape or not np.allclose(matrix, np.eye(4), atol=1e-4):
-            low, high = reach(matrix, shape)
-            if (high < -0.5).any() or (low > np.subtract(voxels.shape[1:], 0.5)).any():
-                raise ScanError(f"{sample.name}: {path} lies elsewhere in the world; register it to the first image")
+            check_reaches(other, shape, affine, f"{sample.name}: {path}")
             voxels = kernels.sample(voxels, matrix, shape)
         parts.append(voxels)
     return MetaTensor(np.concatenate(parts), meta=scan.meta)
 
 
+def check_reaches(other: MetaTensor, shape: tuple[int, ...], affine: np.ndarray, subject: str) -> None:
+    """Refuse a volume that shares no place with a scan's grid."""
+    low, high = reach(np.linalg.solve(other.affine.numpy(), affine), shape)
+    if (high < -0.5).any() or (low > np.subtract(other.shape[1:], 0.5)).any():
+        raise ScanError(f"{subject} lies elsewhere in the world; register it to the first image")
+
+
 def check_finite(scan: MetaTensor, name: str) -> None:
-    if bad := scan.numel() - np.count_nonzero(np.isfinite(scan.numpy())):
-        raise ScanError(f"{name}: {bad:,} voxel(s) are NaN or infinite; SignalFillEmptyd can replace them")
+    if bad := scan.numel() - int(np.count_nonzero(np.isfinite(scan.numpy()))):
+        raise ScanError(
+            f"{name}: {counted(bad, 'voxel is', 'voxels are')} NaN or infinite; SignalFillEmptyd can replace them"
+        )

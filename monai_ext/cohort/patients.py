@@ -10,6 +10,7 @@ from monai_ext.cohort.columns import NO_COLUMN
 from monai_ext.cohort.samples import Sample
 from monai_ext.io.images.folders import listings
 from monai_ext.io.images.formats import DICOM, format_of
+from monai_ext.wording import counted
 
 
 def with_dicom_patients(samples: Sequence[Sample], group_column: str | None) -> list[Sample]:
@@ -23,8 +24,8 @@ def with_dicom_patients(samples: Sequence[Sample], group_column: str | None) -> 
         return list(samples)
     if len(patients) < len(scans):
         warnings.warn(
-            f"taking the patients from DICOM's PatientID: {len(scans)} scans are of {len(patients)} patients; "
-            f"pass --group-column {NO_COLUMN} if those IDs mean nothing",
+            f"taking the patients from DICOM's PatientID: {len(scans)} scans are of "
+            f"{counted(len(patients), 'patient')}; pass --group-column {NO_COLUMN} if those IDs mean nothing",
             stacklevel=3,
         )
     return grouped

@@ -22,6 +22,7 @@ from monai_ext.io.discovery.pairing import Series, Wanted, paired
 from monai_ext.io.discovery.search import find_masks, find_scans, survey
 from monai_ext.io.images.folders import listings
 from monai_ext.io.images.formats import format_of, is_hidden, stem_of
+from monai_ext.wording import counted
 
 NUMBERED_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
@@ -57,9 +58,8 @@ def of_splits(samples: Sequence[Sample], splits: Collection[str], path: Path, la
     firsts: dict[str, Sample] = {}
     if repeats := [sample for sample in wanted if firsts.setdefault(sample.identity(), sample) is not sample]:
         again, first = repeats[0], firsts[repeats[0].identity()]
-        warnings.warn(
-            f"{len(repeats)} row(s) repeat a scan: {again.name} is in {first.where} and {again.where}", stacklevel=2
-        )
+        some = counted(len(repeats), "row repeats", "rows repeat")
+        warnings.warn(f"{some} a scan: {again.name} is in {first.where} and {again.where}", stacklevel=2)
     _warn_if_none_exists(wanted)
     return wanted
 

@@ -18,7 +18,7 @@ from monai_ext.handlers._board.handler import Folder
 from monai_ext.handlers._board.reports import numbers_of
 from monai_ext.handlers._board.results import Result, ResultsHandler
 from monai_ext.handlers._cases.case import (
-    PANEL_SIZE,
+    LEGIBLE_PLANES,
     Backgrounds,
     Case,
     checked_drawing,
@@ -35,9 +35,11 @@ from monai_ext.metrics.labels import UNKNOWN, answers_in
 from monai_ext.metrics.probabilities import class_of, class_probabilities, look_like_logits
 from monai_ext.registry import register
 from monai_ext.visualize.encode.png import png
-from monai_ext.visualize.inputs.arrays import Located, as_array, with_channels
-from monai_ext.visualize.inputs.classes import ClassNames, class_name, is_segmentation, label_map
+from monai_ext.visualize.inputs.arrays import as_array, with_channels
+from monai_ext.visualize.inputs.classes import ClassNames, class_name, is_segmentation, numbered_names
+from monai_ext.visualize.inputs.overlaps import label_maps
 from monai_ext.visualize.record.case import DEFAULT_BYTES
+from monai_ext.visualize.render.text import REMARK
 
 TASKS = (None, "regression", "multilabel")
 
@@ -140,7 +142,7 @@ class WorstCasesHandler(ResultsHandler):
                 if entry > max(self._kept):
                     continue
                 del self._kept[max(self._kept)]
-            self._kept[entry] = self._copy(case._replace(title=f"{short_name(result.name)}   {note}"))
+            self._kept[entry] = self._copy(case._replace(title=f"{short_name(result.name)}{REMARK}{note}"))
 
     def _score_case(self, result: Result, case: Case, given: Any) -> tuple[float, str]:
         if given is not None:
@@ -192,13 +194,15 @@ class WorstCasesHandler(ResultsHandler):
         """Copy the case, with segmentations reduced to label maps, which take far less memory than scores."""
         if not (case.image and case.label and case.output and is_segmentation(with_channels(case.label.values))):
             return case.copy()
-        background = self._backgrounds.of(with_channels(case.label.values), with_channels(case.output.values))
-
-        def reduced(sample: Located) -> Located:
-            classes = label_map(with_channels(sample.values), background, predicted=sample is case.output)
-            return sample._replace(values=classes[None])
-
-        return case._replace(label=reduced(case.label), output=reduced(case.output)).copy()
+        truth, predicted = with_channels(case.label.values), with_channels(case.output.values)
+        background, names = self._backgrounds.of(truth, predicted), self._drawing["class_names"]
+        self._drawing["class_names"] = numbered_names(names, max(len(truth), len(predicted)), background)
+        maps, overlaps = label_maps(truth, predicted, background)
+        label, output = (
+            sample._replace(values=classes[None], overlaps=overlaps)
+            for sample, classes in zip((case.label, case.output), maps, strict=True)
+        )
+        return case._replace(label=label, output=output).copy()
 
     def _summarize(self, ranks: RankGroup, step: int, *, writes: bool, draws: bool) -> None:
         worst = sorted(ranks.gather(list(self._kept)))[: self._k]
@@ -226,7 +230,7 @@ class WorstCasesHandler(ResultsHandler):
     def _pictures(self, cases: list[Case]) -> Iterator[tuple[str, bytes]]:
         for number, case in enumerate(cases, 1):
             if case.image:
-                picture = overlay_of(case, self._drawing).planes(through="error", size=PANEL_SIZE)
+                picture = overlay_of(case, self._drawing).planes(through="error", **LEGIBLE_PLANES)
                 yield f"{self._tag}/{number}", png(picture)
 
 

@@ -15,6 +15,7 @@ from monai_ext.io.images.folders import listings
 from monai_ext.io.tables.predictions import csv_bytes
 from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.progress import progress_bars
+from monai_ext.wording import counted
 
 _COLUMNS = ("label", "group", "study", "date", "modality", "description", "size", "structures")
 
@@ -81,7 +82,8 @@ def index(
     contents = {others: csv_bytes([["path", "reason", "detail"], *lines])}
     _write(contents | {table: csv_bytes([header, *(_row(scan, root, home) for scan in scans)])}, overwrite)
     patients, labelled = {_group(scan) for scan in scans}, sum(bool(scan.contours) for scan in scans)
-    summary = [f"Wrote {table}: {len(scans)} scan(s) of {len(patients)} patient(s), {labelled} with contours."]
+    found = f"{counted(len(scans), 'scan')} of {counted(len(patients), 'patient')}"
+    summary = [f"Wrote {table}: {found}, {labelled} with contours."]
     summary += [*_reasons(passed_over), f"{others} lists them all."] if passed_over else []
     doubts = tuple(": ".join([str(path), *filter(None, reason)]) for path, reason in passed_over.items())
     return Outcome(out=table, count=len(scans), warnings=doubts, summary="\n".join(summary))

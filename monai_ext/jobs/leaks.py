@@ -9,6 +9,7 @@ from monai_ext.cohort.samples import Sample
 from monai_ext.models.model import ScanModel
 from monai_ext.models.training_fingerprints import fingerprint_of
 from monai_ext.tasks.predictor import Row
+from monai_ext.wording import counted
 
 
 class Screened(NamedTuple):
@@ -36,17 +37,17 @@ def screen(rows: Sequence[Row], model: ScanModel | None) -> Screened:
     ]
     lines = []
     if count := seen.count("scan"):
-        lines.append(f"The model learned from {count} of these {len(seen)} scans, so the figures are too high.")
+        some = f"{count} of these {len(seen)} scans" if len(seen) > 1 else "this scan"
+        lines.append(f"The model learned from {some}, so the figures are too high.")
     if count := seen.count("patient"):
-        lines.append(
-            f"{count} scan(s) have the ID of a patient that the model learned from, so the figures may be too high."
-        )
+        some = counted(count, "scan has", "scans have")
+        lines.append(f"{some} the ID of a patient that the model learned from, so the figures may be too high.")
     if is_unchecked and any(groups):
         lines.append("Patients were not checked for a leak, since the model's run folder is not beside it.")
     others = (row.sample.identity().partition("\0")[2] for row in scored)  # A fingerprint is of the first channel.
     distinct = len(set(zip(fingerprints, others, strict=True)))
-    if distinct < len(scored):
-        lines.append(f"{len(scored) - distinct} file(s) repeat the voxels of another, and count again.")
+    if copies := len(scored) - distinct:
+        lines.append(f"{counted(copies, 'file repeats', 'files repeat')} the voxels of another. Every copy counts.")
     figures = {
         "count": len(scored),
         "failed": len(firsts) - len(scored),

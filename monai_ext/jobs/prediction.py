@@ -15,6 +15,7 @@ from monai_ext.jobs.outcome import Outcome
 from monai_ext.jobs.resume import open_job
 from monai_ext.jobs.runner import closing_lines, run_job
 from monai_ext.tasks.task import Options, task_in
+from monai_ext.wording import counted
 
 
 def predict(
@@ -96,6 +97,6 @@ def predict(
             check_outside(folder, inputs, what)
         done, rows = run_job(open_job(predictor, samples, table, overwrite=overwrite), progress=progress)
     backends = pool.backends()
-    lines = [f"{predictor.verbs[1]} {done.count} of {len(rows)} scans. Wrote {table}."]
+    lines = [f"{predictor.verbs[1]} {done.count} of {counted(len(rows), 'scan')}. Wrote {table}."]
     lines += [f"The {what} are in {folder}." for what, folder in predictor.folders.items()]
     return replace(done, out=out, backend=backends, summary="\n".join(lines + closing_lines(table, backends)))

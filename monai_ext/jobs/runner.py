@@ -11,6 +11,7 @@ from monai_ext.jobs.resume import Job
 from monai_ext.jobs.shard import work_through
 from monai_ext.jobs.table import Table, details_beside
 from monai_ext.tasks.predictor import Row
+from monai_ext.wording import counted
 
 _DOUBTS_SHOWN = 10
 
@@ -22,7 +23,7 @@ def run_job(job: Job, *, progress: bool) -> tuple[Outcome, list[Row]]:
     pending = [scan for key, scan in distinct.items() if key not in results]
     with progress_bars(progress and rank() == 0) as bars:
         if results:
-            bars.console.print(f"Resuming: {len(results)} of {len(distinct)} scans are done")
+            bars.console.print(f"Resuming: {len(results):,} of {counted(len(distinct), 'scan')} done")
         for shard in on_each(lambda: work_through(job, pending[rank() :: world_size()], bars)):
             results |= shard
     rows = [Row(scan.sample, scan.key, results[scan.key]) for scan in job.scans]
@@ -54,4 +55,6 @@ def _warn(table: Table, doubts: Sequence[str]) -> None:
         warnings.warn(doubt, stacklevel=4)
     if len(doubts) > _DOUBTS_SHOWN:
         more = len(doubts) - _DOUBTS_SHOWN
-        warnings.warn(f"{more} more scans have warnings; {table.path} has them all", stacklevel=4)
+        warnings.warn(
+            f"{counted(more, 'more scan has', 'more scans have')} warnings; {table.path} has them all", stacklevel=4
+        )

@@ -13,6 +13,7 @@ from monai_ext.metrics.bootstrap import difference_interval
 from monai_ext.tasks.evaluation import Evaluation
 from monai_ext.tasks.predictor import Row
 from monai_ext.tasks.task import Task, shown
+from monai_ext.wording import counted
 
 _MOST_SUBGROUPS = 50
 _NOT_GIVEN = "(not given)"
@@ -48,7 +49,7 @@ def shortfalls(task: Task, metrics: Mapping[str, Any]) -> list[str]:
         return f"{task.titles[score]} " + " against ".join(shown(value, task.digits(score)) for value in values)
 
     return [
-        f"Where {column} is {name}, the {own['count']} scans do much worse than the rest: "
+        f"Where {column} is {name}, the {counted(own['count'], 'scan does', 'scans do')} much worse than the rest: "
         f"{', '.join(against(score, own[score], rest) for score, rest in own['worse'].items())}."
         for column, groups in metrics.get("by", {}).items()
         for name, own in groups.items()

@@ -15,6 +15,7 @@ from llvmlite import binding as llvm
 from monai_ext.checks import one_of
 from monai_ext.errors import InputError, one_line
 from monai_ext.models.thin_maps import ThinMapsInFp32
+from monai_ext.wording import counted
 
 _BF16_INSTRUCTIONS = ("avx512bf16", "amx-bf16", "bf16")  # In LLVM's names. The last is Arm's.
 
@@ -114,7 +115,7 @@ def _device(name: str) -> torch.device:
         return torch.device("cpu")
     index = int(match[1]) if match[1] else int(os.environ.get("LOCAL_RANK", "0")) % max(count, 1)
     if index >= count:
-        raise InputError(f"there is no device {name}: torch finds {count} CUDA device(s)")
+        raise InputError(f"there is no device {name}: torch finds {counted(count, 'CUDA device')}")
     try:
         _start(device := torch.device("cuda", index))
     except Exception as error:  # The count includes cards with too old a driver or design, and those that are taken.

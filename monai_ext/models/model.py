@@ -22,6 +22,7 @@ from monai_ext.models.preprocessing import Preprocessing
 from monai_ext.models.variables import Variables
 from monai_ext.registry.signatures import parameters_of
 from monai_ext.registry.trust import FETCHING_ARGUMENTS
+from monai_ext.wording import counted
 
 Run = Callable[..., Any]
 
@@ -80,8 +81,8 @@ class ScanModel:
                 )
         if self.preprocessing.orients and scan.meta.get(UNORIENTED):
             found.append("its file states no orientation, so left and right may be swapped")
-        if self.preprocessing.fills_nan and (bad := np.count_nonzero(~np.isfinite(scan.numpy()))):
-            found.append(f"{bad:,} voxel(s) are NaN or infinite, and preprocessing replaces them")
+        if self.preprocessing.fills_nan and (bad := int(np.count_nonzero(~np.isfinite(scan.numpy())))):
+            found.append(f"{counted(bad, 'voxel is', 'voxels are')} NaN or infinite, and preprocessing replaces them")
         return tuple(found)
 
     def output(self, images: torch.Tensor, name: str, run: Run | None = None, variables: Any = ()) -> Any:
@@ -90,7 +91,9 @@ class ScanModel:
         ``variables`` has a row for each image, if the config has features.
         """
         if self.channels is not None and images.shape[1] != self.channels:
-            raise ScanError(f"{name}: it has {images.shape[1]} channel(s), and the network takes {self.channels}")
+            raise ScanError(
+                f"{name}: it has {counted(images.shape[1], 'channel')}, and the network takes {self.channels}"
+            )
         try:
             try:
                 return self._forward(images, run, variables)

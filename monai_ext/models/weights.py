@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 
 from monai_ext.errors import InputError
+from monai_ext.wording import counted
 
 Weights = dict[str, torch.Tensor]
 
@@ -92,7 +93,7 @@ def load_weights(
     fitting = [prefix for prefix in candidates if not faults[prefix]]
     if not fitting:
         first, *more = min(faults.values(), key=len)
-        also = f" (and {len(more)} more difference(s))" if more else ""
+        also = f" (and {counted(len(more), 'more difference')})" if more else ""
         wanted_by = wanted_by or f"the config's {type(network).__name__}"
         raise InputError(f"{path} does not fit {wanted_by}: {first}{also}")
     weights = candidates[fitting[0]]

@@ -10,6 +10,7 @@ from monai_ext.cohort.sources import NUMBERED_CHANNEL, case_name
 from monai_ext.errors import InputError
 from monai_ext.io.images.formats import NIFTI, format_of
 from monai_ext.io.images.nifti import read_header
+from monai_ext.wording import counted
 
 
 def check_channel_files(samples: Sequence[Sample], channels: int) -> None:
@@ -21,7 +22,9 @@ def check_channel_files(samples: Sequence[Sample], channels: int) -> None:
         files = [source, *sample.channels]
         if len(files) > channels or (len(files) < channels and _channels_in(files) < channels):
             names = ", ".join(map(str, files))
-            raise InputError(f"{names}: the model takes {channels} channel(s), as files from _0000 on or as columns")
+            raise InputError(
+                f"{names}: the model takes {counted(channels, 'channel')}, as files from _0000 on or as columns"
+            )
         if channels == 1 and not sample.where and (numbered := NUMBERED_CHANNEL.fullmatch(case_name(source))):
             if numbered[2] == "0000":
                 firsts[source.parent, numbered[1]] = source

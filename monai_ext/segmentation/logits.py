@@ -13,6 +13,7 @@ from monai_ext.inferers.stitching import parts_of
 from monai_ext.kernels.copying import copied
 from monai_ext.models.config import ModelConfig
 from monai_ext.models.networks.ensemble import Ensemble
+from monai_ext.wording import counted
 
 _LEAST_PROBABILITY = 1e-30  # So that its logarithm is finite.
 
@@ -26,9 +27,11 @@ def checked_logits(output: Any, images: torch.Tensor, labels: LabelSet) -> torch
     if max(logits.shape[1], 1 if labels.regions else 2) != labels.outputs:
         count = labels.outputs
         wanted = (
-            f"labels has {count} region(s)" if labels.regions else f"classes lists {count}, the background included"
+            f"labels has {counted(count, 'region')}"
+            if labels.regions
+            else f"classes lists {count}, the background included"
         )
-        raise InputError(f"the network has {logits.shape[1]} output channel(s), but {wanted}")
+        raise InputError(f"the network has {counted(logits.shape[1], 'output channel')}, but {wanted}")
     return logits
 
 

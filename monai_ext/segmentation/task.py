@@ -23,6 +23,7 @@ from monai_ext.segmentation.logits import MaskEnsemble, averages_logits, checked
 from monai_ext.segmentation.predictor import MaskPredictor
 from monai_ext.segmentation.training.mask_training import MaskTraining
 from monai_ext.tasks.task import Task
+from monai_ext.wording import counted
 
 
 @register(kind="task", name="segmentation")
@@ -76,6 +77,5 @@ class Segmentation(Task):
 
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
         gaps = metrics["missed"] + metrics["spurious"]
-        return [f"HD95 counts a scan's diagonal {gaps} time(s), where a class is in only one of its two masks."] * bool(
-            gaps
-        )
+        times = counted(gaps, "time")
+        return [f"HD95 counts a scan's diagonal {times}, where a class is in only one of its two masks."] * bool(gaps)

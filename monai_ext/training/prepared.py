@@ -33,6 +33,7 @@ from monai_ext.models.training_fingerprints import TrainingFingerprints, fingerp
 from monai_ext.models.variables import Variables, variables_of
 from monai_ext.resources import within_memory
 from monai_ext.tasks.training import Item, Training
+from monai_ext.wording import counted
 
 _CACHE_BYTES = 2 << 30
 _CACHE_SHARE = 1 / 4  # Of a memory limit, for all of a machine's processes together.
@@ -127,7 +128,7 @@ class PreparedScans:
         if scans and not channels:
             channels = Counter(scan.shape[0] for scan in scans).most_common(1)[0][0]
         self.failures += [
-            f"{scan.sample.name}: it has {scan.shape[0]} channel(s), and the network takes {channels}"
+            f"{scan.sample.name}: it has {counted(scan.shape[0], 'channel')}, and the network takes {channels}"
             for scan in scans
             if scan.shape[0] != channels
         ]
@@ -189,15 +190,17 @@ class PreparedScans:
         pairs = [(firsts.setdefault(scan.fingerprints, scan.sample), scan.sample) for scan in (*self.train, *self.val)]
         pairs = sorted((p for p in pairs if p[0].places() != p[1].places()), key=lambda p: p[0].split == p[1].split)
         return [
-            f"{len(pairs)} scan(s) repeat the voxels of another, as {again.name} ({again.split}) does those of "
-            f"{first.name} ({first.split})"
+            f"{counted(len(pairs), 'scan repeats', 'scans repeat')} the voxels of another, as {again.name} "
+            f"({again.split}) does those of {first.name} ({first.split})"
             for first, again in pairs[:1]
         ]
 
     def check_enough(self, training: Training, *, needs_val: bool = True) -> None:
         lacking = [f"there is no {what}" for what in training.lacking(targets_of(self.train))]
         if not training.leaves_out_bad_scans and (faults := [*self.failures, *lacking]):
-            raise InputError("\n  ".join([f"the data has {len(faults)} fault(s), so nothing was trained:", *faults]))
+            raise InputError(
+                "\n  ".join([f"the data has {counted(len(faults), 'fault')}, so nothing was trained:", *faults])
+            )
         why = f" ({len(self.left_out)} cannot be used; {self.left_out[0]})" if self.left_out else ""
         if lacking:
             raise InputError(f"{lacking[0]}{why}")

@@ -36,6 +36,7 @@ from monai_ext.training.prepared import PreparedScans, targets_of
 from monai_ext.training.seeds import seeded
 from monai_ext.training.session import Session
 from monai_ext.training.splitting import listed_samples, prepare_apart
+from monai_ext.wording import counted
 
 _GRIDS_SEEN = 15
 _RECOGNISED = ("multilabel", "segmentation", "regression")
@@ -260,13 +261,14 @@ def _train(session: Session, scans: PreparedScans, state: dict[str, Any] | None)
 
 def _summary(session: Session, metrics: dict[str, Any]) -> str:
     task, folds = session.training.task, enumerate(metrics.get("folds", ()), start=1)
-    lines = [f"Fold {number}: {task.headline(fold)} on {fold['count']} scans." for number, fold in folds]
-    scores = f"{task.headline(metrics)} on {metrics['count']}"
+    lines = [f"Fold {number}: {task.headline(fold)} on {counted(fold['count'], 'scan')}." for number, fold in folds]
+    scores = f"{task.headline(metrics)} on {counted(metrics['count'], 'scan' if lines else 'validation scan')}"
     if lines:
-        lines.append(f"Pooled: {scores} scans, which are in {RunFolder(session.folder).path / OUT_OF_FOLD}.")
+        lines.append(f"Pooled: {scores}, which are in {RunFolder(session.folder).path / OUT_OF_FOLD}.")
     else:
-        lines.append(f"Kept epoch {metrics['epoch']}: {scores} validation scans.")
-    lines[-1] += f" {metrics['left_out']} scan(s) were left out, as named above." * bool(metrics["left_out"])
+        lines.append(f"Kept epoch {metrics['epoch']}: {scores}.")
+    if left_out := metrics["left_out"]:
+        lines[-1] += f" {counted(left_out, 'scan was', 'scans were')} left out, as named above."
     return "\n".join(
         [
             *lines,

@@ -22,6 +22,7 @@ from monai_ext.training.budget import Budget, duration, fill, pace_of, seconds_f
 from monai_ext.training.fine_tuning import Start
 from monai_ext.training.fitting import Fit
 from monai_ext.training.prepared import PreparedScans, targets_of
+from monai_ext.wording import counted
 
 
 @dataclass
@@ -79,7 +80,9 @@ class Session:
             elif not state["epoch"]:  # It starts again from step 1, which the logs would take for a second run.
                 distributed.on_first(lambda: remove_logs(logs, work))
             since = f"after epoch {state['epoch']}" if state else "from the start"
-            self.bars.console.print(f"Training {since} on {len(scans.train)} scans, validating on {len(scans.val)}")
+            self.bars.console.print(
+                f"Training {since} on {counted(len(scans.train), 'scan')}, validating on {len(scans.val)}"
+            )
             self.bars.console.print(f"Logging to {logs}")
             monitoring.log_to_tensorboard(fit, logs)
             monitoring.show_progress(fit, self.bars)
@@ -100,7 +103,7 @@ class Session:
         seconds = seconds_for(fit, pace, held, fit.epochs_done) + (networks - 1) * seconds_for(fit, pace, held)
         each = f" for each of {networks} networks" * (networks > 1)
         self.bars.console.print(
-            f"Steps: {fit.epochs} epoch(s) of {fit.epoch_length}{each}. Expect about {duration(seconds)} more."
+            f"Steps: {counted(fit.epochs, 'epoch')} of {fit.epoch_length}{each}. Expect about {duration(seconds)} more."
         )
 
     def save(self, model: ScanModel, tables: Mapping[str, bytes] = {}) -> None:

@@ -10,6 +10,7 @@ from monai.transforms import MapTransform, RandomizableTrait
 
 from monai_ext.errors import InputError
 from monai_ext.registry import register
+from monai_ext.wording import counted
 
 
 @register
@@ -52,7 +53,7 @@ class OnChannelsd(MapTransform):
     def _transformed(self, given: Any) -> MetaTensor:
         image = given if isinstance(given, MetaTensor) else MetaTensor(given)
         if len(image) != len(self.channels):
-            raise InputError(f"the image has {len(image)} channel(s), and needs {', '.join(self.channels)}")
+            raise InputError(f"the image has {counted(len(image), 'channel')}, and needs {', '.join(self.channels)}")
         apart: dict[str, Any] = {}
         for name, voxels in zip(self.channels, image.as_tensor().split(1), strict=True):
             apart[name] = MetaTensor(voxels.clone(), meta=dict(image.meta))

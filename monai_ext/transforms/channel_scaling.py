@@ -9,6 +9,7 @@ from monai.transforms import MapTransform
 
 from monai_ext.errors import InputError
 from monai_ext.registry.components import register
+from monai_ext.wording import counted
 
 
 @register
@@ -41,7 +42,7 @@ class ScaleChannelsd(MapTransform):
         for key in self.key_iterator(result):
             result[key] = image = torch.as_tensor(result[key]).to(torch.float32, copy=True)
             if len(image) != len(self.windows):
-                raise InputError(f"it has {len(image)} channel(s), and the model takes {len(self.windows)}")
+                raise InputError(f"it has {counted(len(image), 'channel')}, and the model takes {len(self.windows)}")
             for channel, window in zip(image.as_subclass(torch.Tensor), self.windows, strict=True):
                 if window is None:
                     spread = channel.std(correction=0).item()

@@ -19,6 +19,7 @@ from monai_ext.transforms._resampling.resolve import one_by_one
 from monai_ext.transforms._steps.step import Step, box, permutation, recorded_step
 from monai_ext.transforms._steps.zooming import ZoomStep
 from monai_ext.transforms.deferred.voxels import Voxels
+from monai_ext.wording import counted
 
 _LEAST_SPREAD = 1e-8
 _STEPS = 3
@@ -109,7 +110,7 @@ class NnUNetPreprocessd(MapTransform, InvertibleTransform):
             if not isinstance(image, MetaTensor) or image.ndim != 4:
                 raise InputError(f"NnUNetPreprocessd needs {key!r} as a 3D image, channel first, with its affine")
             if len(image) != len(self._schemes):
-                raise InputError(f"it has {len(image)} channel(s), and the model takes {len(self._schemes)}")
+                raise InputError(f"it has {counted(len(image), 'channel')}, and the model takes {len(self._schemes)}")
             voxels = image.as_tensor().float().numpy(force=True)
             crop, inside = _crop_of(voxels)
             channels = _normalised(voxels[(slice(None), *inside)], self._schemes)

@@ -10,12 +10,12 @@ from tensorboard.data.provider import RunTagFilter
 from tensorboard.plugins.base_plugin import FrontendMetadata, TBContext, TBPlugin
 from werkzeug import Request, Response
 
+from monai_ext.viewer.server import STATIC, TYPES
+
 # Copied from visualize/record/format.py, because importing that package loads torch.
 PLUGIN_NAME = "monai_volumes"
 MOST_BYTES = 64_000_000
 
-_STATIC = Path(__file__).parent / "static"
-_TYPES = {".js": "text/javascript", ".css": "text/css"}
 _ALL_STEPS = 2**31 - 1  # TensorBoard's loader has already thinned them, as --samples_per_plugin says.
 _UNREADABLE_NAME = (
     "TensorBoard's fast loader cannot read a run or tag with a double quote, backslash or line break in its name. "
@@ -38,7 +38,7 @@ class VolumesPlugin(TBPlugin):
 
     def get_plugin_apps(self) -> dict[str, Any]:
         # Each file has a route of its own, so no request ever names a path.
-        files = {f"/static/{path.name}": partial(_file, path) for path in _STATIC.iterdir() if path.suffix in _TYPES}
+        files = {f"/static/{path.name}": partial(_file, path) for path in STATIC.iterdir() if path.suffix in TYPES}
         routes: dict[str, Any] = {"/index": self._index, "/record": self._record, **files}
         return {route: Request.application(serve) for route, serve in routes.items()}
 
@@ -79,4 +79,4 @@ class VolumesPlugin(TBPlugin):
 
 
 def _file(path: Path, request: Request) -> Response:
-    return Respond(request, path.read_bytes(), _TYPES[path.suffix])
+    return Respond(request, path.read_bytes(), TYPES[path.suffix])

@@ -8,6 +8,9 @@ from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+from nibabel.spatialimages import SpatialImage
+
 from monai_ext._monai.bundles import hide_from_bundles
 from monai_ext.visualize.inputs.classes import ClassNames
 from monai_ext.visualize.overlay import Overlay
@@ -48,14 +51,14 @@ def add_volume(
     Args:
         writer: a ``SummaryWriter``.
         tag: one that no scalar or picture of the run has.
-        image: of shape (I, J, K) or (C, I, J, K), in any form that `Overlay` takes.
+        image: of shape (I, J, K) or (C, I, J, K), in any form that `Overlay` takes. (1, H, W) is a 2D image.
         step: its place on the tab's slider.
-        label: a label map or one-hot masks.
-        prediction: a label map, one-hot masks, probabilities or logits.
+        label: a label map, or a mask for each class. Masks may overlap.
+        prediction: a label map, masks, probabilities or logits.
         heatmap: one channel, which is stretched over the image if it is coarser.
         affine: takes the image's (i, j, k, 1) to RAS millimetres. By default the image's own.
         name: the case's name, which the tab shows.
-        class_names: by class number, so a list starts with the background.
+        class_names: by class number, so a list starts with the background. Or one for each channel.
         window: the one that the tab starts with: (black, white), or one of `Overlay`'s presets for CT.
         convention: ``radiological`` has the patient's right on the left, ``neurological`` on the right.
         channels: which of the image's to log. By default the first four.
@@ -72,6 +75,7 @@ def add_volume(
         ...     written = add_volume(writer, "val/case", sample["image"], 1, label=sample["label"], name="head")
     """
     max_bytes, step = checked_budget(max_bytes), int(step)
+    is_slice = len(shape := np.shape(image)) == 3 and shape[0] == 1 and not isinstance(image, SpatialImage)
     overlay = Overlay(
         image,
         label,
@@ -84,7 +88,7 @@ def add_volume(
         convention=convention,
         channels=channels,
         background=background,
-        spatial_dims=3,
+        spatial_dims=2 if is_slice else 3,
     )
     pool = ThreadPoolExecutor(1, "monai_ext-volume")
     with _one_at_a_time:

@@ -144,7 +144,7 @@ def test_file_that_is_no_checkpoint(tmp_path, name):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({**CONFIG, "classes": ["a", "b", "c"]}, r"2 output\(s\), but classes lists 3"),
+        ({**CONFIG, "classes": ["a", "b", "c"]}, r"2 outputs, but classes lists 3"),
         ({"classes": ["a", "b"], "network": NETWORK}, "needs a preprocessing section"),
     ],
 )

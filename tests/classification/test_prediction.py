@@ -33,7 +33,7 @@ def test_a_bad_scan_costs_only_its_row(tmp_path, sides, model):
     assert list(rows[0]) == ["image", "prediction", "p_left", "p_right", "error", "warning"]
     assert [row["image"] for row in rows] == sorted(map(str, scans.iterdir()))
     failed = [row for row in rows if row["error"]]
-    for row, cause in zip(failed, ["truncated", "1 voxel(s) are NaN", "2 channel", "MetaImage"], strict=True):
+    for row, cause in zip(failed, ["truncated", "1 voxel is NaN", "2 channel", "MetaImage"], strict=True):
         assert cause in row["error"]
         assert row["prediction"] == row["p_left"] == row["p_right"] == ""
     clean = [(row["prediction"], row["p_left"]) for row in read_rows(tmp_path / "clean.csv")]
@@ -44,7 +44,7 @@ def test_a_bad_scan_costs_only_its_row(tmp_path, sides, model):
 def test_scans_need_not_share_a_shape_and_nan_can_be_filled(tmp_path, model):
     folder = edited(model, tmp_path, preprocessing=[{"_target_": "SignalFillEmptyd", "keys": "image"}])
     scans = [write_scan(tmp_path / f"{size}.nii", np.full((size,) * 3, np.nan)) for size in (5, 9)]
-    with pytest.warns(UserWarning, match=r"5\.nii: .*125 voxel\(s\) are NaN"):
+    with pytest.warns(UserWarning, match=r"5\.nii: .*125 voxels are NaN"):
         assert predict(folder, scans, tmp_path / "p.csv").count == 2
 
 

@@ -83,7 +83,7 @@ def test_columns_maps_passes_and_resuming(run):
     assert (status, len(list(Path("maps").iterdir()))) == (0, 12)
     assert "p.details.csv" in out
     assert "Back end: torch." in out
-    assert "Resuming: 6 of 6 scans are done" in run(command)[2]
+    assert "Resuming: 6 of 6 scans done" in run(command)[2]
     assert "e/report.html" in run(f"evaluate packed t.csv {columns} --tta 2 --out e")[1]
     for row, other in zip(read_rows(Path("p.csv")), read_rows(Path("e/predictions.csv")), strict=True):
         assert row | {"warning": ""} == other | {"warning": ""}  # Only the first is warned of its maps.
@@ -95,7 +95,7 @@ def test_columns_maps_passes_and_resuming(run):
         ("train gone --out m", "gone does not exist"),
         ("train scans --config gone.yaml --out m", "gone.yaml: No such file"),
         ("train scans --config typo.yaml --out m", "unknown component 'DenseNet12'; did you mean"),
-        ("train scans --config wide.yaml --out m", "the network has 3 output(s), but classes lists 2"),
+        ("train scans --config wide.yaml --out m", "the network has 3 outputs, but classes lists 2"),
         ("train scans --out c.yaml", "c.yaml is a file"),
         ("train c.yaml --out m", "c.yaml is not a table"),
         ("pack --config c.yaml --weights gone.pt --out m", "gone.pt does not exist"),

@@ -71,7 +71,7 @@ def test_a_messy_export(monkeypatch):
     }
     for (image,) in listed("image"):
         np.testing.assert_array_equal(read_scan(image)[0], VOXELS)
-    with pytest.warns(UserWarning, match="left out 3 row.s. that have no contours"):
+    with pytest.warns(UserWarning, match="left out 3 rows with no contours"):
         (sample,) = masked_samples("t.csv", None, Layout()).samples
     assert (sample.masks, sample.split) == ((Path("x/elsewhere/RS.1.2"),), None)
     assert listed("image", modality="mri") == [("x/flat/IM10",)]

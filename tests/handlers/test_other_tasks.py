@@ -56,5 +56,5 @@ def test_several_labels(tmp_path, unknown, are_logits):
 def test_a_wrong_task_is_named(tmp_path):
     with pytest.raises(InputError, match="task must be one of"):
         monitor(None, Engine(lambda *_: None), log_dir=tmp_path, task="numbers")
-    with pytest.warns(UserWarning, match=r"2 predicted number\(s\) for 1 in its label"):
+    with pytest.warns(UserWarning, match=r"2 predicted numbers for 1 in its label"):
         monitored(tmp_path, np.ones((4, 2)), np.ones(4), task="regression")

@@ -41,7 +41,7 @@ CONSTANTS = {
     "Classes named in a chart": "visualize.render.charts:_MOST_NAMED",
     "Bytes of a record": "visualize.record.format:MOST_BYTES",
     "The least `max_bytes`": "visualize.record.case:_LEAST_BYTES",
-    "Voxels of an image or heat map": "visualize.record.levels:_MOST_VOXELS",
+    "Voxels of an image or heat map": "visualize.record.case:_MOST_VOXELS",
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "training.prepared:_CACHE_BYTES",
     "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",

@@ -145,7 +145,7 @@ def test_an_ensemble_as_one_network_gives_the_same_mean(network):
 
 
 def test_pack_refuses_members_with_other_classes(network, tmp_path):
-    with pytest.raises(InputError, match=r"4 output channel\(s\), but classes lists 3"):
+    with pytest.raises(InputError, match=r"4 output channels, but classes lists 3"):
         packed(ensemble(varied(network, 2)), tmp_path, members=2, classes=CLASSES[:3])
 
 

@@ -79,9 +79,9 @@ def test_the_headline_counts_what_is_missing_and_what_is_left_out(cohort, run):
     status, said, _ = run("evaluate", "tool", "data", "--out", "out")
     assert status == 1
     assert said.startswith("Dice 0.500,")
-    assert "on 2 of 3 scans; the data has no splits. 1 of 2 predictions are missing" in said.splitlines()[0]
+    assert "on 2 of 3 scans; the data has no splits. 1 of 2 predictions is missing" in said.splitlines()[0]
     assert [row["dice_1"] for row in rows_of(Path("out/cases.csv"))] == ["0", "", "1"]
-    assert "1 of 2 predictions are missing" in Path("out/report.html").read_text("utf-8")
+    assert "1 of 2 predictions is missing" in Path("out/report.html").read_text("utf-8")
 
 
 def test_a_scan_that_the_model_cannot_take_counts_as_empty(segmenter, cohort):

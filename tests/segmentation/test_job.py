@@ -36,7 +36,7 @@ def test_one_bad_scan_costs_one_row(segmenter, cohort, run):
     save(np.stack([blobs(0)[0]] * 2, -1), cohort / "images/two.nii.gz")
     status, said, complaints = run("predict", segmenter, "data/images", "--out", "out")
     assert (status, said.splitlines()[0]) == (1, "Segmented 3 of 5 scans. Wrote out/volumes.csv.")
-    assert "data/images/two.nii.gz: it has 2 channel(s), and the network takes 1" in complaints
+    assert "data/images/two.nii.gz: it has 2 channels, and the network takes 1" in complaints
     rows = rows_of(Path("out/volumes.csv"))
     assert [row["mask"] for row in rows] == [*sorted(masks_in("out")), "", ""]
     assert rows[3]["error"] == "the file is empty"

@@ -80,7 +80,7 @@ def test_a_wrong_dataset_json_is_named(cohort, document, message):
         ({"labels": {"values": [1, 2, 3, 4]}}, "gives the background 1"),
         ({"labels": {"values": [0, 2, 3, 2]}}, "gives 2 to both 'liver' and 'kidney'"),
         ({"labels": {"regions": [[1, 2]]}}, "1 regions for 3 classes"),
-        ({"labels": {"regions": [[1, 2], [2], [3]]}}, r"4 output channel\(s\), but labels has 3 region"),
+        ({"labels": {"regions": [[1, 2], [2], [3]]}}, r"4 output channels, but labels has 3 region"),
         ({"largest_component": ["background"]}, "largest_component has 'background', and the classes are liver"),
         ({"inferer": {"_target_": "SliceInferer", "roi_size": [8, 8, 8]}}, "needs a roi_size of two lengths"),
     ],

@@ -88,7 +88,7 @@ def test_a_training_copy_of_a_validation_scan_is_left_out_and_counted(capsys):
     table("image,label", ["copy.nii.gz,left"], "v.csv")
     assert run("train t.csv --val v.csv --epochs 1 --out m") == 0
     out, err = capsys.readouterr()
-    assert "on 1 validation scans. 1 scan(s) were left out" in out
+    assert "on 1 validation scan. 1 scan was left out" in out
     assert "leaving out left/0.nii.gz: it or its patient has the voxels of the validation scan copy.nii.gz" in err
     assert [len(part) for part in validation_of("m.run")] == [19, 1]
 

@@ -57,7 +57,7 @@ def loss_for(choice, labels):
 
 def test_a_repeated_row_is_named():
     Path("u.json").write_text(json.dumps([{"image": "a.nii", "label": 0}] * 2))
-    assert heard(lambda: labelled_samples("u.json", ["train"]))[1].startswith("1 row(s) repeat a scan: a.nii is")
+    assert heard(lambda: labelled_samples("u.json", ["train"]))[1].startswith("1 row repeats a scan: a.nii is")
 
 
 def test_evaluate_knows_what_the_model_learned_from():
@@ -80,7 +80,7 @@ def test_evaluate_knows_what_the_model_learned_from():
     ]
     for text in (said, (done.out / "report.html").read_text("utf-8")):
         assert "learned from 1 of these 3 scans" in text
-        assert "1 scan(s) have the ID of a patient" in text
+        assert "1 scan has the ID of a patient" in text
     with pytest.raises(InputError, match=r"u\.csv has no splits, so no val split"):
         evaluate("m", "u.csv", "none", split="val")
 

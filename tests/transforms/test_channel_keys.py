@@ -12,7 +12,7 @@ def test_it_refuses_a_move_a_wrong_count_and_a_draw():
     image = {"image": MetaTensor(torch.zeros(2, 3, 3, 3))}
     with pytest.raises(InputError, match="Flipd moves voxels"):
         OnChannelsd("image", ["a", "b"], Flipd("a", 0))(image)
-    with pytest.raises(InputError, match=r"has 2 channel\(s\), and needs a, b, c"):
+    with pytest.raises(InputError, match=r"has 2 channels, and needs a, b, c"):
         OnChannelsd("image", ["a", "b", "c"], dict)(image)
     with pytest.raises(InputError, match="no random transform, such as RandShiftIntensityd"):
         OnChannelsd("image", ["a", "b"], RandShiftIntensityd("a", 1))

@@ -29,7 +29,7 @@ DAMAGED = {
     "wrong field": (first_format(window="lung"), "damaged: its field “window” is wrong"),
     "vast": (first_format(shape=[4000] * 3), "too large: it unpacks to 64,000,000,002 bytes"),
     'a "quote"': (first_format(), "Start TensorBoard with --load_fast=false"),
-    "future": (first_format(version=2), "has format 2. Upgrade monai-ext"),
+    "future": (first_format(version=3), "has format 3. Upgrade monai-ext"),
 }
 
 
@@ -101,13 +101,13 @@ def show_only(tab, name):
 @pytest.mark.parametrize("seed", range(6))
 def test_each_plane_is_the_static_pictures(tab, seed):
     overlay = Overlay(**phantom(seed))
-    point = overlay._scene.focus("label")
+    point = overlay._scene.focus("label").point
     tab.open("phantoms", str(seed)).frame.get_by_title("Label as fill").click()
     for row, toggle in (("Truth", "Label"), ("Error", "Errors"), ("Heat map", "Heat map")):
         show_only(tab, toggle)
         for axis in range(3):
             plane = overlay._space(400).plane(axis, point[axis])
-            static = overlay._scene.rows(plane, Legend(), None, fill=True, width=0)[row]
+            static = overlay._scene.rows(plane, Legend(), fill=True, width=0)[row]
             pixels = tab.pixels(axis)
             size = np.array(static.shape[:2]) * 0.92 * min(np.divide(pixels.shape[:2], static.shape[:2]))
             (top, left), (bottom, right) = (pixels.shape[:2] - size) / 2, (pixels.shape[:2] + size) / 2

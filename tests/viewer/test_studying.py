@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from monai_ext.handlers import TensorBoardImageHandler
 from monai_ext.handlers._board.event_file import DirectWriter
-from monai_ext.handlers._cases.views import _TEXT_SIZE
+from monai_ext.handlers._cases.case import LEGIBLE_PLANES
 from monai_ext.visualize import add_volume
 from monai_ext.visualize.render.palette import PALETTE
 from monai_ext.visualize.render.text import stencil
@@ -24,6 +24,8 @@ from tests.viewer.records import MARKER, ball, ramp, world
 from tests.viewer.test_page import ORANGE, position, slices, where
 
 FINE, COARSE = "unet_dice_ce_lr1e-3_seed0", "unet_dice_ce_lr1e-4_seed0"
+
+_TEXT_SIZE = LEGIBLE_PLANES["text_size"]
 
 
 def grid(spacing, shift=0):
@@ -112,7 +114,7 @@ def test_a_class_can_be_found_reached_hidden_and_shown_alone(tab):
     assert drawn() == set(range(5, 42, 5))
 
 
-@pytest.mark.parametrize("control", ["Run", "Tag", "Window", "Black"])
+@pytest.mark.parametrize("control", ["Run", "Tag", "Window"])
 def test_keys_go_to_the_plane_under_the_pointer(tab, control):
     tab.hover(2, 90, 90)
     tab.control(control).focus()
@@ -155,7 +157,7 @@ def test_the_address_holds_the_view(browser, address):
 def test_an_address_that_is_damaged_or_out_of_date_still_opens(browser, address, state):
     tab = Tab(browser, f"{address}data/plugin_entry.html?name=monai_volumes#monai_volumes&volumes={state}", alone=True)
     assert tab.pixels(2).any()
-    assert ("the run “gone”" in tab.frame.get_by_role("alert", include_hidden=True).text_content()) == ("gone" in state)
+    assert ("the run “gone”" in tab.frame.locator("main > .notice").text_content()) == ("gone" in state)
     assert tab.errors == []
     tab.page.close()
 

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from monai_ext.errors import InputError
 from monai_ext.visualize import Overlay, picture_grid
 from monai_ext.visualize.encode.png import png
-from monai_ext.visualize.geometry.focus import heart_of_largest
+from monai_ext.visualize.geometry.focus import largest_region
 from monai_ext.visualize.render import layout
 from monai_ext.visualize.render.text import stencil
 
@@ -158,7 +158,9 @@ def test_the_focus_is_a_voxel_of_the_mask(seed):
     random = np.random.default_rng(seed)
     mask = random.random(random.integers(1, 130, 3)) < 10.0 ** -random.integers(0, 5)
     mask[tuple(random.integers(mask.shape))] = True
-    assert mask[tuple(heart_of_largest(mask))]
+    point, low, high = largest_region(mask)
+    assert mask[tuple(point)]
+    assert ((low <= point) & (point <= high)).all()
 
 
 @pytest.mark.parametrize("label", [LABEL, LABEL[None].astype(np.float32), ONE_HOT, torch.tensor(ONE_HOT).bool()])

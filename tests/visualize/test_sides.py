@@ -55,7 +55,7 @@ def test_a_marker_lies_where_it_is_in_the_patient(files, reader, package, file, 
     batched = item_of(monai.data.list_data_collate([scan, scan]), 1)
     for image, label in ((scan, scan), (scan, by_hand), (scan, scan.numpy()), (batched, batched)):
         overlay = Overlay(image, label)
-        np.testing.assert_allclose(overlay._scene.focus("label"), MARKER, atol=3)
+        np.testing.assert_allclose(overlay._scene.focus("label").point, MARKER, atol=3)
         assert overlay._base.anatomical
     if not to_ras:
         upright = monai.transforms.LoadImage(reader, ensure_channel_first=True)(files / file)

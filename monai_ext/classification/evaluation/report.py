@@ -41,9 +41,12 @@ class ClassifierEvaluation(Evaluation):
                 leak,
             )
             cases.append(dict(zip(_COLUMNS, cells, strict=True)))
-        order = sorted(range(len(cases)), key=lambda n: (cases[n]["correct"], -cases[n]["probability"]))
-        wrong = [n for n in order if not cases[n]["correct"]]
         chances = self.task.probabilities([row.result.values for row in rows])
+        # Under a threshold of 0.1, a yes at 0.6 is more confident than a no at 0.91.
+        odds = chances / decision.bars().clip(1e-12)
+        confidence = [odds[n, scores.predicted] / odds[n].sum() for n, (_, scores) in enumerate(scored)]
+        order = sorted(range(len(cases)), key=lambda n: (cases[n]["correct"], -confidence[n]))
+        wrong = [n for n in order if not cases[n]["correct"]]
         context = {
             "decision": decision,
             "plots": _plots(labels, chances, decision) if rows else [],
@@ -59,7 +62,8 @@ class ClassifierEvaluation(Evaluation):
     def _drawn(self, row: Row) -> dict[str, Any]:
         scores = Scores(**row.result.values)
         spread = scores.spread[scores.predicted] if scores.spread else None
-        return drawn_case(self.pool, self.task, row, 0) | {"spread": spread}
+        bar = self.task.decision.bars()[scores.predicted]
+        return drawn_case(self.pool, self.task, row, 0) | {"spread": spread, "bar": bar}
 
 
 def _plots(labels: np.ndarray, chances: np.ndarray, decision: Decision) -> list[Plot]:

@@ -13,6 +13,7 @@ from monai.data import MetaTensor
 from monai_ext.classification.explain.gradcam import Score, check_traceable, grad_cam, on_grid
 from monai_ext.cohort.loading import ScanError, costing_one_scan, without_name
 from monai_ext.errors import InputError
+from monai_ext.jobs.view_command import view_command
 from monai_ext.kernels import sample
 from monai_ext.models.field_of_view import cut_out
 from monai_ext.models.pool import Pool
@@ -22,7 +23,7 @@ from monai_ext.tasks.scan_predictor import PreparedImage
 from monai_ext.transforms.deferred.geometry import reach, scale_shift
 from monai_ext.visualize import Overlay
 from monai_ext.visualize.encode.png import png
-from monai_ext.visualize.geometry.focus import heart_of_largest
+from monai_ext.visualize.geometry.focus import largest_region
 
 CASES_DRAWN = 12
 
@@ -56,7 +57,7 @@ def explanation_of(pool: Pool, prepared: PreparedImage, evidence: Evidence) -> t
 
 
 def drawn_case(pool: Pool, task: Any, row: Row, number: int) -> dict[str, Any]:
-    """For a report: the ``picture`` of a scan with its map of this number, and a ``note`` if that fails."""
+    """For a report: a scan's ``picture`` with its map of this number, a ``note`` if that fails, and a ``command``."""
     name, scan, heat, picture, note = row.sample.name, None, None, None, ""
     try:
         with costing_one_scan(name):
@@ -67,7 +68,8 @@ def drawn_case(pool: Pool, task: Any, row: Row, number: int) -> dict[str, Any]:
         note = f"No Grad-CAM map: {without_name(error, name)}"
     with suppress(ScanError), costing_one_scan(name):
         picture = None if scan is None else picture_of(*_around_region(pool, scan, heat), size=240)
-    return {"picture": picture, "note": note}
+    command = view_command(row.sample, label=row.sample.roi.path if row.sample.roi else None)
+    return {"picture": picture, "note": note, "command": command}
 
 
 def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size: int = 320) -> bytes:
@@ -76,7 +78,8 @@ def picture_of(scan: MetaTensor, heat: np.ndarray | None, title: str = "", size:
     anatomy = values > values.mean()
     peaks = None if heat is None else heat * anatomy
     voxel: Any = np.unravel_index(peaks.argmax(), values.shape) if peaks is not None and peaks.any() else None
-    voxel = heart_of_largest(anatomy) if voxel is None else voxel
+    if voxel is None and (region := largest_region(anatomy)):
+        voxel = region.point
     through = "center" if voxel is None else (scan.affine.numpy() @ [*voxel, 1])[:3].tolist()
     overlay = Overlay(scan, heatmap=None if heat is None else MetaTensor(heat[None], affine=scan.affine), title=title)
     return png(overlay.planes(through=through, size=size), 6)

@@ -23,6 +23,7 @@ from monai_ext.models.model import ScanModel
 from monai_ext.registry import register
 from monai_ext.tasks.scan_task import Values
 from monai_ext.tasks.task import shown
+from monai_ext.wording import counted
 
 Answers = list[float]
 
@@ -49,7 +50,7 @@ class MultiLabel(ExplainedTask):
         common = self.config.threshold if given is None else given
         self.thresholds = [common] * len(names) if common is not None else self.config.thresholds or [0.5] * len(names)
         if names and len(self.thresholds) != len(names):
-            raise InputError(f"thresholds has {len(self.thresholds)} number(s) for {len(names)} labels")
+            raise InputError(f"thresholds has {counted(len(self.thresholds), 'number')} for {len(names)} labels")
 
     def settings(self) -> dict[str, str]:
         return {} if self.options.threshold is None else {"threshold": str(self.options.threshold)}
@@ -118,7 +119,7 @@ class MultiLabel(ExplainedTask):
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
         return [
             f"{name}: AUC {shown(own['auc'])}, sensitivity {shown(own['sensitivity'])} and specificity "
-            f"{shown(own['specificity'])} on the {own['count']} scans where it is known."
+            f"{shown(own['specificity'])} on the {counted(own['count'], 'scan')} where it is known."
             for name, own in metrics.get("per_label", {}).items()
         ]
 

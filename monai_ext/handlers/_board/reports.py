@@ -14,6 +14,7 @@ from monai_ext.handlers._state.samples import as_picture
 from monai_ext.handlers._state.shards import RankGroup
 from monai_ext.visualize.inputs.arrays import as_array
 from monai_ext.visualize.inputs.classes import ClassNames, class_name
+from monai_ext.wording import counted
 
 Report = tuple[dict[str, float], Iterable[tuple[str, bytes]]]
 """The scalars, and the charts by their tags. Those are drawn only as they are asked for."""
@@ -62,7 +63,7 @@ def numbers_of(result: Result) -> tuple[np.ndarray, np.ndarray]:
     """A case's label and its prediction, which must be as many numbers."""
     label, prediction = (as_array(part).astype(np.float64).ravel() for part in (result.label, result.prediction))
     if as_picture(result.prediction) or label.size != prediction.size:
-        raise InputError(f"a case has {prediction.size} predicted number(s) for {label.size} in its label")
+        raise InputError(f"a case has {counted(prediction.size, 'predicted number')} for {label.size} in its label")
     return label, prediction
 
 

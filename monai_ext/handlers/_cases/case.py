@@ -14,7 +14,9 @@ from monai_ext.visualize.inputs.window import checked_window
 from monai_ext.visualize.overlay import CONVENTIONS, STYLES
 from monai_ext.visualize.record.case import volume_record
 
-PANEL_SIZE = 256
+# The Images tab shrinks a picture to about 350 pixels across. With three panels side by side, this text is then 10.
+LEGIBLE_PLANES: dict[str, Any] = {"size": 256, "text_size": 34}
+LEGIBLE_SERIES: dict[str, Any] = {"size": 200, "text_size": 27}
 _DRAWING_OPTIONS = ("background", "channels", "convention", "rgb", "style", "window")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monai_ext.checks import one_of
-from monai_ext.handlers._cases.case import PANEL_SIZE, Backgrounds, Case, is_segmenting, overlay_of
+from monai_ext.handlers._cases.case import LEGIBLE_PLANES, LEGIBLE_SERIES, Backgrounds, Case, is_segmenting, overlay_of
 from monai_ext.handlers._state.samples import covering_affine
 from monai_ext.visualize.encode.png import png
 from monai_ext.visualize.inputs.arrays import Located, with_channels
@@ -17,7 +17,6 @@ from monai_ext.visualize.summaries import plain_pictures
 VIEWS = ("input", "label", "output", "overlay", "montage", "animation")
 DEFAULT_VIEWS = VIEWS[:4]
 MOST_PIXELS = 2**22
-_TEXT_SIZE = 34  # TensorBoard shows a picture about 350 pixels wide, a third or less of the overlay's width.
 
 
 def checked_views(views: str | Sequence[str]) -> tuple[str, ...]:
@@ -59,12 +58,11 @@ class Views:
             options["channels"] = range(min(len(image), max_channels))
         overlay = overlay_of(case, options | self._drawing)
         if "overlay" in self.names:
-            text_size = _TEXT_SIZE if image.ndim == 4 else _TEXT_SIZE * 2 // 3
-            yield "overlay", png(overlay.planes(size=PANEL_SIZE, text_size=text_size))
+            yield "overlay", png(overlay.planes(**LEGIBLE_PLANES))
         if "montage" in self.names:
-            yield "montage", png(overlay.montage(plane=PLANES[axis]))
+            yield "montage", png(overlay.montage(plane=PLANES[axis], columns=3, **LEGIBLE_SERIES))
         if "animation" in self.names:
-            yield "animation", overlay.animation(plane=PLANES[axis])
+            yield "animation", overlay.animation(plane=PLANES[axis], **LEGIBLE_SERIES)
 
 
 def _compact(sample: Located) -> Located:

@@ -19,6 +19,7 @@ from monai_ext.importers.bundles.weights import weights_of
 from monai_ext.importers.imported import Imported
 from monai_ext.models.config import read_config
 from monai_ext.models.model import channels_of
+from monai_ext.wording import counted
 
 _NNUNET = re.compile(r"\bnnunetv2\b|\bapps\.nnunet\b|get_nnunet_\w+|ModelnnUNetWrapper")
 _ONE_SLICE = {"_target_": "SqueezeDimd", "keys": "image", "dim": -1, "update_meta": False}
@@ -75,7 +76,7 @@ def _sections(document: Document, parts: Parts) -> dict[str, Any]:
     carried, loaded = carried_preprocessing(document, before, image, inputs, dims)
     config = {"network": network, "preprocessing": [ours for _, ours in carried]}
     if len(loaded) > inputs and not any("result" in ours or "." in ours["_target_"] for _, ours in carried):
-        raise InputError(f"it joins {', '.join(loaded)}, and its network takes {inputs} channel(s)")
+        raise InputError(f"it joins {', '.join(loaded)}, and its network takes {counted(inputs, 'channel')}")
     if len(loaded) > 1:
         config["image_columns"] = loaded
     elif inputs > 1 and (channels := given.each_of(inputs)):

@@ -18,6 +18,7 @@ from monai_ext.models.labels import sections_of
 from monai_ext.models.networks.ensemble import members_of
 from monai_ext.models.networks.nnunet import NnUNet
 from monai_ext.models.weights import load_weights
+from monai_ext.wording import counted
 
 PLANS, DATASET = "plans.json", "dataset.json"
 
@@ -94,4 +95,6 @@ def _check_channels(folder: Path, planned: int) -> None:
     dataset = read_document(folder / DATASET)
     names = dataset.get("modality", dataset.get("channel_names"))
     if (count := len(names) if isinstance(names, Mapping | list) else 0) != planned:
-        raise InputError(f"{folder / DATASET} has {count} channel_names, and {PLANS} normalises {planned} channel(s)")
+        raise InputError(
+            f"{folder / DATASET} has {count} channel_names, and {PLANS} normalises {counted(planned, 'channel')}"
+        )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from monai_ext.io.images.folders import Listing, listings
+from monai_ext.wording import counted
 
 if TYPE_CHECKING:
     from monai_ext.io.images.dicom.series import Part
@@ -29,7 +30,7 @@ class Survey(NamedTuple):
     def warn(self, *, of_segmentations: bool = True) -> None:
         if unknown := self.unknown:
             warnings.warn(
-                f"left out {len(unknown)} file(s) in no known scan format, such as {unknown[0]}", stacklevel=3
+                f"left out {counted(len(unknown), 'file')} in no known scan format, such as {unknown[0]}", stacklevel=3
             )
         kinds: dict[str | None, list[Path]] = {}
         for part in (*self.others, *(one for one in self.documents if one.modality == "SEG" and of_segmentations)):

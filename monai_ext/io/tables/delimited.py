@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from monai_ext.errors import InputError
 from monai_ext.io.images.formats import stem_of
+from monai_ext.wording import counted
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = ",;\t|"
@@ -51,7 +52,9 @@ def read_text_table(path: Path, required: Sequence[str], optional: Sequence[str]
                 raise InputError(complaint)
             for where, _ in lines[start + 1 :] if wrapped else ():
                 if where in wrapped and _swallows_rows(wrapped[where], delimiter, len(lines[start][1])):
-                    raise InputError(f"{where}: a stray quote joins the next {len(wrapped[where]) - 1} line(s) to it")
+                    raise InputError(
+                        f"{where}: a stray quote joins the next {counted(len(wrapped[where]) - 1, 'line')} to it"
+                    )
             return rows_under(path, lines, start, [*required, *optional])
         tried.append(lines)
     raise no_header(path, required, tried)
@@ -78,7 +81,9 @@ def no_header(path: Path, required: Sequence[str], tables: Iterable[Lines]) -> N
         flags = ", ".join(("--image-column", "--label-column", "--group-column or --split-column")[: len(required)])
         header = max(rows, key=len)
         found = f"its header seems to be {', '.join(header)[:200]!r}; name yours with {flags}"
-    return NoHeaderError(f"{path} needs a header with the column(s) {', '.join(required)}; {found}")
+    return NoHeaderError(
+        f"{path} needs a header with the column{'s' * (len(required) > 1)} {', '.join(required)}; {found}"
+    )
 
 
 def rows_under(

@@ -1,67 +1,104 @@
-"""The page of a segmentation's scores, with pictures of its worst cases."""
+"""The page of a segmentation's scores, with pictures of what went wrong."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from monai.data import MetaTensor
-
-from monai_ext.cohort.grids import ScanGrid
 from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import costing_one_scan, load_sample, without_name
+from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
+from monai_ext.jobs.view_command import view_command
+from monai_ext.models.labels import sections_of
+from monai_ext.segmentation.evaluation.findings import Finding, ScoredScan, gaps_in, to_draw
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
-from monai_ext.segmentation.masks import read_mask
+from monai_ext.segmentation.mask_layers import scored_layers
 from monai_ext.tasks.evaluation import Report
 from monai_ext.tasks.predictor import Row
 from monai_ext.visualize import Overlay
+from monai_ext.visualize.close_up import close_up
 from monai_ext.visualize.encode.png import png
+from monai_ext.visualize.inputs.window import CT_WINDOWS, tissue_window
 
-_CASES_DRAWN = 6
+VIEW_CONFIG = "view.json"
+"""Beside the report. It has the classes for the report's commands, which could not list a hundred."""
 
 
 def report_of(
-    scorer: MaskScorer, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]
+    scorer: MaskScorer, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool], out: Path
 ) -> Report:
-    names = scorer.labels.names[1:]
-    cases: list[dict[str, Any]] = []
-    for row, leak in zip(rows, seen, strict=True):
-        dices = {name: dice for name, dice in zip(names, row.result.values["dice"], strict=True) if dice is not None}
-        worst = min(dices, key=dices.__getitem__, default=None)
-        mean = float(np.mean(list(dices.values()))) if dices else None
-        case = {"row": row, "dice": mean, "worst": worst, "least": dices.get(worst or ""), "seen": leak}
-        cases.append(case | {"agreement": row.result.values.get("agreement")})
-    cases.sort(key=lambda case: 2 if case["dice"] is None else case["dice"])
-    flawed = [case for case in cases if case["dice"] not in (None, 1) and not case["row"].result.error]
-    drawn = [case | _picture(scorer, case["row"], is_edited) for case in flawed[:_CASES_DRAWN]]
-    return Report({"cases": cases, "drawn": drawn, "labels": scorer.labels, "has_agreement": scorer.has_agreement})
+    labels, names = scorer.labels, scorer.labels.names[1:]
+    scans = [ScoredScan.of(n, row, leak, names) for n, (row, leak) in enumerate(zip(rows, seen, strict=True))]
+    scans.sort(key=lambda scan: 2 if (dice := scan.dice) is None else dice)
+    gaps = gaps_in(scans)
+    findings, pictures = to_draw(gaps, scans), {}
+    for scan in {finding.scan.number: finding.scan for finding in findings}.values():
+        own, sample = [finding.name for finding in findings if finding.scan is scan], scan.row.sample
+        written = scorer.files_of(sample, scan.row.key)
+        label, prediction = *sample.masks, *written
+        drawn = _pictures(sample, label, prediction, labels, own, any(map(is_edited, written)))
+        for name, picture in zip(own, drawn, strict=True):
+            command = view_command(sample, label=label, pred=prediction, config=out / VIEW_CONFIG, at=name)
+            pictures[scan.number, name] = picture | {"image": sample.name, "command": command}
+    context = {
+        "scans": scans,
+        "gaps": _by_class(gaps),
+        "drawn": [(finding, pictures[finding.scan.number, finding.name]) for finding in findings],
+        "anchors": {(one.scan.number, one.name): f"drawn-{place}" for place, one in enumerate(findings)},
+        "dots": {name: _dots(scans, name) for name in names},
+        "labels": labels,
+        "has_agreement": scorer.has_agreement,
+    }
+    config = json.dumps(sections_of(labels), indent=2, default=lambda section: section.model_dump(exclude_none=True))
+    return Report(context, {VIEW_CONFIG: f"{config}\n".encode()})
 
 
-def _picture(scorer: MaskScorer, row: Row, is_edited: Callable[[Path], bool]) -> dict[str, Any]:
-    sample, labels, written = row.sample, scorer.labels, scorer.files_of(row.sample, row.key)
-    if any(map(is_edited, written)):
-        return {"picture": None, "note": "No picture: its mask has been edited, and the scores are the model's."}
-    try:
-        with costing_one_scan(sample.name):
-            scan = load_sample(sample, allow_nan=True)
-            grid = ScanGrid.of(scan, sample)
-            masks = [read_mask(path, grid, sample.name, labels).labels for path in (*sample.masks, *written)]
-            ignored, shown = masks[0] == labels.ignore, _shown_values(labels)
-            layers = [MetaTensor(np.where(ignored, 0, shown[mask])[None], affine=scan.affine) for mask in masks]
-            overlay = Overlay(scan, *layers, class_names=labels.by_value, channels=[0])
-            note = f"Neither mask is drawn in the {100 * ignored.mean():.3g}% of the scan that is ignored." * bool(
-                ignored.any()
-            )
-            return {"picture": png(overlay.planes(through="error", size=240), 6), "note": note}
-    except InputError as error:
-        return {"picture": None, "note": f"No picture: {without_name(error, sample.name)}"}
+def _by_class(gaps: Sequence[Finding]) -> dict[str, dict[str, list[Finding]]]:
+    found: dict[str, dict[str, list[Finding]]] = {}
+    for gap in gaps:
+        found.setdefault(gap.kind, {}).setdefault(gap.name, []).append(gap)
+    return found
 
 
-def _shown_values(labels: LabelSet) -> np.ndarray:
-    """By label value, the value of the last class that has it. So a region is drawn over those that hold it."""
-    membership = labels.membership()
-    shown = np.zeros(len(membership), np.int32)
-    for value, members in zip(labels.values[1:], membership.T, strict=True):
-        shown[members] = value
-    return shown
+def _dots(scans: Sequence[ScoredScan], name: str) -> dict[int, list[ScoredScan]]:
+    """By the class's Dice in hundredths. A dot for each of 100 classes in 1,000 scans would be too much for a page."""
+    dots: dict[int, list[ScoredScan]] = {}
+    for scan in (scan for scan in scans if name in scan.dices):
+        dots.setdefault(round(100 * scan.dices[name]), []).append(scan)
+    return dots
+
+
+def _pictures(
+    sample: Sample, label: Path, prediction: Path, labels: LabelSet, names: Sequence[str], is_edited: bool
+) -> list[dict[str, Any]]:
+    if is_edited:
+        reason = "its mask has been edited, and the scores are the model's."
+    else:
+        try:
+            with costing_one_scan(sample.name):
+                return list(_close_ups(sample, label, prediction, labels, names))
+        except InputError as error:
+            reason = without_name(error, sample.name)
+    return [{"picture": None, "note": f"No picture: {reason}"}] * len(names)
+
+
+def _close_ups(
+    sample: Sample, label: Path, prediction: Path, labels: LabelSet, names: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    scan = load_sample(sample, allow_nan=True)
+    (truth, predicted), notes = scored_layers(scan, sample, label, prediction, labels)
+    assert truth is not None
+    for name in names:
+        number = labels.values[labels.names.index(name, 1)]
+        window = tissue_window(scan.numpy()[0], truth.overlaps.mask_of(truth.values[0], number))
+        overlay = Overlay(scan, truth, predicted, class_names=labels.by_value, channels=[0], window=window)
+        picture, classes, errors = close_up(overlay, number)
+        yield {
+            "picture": png(picture, 6),
+            "note": " ".join(f"{note}." for note in notes),
+            "filled": classes.pop(number),
+            "outlined": [classes[other] for other in sorted(classes)],
+            "errors": errors,
+            "window": window and CT_WINDOWS[window],
+        }

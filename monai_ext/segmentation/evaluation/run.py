@@ -19,7 +19,7 @@ from monai_ext.models.labels import label_set_of, named_classes
 from monai_ext.models.pool import Pool
 from monai_ext.segmentation.evaluation.classes import agreed_labels, check_classes_occur, classes_in_truth
 from monai_ext.segmentation.evaluation.other_tools import with_masks_from
-from monai_ext.segmentation.evaluation.report import report_of
+from monai_ext.segmentation.evaluation.report import VIEW_CONFIG, report_of
 from monai_ext.segmentation.evaluation.scoring import MaskScorer
 from monai_ext.segmentation.evaluation.summary import summary_of
 from monai_ext.segmentation.predictor import MaskPredictor
@@ -30,6 +30,7 @@ from monai_ext.tasks.task import Task
 
 class MaskEvaluation(Evaluation):
     table = CASES
+    more_tables = (VIEW_CONFIG,)
     template = "segmentation/evaluation/report.html.jinja"
 
     def __init__(self, task: Task, pool: Pool | None, request: Request) -> None:
@@ -45,7 +46,7 @@ class MaskEvaluation(Evaluation):
                 raise InputError(f"{source} is a folder of masks; --{flag} is for a model")
         samples, named, self._folder = masked_samples(data, split, layout)
         self.split = samples[0].split if self._folder else split_scored(samples, split, data)
-        self.task, self.pool, self.samples = task, pool, named_apart(samples)
+        self.task, self.pool, self.samples, self._out = task, pool, named_apart(samples), out
         config = read_config(options.config or {})
         if pool:
             classes = agreed_labels(_renamed(pool.model.config, config), named, data)
@@ -73,7 +74,7 @@ class MaskEvaluation(Evaluation):
         }
 
     def report(self, rows: Sequence[Row], seen: Sequence[str], is_edited: Callable[[Path], bool]) -> Report:
-        return report_of(self.predictor, rows, seen, is_edited)
+        return report_of(self.predictor, rows, seen, is_edited, self._out)
 
 
 def _renamed(own: ModelConfig, given: ModelConfig) -> LabelSet:

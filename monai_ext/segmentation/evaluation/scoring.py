@@ -129,17 +129,24 @@ def score_numbers(case: Mapping[str, Any]) -> list[float | None]:
 def case_scores(
     predicted: np.ndarray, truth: np.ndarray, label_set: LabelSet, grid: ScanGrid, tolerance: float = 2.0
 ) -> dict[str, Any]:
-    """What `summary_of` takes of one case, from two label maps on its grid. Ignored voxels count in no score."""
+    """What `summary_of` takes of one case, from two label maps on its grid. Ignored voxels count in no score.
+
+    ``labelled`` and ``predicted`` have each class's millilitres.
+    """
     true = Classes(truth, label_set)
     if ignored := true.ignored:
         predicted = predicted.copy(order="K")
         predicted[ignored.box][ignored.inside] = 0
     scores = [
-        (*_scores(one, other, ignored, grid, tolerance), bool(other), bool(one))
+        (*_scores(one, other, ignored, grid, tolerance), _millilitres(other, grid), _millilitres(one, grid))
         for one, other in zip(Classes(predicted, label_set), true, strict=True)
     ]
     values: dict[str, Any] = dict(zip([*MEASURES, "labelled", "predicted"], zip(*scores, strict=True), strict=True))
     return values | {"diagonal": grid.diagonal}
+
+
+def _millilitres(region: Region | None, grid: ScanGrid) -> float:
+    return grid.millilitres(region.size) if region else 0.0
 
 
 def _scores(

@@ -27,6 +27,7 @@ from monai_ext.transforms.deferred.deferring import (
 from monai_ext.transforms.deferred.randomness import Drawing, drawing
 from monai_ext.transforms.deferred.volume import Volume, as_volume, rewrapped
 from monai_ext.transforms.deferred.voxels import Voxels, in_full_precision
+from monai_ext.wording import counted
 
 _FLOAT32 = (np.float32, torch.float32, "float32")
 
@@ -177,7 +178,9 @@ def are_numbers(*values: Any) -> bool:
 
 def check_channels(draws: np.ndarray, voxels: Voxels) -> None:
     if draws.ndim and len(draws) < voxels.shape[0]:
-        raise ValueError(f"the draw was for the {len(draws)} channel(s) of the first key; give this one its own step")
+        raise ValueError(
+            f"the draw was for the {counted(len(draws), 'channel')} of the first key; give this one its own step"
+        )
 
 
 def is_whole(dtype: torch.dtype) -> bool:

@@ -1,18 +1,16 @@
 // One run's tag at one step: three planes and a readout, or the reason why there are none.
 
+import { sameSeries } from "./cases.js";
 import { box, element, rounded, setOptions, setText, signed, text } from "./dom.js";
 import { AXES } from "./geometry.js";
 import { listen } from "./gestures.js";
 import { Pane } from "./pane.js";
 import { readout } from "./readout.js";
 import { loadRecord, recordKey } from "./store.js";
-import { Windows } from "./windows.js";
 
-const sameSeries = (one, other) => one?.run === other?.run && one?.tag === other?.tag;
+const GONE = "TensorBoard no longer has this run and tag";
 
 export class Card {
-  windows = new Windows();
-
   constructor(page) {
     this.page = page;
     [this.runs, this.tags] = ["Run", "Tag"].map((ariaLabel) => element("select", { ariaLabel }));
@@ -33,27 +31,33 @@ export class Card {
       field("Tag", this.tagName, this.tags),
       box("names", this.title, this.note, this.stepName),
     );
-    this.node = element("section", { className: "card" }, head, box("stage", this.planes, this.message), this.readings);
+    this.warning = Object.assign(box("notice"), { role: "status" });
+    const stage = box("stage", this.planes, this.message);
+    this.node = element("section", { className: "card" }, head, this.warning, stage, this.readings);
   }
 
-  /** Takes the run and tag that are asked for or, where there is none such, the first that there is. */
+  /** Takes the run and tag that are asked for or, if that run lacks the tag, its first. */
   choose(series, run, tag) {
-    const runs = [...new Set(series.map((each) => each.run))];
-    this.run = runs.includes(run) ? run : runs[0];
-    const own = series.filter((each) => each.run === this.run);
-    ({ tag: this.tag, steps: this.steps } = own.find((each) => each.tag === tag) ?? own[0]);
+    const own = series.filter((each) => each.run === run);
+    Object.assign(this, { run, tag: (own.find((each) => each.tag === tag) ?? own[0])?.tag ?? tag });
     if (!sameSeries(this.shown, this)) this.show({});
-    // TensorBoard drops steps as a run goes on. The one that the user has stopped at stays while it is on screen.
-    const { shown, record } = this;
-    const isDropped = record && this.page.step < Infinity && !this.steps.some(({ step }) => step === shown.step);
+    this.list(series);
+  }
+
+  /** Takes what TensorBoard holds now. A card keeps its run and tag, and what is on screen, even if they are gone. */
+  list(series) {
+    if (this.run === undefined) Object.assign(this, { run: series[0].run, tag: series[0].tag });
+    const { run, tag, shown, record } = this;
+    const listed = series.find((each) => sameSeries(each, this))?.steps ?? [];
+    this.isGone = listed.length === 0;
+    // TensorBoard drops steps as a run goes on. The one that the user has stopped at stays.
+    const stays = this.isGone || this.page.step < Infinity;
+    const isDropped = record && stays && !listed.some(({ step }) => step === shown.step);
     this.dropped = isDropped ? shown.step : undefined;
-    if (isDropped) this.steps = [...this.steps, shown].sort((a, b) => a.step - b.step);
-    setOptions(this.runs, runs, this.run);
-    setOptions(
-      this.tags,
-      own.map((each) => each.tag),
-      this.tag,
-    );
+    this.steps = isDropped ? [...listed, shown].sort((a, b) => a.step - b.step) : listed;
+    const tags = series.filter((each) => each.run === run).map((each) => each.tag);
+    setOptions(this.runs, [...new Set([...series.map((each) => each.run), run])], run);
+    setOptions(this.tags, [...new Set([...tags, tag])], tag);
   }
 
   show({ record, problem, shown }) {
@@ -68,7 +72,10 @@ export class Card {
       this.loading.abort();
       this.loading = undefined;
     }
-    if (!point) return this.show({ problem: new Error(`No step yet: this run starts at step ${this.steps[0].step}.`) });
+    if (!point) {
+      const reason = this.steps.length > 0 ? `No step yet: this run starts at step ${this.steps[0].step}` : GONE;
+      return this.show({ problem: new Error(`${reason}.`) });
+    }
     const isShown = this.shown && recordKey(this.wanted) === recordKey(this.shown) && !this.problem?.mayPass;
     if (this.loading || isShown) return;
     const loading = (this.loading = new AbortController());
@@ -92,22 +99,27 @@ export class Card {
   }
 
   get window() {
-    return this.windows.own(this) ?? this.image.window;
+    return this.page.windows.get(this) ?? this.image.window;
   }
 
-  draw({ overlays, crosshair, largest, hidden }) {
+  get hidden() {
+    return this.page.hidden.get(this) ?? [];
+  }
+
+  draw({ overlays, crosshair, largest }) {
     const { record, view } = this;
     this.node.ariaBusy = String(Boolean(this.loading));
     this.node.classList.toggle("blank", !record);
     setText(this.runName, this.run);
     setText(this.tagName, this.tag);
     setText(this.message, record ? "" : (this.problem?.message ?? "Loading…"));
-    setText(this.title, (this.title.title = record?.name ?? ""));
+    setText(this.title, record?.title ?? "");
     setText(this.stepName, this.shown ? `step ${this.shown.step}` : "");
     setText(this.note, record ? this.notes().join(" · ") : "");
+    setText(this.warning, record ? this.caution() : "");
     if (!record) return this.readings.replaceChildren();
 
-    const look = { image: this.image, window: this.window, overlays, hidden };
+    const look = { image: this.image, window: this.window, overlays, hidden: this.hidden };
     for (const pane of this.panes) {
       pane.node.classList.toggle("largest", pane.axis === largest);
       pane.show(record, view, look, crosshair);
@@ -118,13 +130,23 @@ export class Card {
     );
   }
 
+  /** Why the card does not show what the heading leads one to expect. */
+  caution() {
+    const [own, asked] = [this.wanted.step, this.page.shownStep];
+    if (this.isGone) return `${GONE}. This is what it last held.`;
+    return own === asked ? "" : `This is step ${own}. The run has no step ${asked}.`;
+  }
+
   notes() {
+    const { hidden } = this;
+    const count = this.record.classes.filter(({ number }) => hidden.includes(number)).length;
     const other = this.page.cards.find((card) => card !== this && card.record);
     const [low, high] = this.window.map((end) => signed(rounded(end, 3)));
     return [
       ...this.record.notes,
       this.image.shrunk && `image shrunk to ${this.image.shape.join(" × ")}`,
-      this.dropped === this.shown.step && "TensorBoard has dropped this step",
+      count > 0 && `${count} ${count === 1 ? "class" : "classes"} hidden`,
+      !this.isGone && this.dropped === this.shown.step && "TensorBoard has dropped this step",
       other && other.view !== this.view && "not linked",
       other && String(other.window) !== String(this.window) && `window ${low} to ${high}`,
     ].filter(Boolean);

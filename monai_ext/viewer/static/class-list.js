@@ -1,41 +1,65 @@
 // The classes of the cards' records: search them, hide one, show one alone, or jump to one.
 
 import { box, button, element, swatch, text } from "./dom.js";
-import { apply } from "./geometry.js";
+import { heartOf } from "./places.js";
 import { classTitle } from "./readout.js";
 
 const MOST_LISTED = 300;
+const CONTROLS = 3; // Of each class.
+const MOVES = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -CONTROLS, ArrowDown: CONTROLS };
+
+/** Two cards may give one number to different classes, so a class goes by its title. */
+const numberIn = ({ record }, title) => record.classes.find((each) => classTitle(each) === title)?.number;
 
 export function classList(page) {
   let classes = [];
   const search = element("input", { type: "search", ariaLabel: "Search classes", placeholder: "Search" });
-  const all = button("Show all", "Show every class", () => hide([]));
-  const list = box("legend");
+  const all = button("Show all", "Show every class", () => hide(() => []));
+  const list = Object.assign(box("legend"), { role: "group", ariaLabel: "Classes. Move among them with the arrow keys." });
+  const controls = () => [...list.querySelectorAll("input, button")];
   search.oninput = fill;
 
-  function hide(hidden) {
-    page.set({ hidden });
-    mark();
+  // The whole list is one stop of the Tab key.
+  const stopAt = (chosen) => controls().forEach((control) => (control.tabIndex = control === chosen ? 0 : -1));
+  list.addEventListener("focusin", ({ target }) => stopAt(target));
+  list.onkeydown = (event) => {
+    if (!(event.key in MOVES)) return;
+    event.preventDefault();
+    controls()[controls().indexOf(event.target) + MOVES[event.key]]?.focus();
+  };
+
+  /** `numbersOf` gives those to hide in a card. */
+  function hide(numbersOf) {
+    for (const [card, numbers] of page.filled.map((each) => [each, numbersOf(each)])) page.hidden.set(card, numbers);
+    page.changed();
   }
 
   function mark() {
-    const { hidden } = page.settings;
-    for (const input of list.querySelectorAll("input")) input.checked = !hidden.includes(input.value);
-    all.disabled = hidden.length === 0;
+    const states = page.filled.map(({ record, hidden }) =>
+      Object.fromEntries(record.classes.map((each) => [classTitle(each), !hidden.includes(each.number)])),
+    );
+    for (const input of list.querySelectorAll("input")) {
+      const shown = states.map((state) => state[input.value]);
+      input.checked = !shown.includes(false);
+      input.indeterminate = shown.includes(false) && shown.includes(true);
+    }
+    all.disabled = !states.some((state) => Object.values(state).includes(false));
   }
 
-  function entry({ number, color, title }) {
-    const without = (numbers) => numbers.filter((each) => each !== number);
-    const shown = element("input", { type: "checkbox", value: number, ariaLabel: `Show ${title}` });
-    shown.onchange = () => hide([...without(page.settings.hidden), ...(shown.checked ? [] : [number])]);
+  function entry({ color, title }) {
+    const without = (card, numbers = card.hidden) => numbers.filter((each) => each !== numberIn(card, title));
+    const withIt = (card) => [...without(card), numberIn(card, title)].filter(Boolean);
+    const shown = element("input", { type: "checkbox", value: title, ariaLabel: `Show ${title}` });
+    shown.onchange = () => hide(shown.checked ? without : withIt);
     const jump = button(title, `Go to ${title}`, () => {
-      for (const { record, view } of page.filled.toReversed()) {
-        const point = heartOf(record, number);
-        if (point) view.jumpTo(record, point);
+      for (const card of page.filled.toReversed()) {
+        const point = heartOf(card.record, numberIn(card, title));
+        if (point) card.view.jumpTo(card.record, point);
       }
-      hide(without(page.settings.hidden));
+      hide(without);
     });
-    const alone = button("", `Show only ${title}`, () => hide(without(classes.map((each) => each.number))));
+    const every = ({ record }) => record.classes.slice(1).map((each) => each.number);
+    const alone = button("", `Show only ${title}`, () => hide((card) => without(card, every(card))));
     Object.assign(alone, { className: "alone", ariaLabel: alone.title });
     return box("entry", shown, swatch(color), jump, alone);
   }
@@ -45,6 +69,7 @@ export function classList(page) {
     const found = classes.filter(({ title }) => wanted(title).includes(wanted(search.value)));
     const more = found.length > MOST_LISTED ? [text("muted", `and ${found.length - MOST_LISTED} more`)] : [];
     list.replaceChildren(...found.slice(0, MOST_LISTED).map(entry), ...more);
+    stopAt(controls()[0]);
     mark();
   }
 
@@ -60,30 +85,4 @@ export function classList(page) {
     return classes.length;
   }
   return { node: box("controls", box("row", search, all), list), update };
-}
-
-/** The class's voxel that is nearest to its centre, in the label or else the prediction. */
-function heartOf(record, number) {
-  const row = record.classes.findIndex((each) => each.number === number);
-  for (const layer of [record.label, record.prediction].filter(Boolean)) {
-    let [x, y, z, count] = [0, 0, 0, 0];
-    visit(layer, row, (i, j, k) => ((x += i), (y += j), (z += k), count++));
-    if (count === 0) continue;
-    let [best, least] = [undefined, Infinity];
-    visit(layer, row, (i, j, k) => {
-      const distance = (i - x / count) ** 2 + (j - y / count) ** 2 + (k - z / count) ** 2;
-      if (distance < least) [best, least] = [[i, j, k], distance];
-    });
-    return apply(layer.affine, best);
-  }
-  return undefined;
-}
-
-function visit({ voxels, offsets: [byI, byJ, byK], shape: [I, J, K] }, row, found) {
-  for (let i = 0; i < I; i++) {
-    for (let j = 0; j < J; j++) {
-      const start = byI[i] + byJ[j];
-      for (let k = 0; k < K; k++) if (voxels[start + byK[k]] === row) found(i, j, k);
-    }
-  }
 }

@@ -28,7 +28,7 @@ export class Cells {
     this.colors = new Int32Array((this.xs.length - 1) * (this.ys.length - 1));
   }
 
-  /** The class of the voxel under each cell's first pixel, and 0 outside the layer. */
+  /** The code of the voxel under each cell's first pixel, and 0 outside the layer. */
   cut(layer) {
     const { xs, ys } = this;
     const [start, [di, dj, dk], down] = walk(layer, this.projection, this.raster);
@@ -49,16 +49,22 @@ export class Cells {
     return classes;
   }
 
-  fill(cut, shades) {
+  /** The class on top fills a cell. */
+  fill(cut, members, shades) {
     const { colors } = this;
-    for (let cell = 0; cell < cut.length; cell++) if (cut[cell]) colors[cell] = over(shades[cut[cell]], colors[cell]);
+    const tops = Int32Array.from(members, (rows) => shades[rows.at(-1)] ?? 0);
+    for (let cell = 0; cell < cut.length; cell++) if (cut[cell]) colors[cell] = over(tops[cut[cell]], colors[cell]);
   }
 
-  fillErrors(truth, predicted, opacity) {
+  /** A cell that lacks a class is missed, one with a class too many is extra, and one that does both is wrong. */
+  fillErrors(truth, predicted, members, opacity) {
     const { colors } = this;
     const [missed, extra, wrong] = Object.values(ERRORS).map((color) => pixel(color, opacity));
     for (let cell = 0; cell < truth.length; cell++) {
-      if (truth[cell] !== predicted[cell]) colors[cell] = !predicted[cell] ? missed : !truth[cell] ? extra : wrong;
+      if (truth[cell] === predicted[cell]) continue;
+      const lacks = onlyIn(members[truth[cell]], members[predicted[cell]]);
+      const adds = onlyIn(members[predicted[cell]], members[truth[cell]]);
+      colors[cell] = lacks && adds ? wrong : lacks ? missed : adds ? extra : 0;
     }
   }
 
@@ -78,27 +84,39 @@ export class Cells {
   }
 
   /** Draws each class just inside its border, so that touching classes both show. */
-  outline(pixels, cut, shades, width) {
+  outline(pixels, cut, members, shades, width) {
     const { xs, ys } = this;
     const [columns, rows, stride] = [xs.length - 1, ys.length - 1, this.raster.columns];
+    const ending = (own, next) => (own === next ? 0 : onlyIn(members[own], members[next]));
     for (let row = 0, cell = 0; row < rows; row++) {
       for (let column = 0; column < columns; column++, cell++) {
         const own = cut[cell];
         if (own === 0) continue;
-        const left = column === 0 || cut[cell - 1] !== own ? width : 0;
-        const right = column === columns - 1 || cut[cell + 1] !== own ? width : 0;
-        const top = row === 0 || cut[cell - columns] !== own ? width : 0;
-        const bottom = row === rows - 1 || cut[cell + columns] !== own ? width : 0;
+        const left = ending(own, column === 0 ? 0 : cut[cell - 1]);
+        const right = ending(own, column === columns - 1 ? 0 : cut[cell + 1]);
+        const top = ending(own, row === 0 ? 0 : cut[cell - columns]);
+        const bottom = ending(own, row === rows - 1 ? 0 : cut[cell + columns]);
         if (left + right + top + bottom === 0) continue;
         for (let y = ys[row]; y < ys[row + 1]; y++) {
-          const onEdge = y < ys[row] + top || y >= ys[row + 1] - bottom;
+          const level = (y < ys[row] + width && top) || (y >= ys[row + 1] - width && bottom);
           for (let x = xs[column]; x < xs[column + 1]; x++) {
-            if (onEdge || x < xs[column] + left || x >= xs[column + 1] - right) {
-              pixels[y * stride + x] = over(shades[own], pixels[y * stride + x]);
-            }
+            const ends = level || (x < xs[column] + width && left) || (x >= xs[column + 1] - width && right);
+            if (ends) pixels[y * stride + x] = over(shades[ends], pixels[y * stride + x]);
           }
         }
       }
     }
   }
+}
+
+/** The top class of one voxel that another lacks, or 0. */
+function onlyIn(own, other) {
+  for (let at = own.length - 1; at >= 0; at--) if (!other.includes(own[at])) return own[at];
+  return 0;
+}
+
+/** By a mask's code, the rows of its classes that are not hidden. */
+export function shownMembers({ classes, members }, hidden) {
+  const numbers = new Set(hidden);
+  return numbers.size > 0 ? members.map((rows) => rows.filter((row) => !numbers.has(classes[row].number))) : members;
 }

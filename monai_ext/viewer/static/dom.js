@@ -38,5 +38,6 @@ export function setText(node, value) {
   if (node.textContent !== value) node.textContent = value;
 }
 
+export const isTextField = (node) => ["search", "number"].includes(node.type);
 export const signed = (number) => String(number).replace(/^-/, "−");
 export const rounded = (number, digits = 4) => Number(number.toPrecision(digits));

@@ -1,5 +1,6 @@
 // What the mouse, touch and keys do on a pane.
 
+import { isTextField } from "./dom.js";
 import { AXES } from "./geometry.js";
 
 const CLICK_REACH = 4; // Pixels that a press may travel and still be a click.
@@ -39,8 +40,7 @@ export function listen(pane, card, changed) {
   on("pointermove", (event, { record, view, page }) => {
     card.hover = { pane, place: place(event) };
     page.active = card;
-    // The keys follow the pointer, unless that would cut into a number that is being typed.
-    if (!document.activeElement.classList.contains("typing")) node.focus({ preventScroll: true });
+    if (!isTextField(document.activeElement)) node.focus({ preventScroll: true }); // The keys follow the pointer.
     if (!drag) return;
     const [right, down] = place(event).map((value, at) => value - drag.from[at]);
     drag.moved ||= Math.hypot(right, down) > CLICK_REACH;

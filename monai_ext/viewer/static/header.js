@@ -25,6 +25,8 @@ export function checkHeader(header) {
   need(listOf(header.slices, 3, isCount), "slices");
   const isClass = (entry) => isText(entry?.number) && isText(entry.name) && isHex(entry.color, 3);
   need(Array.isArray(header.classes) && header.classes.length > 0 && header.classes.every(isClass), "classes");
+  const isOverlap = (rows) => Array.isArray(rows) && rows.every((row) => isCount(row) && row < header.classes.length);
+  need(header.overlaps === undefined || (Array.isArray(header.overlaps) && header.overlaps.every(isOverlap)), "overlaps");
   const layers = header.layers;
   need(
     Array.isArray(layers) && layers.length <= MOST_LAYERS && layers.some((each) => each?.role === "image"),

@@ -22,10 +22,10 @@ export function render() {
   async function poll() {
     try {
       const series = await listSeries();
-      page.node.hidden = series.length === 0;
-      empty.hidden = series.length > 0;
-      if (series.length > 0) page.setSeries(series);
-      setText(alert, (series.length > 0 && page.address.missing) || "");
+      if (series.length > 0 || page.series) page.setSeries(series);
+      page.node.hidden = !page.series;
+      empty.hidden = !page.node.hidden;
+      setText(alert, "");
     } catch (error) {
       setText(alert, error.message);
     }

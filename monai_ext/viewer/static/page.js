@@ -2,17 +2,20 @@
 
 import { Address } from "./address.js";
 import { Card } from "./card.js";
-import { box, element, setText, slider, text } from "./dom.js";
+import { hiddenClasses, identity, sameCase } from "./cases.js";
+import { box, element, isTextField, setText, slider, text } from "./dom.js";
 import { defaultOverlays } from "./overlay-controls.js";
 import { sidebar } from "./sidebar.js";
 import { View, areLinked, boxKey } from "./view.js";
-import { suits } from "./windows.js";
+import { Windows, serves } from "./windows.js";
 
 const STEP_KEYS = { "[": -1, "]": 1 };
 
 export class Page {
-  settings = { overlays: defaultOverlays(), crosshair: true, largest: 2, image: undefined, hidden: [] };
-  views = new Map();
+  settings = { overlays: defaultOverlays(), crosshair: true, largest: 2, image: undefined };
+  hidden = hiddenClasses();
+  windows = new Windows();
+  views = [];
   step = Infinity; // Follows the newest until the user goes back.
   steps = [];
 
@@ -20,8 +23,10 @@ export class Page {
   changed = () => {
     this.frame ??= requestAnimationFrame(() => {
       this.frame = undefined;
+      if (!this.series) return;
       this.cards.forEach((card) => card.draw(this.settings));
       this.sidebar.update();
+      this.nameStep();
       this.address.writeSoon();
     });
   };
@@ -32,14 +37,15 @@ export class Page {
     this.address = new Address(this);
     this.sidebar = sidebar(this);
     this.slider = slider("Step", 0, 0, 1, (index) => this.stepTo(index));
-    this.stepName = text("figure current");
+    [this.stepWord, this.stepName] = [text("muted"), text("figure current")];
     this.comparing = element("input", { type: "checkbox", onchange: () => this.compare(this.comparing.checked) });
     const toggle = element("label", { className: "toggle" }, this.comparing, "Side by side");
     this.deck = box("deck", this.cards[0].node);
-    const bar = box("steps", text("muted", "Step"), this.stepName, this.slider, toggle);
-    this.node = box("page", this.sidebar.node, element("main", {}, bar, this.deck));
+    const bar = box("steps", this.stepWord, this.stepName, this.slider, toggle);
+    this.notice = Object.assign(box("notice"), { role: "status" });
+    this.node = box("page", this.sidebar.node, element("main", {}, this.notice, bar, this.deck));
     document.addEventListener("keydown", ({ key, target }) => {
-      const steps = key in STEP_KEYS && this.steps.length > 0 && target.type !== "search";
+      const steps = key in STEP_KEYS && this.steps.length > 0 && !isTextField(target);
       if (steps) this.stepTo(Math.max(0, this.slider.valueAsNumber + STEP_KEYS[key]));
     });
   }
@@ -47,12 +53,12 @@ export class Page {
   setSeries(series) {
     this.series = series;
     this.address.restore();
-    this.cards.forEach((card) => card.choose(series, card.run, card.tag));
+    this.cards.forEach((card) => card.list(series));
     this.load();
   }
 
   choose(card, run, tag) {
-    this.address.waiting = card.restoring = undefined;
+    this.address.forget();
     card.choose(this.series, run, tag);
     this.load();
   }
@@ -66,7 +72,6 @@ export class Page {
   compare(wanted) {
     const [first, second] = this.both;
     this.lay(wanted ? 2 : 1);
-    second.windows.chosen = new Map(first.windows.chosen);
     const others = this.series.filter(({ run, tag }) => run !== first.run || tag !== first.tag);
     const { run, tag } = others.find((each) => each.tag === first.tag) ?? others[0] ?? first;
     this.choose(second, run, tag);
@@ -84,10 +89,12 @@ export class Page {
 
   /** Sets the window of `card`, and of any other whose values it suits. */
   setWindow(card, ends) {
-    for (const each of this.filled) if (each === card || suits(each.image, ends)) each.windows.set(each, ends);
+    const others = this.filled.filter((each) => each !== card && serves(ends, card.image, each.image));
+    for (const each of [...others, card]) this.windows.set(each, ends);
   }
 
   stepTo(index) {
+    this.address.forget();
     this.step = index < this.steps.length - 1 ? this.steps[index] : Infinity;
     this.load();
   }
@@ -99,19 +106,28 @@ export class Page {
       this.steps.findLastIndex((step) => step <= this.step),
     );
     Object.assign(this.slider, { max: this.steps.length - 1, value: index, disabled: this.steps.length < 2 });
-    setText(this.stepName, String(this.steps[index]));
-    this.cards.forEach((card) => card.goTo(this.steps[index]));
+    this.shownStep = this.steps[index];
+    this.cards.forEach((card) => card.goTo(this.shownStep));
     this.adopt();
   }
 
-  /** Gives each card its view: one for a tag and a box, and the first card's wherever the two are linked. */
+  /** The heading names each card's step, where a run lacks the slider's. */
+  nameStep() {
+    const steps = [...new Set(this.cards.map((card) => card.wanted?.step ?? this.shownStep))];
+    setText(this.stepWord, steps.length > 1 ? "Steps" : "Step");
+    setText(this.stepName, steps.join(" and "));
+    setText(this.notice, this.address.missing);
+  }
+
+  /** Gives each card its view: one for a tag, a box and a case, and the first card's wherever the two are linked. */
   adopt() {
     const [first] = this.cards;
     for (const card of this.cards.filter((each) => each.record)) {
-      const { record, tag } = first.record && areLinked(first.record, card.record) ? first : card;
-      const key = `${record.convention === "stored"} ${boxKey(record)} ${tag}`;
-      if (!this.views.has(key)) this.views.set(key, new View(record));
-      card.view = this.views.get(key);
+      const leader = first.record && areLinked(first.record, card.record) ? first : card;
+      const own = identity(leader);
+      const isOwn = ({ owner }) => owner.tag === own.tag && boxKey(owner) === boxKey(own) && sameCase(owner, own);
+      if (!this.views.some(isOwn)) this.views.push({ owner: own, view: new View(leader.record) });
+      card.view = this.views.find(isOwn).view;
       this.address.settle(card);
     }
     this.changed();

@@ -1,6 +1,6 @@
 // One plane of a record on a canvas.
 
-import { Cells } from "./classes.js";
+import { Cells, shownMembers } from "./classes.js";
 import * as colors from "./colors.js";
 import { clamp } from "./geometry.js";
 import { cutValues } from "./sampling.js";
@@ -38,20 +38,19 @@ function classPixels(record, overlays, hidden, projection, raster) {
     projection,
     raster,
   );
-  const rows = record.classes.map(({ number }, row) => (hidden.includes(number) ? 0 : row));
-  const cut = (layer) => (hidden.length > 0 ? cells.cut(layer).map((row) => rows[row]) : cells.cut(layer));
+  const members = shownMembers(record, hidden);
   if (errors) {
-    cells.fillErrors(cut(record.label), cut(record.prediction), opacityOf(overlays.errors));
+    cells.fillErrors(cells.cut(record.label), cells.cut(record.prediction), members, opacityOf(overlays.errors));
     return cells.spread();
   }
   const drawnAs = (style) =>
     roles
       .filter((role) => overlays[role].style === style)
-      .map((role) => [cut(record[role]), colors.classShades(record.classes, opacityOf(overlays[role]))]);
-  for (const [classes, shades] of drawnAs("fill")) cells.fill(classes, shades);
+      .map((role) => [cells.cut(record[role]), colors.classShades(record.classes, opacityOf(overlays[role]))]);
+  for (const [classes, shades] of drawnAs("fill")) cells.fill(classes, members, shades);
   const pixels = cells.spread();
   const width = Math.min(projection.width, projection.height) * projection.zoom > 300 ? 2 : 1;
-  for (const [classes, shades] of drawnAs("outline")) cells.outline(pixels, classes, shades, width);
+  for (const [classes, shades] of drawnAs("outline")) cells.outline(pixels, classes, members, shades, width);
   return pixels;
 }
 

@@ -1,7 +1,7 @@
 // The position and the values at a point, as a line of text.
 
 import { box, rounded, signed, swatch, text } from "./dom.js";
-import { AXES, clamp } from "./geometry.js";
+import { AXES, clamp, thickness } from "./geometry.js";
 import { coordinate } from "./pane.js";
 import { codeAt } from "./sampling.js";
 
@@ -18,7 +18,8 @@ export function readout(record, image, point) {
 const item = (kind, name, ...value) => box(`reading ${kind}`, text("muted", name), text("figure", ...value));
 
 function position(record, point) {
-  if (record.convention === "stored") return ["Voxel", point.map((index) => signed(Math.round(index) + 0)).join(", ")];
+  const index = (axis) => signed(Math.floor((point[axis] - record.low[axis]) / thickness(record, axis)) + 0);
+  if (record.convention === "stored") return ["Voxel", AXES.map(index).join(", ")];
   const place = AXES.map((axis) => coordinate(record, axis, point[axis])).join(", ");
   return record.anatomical ? ["RAS", `${place} mm`] : ["Position", place];
 }
@@ -36,10 +37,11 @@ function valueAt(layer, point) {
 }
 
 function classAt(record, layer, point) {
-  const row = codeAt(layer, point);
-  if (row === undefined) return [NOTHING];
-  const entry = record.classes[row];
-  return row === 0 ? [classTitle(entry)] : [swatch(entry.color), classTitle(entry)];
+  const code = codeAt(layer, point);
+  if (code === undefined) return [NOTHING];
+  if (code === 0) return [classTitle(record.classes[0])];
+  const entries = record.members[code].map((row) => record.classes[row]).reverse();
+  return entries.flatMap((entry, at) => [at > 0 ? ", " : "", swatch(entry.color), classTitle(entry)]);
 }
 
-export const classTitle = ({ number, name }) => (name === `class ${number}` ? name : `${name} (${number})`);
+export const classTitle = ({ number, name }) => ([number, `class ${number}`].includes(name) ? `class ${number}` : `${name} (${number})`);

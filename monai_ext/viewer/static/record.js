@@ -5,7 +5,8 @@ import { inverse } from "./geometry.js";
 import { checkHeader, damaged, holdsClasses, unpackedBytes } from "./header.js";
 
 const PREAMBLE = 12;
-const NEWEST_VERSION = 1;
+const NEWEST_VERSION = 2;
+const REMARK = "   "; // It parts a case's name from its score, which changes with the step.
 
 export async function readRecord(buffer) {
   const bytes = new Uint8Array(buffer);
@@ -28,6 +29,12 @@ export async function readRecord(buffer) {
   const only = (role) => layers.find((layer) => layer.role === role);
   return {
     ...header,
+    title: header.name,
+    name: header.name.split(REMARK)[0],
+    // A zlib stream ends with a checksum of what it holds.
+    labelSum: only("label")?.isBlank === false ? String(streams[layers.indexOf(only("label"))].subarray(-4)) : undefined,
+    // By a mask's code, the rows of its classes, from the bottom to the one on top.
+    members: [[], ...header.classes.slice(1).map((_, at) => [at + 1]), ...(header.overlaps ?? [])],
     notes: Array.isArray(header.notes) ? header.notes.map(String) : [],
     layers,
     images: layers.filter((layer) => layer.role === "image"),
@@ -52,8 +59,9 @@ async function readLayer(layer, stream, header) {
   if (!holdsClasses(layer)) {
     return { ...layer, toVoxel, ...inBricks(addUp(codes), layer.shape), table: valueTable(layer) };
   }
-  if (greatest(codes) >= header.classes.length) throw damaged(`its ${layer.role} has a class that it does not list`);
-  return { ...layer, toVoxel, ...inBricks(codes, layer.shape) };
+  const [most, listed] = [greatest(codes), header.classes.length + (header.overlaps?.length ?? 0)];
+  if (most >= listed) throw damaged(`its ${layer.role} has a class that it does not list`);
+  return { ...layer, toVoxel, ...inBricks(codes, layer.shape), isBlank: most === 0 };
 }
 
 /** Stops at the promised size, however much more the stream would give. */

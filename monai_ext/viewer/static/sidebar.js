@@ -21,7 +21,7 @@ export function sidebar(page) {
   const image = imageControls(page);
   const controls = Object.keys(overlays).map((role) => overlayControl(role, overlays, page.changed));
   const [colors, classes] = [box("key"), classList(page)];
-  const help = box("help", ...Object.entries(GESTURES).flatMap(([how, what]) => [text("", how), text("muted", what)]));
+  const help = box("help", ...Object.entries(GESTURES).map(([how, what]) => box(`for-${what}`, text("", how), text("muted", what))));
   const overlayGroup = group("Overlays", ...controls.map((control) => control.node), colors);
   const classGroup = group("Classes", classes.node);
   const node = element("aside", {}, group("Image", image.node), overlayGroup, classGroup, group("Mouse and keys", help));
@@ -31,7 +31,7 @@ export function sidebar(page) {
     const records = page.cards.map((card) => card.record).filter(Boolean);
     if (records.length === 0) return;
     image.update(page.filled[0]);
-    const state = JSON.stringify([overlays, records.length]);
+    const state = JSON.stringify([overlays, page.cards.map((card) => card.record && card.hidden)]);
     if (state === last.state && records.every((record, at) => record === last.records[at])) return;
     last = { state, records };
     controls.forEach((control) => control.update(records));

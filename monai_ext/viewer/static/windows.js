@@ -1,25 +1,36 @@
-// Which values are black and white. A card keeps its own, since two runs may scale their scans differently.
+// Which values are black and white. A window goes only to images on the scale that it was chosen for.
+
+import { Choices, sameCase, sameSeries } from "./cases.js";
 
 const [NARROWEST, WIDEST] = [1 / 40, 10]; // As multiples of the window that was logged.
+const AIR = -900;
 
 export const isWindow = (ends) => Array.isArray(ends) && ends[0] < ends[1] && Number.isFinite(ends[1] - ends[0]);
 
+/** Hounsfield units mean the same in every scan. No other scale does, whatever its range. */
+const isCt = (image) => image.values[0] <= AIR;
+
 /** Whether the window is on the scale of the image's values. */
-export function suits(image, [low, high]) {
+function suits(image, [low, high]) {
   const share = (high - low) / (image.window[1] - image.window[0]);
   return share >= NARROWEST && share <= WIDEST && low < image.values.at(-1) && high > image.values[0];
 }
 
-export class Windows {
-  chosen = new Map(); // By channel, with the run and tag that each was chosen for.
+/** Whether a window that is set on one image can serve another that stands beside it. */
+export const serves = (ends, from, to) => isCt(from) === isCt(to) && suits(to, ends);
 
-  /** The user's window for this run and tag, or one from another that suits it too. */
-  own({ run, tag, image }) {
-    const found = this.chosen.get(image.name);
-    return found && ((found.run === run && found.tag === tag) || suits(image, found.ends)) ? found.ends : undefined;
+export class Windows extends Choices {
+  constructor() {
+    super((choice, own, { image }) => {
+      if (choice.channel !== image.name || choice.isCt !== isCt(image)) return false;
+      if (sameSeries(choice, own) && sameCase(choice, own)) return true;
+      const isAkin = choice.isCt || sameSeries(choice, own) || sameCase(choice, own);
+      return isAkin && (choice.value === undefined || suits(image, choice.value));
+    });
   }
 
-  set({ run, tag, image }, ends) {
-    if (isWindow(ends)) this.chosen.set(image.name, { run, tag, ends });
+  /** With no `ends`, the card goes back to the window that was logged. */
+  set(card, ends, image = card.image) {
+    if (ends === undefined || isWindow(ends)) super.set(card, ends, { channel: image.name, isCt: isCt(image) });
   }
 }

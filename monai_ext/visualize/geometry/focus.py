@@ -1,13 +1,23 @@
 """Choose the voxel that the planes go through."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
 _MOST_CELLS = 40  # Along an axis. Regions are found among blocks of voxels, since labelling voxels costs too much.
 
 
-def heart_of_largest(mask: np.ndarray) -> np.ndarray | None:
-    """Return the index of a true voxel well inside the mask's largest region, or None if there is none."""
+class Focus(NamedTuple):
+    """A point well inside a region, and the corners of a box about that region."""
+
+    point: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def largest_region(mask: np.ndarray) -> Focus | None:
+    """Return the mask's largest region in voxel indices, or None if there is none."""
     rows = np.flatnonzero(mask.any(axis=(1, 2)))
     if rows.size == 0:
         return None
@@ -21,9 +31,11 @@ def heart_of_largest(mask: np.ndarray) -> np.ndarray | None:
     regions, _ = ndimage.label(counts)
     largest = regions == np.bincount(regions.ravel(), counts.ravel()).argmax()
     density = ndimage.uniform_filter(np.where(largest, counts, 0).astype(np.float32), 5, mode="constant") * largest
-    cell = _nearest(density >= 0.9 * density.max(), np.argwhere(largest).mean(axis=0))
+    cells = np.argwhere(largest)
+    cell = _nearest(density >= 0.9 * density.max(), cells.mean(axis=0))
     voxels = mask[tuple(slice(first, first + side) for first, side in zip(cell * block, block, strict=True))]
-    return start + cell * block + _nearest(voxels, np.argwhere(voxels).mean(axis=0))
+    point = cell * block + _nearest(voxels, np.argwhere(voxels).mean(axis=0))
+    return Focus(start + point, start + cells.min(axis=0) * block, start + (cells.max(axis=0) + 1) * block - 1)
 
 
 def _block_sums(mask: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Planes through the patient's space, and what a volume shows on them."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable
@@ -74,6 +75,14 @@ class Space:
         self.pixels_per_mm = size / self.extent[: 2 if flat else 3].max()
         self.convention = convention
         self._slice_counts = np.maximum(np.round(self.extent / image.spacing), 1)
+
+    def around(self, centre: np.ndarray, side: float) -> "Space":
+        """Return a cube about a point, moved and cut to lie in this box, and drawn as large as it."""
+        part = copy.copy(self)
+        part.extent = np.minimum(side, self.extent)
+        part.low = np.clip(centre - part.extent / 2, self.low, self.low + self.extent - part.extent)
+        part.pixels_per_mm *= self.extent.max() / part.extent.max()
+        return part
 
     def plane(self, axis: int, position: float) -> Plane:
         stored = self.convention == "stored"

@@ -34,6 +34,8 @@ class Located(NamedTuple):
     """The original affine, if it was to another space than RAS."""
     is_disoriented: bool = False
     """Whether the file leaves the patient's orientation unknown."""
+    overlaps: Any = None
+    """For a label map of classes that share voxels, its `Overlaps`."""
 
     def copy(self) -> "Located":
         return self._replace(values=self.values.copy(order="K"))

@@ -17,6 +17,13 @@ def class_name(names: ClassNames, number: int) -> str:
     return str(known.get(number, known.get(str(number), f"class {number}")))  # JSON has only text for keys.
 
 
+def numbered_names(names: ClassNames, channels: int, background: bool) -> ClassNames:
+    """Names go by class number. But a name for each channel, where none is the background, starts with class 1."""
+    if names is None or isinstance(names, Mapping) or len(names) != channels or (background and channels > 1):
+        return names
+    return names if str(names[0]).casefold() == "background" else {0: "background"} | dict(enumerate(names, 1))
+
+
 def is_whole(values: np.ndarray) -> bool:
     """Tell whether every finite value is a whole number."""
     if values.dtype.kind != "f":

@@ -35,7 +35,8 @@ def base_image(image: Any, affine: Any, spatial_dims: int | None) -> BaseImage:
         located = Located(located.values, locate(affine).values.astype(np.float64), anatomical=True)
     values, own = located.values, located.affine
     if spatial_dims is None:
-        has_channels = values.ndim == 3 and len(values) <= _MOST_2D_CHANNELS and affine is None
+        # Of (1, H, W) with an affine, nobody can say whether that affine's first axis is the 1 or the H.
+        has_channels = values.ndim == 3 and len(values) <= (_MOST_2D_CHANNELS if affine is None else 1)
         spatial_dims = 2 if values.ndim == 2 or has_channels else 3
     if spatial_dims not in (2, 3):
         raise InputError(f"spatial_dims must be 2 or 3, not {spatial_dims!r}")

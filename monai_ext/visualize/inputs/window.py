@@ -17,6 +17,7 @@ CT_WINDOWS = {
     "mediastinum": (-125.0, 225.0),
 }
 _AIR = -1024.0
+_LUNG = -400.0  # Fat is brighter than this, and lung darker.
 _HEADROOM = 1.15  # Keeps the brightest tissue off pure white, on which outlines are hard to see.
 _TAIL = 0.005  # The share of voxels at each end that may be outliers.
 _REACH = 0.25  # How far past the other voxels' range, as a share of it, a value is still no outlier.
@@ -69,6 +70,13 @@ def contrast_range(values: np.ndarray) -> tuple[float, float]:
         low = 0.0  # Ringing around a masked image would turn its background grey.
     brighter = few[few > low + 0.05 * (high - low)]
     return low, min(high, low + _HEADROOM * (float(np.quantile(brighter, 1 - _TAIL)) - low)) if brighter.size else high
+
+
+def tissue_window(values: np.ndarray, organ: np.ndarray | None = None) -> str | None:
+    """For a CT, name the preset that shows soft tissue, or the lung if that is where the mask ``organ`` lies."""
+    if np.mean(np.abs(thinned(values, values.ndim) - np.float32(_AIR)) < 100) < 0.05:
+        return None
+    return "lung" if organ is not None and organ.any() and np.median(values[organ]) < _LUNG else "abdomen"
 
 
 def rgb_range(values: np.ndarray) -> tuple[float, float]:

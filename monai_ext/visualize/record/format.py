@@ -8,12 +8,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from monai_ext.errors import InputError
-
 PLUGIN_NAME = "monai_volumes"
 MOST_BYTES = 64_000_000
 _MAGIC = b"MXVR"
-_VERSION = 1
+_VERSION = 2
 
 
 class PackedLayer(NamedTuple):
@@ -26,10 +24,8 @@ class PackedLayer(NamedTuple):
 def pack(header: Mapping[str, Any], layers: Sequence[PackedLayer]) -> bytes:
     described = [layer.fields | {"size": len(layer.stream)} for layer in layers]
     text = json.dumps({**header, "layers": described}, allow_nan=False, separators=(",", ":")).encode()
-    record = b"".join([_MAGIC, struct.pack("<II", _VERSION, len(text)), text, *(layer.stream for layer in layers)])
-    if len(record) > MOST_BYTES:
-        raise InputError(f"the volume takes {len(record):,} bytes with exact labels, and the limit is {MOST_BYTES:,}")
-    return record
+    version = _VERSION if "overlaps" in header else 1  # What an older release can read, it may.
+    return b"".join([_MAGIC, struct.pack("<II", version, len(text)), text, *(layer.stream for layer in layers)])
 
 
 def as_summary(tag: str, record: bytes) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from monai_ext.visualize.record.format import PackedLayer
 _STEPS = 250  # Between the least and the greatest value, when a code is one byte.
 _TAIL_WEIGHT = 0.25  # What lies on either side of the window gets at most this share of the window's steps.
 _MOST_VOXELS_PER_BYTE = 16  # Few scans compress further, and trying costs time and memory.
-_MOST_VOXELS = 2**25
 _FAR_TOO_LARGE = 4  # A layer this many times too large will not fit in two-byte codes of any step.
 
 
@@ -26,20 +25,22 @@ def packed(volume: Volume, codes: np.ndarray, fields: dict[str, Any]) -> PackedL
     return PackedLayer(fields | geometry, bytes(deflate.zlib_compress(planes.ravel(), 4)))
 
 
-def packed_levels(volume: Volume, window: tuple[float, float], allowance: int, fields: dict[str, Any]) -> PackedLayer:
+def packed_levels(
+    volume: Volume, window: tuple[float, float], allowance: int, most_voxels: int, fields: dict[str, Any]
+) -> PackedLayer:
     """Fit the allowance by quantising more coarsely, down to one byte a voxel, and only then by downsampling."""
     fields = fields | {"window": [float(end) for end in window]}
-    layer = _with_voxels(volume, min(allowance * _MOST_VOXELS_PER_BYTE, _MOST_VOXELS), allowance, fields, fine=True)
+    layer = _with_voxels(volume, min(allowance * _MOST_VOXELS_PER_BYTE, most_voxels), allowance, fields, fine=True)
     while len(layer.stream) > allowance and layer.fields["shape"] != [1, 1, 1]:
-        layer = _with_voxels(volume, _affordable(layer, allowance), allowance, fields)
+        layer = _with_voxels(volume, min(_affordable(layer, allowance), most_voxels), allowance, fields)
         if len(layer.stream) < 0.8 * allowance:  # Averaging takes out noise, so the guess can be far too low.
-            larger = _with_voxels(volume, _affordable(layer, allowance), allowance, fields)
+            larger = _with_voxels(volume, min(_affordable(layer, allowance), most_voxels), allowance, fields)
             return larger if len(larger.stream) <= allowance else layer
     return layer
 
 
 def _affordable(layer: PackedLayer, allowance: int) -> float:
-    return min(0.9 * math.prod(layer.fields["shape"]) * allowance / len(layer.stream), _MOST_VOXELS)
+    return 0.9 * math.prod(layer.fields["shape"]) * allowance / len(layer.stream)
 
 
 def _with_voxels(

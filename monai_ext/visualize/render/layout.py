@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from monai_ext._monai.bundles import hide_from_bundles
+from monai_ext.checks import at_least
 from monai_ext.errors import InputError
-from monai_ext.visualize.render.text import GREY, WHITE, Color, stamp, stencil
+from monai_ext.visualize.render.text import GREY, WHITE, Color, stamp, stencil, wrapped
 
 _MOST_KEYS = 32
 
@@ -36,10 +37,16 @@ class Legend:
 
 
 def sheet(
-    rows: Sequence[tuple[str, Sequence[Panel]]], title: str, legend: Legend, size: int, font: int | None = None
+    rows: Sequence[tuple[str, Sequence[Panel]]],
+    title: str,
+    legend: Legend,
+    size: int,
+    text_size: int | None = None,
+    subtitle: str = "",
 ) -> Image.Image:
     """Draw named rows of panels. A column's panels are equally wide."""
-    is_large, font = bool(font), font or max(10, round(size / 19))
+    is_large = text_size is not None
+    font = at_least("text_size", text_size, 6) if is_large else max(10, round(size / 19))
     line = round(font * 1.5)
     margin = round(line if is_large else 1.2 * line) if rows[0][1][0].letters else font // 2
     left = font // 2 + (line if any(name for name, _ in rows) else 0)
@@ -55,10 +62,12 @@ def sheet(
     captions = [line * max(len(lines_of(panel)) for panel in panels) for _, panels in rows]
     width = max(left + sum(widths) + font // 2, 18 * font)
     footer = _footer(legend, width - 2 * font, font, size)
-    top = round(2.4 * font) if title else font // 2
+    large = round(1.2 * font)
+    heading = [*wrapped(title, large, width - 2 * font), *[subtitle] * bool(subtitle)]
+    top = round((0.9 + 1.5 * len(heading)) * font) if heading else font // 2
     picture = Image.new("RGB", (width, top + sum(heights) + sum(captions) + len(footer) * line + font))
-    if title:
-        stamp(picture, stencil(title, round(1.2 * font), width - 2 * font), font, top / 2, WHITE, align=0)
+    for number, text in enumerate(heading):
+        stamp(picture, stencil(text, large, width - 2 * font), font, (1.2 + 1.5 * number) * font, WHITE, align=0)
 
     for (name, panels), height, caption in zip(rows, heights, captions, strict=True):
         middle, x = top + caption + height / 2, left + (width - left - sum(widths)) // 2

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from monai_ext.visualize.inputs.overlaps import Overlaps
 from monai_ext.visualize.render.palette import PALETTE, palette_indices
 
 ERROR_COLORS = {"missed": (48, 120, 255), "extra": (255, 48, 64), "wrong class": (255, 232, 64)}
@@ -12,28 +13,38 @@ _ERROR_OPACITY = 0.85
 _HEAT_OPACITY = 0.8
 
 
-def with_classes(base: np.ndarray, classes: np.ndarray, *, fill: bool, width: int) -> np.ndarray:
-    """Outline each class just inside its border, so that touching classes both show."""
-    pixels = base.copy()
-    inside = classes != 0
+def with_classes(
+    base: np.ndarray, values: np.ndarray, overlaps: Overlaps, *, fill: bool, width: int, is_cropped: bool = False
+) -> np.ndarray:
+    """Outline each class just inside its border, so that touching classes both show. The top class fills a pixel.
+
+    The edge of a slice that is cropped is no border.
+    """
+    pixels, layers = base.copy(), [values]
     if fill:
-        _blend(pixels, inside, PALETTE[palette_indices(classes[inside])], _FILL_OPACITY)
-    padded = np.pad(classes, width)
-    edge = np.zeros_like(inside)
-    rows, columns = classes.shape
-    for down in range(2 * width + 1):
-        for across in range(2 * width + 1):
-            if 0 < abs(down - width) + abs(across - width) <= width:
-                edge |= padded[down : down + rows, across : across + columns] != classes
-    where = np.flatnonzero(edge & inside)
-    pixels.reshape(-1, 3)[where] = PALETTE[palette_indices(classes.ravel()[where])]
+        inside = values != 0
+        _blend(pixels, inside, PALETTE[palette_indices(overlaps.on_top(values[inside]))], _FILL_OPACITY)
+    if overlaps.members:
+        own = (
+            overlaps.mask_of(values, number) * number for number in overlaps.classes_among(np.unique(values).tolist())
+        )
+        layers = sorted(own, key=np.count_nonzero, reverse=True)
+    for classes in layers:
+        where = np.flatnonzero(_borders(classes, width, is_cropped))
+        pixels.reshape(-1, 3)[where] = PALETTE[palette_indices(classes.ravel()[where])]
     return pixels
 
 
-def error_masks(truth: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
+def error_masks(truth: np.ndarray, predicted: np.ndarray, overlaps: Overlaps) -> dict[str, np.ndarray]:
+    """A pixel that lacks a class is missed, one that has a class too many is extra, and one that does both is wrong."""
     wrong = truth != predicted
-    missed, extra = wrong & (predicted == 0), wrong & (truth == 0)
-    return {"missed": missed, "extra": extra, "wrong class": wrong & ~missed & ~extra}
+    lacks, adds = wrong & (truth != 0), wrong & (predicted != 0)
+    if overlaps.members:
+        lacks, adds = np.zeros((2, *truth.shape), bool)
+        for number in overlaps.classes_among(np.union1d(truth[wrong], predicted[wrong]).tolist()):
+            true, found = overlaps.mask_of(truth, number), overlaps.mask_of(predicted, number)
+            lacks, adds = lacks | (true > found), adds | (found > true)
+    return {"missed": lacks & ~adds, "extra": adds & ~lacks, "wrong class": lacks & adds}
 
 
 def with_errors(base: np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
@@ -55,6 +66,17 @@ def heat_colors(signed: bool) -> np.ndarray:
     from matplotlib import colormaps  # Slow to import, and most pictures do without.
 
     return colormaps["coolwarm" if signed else "inferno"](np.linspace(0, 1, 256), bytes=True)[:, :3]
+
+
+def _borders(classes: np.ndarray, width: int, is_cropped: bool) -> np.ndarray:
+    padded = np.pad(classes, width, "edge") if is_cropped else np.pad(classes, width)
+    edge = np.zeros(classes.shape, bool)
+    rows, columns = classes.shape
+    for down in range(2 * width + 1):
+        for across in range(2 * width + 1):
+            if 0 < abs(down - width) + abs(across - width) <= width:
+                edge |= padded[down : down + rows, across : across + columns] != classes
+    return edge & (classes != 0)
 
 
 def _blend(pixels: np.ndarray, mask: np.ndarray, colors: np.ndarray, opacity: float) -> None:

@@ -1,15 +1,24 @@
 """What one case looks like on any plane: a row for each thing that lies over the image."""
 
+import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monai_ext.errors import InputError
-from monai_ext.visualize.geometry.focus import heart_of_largest
+from monai_ext.visualize.geometry.focus import Focus, largest_region
 from monai_ext.visualize.geometry.space import Plane, Volume, cut_classes, cut_levels
-from monai_ext.visualize.inputs.classes import ClassNames, class_name, first_is_background, is_segmentation, label_map
+from monai_ext.visualize.inputs.classes import (
+    ClassNames,
+    class_name,
+    first_is_background,
+    is_segmentation,
+    numbered_names,
+)
 from monai_ext.visualize.inputs.layers import BaseImage, layer_on
+from monai_ext.visualize.inputs.overlaps import Overlaps, label_maps
 from monai_ext.visualize.inputs.window import contrast_range, rgb_range, windowed
 from monai_ext.visualize.render import paint
 from monai_ext.visualize.render.layout import Legend
@@ -42,6 +51,8 @@ class Scene:
     def __init__(self, base: BaseImage, channels: Sequence[int], rgb: bool, window: tuple[float, float] | None) -> None:
         self._base = base
         self.segmentations: dict[str, Volume] = {}
+        self.overlaps = Overlaps()
+        self.class_names: ClassNames = None
         self._outputs: dict[str, Shaded] = {}
         self._heat: Shaded | None = None
         volumes = [Volume.upright(base.values[channel], base.affine) for channel in channels]
@@ -53,18 +64,21 @@ class Scene:
             shaded = (Shaded([volume], *(window or contrast_range(volume.values))) for volume in volumes)
             self._channels = dict(zip(names, shaded, strict=True))
 
-    def add_results(self, label: Any, prediction: Any, background: bool | None) -> None:
+    def add_results(self, label: Any, prediction: Any, background: bool | None, names: ClassNames) -> None:
         given = {"Truth": (label, "label"), "Prediction": (prediction, "prediction")}
         layers = {name: layer_on(self._base, *pair) for name, pair in given.items() if pair[0] is not None}
         truth, predicted = (layers[name][0] if name in layers else None for name in given)
-        if truth is not None and not is_segmentation(truth):
+        known = getattr(prediction if label is None else label, "overlaps", None)
+        if truth is not None and not known and not is_segmentation(truth):
             volumes = {name: Volume.upright(values[0], affine) for name, (values, affine) in layers.items()}
             window = contrast_range(volumes["Truth"].values)
             self._outputs = {name: Shaded([volume], *window) for name, volume in volumes.items()}
             return
         background = first_is_background(truth, predicted) if background is None else background
-        for name, (values, affine) in layers.items():
-            classes = label_map(values, background, predicted=name == "Prediction")
+        maps, found = label_maps(truth, predicted, background)
+        channels = max((len(values) for values, _ in layers.values()), default=1)
+        self.overlaps, self.class_names = known or found, numbered_names(names, channels, background)
+        for (name, (_, affine)), classes in zip(layers.items(), maps, strict=True):
             self.segmentations[name] = Volume.upright(classes, affine)
 
     def add_heat(self, heatmap: Any) -> None:
@@ -77,16 +91,19 @@ class Scene:
         signed = finite.min(initial=0) < -_RINGING * reach
         self._heat = Shaded([Volume.upright(heat, affine)], -reach if signed else 0.0, reach)
 
-    def focus(self, through: str) -> np.ndarray:
-        """Return a point in the first of the `_targets` that is not empty, or else the middle of the image."""
-        for volume, mask in self._targets(through):
-            if (voxel := heart_of_largest(mask)) is not None:
-                return volume.world(voxel)
-        return self.image.world(np.array(self.image.values.shape) // 2)
+    def focus(self, through: str, number: int | None = None) -> Focus:
+        """Return, in millimetres, a region of the first of the `_targets` that has one, or else the image's middle."""
+        for volume, mask in self._targets(through, number):
+            if region := largest_region(mask):
+                corners = volume.world(np.array(list(itertools.product(*np.transpose(region[1:])))))
+                return Focus(volume.world(region.point), corners.min(axis=0), corners.max(axis=0))
+        return Focus(*[self.image.world(np.array(self.image.values.shape) // 2)] * 3)
 
-    def _targets(self, through: str) -> Iterator[tuple[Volume, np.ndarray]]:
+    def _targets(self, through: str, number: int | None) -> Iterator[tuple[Volume, np.ndarray]]:
         """Yield masks of the errors (only for ``error``), of each segmentation, and of the heat map's peak."""
         volumes = list(self.segmentations.values())
+        if number is not None:
+            volumes = [one._replace(values=self.overlaps.mask_of(one.values, number).view(np.uint8)) for one in volumes]
         if through == "error" and len(volumes) == 2:
             yield volumes[0], volumes[0].values != volumes[1].on_grid_of(volumes[0])
         if through != "center":
@@ -95,20 +112,28 @@ class Scene:
                 heat = self._heat.volumes[0]
                 yield heat, np.abs(heat.values) > 0.8 * self._heat.high
 
-    def rows(self, plane: Plane, legend: Legend, names: ClassNames, *, fill: bool, width: int) -> dict[str, np.ndarray]:
+    def class_rows(self, plane: Plane, legend: Legend, number: int, *, with_others: bool) -> dict[str, np.ndarray]:
+        """Draw the label, the prediction and the errors of one class, which is filled. Others are only outlined."""
+        base, rows, masks = next(iter(self._channels.values())).pixels(plane), {}, []
+        with_classes = partial(paint.with_classes, overlaps=self.overlaps, is_cropped=True)
+        for name, volume in self.segmentations.items():
+            cut = cut_classes(volume, plane)
+            masks.append(own := self.overlaps.mask_of(cut, number) * number)
+            self._list_classes(cut if with_others else own, legend)
+            under = with_classes(base, cut, fill=False, width=1) if with_others else base
+            rows[name] = with_classes(under, own, fill=True, width=1 + with_others)
+        return rows | {"Error": self._errors(base, masks, legend)}
+
+    def rows(self, plane: Plane, legend: Legend, *, fill: bool, width: int) -> dict[str, np.ndarray]:
         """Draw every row's slice on the plane, and note in the legend what it shows."""
         (first, base), *others = ((name, channel.pixels(plane)) for name, channel in self._channels.items())
         cuts = {name: cut_classes(volume, plane) for name, volume in self.segmentations.items()}
-        rows = {name: paint.with_classes(base, cut, fill=fill, width=width) for name, cut in cuts.items()}
+        with_classes = partial(paint.with_classes, overlaps=self.overlaps, fill=fill, width=width)
+        rows = {name: with_classes(base, cut) for name, cut in cuts.items()}
         for cut in cuts.values():
-            for number in np.unique(cut[cut != 0]).tolist():
-                color = PALETTE[palette_indices(np.array(number))]
-                legend.classes[number] = (class_name(names, number), tuple(color.tolist()))
+            self._list_classes(cut, legend)
         if len(cuts) == 2:
-            masks = paint.error_masks(*cuts.values())
-            rows["Error"] = paint.with_errors(base, masks)
-            shown = [name for name in masks if name != "wrong class" or masks[name].any()]
-            legend.errors |= {name: paint.ERROR_COLORS[name] for name in shown}
+            rows["Error"] = self._errors(base, list(cuts.values()), legend)
         if self._outputs:
             rows = {first or "Image": base} | {name: output.pixels(plane) for name, output in self._outputs.items()}
         if self._heat:
@@ -120,5 +145,16 @@ class Scene:
             rows = {first: next(iter(rows.values()))}
         truth = cuts.get("Truth")
         for name, pixels in others:
-            rows[name] = pixels if truth is None else paint.with_classes(pixels, truth, fill=fill, width=width)
+            rows[name] = pixels if truth is None else with_classes(pixels, truth)
         return rows
+
+    def _list_classes(self, cut: np.ndarray, legend: Legend) -> None:
+        for number in self.overlaps.classes_among(np.unique(cut[cut != 0]).tolist()):
+            color = PALETTE[palette_indices(np.array(number))]
+            legend.classes[number] = (class_name(self.class_names, number), tuple(color.tolist()))
+
+    def _errors(self, base: np.ndarray, cuts: Sequence[np.ndarray], legend: Legend) -> np.ndarray:
+        masks = paint.error_masks(cuts[0], cuts[1], self.overlaps)
+        shown = [name for name in masks if name != "wrong class" or masks[name].any()]
+        legend.errors |= {name: paint.ERROR_COLORS[name] for name in shown}
+        return paint.with_errors(base, masks)

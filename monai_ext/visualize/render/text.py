@@ -1,6 +1,8 @@
-"""Single lines of plain text on a picture."""
+"""Plain text on a picture."""
 
+import bisect
 import functools
+import re
 from importlib import metadata
 
 from PIL import Image, ImageDraw, ImageFont
@@ -8,6 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 Color = tuple[int, int, int]
 WHITE, GREY = (255, 255, 255), (200, 200, 200)
 _LONGEST = 400
+_MOST_LINES = 3
+REMARK = "   "
+"""What parts a case's name from a remark on it, such as its score."""
 
 
 @functools.lru_cache(maxsize=16)
@@ -34,6 +39,30 @@ def stencil(text: str, size: int, widest: int | None = None) -> Image.Image:
     # TensorBoard shrinks a large picture by dropping rows, which would turn a thin L into an I.
     ImageDraw.Draw(mask).text((0, 0), shown, 255, font, stroke_width=size // 32)
     return mask
+
+
+def wrapped(title: str, size: int, widest: int) -> list[str]:
+    """Break a title that is too wide before its remark, and then between words or folders if it can.
+
+    A name that is still too long loses its start, so the file's name stays.
+    """
+    font, title = _font(size), printable(title)[-_LONGEST:]
+    if font.getlength(title) <= widest:
+        return [title] * bool(title)
+
+    def fits(end: str) -> bool:
+        return font.getlength(f"…{end}") <= widest
+
+    lines = []
+    for part in filter(None, title.split(REMARK)):
+        own: list[str] = []
+        while part and len(own) < _MOST_LINES:  # From the end.
+            start = bisect.bisect([part[at:] for at in range(len(part))], False, key=fits)
+            if start and (gap := re.search(r"[/\\ ](?=.)", part[start - 1 :])):
+                start += gap.start()
+            part, own = part[:start], [part[start:], *own]
+        lines += ["…" * bool(part) + own[0], *own[1:]]
+    return lines
 
 
 def stamp(picture: Image.Image, mask: Image.Image, x: float, y: float, color: Color, *, align: float = 0.5) -> None:

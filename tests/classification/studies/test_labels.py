@@ -56,7 +56,7 @@ def test_the_labels_go_by_their_names_or_else_by_their_order():
     expected = evaluate("m", "t.csv", "a").metrics["per_label"]
     assert evaluate("m", "t.csv", "b", label_column=["MARKED", "large"]).metrics["per_label"] == expected
     assert evaluate("m", renamed, "c", label_column=["spot", "large"]).metrics["per_label"] == expected
-    with pytest.raises(InputError, match=r"--label-column is given 1 time\(s\), and the model takes large, marked"):
+    with pytest.raises(InputError, match=r"--label-column is given 1 time, and the model takes large, marked"):
         evaluate("m", "t.csv", "d", label_column="large")
 
 

@@ -213,7 +213,7 @@ def test_frames_are_checked_like_slices(tmp_path):
     with pytest.raises(InputError, match=r"missing.*0\.dcm, frame 2 and 0\.dcm, frame 3 are 4 mm apart"):
         read_scan(tmp_path / "0.dcm")
     del (dose := pydicom.dcmread(sample_file("rtdose.dcm"))).GridFrameOffsetVector
-    with pytest.raises(InputError, match=r"has 15 frame\(s\) but no position for each"):
+    with pytest.raises(InputError, match=r"has 15 frames but no position for each"):
         read_scan(save(tmp_path / "dose", [dose]))
 
 

@@ -119,7 +119,7 @@ def test_a_list_of_paths_needs_no_header(tmp_path, first):
 @pytest.mark.parametrize("content", ["file\na.nii\n", "1,a.nii\n2,b.nii\n", "a.nii,1\n", ""])
 def test_a_table_is_not_taken_for_a_list_of_paths(tmp_path, content):
     (tmp_path / "t.txt").write_text(content)
-    with pytest.raises(InputError, match=r"t\.txt needs a header with the column\(s\) image"):
+    with pytest.raises(InputError, match=r"t\.txt needs a header with the column image"):
         listed_scans(tmp_path / "t.txt", None)
 
 

@@ -152,12 +152,13 @@ def test_without_waiting_the_case_is_copied_and_written_by_another_thread(tmp_pa
 
 
 def test_a_failure_is_raised_or_else_warned_of(tmp_path, monkeypatch):
-    monkeypatch.setattr("monai_ext.visualize.record.format.MOST_BYTES", 100)
-    writer, scan = DirectWriter(str(tmp_path)), np.ones((2, 2, 2))
-    with pytest.raises(InputError, match=r"the volume takes \d+ bytes with exact labels, and the limit is 100"):
-        add_volume(writer, "case", scan, 0)
+    monkeypatch.setattr("monai_ext.visualize.record.case.MOST_BYTES", 50_000)
+    writer, scan = DirectWriter(str(tmp_path)), np.ones((64, 64, 64))
+    noise = {"label": np.random.default_rng(0).integers(16, size=scan.shape), "max_bytes": 50_000}
+    with pytest.raises(InputError, match=r"the volume takes [\d,]+ bytes with exact labels, and the limit is 50,000"):
+        add_volume(writer, "case", scan, 0, **noise)
     with pytest.warns(UserWarning, match=r"cannot log the volume 'case' \(InputError: the volume takes"):
-        assert isinstance(add_volume(writer, "case", scan, 0, wait=False).exception(), InputError)
+        assert isinstance(add_volume(writer, "case", scan, 0, wait=False, **noise).exception(), InputError)
     assert logged(tmp_path) == {}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydicom import Dataset
 
 from monai_ext.errors import InputError
+from monai_ext.wording import counted
 
 _PER_FRAME, _SHARED = "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"
 
@@ -46,7 +47,7 @@ def frames_of(header: Dataset, name: str) -> list[Frame]:
         return stacked
     groups = header.get(_PER_FRAME) or [Dataset()]
     if len(groups) != count:
-        raise InputError(f"{name} has {count} frame(s) but no position for each, so it is no volume")
+        raise InputError(f"{name} has {counted(count, 'frame')} but no position for each, so it is no volume")
     shared = header.get(_SHARED) or []
     return [
         _frame(header, [group, *shared], f"{name}, frame {number}" if count > 1 else name, number)
@@ -69,7 +70,7 @@ def _stacked_frames(header: Dataset, name: str) -> list[Frame]:
     else:
         return []
     if len(offsets) != count or not np.isfinite(offsets).all():
-        raise InputError(f"{name} has {count} frame(s) but no position for each, so it is no volume")
+        raise InputError(f"{name} has {counted(count, 'frame')} but no position for each, so it is no volume")
     return [
         first._replace(name=f"{name}, frame {n}", number=(first.number[0], n), position=position)
         for n, position in enumerate(first.position + offsets[:, None] * first.normal, start=1)
