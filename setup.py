@@ -61,7 +61,7 @@ setup(
         "demo": ["nilearn>=0.11.1"],
         "dev": [
             *("build", "highdicom", "ipykernel", "lightning>=2.4", "mypy", "nbclient", "pandas", "playwright"),
-            *("pytest", "pytest-cov", "pytest-xdist", "ruff", "scikit-image", "types-PyYAML"),
+            *("pypdfium2", "pytest", "pytest-cov", "pytest-xdist", "ruff", "scikit-image", "types-PyYAML"),
         ],
         "docs": ["furo", "lightning>=2.4", "myst-parser>=5", "nilearn>=0.11.1", "Sphinx>=9"],
         "lightning": ["lightning>=2.4"],

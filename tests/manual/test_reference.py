@@ -31,6 +31,11 @@ CONSTANTS = {
     "Millimetres of a side": "models.config:_LONGEST_MM",
     "`deform_range`": "transforms._steps.spline_field:FOLD_LIMIT",
     "Samples in a preview": "preview:_MOST_SAMPLES",
+    "Sets of overlapping": "visualize.inputs.overlaps:MOST_OVERLAPS",
+    "Voxels of all channels": "viewing.case:_MOST_VOXELS",
+    "Channels in `view`": "viewing.case:_MOST_CHANNELS",
+    "Bytes of a case in `view`": "viewing.case:_MOST_BYTES",
+    "Missed or spurious": "segmentation.evaluation.findings:_GAPS_DRAWN",
     "Idle memory": "kernels.buffers:MOST_IDLE_BYTES",
     "Elements of a metric": "handlers._state.scalars:MOST_ELEMENTS",
     "Pixels of the image handler": "handlers._cases.views:MOST_PIXELS",
@@ -44,7 +49,7 @@ CONSTANTS = {
     "Voxels of an image or heat map": "visualize.record.case:_MOST_VOXELS",
     "Classes of a record": "visualize.record.classes:_MOST_CLASSES",
     "Preprocessed scans": "training.prepared:_CACHE_BYTES",
-    "Worst masks": "segmentation.evaluation.report:_CASES_DRAWN",
+    "Worst masks": "segmentation.evaluation.findings:_WORST_DRAWN",
     "Mistakes that a report draws": "classification.explain.maps:CASES_DRAWN",
 }
 SHEAR, UNPACKED = "`shear_range`", "A record, unpacked"

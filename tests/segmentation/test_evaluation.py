@@ -95,7 +95,7 @@ def test_missing_classes_are_counted_and_hide_in_no_mean(cohort):
     assert liver["dice"] == spleen["dice"] == pytest.approx(2 / 3)
     assert liver["hd95"] == spleen["hd95"] == pytest.approx(diagonal / 3)
     page = Path("out/report.html").read_text("utf-8")
-    assert ("was missed 1 time" in page, "&lt;b&gt;never" in page, "<b>never" in page) == (True, True, False)
+    assert ("1 class was missed" in page, "&lt;b&gt;never" in page, "<b>never" in page) == (True, True, False)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,17 @@ def tensorboard(folder, *options):
 
 
 @contextmanager
+def viewing(*words, cwd=None):
+    """Yield the address that ``monai-ext view`` prints."""
+    command = [sys.executable, "-m", "monai_ext", "view", *map(str, words), "--no-browser"]
+    with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, encoding="utf-8") as server:
+        try:
+            yield server.stdout.readline().split()[1]
+        finally:
+            server.kill()
+
+
+@contextmanager
 def chromium():
     """Or the system's Firefox, with TEST_BROWSER=firefox."""
     with sync_playwright() as playwright:

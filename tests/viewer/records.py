@@ -24,15 +24,20 @@ def logged(folder):
 
 
 def decode(record):
-    """The header, and by name or role each layer's fields with its ``voxels``."""
+    """The header, and by name or role each layer's fields with its ``voxels``, and its ``masks`` if any overlap."""
     magic, version, length = struct.unpack_from("<4sII", record)
-    assert (magic, version) == (b"MXVR", 1)
     header, start, layers = json.loads(record[12 : 12 + length]), 12 + length, {}
+    assert (magic, version) == (b"MXVR", 2 if "overlaps" in header else 1)
+    numbers = [int(entry["number"]) for entry in header["classes"]]
+    members = [[]] + [[row] for row in range(1, len(numbers))] + header.get("overlaps", [])
     for layer in header["layers"]:
         planes = np.frombuffer(zlib.decompress(record[start : start + layer["size"]]), np.uint8).astype(int)
         codes = 256 ** np.arange(layer["bytes"]) @ planes.reshape(layer["bytes"], -1)
         if layer["role"] in ("label", "prediction"):
-            voxels = np.array([int(entry["number"]) for entry in header["classes"]])[codes]
+            voxels = np.array([numbers[rows[-1]] if rows else 0 for rows in members])[codes]
+            for row, number in enumerate(numbers[1:] if version > 1 else (), 1):
+                mask = np.array([row in rows for rows in members])[codes]
+                layer.setdefault("masks", {})[number] = mask.reshape(layer["shape"])
         else:
             codes = np.cumsum(codes) % 256 ** layer["bytes"]
             voxels = np.where(codes == 0, np.nan, np.interp(codes, layer["codes"], layer["values"]))

@@ -13,9 +13,9 @@ from ignite.engine import Engine
 from monai.data import MetaTensor
 from playwright.sync_api import expect
 
-from monai_ext.handlers import TensorBoardImageHandler
+from monai_ext.handlers import TensorBoardImageHandler, WorstCasesHandler
 from monai_ext.handlers._board.event_file import DirectWriter
-from monai_ext.handlers._cases.case import LEGIBLE_PLANES
+from monai_ext.handlers._cases.case import LEGIBLE_PLANES, LEGIBLE_SERIES
 from monai_ext.visualize import add_volume
 from monai_ext.visualize.render.palette import PALETTE
 from monai_ext.visualize.render.text import stencil
@@ -60,7 +60,9 @@ def address(browser, tmp_path_factory):
     add_volume(writer, "no codes", nibabel.load(folder / "bare.nii"), 0)
 
     image, label = (MetaTensor(values[None, None], affine=affine) for values in (ramp(points), ball(points, 11)))
-    TensorBoardImageHandler(log_dir=str(folder / "other"), views="overlay").attach(engine := Engine(lambda *_: label))
+    engine, views = Engine(lambda *_: label), ["overlay", "montage", "animation"]
+    TensorBoardImageHandler(log_dir=str(folder / "other"), views=views).attach(engine)
+    WorstCasesHandler(log_dir=str(folder / "other")).attach(engine)
     engine.run([{"image": image, "label": label}])
     with tensorboard(folder, "--load_fast", "true") as running:
         yield running
@@ -252,12 +254,15 @@ def test_the_tab_says_what_it_does_not_show(tab):
     ]
 
 
-def test_the_overlays_text_can_be_read_in_the_images_tab(browser, address):
+def test_the_pictures_text_can_be_read_in_the_images_tab(browser, address):
     page = browser.new_page(viewport={"width": 1280, "height": 720})
     page.goto(f"{address}#images")
-    picture = page.locator("tf-image-loader img").first
-    expect(picture).not_to_have_js_property("naturalWidth", 0, timeout=30_000)
-    assert _TEXT_SIZE * picture.evaluate("img => img.clientWidth / img.naturalWidth") >= 9.5
+    page.locator("tf-image-dashboard tf-tag-filterer input").fill(".")
+    for tag in ("overlay", "worst/1", "montage", "animation"):
+        picture = page.locator("tf-image-loader", has_text=tag).locator("img").first
+        expect(picture).not_to_have_js_property("naturalWidth", 0, timeout=30_000)
+        size = (LEGIBLE_PLANES if tag in ("overlay", "worst/1") else LEGIBLE_SERIES)["text_size"]
+        assert size * picture.evaluate("img => img.clientWidth / img.naturalWidth") >= 9.5
     page.close()
 
 

@@ -315,3 +315,19 @@ def test_a_grid_under_a_title_keeps_its_pictures_whole():
     plain, titled = (np.asarray(picture_grid(pictures, columns=2, title=title)) for title in ("", "Title"))
     np.testing.assert_array_equal(titled[-len(plain) :], plain)
     assert titled[: -len(plain)].max() == 255
+
+
+def test_a_slice_with_a_channel_axis_claims_no_plane(drawn):
+    one = np.moveaxis(IMAGE[..., :1], 2, 0)
+    panels, words = drawn(Overlay(one, affine=AFFINE).planes)
+    assert (len(panels), text_of(words)) == (1, [])
+    assert "Sagittal  x = 0 mm" in text_of(drawn(Overlay(one, affine=AFFINE, spatial_dims=3).planes)[1])
+
+
+@pytest.mark.parametrize("folder", ["a_long_name_" * 3, "folder/" * 100, "x" * 900])
+def test_a_long_title_keeps_its_file_name_and_its_score(drawn, folder):
+    overlay = Overlay(IMAGE, title=f"{folder}/sub-0007_ses-2_acq-highres_T2w.nii.gz   Dice 0.123")
+    words = text_of(drawn(lambda: overlay.planes(size=256, text_size=34))[1])
+    *_, name, score = [text for text in words if not text.startswith("Axis")]
+    assert (name.rpartition("/")[2], score) == ("sub-0007_ses-2_acq-highres_T2w.nii.gz", "Dice 0.123")
+    assert stencil(name, 41).width < overlay.planes(size=256, text_size=34).width - 68

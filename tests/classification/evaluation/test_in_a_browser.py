@@ -1,7 +1,10 @@
 """The report of 50 classes with long and Japanese names, in Chromium."""
 
 import datetime
+import re
+import shlex
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ from monai_ext.classification import SmallConvNet, evaluate, pack
 from monai_ext.classification.explain import maps
 from monai_ext.visualize import Overlay
 from tests.classification.scans_for_tests import CONFIG, NETWORK, read_rows, write_scan
-from tests.viewer.browser import CHROMIUM, chromium
+from tests.jobs.pages import assert_fits_a_phone, cells, opened, printed
 
 CLASSES = [
     "アルツハイマー病",
@@ -38,11 +41,7 @@ def report(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(report):
-    if CHROMIUM is None:
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as browser:
-        page = browser.new_page()
-        page.goto((report.out / "report.html").as_uri())
+    with opened(report.out / "report.html") as page:
         yield page
 
 
@@ -69,14 +68,52 @@ def test_it_says_what_it_scored(page, report):
     assert all(fact in facts for fact in (report.metrics["model"][:16], str(written), "data, every scan"))
 
 
-@pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", 700)])
-def test_it_fits_a_phone_and_a_sheet_of_paper(page, media, width):
-    page.emulate_media(media=media)
-    page.set_viewport_size({"width": width, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == width
-    if media == "print":  # Paper does not scroll.
-        too_wide = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
-        assert page.locator(".wide, td, th").evaluate_all(too_wide) == 0
+def test_it_fits_a_phone_and_a_sheet_of_paper(page):
+    assert_fits_a_phone(page)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 800})
+    too_wide = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
+    assert page.locator("html, .wide, td, th").evaluate_all(too_wide) == 0  # Paper does not scroll.
+
+
+def test_a_legend_shows_every_class_in_its_curves_colour_on_paper_too(page):
+    page.emulate_media(media="screen")
+    plot = page.locator("figure").first
+    assert plot.locator(".legend").evaluate(
+        "list => [list.children.length, list.scrollHeight - list.clientHeight]"
+    ) == [50, 0]
+    colors = [
+        plot.locator(shapes).evaluate_all(f"all => all.map(one => getComputedStyle(one).{paint})")
+        for shapes, paint in (("polyline", "stroke"), (".legend rect", "fill"))
+    ]
+    assert colors[0] == colors[1]
+    page.locator("figure > svg, img").evaluate_all("all => all.forEach(one => (one.style.visibility = 'hidden'))")
+    sheets = printed(page)
+    inks = {tuple(ink) for text, pixels in sheets if "(AUC" in text for ink in pixels[::3, ::3].reshape(-1, 3).tolist()}
+    assert {tuple(map(int, re.findall(r"\d+", color))) for color in colors[0]} <= inks
+    listing = [text for text, _ in sheets if len(re.findall(r"nii (Fronto|アルツ|正常)", text)) > 1]
+    assert len(listing) > 1
+    assert all("Scan Label Prediction Probability" in text for text in listing)
+    page.reload()
+
+
+def test_a_threshold_explains_a_low_probability_and_orders_the_mistakes(page, model, sides, tmp_path):
+    evaluate(model, sides, tmp_path / "plain", positive_class="right")
+    rows = read_rows(tmp_path / "plain" / "predictions.csv")
+    chances = sorted(float(row["p_right"]) for row in rows if "left" in Path(row["image"]).parent.name)
+    threshold = (chances[-4] + chances[-3]) / 2
+    evaluate(model, sides, tmp_path / "low", positive_class="right", threshold=threshold)
+    other = page.context.browser.new_page()
+    other.goto((tmp_path / "low" / "report.html").as_uri())
+    assert cells(other, "#cases", 3)[:3] == [f"{chance:.3f}" for chance in chances[:-4:-1]]
+    said = " ".join(other.locator(".drawn figcaption").first.inner_text().split())
+    assert said.endswith(f"{chances[-1]:.3f}. The threshold gives that class from {threshold:.4g} on.")
+    assert shlex.split(other.locator(".command").first.inner_text()) == [
+        "monai-ext",
+        "view",
+        cells(other, "#cases", 0)[0].partition(" (")[0],
+    ]
+    other.close()
 
 
 @pytest.mark.parametrize("heat", [None, "on air", "on both"])

@@ -41,7 +41,8 @@ def test_report_is_whole_in_itself_and_names_stay_text(tmp_path, model, sides):
     done = evaluate(folder, tmp_path / "t.tsv", tmp_path / "e", image_column="File", label_column="Dx", tta=2)
 
     page = Page(tmp_path / "e" / "report.html")
-    assert not {tag for tag, _ in page.tags} & {"i", "u", "video", "script", "link"}
+    assert not {tag for tag, _ in page.tags} & {"i", "u", "video", "link"}
+    assert [tag for tag, _ in page.tags].count("script") == 1
     assert all(text in page.text for text in (*classes, name, "<u>gone.nii", "1 of 1.", "0.750"))
     sources = [attributes["src"].split(",") for _, attributes in page.tags if "src" in attributes]
     assert [kind for kind, _ in sources] == ["data:image/png;base64"]
