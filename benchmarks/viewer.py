@@ -77,6 +77,8 @@ def slice_changes() -> None:
     tilted[:3, :3] = Rotation.from_rotvec([0.2, 0.1, 0.3]).as_matrix()
     cases = {
         "With label and prediction": case,
+        "With nested regions as channels": case
+        | {key: [case[key] > 0, case[key] > 1] for key in ("label", "prediction")},
         "Oblique, and with a heat map": case | {"affine": tilted, "heatmap": np.random.default_rng(0).random((8,) * 3)},
     }
     header("Change of slice, 256³, slowest plane, 1920×1080", "Median (ms)", "95th percentile (ms)", "Target")

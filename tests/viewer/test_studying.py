@@ -25,8 +25,6 @@ from tests.viewer.test_page import ORANGE, position, slices, where
 
 FINE, COARSE = "unet_dice_ce_lr1e-3_seed0", "unet_dice_ce_lr1e-4_seed0"
 
-_TEXT_SIZE = LEGIBLE_PLANES["text_size"]
-
 
 def grid(spacing, shift=0):
     affine = np.diag([spacing] * 3 + [1.0])
@@ -267,9 +265,10 @@ def test_the_pictures_text_can_be_read_in_the_images_tab(browser, address):
 
 
 @pytest.mark.parametrize("first", range(4))
-def test_an_l_keeps_its_foot_when_the_images_tab_drops_rows(first):
-    shown = np.asarray(stencil("L", _TEXT_SIZE))[first::4] > 127
-    assert shown.sum(axis=1).max() > _TEXT_SIZE / 3
+@pytest.mark.parametrize("size", [LEGIBLE_PLANES["text_size"], LEGIBLE_SERIES["text_size"]])
+def test_an_l_keeps_its_foot_when_the_images_tab_drops_rows(first, size):
+    shown = np.asarray(stencil("L", size))[first::4] > 127
+    assert shown.sum(axis=1).max() > size / 3
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="there is no nginx on PATH")

@@ -37,7 +37,7 @@ def stencil(text: str, size: int, widest: int | None = None) -> Image.Image:
         shown = f"{whole[: kept // 3]}…{whole[kept // 3 - kept :]}"
     mask = Image.new("L", (int(font.getlength(shown)) + 1, round(size * 1.3)))
     # TensorBoard shrinks a large picture by dropping rows, which would turn a thin L into an I.
-    ImageDraw.Draw(mask).text((0, 0), shown, 255, font, stroke_width=size // 32)
+    ImageDraw.Draw(mask).text((0, 0), shown, 255, font, stroke_width=(size + 8) // 32)
     return mask
 
 
@@ -58,8 +58,9 @@ def wrapped(title: str, size: int, widest: int) -> list[str]:
         own: list[str] = []
         while part and len(own) < _MOST_LINES:  # From the end.
             start = bisect.bisect([part[at:] for at in range(len(part))], False, key=fits)
-            if start and (gap := re.search(r"[/\\ ](?=.)", part[start - 1 :])):
-                start += gap.start()
+            if start:
+                gaps = (re.search(f"{mark}(?=.)", part[start - 1 :]) for mark in (r"[/\\ ]", "_", "."))
+                start += next((gap.start() for gap in gaps if gap), 0)
             part, own = part[:start], [part[start:], *own]
         lines += ["…" * bool(part) + own[0], *own[1:]]
     return lines
