@@ -239,7 +239,8 @@ def _picture(sample: Mapping[str, Any], scan: MetaTensor, title: str) -> Image.I
     own = locate(scan)
     grid = grid if own.stated is None else own.affine @ np.linalg.inv(own.stated) @ grid
     image = Located(arrays[0], is_disoriented=own.is_disoriented)
-    overlay = Overlay(image, *arrays[1:], affine=grid if own.anatomical else None, title=title, channels=[0])
+    affine, dims = grid if own.anatomical else None, arrays[0].ndim - 1
+    overlay = Overlay(image, *arrays[1:], affine=affine, title=title, channels=[0], spatial_dims=dims)
     return overlay.planes(size=_PANEL_SIZE)
 
 

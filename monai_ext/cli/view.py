@@ -1,5 +1,6 @@
 """``monai-ext view``"""
 
+import sys
 import threading
 import webbrowser
 from pathlib import Path
@@ -23,6 +24,7 @@ def command(
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
 ) -> None:
     """Scroll through a scan and its masks in your browser."""
+    print(f"Reading {scan[0]}", file=sys.stderr)
     from monai_ext.viewer.server import CaseServer
     from monai_ext.viewing.case import record_of_files
 

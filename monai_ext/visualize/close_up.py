@@ -12,8 +12,8 @@ from monai_ext.visualize.render.text import WHITE, Color
 
 _SIZE, _TEXT_SIZE = 210, 19
 _SURROUNDINGS = 1.5  # The box that is drawn, as a multiple of the error's longest side.
-_LEAST_VOXELS = 32  # Along that box's side.
-_MOST_ZOOM = 5
+_ZOOM = 5  # For a small error, as far as that leaves a box of so many voxels a side:
+_VOXELS = (32, 100)
 _RING = 0.12  # Its radius, as a share of a panel's size.
 
 
@@ -32,7 +32,7 @@ def close_up(overlay: Overlay, number: int) -> CloseUp:
     """
     scene, whole = overlay._scene, overlay._space(_SIZE)
     point, low, high = scene.focus("error", number)
-    least = max(_LEAST_VOXELS * scene.image.spacing.min(), whole.extent.max() / _MOST_ZOOM)
+    least = np.clip(whole.extent.max() / _ZOOM, *scene.image.spacing.min() * np.array(_VOXELS))
     near = whole.around((low + high) / 2, max(_SURROUNDINGS * (high - low).max(), least))
     legend, rows = overlay._legend(near), dict[str, list[Panel]]()
     is_enlarged = not np.allclose(near.extent, whole.extent)

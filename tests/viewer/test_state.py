@@ -33,6 +33,8 @@ def address(browser, tmp_path_factory):
         log("ct", CT, step, "one.nii", run)
     log("ct 2", CT, 8, "two.nii", label=ball(POINTS, 8))
     log("mr", MR, 8, LONG, label=ball(POINTS, 9))
+    log("mixed", CT, 1, "one.nii", label=ball(POINTS, 10))
+    log("mixed", MR, 2, "seven.nii", label=ball(POINTS, 12))
     log("scaled", MR / MR.max(), 8, "three.nii")
     for step, name, centre in ((1, "one.nii", MARKER), (2, "two.nii", FAR), (3, "two.nii", FAR)):
         log("worst", MR, step, f"{name}   Dice 0.{step}", label=ball(POINTS, 7 + step, centre))
@@ -122,6 +124,10 @@ def test_a_window_and_hidden_classes_stay_with_their_kind_of_scan(tab):
     assert state("a", "mr") == (logged, True)
     assert state("a", "ct 2") == ([-160, 240], True)
     assert state("b", "ct") == state("a", "ct") == ([-160, 240], False)
+    tab.open("a", "mixed").control("Step").fill("0")
+    tab.settle().control("Show class 1").uncheck()
+    tab.control("Step").fill("1")
+    assert state("a", "mixed") == (logged, True)
 
 
 def test_the_crosshair_stays_with_its_patient(tab):

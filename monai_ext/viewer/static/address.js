@@ -103,12 +103,12 @@ export class Address {
   }
 
   write() {
+    this.follow(viewIn()); // The event of a link that was pasted just now may still be to come.
     const [tab, ...others] = parts();
     const { cards, shownStep, settings, windows } = this.page;
     const isShown = tab === TAB || (tab === "" && innerWidth > 0);
-    const isPasted = ![undefined, this.text].includes(viewIn()); // Its event is still to come.
     const isSettled = !this.waiting && cards.every((card) => card.run !== undefined && !card.restoring);
-    if (!isShown || isPasted || !isSettled || this.missing) return;
+    if (!isShown || !isSettled || this.missing) return;
     const short = (point) => point.map((value) => Number(value.toPrecision(7)));
     const look = (card) => {
       const { point, centre, zoom } = card.view;

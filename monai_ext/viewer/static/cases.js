@@ -2,9 +2,14 @@
 
 import { areLinked } from "./view.js";
 
+const AIR = -900;
+
+/** Hounsfield units mean the same in every scan. No other scale does, whatever its range. */
+export const isCt = (image) => image.values[0] <= AIR;
+
 /** What tells a card's case from another, without its voxels, which may leave the memory. */
-export function identity({ run, tag, record: { name, labelSum, convention, low, extent } }) {
-  return { run, tag, name, labelSum, convention, low, extent };
+export function identity({ run, tag, record: { name, labelSum, convention, low, extent, images } }) {
+  return { run, tag, name, labelSum, convention, low, extent, hasCt: images.some(isCt) };
 }
 
 export const sameSeries = (one, other) => one?.run === other?.run && one?.tag === other?.tag;
@@ -39,4 +44,5 @@ export class Choices {
 }
 
 /** The numbers of the hidden classes. Class 1 of another data set is another class. */
-export const hiddenClasses = () => new Choices((choice, own) => sameSeries(choice, own) || sameCase(choice, own));
+export const hiddenClasses = () =>
+  new Choices((choice, own) => choice.hasCt === own.hasCt && (sameSeries(choice, own) || sameCase(choice, own)));

@@ -1,14 +1,10 @@
 // Which values are black and white. A window goes only to images on the scale that it was chosen for.
 
-import { Choices, sameCase, sameSeries } from "./cases.js";
+import { Choices, isCt, sameCase, sameSeries } from "./cases.js";
 
 const [NARROWEST, WIDEST] = [1 / 40, 10]; // As multiples of the window that was logged.
-const AIR = -900;
 
 export const isWindow = (ends) => Array.isArray(ends) && ends[0] < ends[1] && Number.isFinite(ends[1] - ends[0]);
-
-/** Hounsfield units mean the same in every scan. No other scale does, whatever its range. */
-const isCt = (image) => image.values[0] <= AIR;
 
 /** Whether the window is on the scale of the image's values. */
 function suits(image, [low, high]) {

@@ -119,7 +119,7 @@ class Scene:
         for name, volume in self.segmentations.items():
             cut = cut_classes(volume, plane)
             masks.append(own := self.overlaps.mask_of(cut, number) * number)
-            self._list_classes(cut if with_others else own, legend)
+            self._list_classes(np.append(cut, number) if with_others else np.array([number]), legend)
             under = with_classes(base, cut, fill=False, width=1) if with_others else base
             rows[name] = with_classes(under, own, fill=True, width=1 + with_others)
         return rows | {"Error": self._errors(base, masks, legend)}
