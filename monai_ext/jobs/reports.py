@@ -64,11 +64,8 @@ def write_summary(
     lists = {"Scans that failed": done.failures, "Scans with warnings": done.warnings}
     context = {"task": task, "alerts": [*alerts, *shortfalls(task, metrics)], "unusable_line": unusable_line}
     context |= {"baselines": titles_of(task), "verdicts": verdicts(task, metrics)} if metrics["baselines"] else {}
-    page = (
-        environment()
-        .get_template(task.evaluation.template)
-        .render(report.context, facts=facts, metrics=metrics, lists=lists, most=_NAMES_SHOWN, **context)
-    )
+    template = environment().get_template(task.evaluation.template)
+    page = template.render(report.context, facts=facts, metrics=metrics, lists=lists, most=_NAMES_SHOWN, **context)
     texts = {REPORT: page, METRICS: f"{json.dumps(metrics, indent=2)}\n"}
     files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     job.outputs.write(done.out, {**report.tables, **files})

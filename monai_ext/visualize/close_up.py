@@ -12,8 +12,8 @@ from monai_ext.visualize.render.text import WHITE, Color
 
 _SIZE, _TEXT_SIZE = 210, 19
 _SURROUNDINGS = 1.5  # The box that is drawn, as a multiple of the error's longest side.
-_ZOOM = 5  # For a small error, as far as that leaves a box of so many voxels a side:
-_VOXELS = (32, 100)
+_ZOOM = 5  # For a small error.
+_VOXELS = (32, 100)  # The least and most along the side of a small error's box, whatever the zoom.
 _RING = 0.12  # Its radius, as a share of a panel's size.
 
 

@@ -61,7 +61,9 @@ def test_the_lowest_dice_scores_are_named_and_drawn(tmp_path, seed):
     ]
     worst = min(data, key=dice)
     title = f"{found[0][0]}   Dice {found[0][1]:.3f}"
-    expected = Overlay(worst["image"], worst["label"], worst["image"], title=title).planes(through="error", size=256)
+    expected = Overlay(worst["image"], worst["label"], worst["image"], title=title).planes(
+        through="error", size=256, text_size=34
+    )
     assert list(steps(tmp_path)) == [f"worst/{number}" for number in range(1, min(k, 7) + 1)]
     np.testing.assert_array_equal(pictures(tmp_path)["worst/1"][0], expected)
 

@@ -118,7 +118,7 @@ def test_a_pet_with_no_weight_fails_its_row_and_a_named_ct_is_in_doubt():
 def test_a_model_on_a_whole_exports_table_with_another_sites_names():
     threshold(labels={"structures": {"tumour": ["GTV 0", "GTV 1"]}})
     index("x", "t.csv")
-    with pytest.warns(UserWarning, match="passed over 3 row.s. of CT"):
+    with pytest.warns(UserWarning, match="passed over 3 rows of CT"):
         done = evaluate("m", "t.csv", "e", trust=True)
     assert (done.metrics["dice"], done.count) == (1, 2)
     assert "x/2/RS has no structure for 'tumour'; it has 'Body', 'GTV 2'" in done.failures[0]

@@ -128,7 +128,8 @@ def test_other_scans_of_the_same_names_are_refused_and_a_moved_study_is_not(segm
 
 def test_results_stay_until_their_successors_are_whole(segmenter, cohort, monkeypatch):
     evaluate(shutil.copytree("data/labels", "tool"), "data", "out")
-    before = {name: Path("out", name).read_bytes() for name in ("cases.csv", "metrics.json", "report.html")}
+    names = ("cases.csv", "metrics.json", "report.html", "view.json")
+    before = {name: Path("out", name).read_bytes() for name in names}
 
     def interrupt(*_):
         raise KeyboardInterrupt

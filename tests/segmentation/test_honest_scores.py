@@ -28,7 +28,7 @@ DAMAGES = [
 
 @pytest.fixture(autouse=True)
 def _no_pictures(monkeypatch):
-    monkeypatch.setattr(report, "_CASES_DRAWN", 0)
+    monkeypatch.setattr(report, "to_draw", lambda *_: [])
 
 
 def assert_no_better(after, before):

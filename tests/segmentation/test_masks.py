@@ -123,7 +123,7 @@ def test_a_tilted_grid_is_kept_and_no_qform_contradicts_it(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"classes": ["a", "b", "c"]}, "the network has 4 output channel.s., but classes lists 3"),
+        ({"classes": ["a", "b", "c"]}, "the network has 4 output channels, but classes lists 3"),
         (
             {"preprocessing": [step("Transposed", indices=[0, 2, 1, 3])]},
             "Transposed in preprocessing leaves the affine",

@@ -97,9 +97,9 @@ def test_the_picture_shows_the_named_class_enlarged_marked_and_in_soft_tissue(pa
     for rows, columns in near:
         assert columns.stop - columns.start > 2.5 * (whole[1].stop - whole[1].start)
         assert rings[(rows.start + rows.stop) // 2, (columns.start + columns.stop) // 2]
-    greys = np.bincount(errors[np.ptp(errors, axis=-1) == 0][:, 0], minlength=256)[1:255]
-    expected = [(value + 8 + 160) / 400 * 255 for value in (TISSUE, ORGAN)]
-    np.testing.assert_allclose(np.sort(np.argsort(greys)[-2:] + 1), expected, atol=1)
+    greys = np.bincount(errors[np.ptp(errors, axis=-1) == 0][:, 0], minlength=256)
+    commonest = [start + greys[start : start + 127].argmax() for start in (1, 128)]
+    np.testing.assert_allclose(commonest, [(value + 8 + 160) / 400 * 255 for value in (TISSUE, ORGAN)], atol=1)
     legend = " ".join(" ".join(figure.locator(".legend").all_inner_texts()).split())
     assert legend.startswith("Filled: pancreas Its errors: missed extra Window: \N{MINUS SIGN}160 to 240 HU Outlined: ")
     assert NAMES[15] in legend

@@ -328,6 +328,6 @@ def test_a_slice_with_a_channel_axis_claims_no_plane(drawn):
 def test_a_long_title_keeps_its_file_name_and_its_score(drawn, folder):
     overlay = Overlay(IMAGE, title=f"{folder}/sub-0007_ses-2_acq-highres_T2w.nii.gz   Dice 0.123")
     words = text_of(drawn(lambda: overlay.planes(size=256, text_size=34))[1])
-    *_, name, score = [text for text in words if not text.startswith("Axis")]
-    assert (name.rpartition("/")[2], score) == ("sub-0007_ses-2_acq-highres_T2w.nii.gz", "Dice 0.123")
-    assert stencil(name, 41).width < overlay.planes(size=256, text_size=34).width - 68
+    *lines, score = [text for text in words if not text.startswith("Axis")]
+    assert ("".join(lines).rpartition("/")[2], score) == ("sub-0007_ses-2_acq-highres_T2w.nii.gz", "Dice 0.123")
+    assert max(stencil(line, 41).width for line in lines) <= overlay.planes(size=256, text_size=34).width - 68

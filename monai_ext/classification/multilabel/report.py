@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logit
 
 from monai_ext.classification.explain.maps import CASES_DRAWN, drawn_case
 from monai_ext.io.tables.predictions import LABELLED, csv_bytes
@@ -25,7 +26,8 @@ class MultiLabelEvaluation(Evaluation):
             {"image": row.sample.name, "learned_from": leak, "answers": own, "chances": p, "are_wrong": wrong}
             for row, leak, own, p, wrong in zip(rows, seen, answers.tolist(), chances, is_wrong.tolist(), strict=True)
         ]
-        wrong = np.argwhere(is_wrong)[np.argsort(-abs(chances - answers)[is_wrong], kind="stable")].tolist()
+        confidence = abs(logit(chances) - logit(np.clip(task.thresholds, 1e-12, 1 - 1e-12)))
+        wrong = np.argwhere(is_wrong)[np.argsort(-confidence[is_wrong], kind="stable")].tolist()
         drawn = [cases[n] | {"number": k} | drawn_case(self.pool, task, rows[n], k) for n, k in wrong[:CASES_DRAWN]]
         context = {
             "plots": list(label_plots(answers, chances, task.names).values()),

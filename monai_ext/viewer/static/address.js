@@ -10,6 +10,7 @@ const WRITE_MILLISECONDS = 250; // Browsers limit how often the address may chan
 const parts = (address = parent.location) => address.hash.slice(1).split("&");
 const viewIn = (address) => parts(address).find((part) => part.startsWith(KEY));
 const isPoint = (value) => Array.isArray(value) && value.length === 3 && value.every(Number.isFinite);
+const isText = (value) => typeof value === "string";
 const listOf = (value) => (Array.isArray(value) ? value : []);
 
 export class Address {
@@ -26,7 +27,7 @@ export class Address {
     this.text = text;
     try {
       const stored = JSON.parse(decodeURIComponent(text.slice(KEY.length)));
-      const cards = stored.cards.slice(0, 2).filter(({ run, tag }) => [run, tag].every((name) => typeof name === "string"));
+      const cards = stored.cards.slice(0, 2).filter(({ run, tag }) => isText(run) && isText(tag));
       if (cards.length > 0) this.waiting = { ...stored, cards };
     } catch {
       // It holds no view, or a damaged one.
@@ -53,9 +54,11 @@ export class Address {
   /** What the address names that TensorBoard has not listed, which it may still do. */
   get missing() {
     const { unlisted, step, page } = this;
-    if (unlisted) return `The address names “${unlisted.tag}” of the run “${unlisted.run}”, which TensorBoard has not loaded.`;
-    const isGone = step !== undefined && !page.steps.includes(step);
-    return isGone ? `The address names step ${step}, which TensorBoard does not hold. This is step ${page.shownStep}.` : "";
+    if (unlisted) {
+      return `The address names “${unlisted.tag}” of the run “${unlisted.run}”, which TensorBoard has not loaded.`;
+    }
+    if (step === undefined || page.steps.includes(step)) return "";
+    return `The address names step ${step}, which TensorBoard does not hold. This is step ${page.shownStep}.`;
   }
 
   restore() {
@@ -63,7 +66,7 @@ export class Address {
     const { page, waiting } = this;
     const { cards, step, image, largest, crosshair, hidden } = waiting;
     page.set({
-      image: typeof image === "string" ? image : undefined,
+      image: isText(image) ? image : undefined,
       largest: [0, 1, 2].includes(largest) ? largest : 2,
       crosshair: crosshair !== false,
     });

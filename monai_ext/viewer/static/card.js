@@ -114,7 +114,9 @@ export class Card {
     setText(this.tagName, this.tag);
     setText(this.message, record ? "" : (this.problem?.message ?? "Loading…"));
     const title = record?.title ?? "";
-    if (this.title.textContent !== title) this.title.replaceChildren(...title.split(/(?<=\/)/).map((part) => text("", part)));
+    if (this.title.textContent !== title) {
+      this.title.replaceChildren(...title.split(/(?<=\/)/).map((part) => text("", part)));
+    }
     setText(this.stepName, this.shown ? `step ${this.shown.step}` : "");
     setText(this.note, record ? this.notes().join(" · ") : "");
     setText(this.warning, record ? this.caution() : "");

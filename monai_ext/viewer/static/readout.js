@@ -44,4 +44,5 @@ function classAt(record, layer, point) {
   return entries.flatMap((entry, at) => [at > 0 ? ", " : "", swatch(entry.color), classTitle(entry)]);
 }
 
-export const classTitle = ({ number, name }) => ([number, `class ${number}`].includes(name) ? `class ${number}` : `${name} (${number})`);
+export const classTitle = ({ number, name }) =>
+  [number, `class ${number}`].includes(name) ? `class ${number}` : `${name} (${number})`;

@@ -21,7 +21,8 @@ export function sidebar(page) {
   const image = imageControls(page);
   const controls = Object.keys(overlays).map((role) => overlayControl(role, overlays, page.changed));
   const [colors, classes] = [box("key"), classList(page)];
-  const help = box("help", ...Object.entries(GESTURES).map(([how, what]) => box(`for-${what}`, text("", how), text("muted", what))));
+  const gesture = ([how, what]) => box(`for-${what}`, text("", how), text("muted", what));
+  const help = box("help", ...Object.entries(GESTURES).map(gesture));
   const overlayGroup = group("Overlays", ...controls.map((control) => control.node), colors);
   const classGroup = group("Classes", classes.node);
   const node = element("aside", {}, group("Image", image.node), overlayGroup, classGroup, group("Mouse and keys", help));

@@ -86,4 +86,5 @@ def column_of(table, name, split=None):
 
 
 def text_of(page):
-    return " ".join(re.sub(r"<style.*?</style>|<[^>]*>", " ", Path(page).read_text("utf-8"), flags=re.S).split())
+    markup = Path(page).read_text("utf-8").replace("<wbr>", "")
+    return " ".join(re.sub(r"<(style|script).*?</\1>|<[^>]*>", " ", markup, flags=re.S).split())

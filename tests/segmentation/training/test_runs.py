@@ -41,7 +41,7 @@ def test_the_command_learns_values_with_gaps_and_says_what_it_chose(tmp_path, ba
     assert status == 0, said
     for words in ("Classes: 5, 300", "1.5 × 1.5 × 1.5", "standardised", "3D SmallUNet", "Mirroring", "Expect about"):
         assert words in said
-    assert "on 1 validation scans" in out
+    assert "on 1 validation scan." in out
     assert sorted(path.name for path in (tmp_path / "m").iterdir()) == ["config.yaml", "weights.safetensors"]
     assert str(balls) not in (tmp_path / "m/config.yaml").read_text()
     assert any("volume" in tag for tag in EventAccumulator(f"{tmp_path}/m.run/logs/val").Reload().Tags()["tensors"])
