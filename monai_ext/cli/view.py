@@ -1,8 +1,6 @@
 """``monai-ext view``"""
 
 import sys
-import threading
-import webbrowser
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +23,9 @@ def command(
 ) -> None:
     """Scroll through a scan and its masks in your browser."""
     print(f"Reading {scan[0]}", file=sys.stderr)
+    import threading
+    import webbrowser
+
     from monai_ext.viewer.server import CaseServer
     from monai_ext.viewing.case import record_of_files
 

@@ -1,12 +1,13 @@
 """A config's ``classes`` and ``labels`` sections as a label set, and the other way."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from monai_ext.checks import one_of
 from monai_ext.cohort.label_set import LabelSet, checked_label_set
 from monai_ext.errors import InputError
-from monai_ext.models.config import Labels, ModelConfig
+from monai_ext.models.config import Labels, ModelConfig, read_config
 
 
 def label_set_of(config: ModelConfig) -> LabelSet:
@@ -26,6 +27,12 @@ def named_classes(config: ModelConfig) -> list[str] | None:
     if not config.classes and (given.values or given.regions or (given.optional and not given.structures)):
         raise InputError("the config has labels, so it needs classes, with a name for each")
     return config.classes or (["background", *given.structures] if given.structures else None)
+
+
+def listed_labels(config: ModelConfig, classes: Sequence[str] | None) -> LabelSet | None:
+    """Those of a command's ``--config``, whose classes ``--classes`` replaces. None if neither names any."""
+    names = read_config({"classes": list(classes)}).classes if classes else named_classes(config)
+    return label_set_of(config.model_copy(update={"classes": names})) if names else None
 
 
 def sections_of(labels: LabelSet) -> dict[str, Any]:

@@ -22,9 +22,11 @@ def scored_layers(
     truth = read_mask(label, grid, sample.name, labels) if label else None
     masks = [truth, read_mask(prediction, grid, sample.name, replace(labels, ignore=None)) if prediction else None]
     notes = [note for mask in masks if mask for note in (mask.strays, mask.lacking, *mask.doubts) if note]
-    holders = (np.compress(row, labels.values[1:]).tolist() for row in labels.membership())
-    shown = np.array([overlaps.value_of(tuple(classes)) for classes in holders])
-    maps = [shown.astype(np.min_scalar_type(shown.max()))[mask.labels] if mask else None for mask in masks]
+    maps = [mask.labels if mask else None for mask in masks]
+    if labels.regions:
+        holders = (np.compress(row, labels.values[1:]).tolist() for row in labels.membership())
+        shown = np.array([overlaps.value_of(tuple(classes)) for classes in holders])
+        maps = [None if values is None else shown.astype(np.min_scalar_type(shown.max()))[values] for values in maps]
     if truth and labels.ignore is not None and (ignored := truth.labels == labels.ignore).any():
         maps = [None if values is None else values * ~ignored for values in maps]
         notes.append(f"Neither mask is drawn in the {100 * ignored.mean():.3g}% of the scan that is ignored")

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from monai_ext.checks import suggest
 from monai_ext.cohort.grids import ScanGrid
-from monai_ext.cohort.label_set import LabelSet
 from monai_ext.cohort.loading import load_sample
 from monai_ext.cohort.samples import Sample
 from monai_ext.errors import InputError
 from monai_ext.io.structures.names import plain
 from monai_ext.models.config import read_config
-from monai_ext.models.labels import label_set_of, named_classes
+from monai_ext.models.labels import listed_labels
 from monai_ext.segmentation.mask_layers import scored_layers
 from monai_ext.viewing.masks import layers_as_drawn
 from monai_ext.visualize import Overlay
@@ -34,7 +33,9 @@ def record_of_files(
     at: str | None = None,
 ) -> bytes:
     """With classes, masks are read as `evaluate` reads them. Without, they are shown as their files hold them."""
-    labels = _label_set(classes, config)
+    labels = listed_labels(read_config(config or {}), classes)
+    if config and not labels:
+        raise InputError(f"{config} names no classes")
     sample = Sample(str(scans[0]), scans[0], channels=tuple(scans[1:]))
     scan = load_sample(sample, allow_nan=True)
     if labels:
@@ -52,16 +53,6 @@ def record_of_files(
     return volume_record(
         overlay, _MOST_BYTES, through="error", number=number, most_voxels=_MOST_VOXELS // len(channels)
     )
-
-
-def _label_set(classes: Sequence[str] | None, path: Path | None) -> LabelSet | None:
-    if not (classes or path):
-        return None
-    config = read_config(path or {})
-    names = read_config({"classes": list(classes)}).classes if classes else named_classes(config)
-    if not names:
-        raise InputError(f"{path} names no classes")
-    return label_set_of(config.model_copy(update={"classes": names}))
 
 
 def _number_of(wanted: str, names: Mapping[int, str]) -> int:

@@ -15,7 +15,7 @@ from monai_ext.cohort.sources import split_scored
 from monai_ext.errors import InputError
 from monai_ext.io.tables.predictions import CASES
 from monai_ext.models.config import Labels, ModelConfig, read_config
-from monai_ext.models.labels import label_set_of, named_classes
+from monai_ext.models.labels import label_set_of, listed_labels
 from monai_ext.models.pool import Pool
 from monai_ext.segmentation.evaluation.classes import agreed_labels, check_classes_occur, classes_in_truth
 from monai_ext.segmentation.evaluation.other_tools import with_masks_from
@@ -53,8 +53,7 @@ class MaskEvaluation(Evaluation):
         else:
             check_outside(out, [source], "its files")
             self.samples = with_masks_from(source, self.samples)
-            names = read_config({"classes": list(given)}).classes if given else named_classes(config)
-            listed = label_set_of(config.model_copy(update={"classes": names})) if names else None
+            listed = listed_labels(config, given)
             if listed and named and named.ignore not in listed.known:
                 listed = replace(listed, ignore=named.ignore)
             classes = listed or named or distributed.on_first(lambda: classes_in_truth(self.samples))

@@ -42,8 +42,8 @@ class Overlaps:
     def paint(self, values: np.ndarray, inside: np.ndarray, number: int) -> None:
         """Add a class to those that some voxels of a label map have. Paint all maps' classes in one order."""
         if (under := values[inside]).size:
-            present = np.unique(under[np.append(True, under[1:] != under[:-1])])
-            painted = [self.value_of((*self.classes_in(value), number)) for value in present.tolist()]
+            present = class_numbers([under])
+            painted = [self.value_of((*self.classes_in(value), number)) for value in present]
             values[inside] = np.array(painted, values.dtype)[np.searchsorted(present, under)]
 
     def mask_of(self, values: np.ndarray, number: int) -> np.ndarray:

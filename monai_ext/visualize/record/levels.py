@@ -32,15 +32,15 @@ def packed_levels(
     fields = fields | {"window": [float(end) for end in window]}
     layer = _with_voxels(volume, min(allowance * _MOST_VOXELS_PER_BYTE, most_voxels), allowance, fields, fine=True)
     while len(layer.stream) > allowance and layer.fields["shape"] != [1, 1, 1]:
-        layer = _with_voxels(volume, min(_affordable(layer, allowance), most_voxels), allowance, fields)
+        layer = _with_voxels(volume, _affordable(layer, allowance, most_voxels), allowance, fields)
         if len(layer.stream) < 0.8 * allowance:  # Averaging takes out noise, so the guess can be far too low.
-            larger = _with_voxels(volume, min(_affordable(layer, allowance), most_voxels), allowance, fields)
+            larger = _with_voxels(volume, _affordable(layer, allowance, most_voxels), allowance, fields)
             return larger if len(larger.stream) <= allowance else layer
     return layer
 
 
-def _affordable(layer: PackedLayer, allowance: int) -> float:
-    return 0.9 * math.prod(layer.fields["shape"]) * allowance / len(layer.stream)
+def _affordable(layer: PackedLayer, allowance: int, most_voxels: int) -> float:
+    return min(0.9 * math.prod(layer.fields["shape"]) * allowance / len(layer.stream), most_voxels)
 
 
 def _with_voxels(
